@@ -1,0 +1,1 @@
+"""The rules schema, the presets and the prompts."""

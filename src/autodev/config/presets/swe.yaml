@@ -1,0 +1,4 @@
+# For models with native tool calls. A reply with no call asks to stop.
+agents:
+  - name: developer
+    commands: [bash, str_replace_editor]

@@ -1,0 +1,78 @@
+"""The loop."""
+
+import asyncio
+from dataclasses import dataclass
+
+from autodev.conversation.context import Context
+from autodev.conversation.parser import Command, Parser, Refusal
+from autodev.core.errors import ToolError
+from autodev.core.events import CommandFinished, CommandStarted, Feedback, Replied
+from autodev.core.log import Log
+from autodev.core.outcome import StopReason
+from autodev.core.text import well_formed
+from autodev.models.protocol import Model, OnText
+from autodev.tools.tool import Outcome, Workbench
+from autodev.verify.verifier import feedback
+
+FEEDBACK_ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Agent:
+    name: str
+    model: Model
+    parser: Parser
+    bench: Workbench
+
+
+class Manager:
+    def __init__(self, agent: Agent, log: Log, max_steps: int, on_text: OnText) -> None:
+        self._agent = agent
+        self._log = log
+        self._max_steps = max_steps
+        self._on_text = on_text
+        self._context = Context()
+        log.follow(self._context.read)
+
+    async def converse(self) -> StopReason:
+        while self._log.steps < self._max_steps:
+            commands = self._agent.parser.commands((await self._next_reply()).reply)
+            asks_to_stop = not commands
+            for command in commands:
+                outcome = await self._execute(command)
+                self._log.append(
+                    CommandFinished(self._log.steps, command.call_id, well_formed(outcome.text), outcome.failed)
+                )
+                asks_to_stop |= outcome.stop
+            if asks_to_stop and await self._accepts_stop():
+                return StopReason.FINISHED
+        return StopReason.STEP_LIMIT
+
+    async def _next_reply(self) -> Replied:
+        """The last step's snapshot is taken while the model thinks."""
+        snapshot = asyncio.ensure_future(self._agent.bench.snapshot())
+        try:
+            reply = await self._agent.model.reply(self._context.request, self._on_text)
+        finally:
+            await snapshot
+        self._log.append(replied := Replied(self._log.steps + 1, self._agent.name, reply))
+        return replied
+
+    async def _execute(self, command: Command | Refusal) -> Outcome:
+        if isinstance(command, Refusal):
+            return Outcome(command.reason, failed=True)
+        self._log.append(CommandStarted(self._log.steps, command.tool.name, command.arguments))
+        try:
+            return await command.tool.action(self._agent.bench, **command.arguments)
+        except ToolError as error:
+            return Outcome(str(error), failed=True)
+        except OSError as error:
+            return Outcome(f"{command.tool.name} could not use that file: {error}.", failed=True)
+
+    async def _accepts_stop(self) -> bool:
+        bench = self._agent.bench
+        objection = feedback(await bench.verifier.judge(await bench.snapshot()))
+        if not objection or sum(isinstance(event, Feedback) for event in self._log.events) >= FEEDBACK_ROUNDS:
+            return True
+        self._log.append(Feedback(well_formed(objection)))
+        return False

@@ -1,0 +1,27 @@
+"""Wording that messages for people and for models share."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + "s" * (number != 1)
+
+
+def listed(items: Iterable[object], most: int = 10) -> str:
+    remaining = iter(items)
+    shown = ", ".join(map(str, islice(remaining, most)))
+    rest = sum(1 for _ in remaining)
+    return f"{shown} and {rest:,} more" if rest else shown
+
+
+def suggestion(wrong: str, known: Iterable[str]) -> str:
+    from difflib import get_close_matches
+
+    close = get_close_matches(wrong, list(known), n=1)
+    return f' Did you mean "{close[0]}"?' if close else ""
+
+
+def well_formed(text: str) -> str:
+    """`text` with no lone surrogates, which UTF-8 cannot carry. File names and model streams can hold them."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

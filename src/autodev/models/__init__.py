@@ -1,0 +1,1 @@
+"""The `Model` protocol, and one adapter per API."""

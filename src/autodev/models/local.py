@@ -1,0 +1,69 @@
+"""`local:`, embedded llama.cpp.
+
+It runs in a child process, so that Ctrl-C need not wait for a download or a prompt, and a model file that
+crashes llama.cpp ends in a message.
+"""
+
+import asyncio
+import json
+import os
+import secrets
+import sys
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from importlib.util import find_spec
+from typing import IO
+
+import openai
+
+from autodev.core.errors import ModelError, UsageError
+from autodev.models.chat import ChatModel
+from autodev.models.protocol import Model, ModelSettings
+
+CONTEXT_TOKENS = 8192
+_REPLY_TOKENS = 2048
+_PACKAGES = ("xllamacpp", "gguf", "huggingface_hub", "safetensors", "ml_dtypes")
+
+
+@asynccontextmanager
+async def open_model(settings: ModelSettings) -> AsyncIterator[Model]:
+    if not all(map(find_spec, _PACKAGES)):
+        raise UsageError('local: needs the "local" extra. In your clone of AutoDev, run: pip install ".[local]"')
+    if settings.base_url:
+        raise UsageError("local: runs the model itself. Drop --base-url, or use chat:NAME for that server.")
+    key = secrets.token_hex(16)  # other users of the machine can reach its port
+    with tempfile.TemporaryFile() as complaints:
+        server = await asyncio.create_subprocess_exec(
+            # -P: the working directory is the user's repository, and must not supply modules.
+            *(sys.executable, "-P", "-m", "autodev.models.llama.server", settings.name, str(CONTEXT_TOKENS)),
+            env=os.environ | {"AUTODEV_LOCAL_KEY": key},
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=complaints,
+            start_new_session=True,
+        )
+        try:
+            address = await _await_address(server, settings, complaints)
+            no_proxy = openai.DefaultAsyncHttpxClient(trust_env=False)
+            async with openai.AsyncOpenAI(api_key=key, base_url=address, http_client=no_proxy, timeout=None) as client:
+                yield ChatModel(client, settings.name, CONTEXT_TOKENS, temperature=0, max_tokens=_REPLY_TOKENS)
+        finally:
+            with suppress(ProcessLookupError):
+                server.kill()
+            await server.communicate()
+
+
+async def _await_address(server: asyncio.subprocess.Process, settings: ModelSettings, complaints: IO[bytes]) -> str:
+    assert server.stdout
+    async for line in server.stdout:
+        match json.loads(line):
+            case {"progress": str(text)}:
+                settings.report(text)
+            case {"error": str(text), "usage": usage}:
+                raise UsageError(text) if usage else ModelError(text)
+            case {"address": str(address)}:
+                return f"{address}/v1"
+    complaints.seek(0)
+    said = "\n".join(complaints.read().decode(errors="replace").strip().splitlines()[-5:])
+    raise ModelError(f"llama.cpp could not load {settings.name}. Check that it is a whole GGUF chat model.\n{said}")

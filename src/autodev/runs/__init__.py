@@ -1,0 +1,1 @@
+"""A run from start to finish, and the store that keeps it."""

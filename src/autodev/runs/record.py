@@ -1,0 +1,104 @@
+"""What a run amounts to, read from its log."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from autodev.core.errors import AutoDevError, UsageError
+from autodev.core.events import Event, Replied, RunFinished, RunStarted, Snapshot
+from autodev.core.messages import Usage
+from autodev.core.outcome import NOT_CHECKED, StopReason, exit_code
+from autodev.runs.store import StoredRun
+from autodev.workspace.apply import apply_patch, undo_patch
+from autodev.workspace.merge import Edit
+from autodev.workspace.trees import Change, Trees
+
+
+@dataclass(frozen=True)
+class Record:
+    stored: StoredRun
+    events: Sequence[Event]
+
+    @property
+    def started(self) -> RunStarted:
+        first = self.events[0]
+        assert isinstance(first, RunStarted)
+        return first
+
+    @property
+    def ending(self) -> RunFinished:
+        if isinstance(last := self.events[-1], RunFinished):
+            return last
+        return RunFinished(
+            StopReason.RUNNING if self.stored.is_live() else StopReason.KILLED, NOT_CHECKED, time=last.time
+        )
+
+    @property
+    def exit_code(self) -> int:
+        return exit_code(self.ending.stop_reason, self.ending.judgement.verdict)
+
+    @property
+    def replies(self) -> list[Replied]:
+        return [event for event in self.events if isinstance(event, Replied)]
+
+    @property
+    def usage(self) -> Usage:
+        return sum((event.reply.usage for event in self.replies), Usage())
+
+    @property
+    def span(self) -> tuple[str, str] | None:
+        """The first and the last snapshot, if they differ."""
+        trees = [event.tree for event in self.events if isinstance(event, Snapshot)]
+        return (trees[0], trees[-1]) if trees and trees[0] != trees[-1] else None
+
+    def changes(self) -> list[Change]:
+        return Trees(self.stored.trees).changes(*span) if (span := self.span) else []
+
+    def patch(self) -> bytes:
+        return Trees(self.stored.trees).patch(*span) if (span := self.span) else b""
+
+    def apply(self) -> dict[str, Edit]:
+        with self.stored.locked():
+            if not (span := self.span):
+                return {}
+            return apply_patch(self._repository(), Trees(self.stored.trees), *span, self.stored.journal)
+
+    def undo(self) -> dict[str, Edit]:
+        with self.stored.locked():
+            return undo_patch(self._repository(), self.stored.journal)
+
+    def as_json(self) -> dict[str, Any]:
+        return _result(self.ending) | {
+            "run_id": self.stored.id,
+            "patch": Trees(self.stored.trees).patch_text(*span) if (span := self.span) else "",
+            "files": [change.path for change in self.changes()],
+            "steps": len(self.replies),
+            "usage": asdict(self.usage),
+        }
+
+    def _repository(self) -> Path:
+        if not (repository := Path(self.started.repository)).is_dir():
+            raise UsageError(f"{repository} is gone. In its new place, run: autodev diff {self.stored.id} | git apply")
+        return repository.resolve()
+
+
+def failure_as_json(error: AutoDevError) -> dict[str, Any]:
+    """For an error that came before there was a run."""
+    return _result(RunFinished(error.reason, NOT_CHECKED, str(error)))
+
+
+def _result(ending: RunFinished) -> dict[str, Any]:
+    return {
+        "run_id": None,
+        "verdict": ending.judgement.verdict,
+        "summary": ending.judgement.summary,
+        "stop_reason": ending.stop_reason,
+        "error": ending.error,
+        "patch": "",
+        "files": [],
+        "steps": 0,
+        "usage": asdict(Usage()),
+        "cost_usd": None,
+        "evidence": asdict(ending.judgement.evidence),
+    }

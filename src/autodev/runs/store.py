@@ -1,0 +1,145 @@
+"""Where runs are kept. docs/runs.md describes the files."""
+
+import fcntl
+import json
+import os
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from autodev.core.errors import UsageError
+from autodev.core.text import listed
+from autodev.workspace.removal import remove_folder
+
+_LAST_EVENT_BYTES = 2**16
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    home: Path
+    id: str
+
+    @property
+    def folder(self) -> Path:
+        return self.home / "runs" / self.id
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "events.jsonl"
+
+    @property
+    def trees(self) -> Path:
+        return self.folder / "snapshots.git"
+
+    @property
+    def journal(self) -> Path:
+        return self.folder / "applied.json"
+
+    @property
+    def scratch(self) -> Path:
+        return self.home / "scratch" / self.id
+
+    @contextmanager
+    def locked(self, kind: int = fcntl.LOCK_EX) -> Iterator[None]:
+        """The kernel drops the lock of a process that dies, so a held lock means a live run."""
+        descriptor = os.open(self.folder, os.O_RDONLY)
+        try:
+            try:
+                fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise UsageError(f"Run {self.id} is in use by another process. Wait for it to end.") from None
+            yield
+        finally:
+            os.close(descriptor)
+
+    def is_live(self) -> bool:
+        try:
+            with self.locked(fcntl.LOCK_SH):
+                return False
+        except UsageError:
+            return True
+        except FileNotFoundError:
+            return False
+
+    def first_event(self) -> dict[str, Any]:
+        """Without reading the whole log. Empty if there is none that is whole."""
+        try:
+            with self.log.open("rb") as log:
+                return dict(json.loads(log.readline()))
+        except (OSError, ValueError, TypeError):
+            return {}
+
+    def last_event(self) -> dict[str, Any]:
+        with self.log.open("rb") as log:
+            size, window = log.seek(0, os.SEEK_END), _LAST_EVENT_BYTES
+            while True:
+                log.seek(max(size - window, 0))
+                _, boundary, line = log.read().rstrip().rpartition(b"\n")
+                if boundary or window >= size:
+                    break
+                window *= 4
+        try:
+            return dict(json.loads(line))
+        except (ValueError, TypeError):
+            return {}
+
+
+class Store:
+    def __init__(self) -> None:
+        chosen = os.environ.get("AUTODEV_HOME")
+        self.home = (Path(chosen).expanduser() if chosen else platformdirs.user_data_path("autodev")).resolve()
+
+    @contextmanager
+    def new_run(self) -> Iterator[StoredRun]:
+        """Locked, with a scratch folder that goes when the context ends."""
+        run = StoredRun(self.home, f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(3)}")
+        try:
+            # Runs hold source code and whatever commands printed, so they are the user's alone.
+            for folder in (run.folder.parent, run.scratch.parent, run.folder):
+                folder.mkdir(0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise UsageError(
+                f"Cannot store runs in {self.home}: {error.strerror}. Set AUTODEV_HOME to a folder that you can write."
+            ) from None
+        with run.locked():
+            self._sweep()
+            run.scratch.mkdir()
+            try:
+                yield run
+            finally:
+                remove_folder(run.scratch)
+
+    def runs(self, repository: Path | None = None) -> list[tuple[StoredRun, dict[str, Any]]]:
+        """Each with its first event, the newest first."""
+        runs = (StoredRun(self.home, folder.name) for folder in (self.home / "runs").glob("*"))
+        started = [(run, event) for run in runs if (event := run.first_event()).get("type") == "run_started"]
+        matching = [(run, event) for run, event in started if not repository or event["repository"] == str(repository)]
+        return sorted(matching, key=lambda pair: -pair[1]["time"])
+
+    def latest(self, repository: Path) -> StoredRun:
+        for run, _ in self.runs(repository):
+            return run
+        raise UsageError(f"{repository} has no runs yet. Start one with `autodev run`, or see `autodev runs --all`.")
+
+    def find(self, name: str) -> StoredRun:
+        """By its id, or by a start or an end of it that fits only one."""
+        ids = [folder.name for folder in (self.home / "runs").glob("*")]
+        match [run_id for run_id in ids if run_id.startswith(name) or run_id.endswith(name)]:
+            case [run_id]:
+                return StoredRun(self.home, run_id)
+            case []:
+                raise UsageError(f'There is no run "{name}". `autodev runs --all` lists them.')
+            case several:
+                raise UsageError(f'"{name}" fits several runs: {listed(sorted(several))}. Give more of the id.')
+
+    def _sweep(self) -> None:
+        """Remove the copies that killed runs left behind."""
+        for folder in (self.home / "scratch").glob("????????-??????-??????"):
+            if not StoredRun(self.home, folder.name).is_live():
+                remove_folder(folder)

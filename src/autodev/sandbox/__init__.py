@@ -1,0 +1,1 @@
+"""Where everything that an agent asks for runs."""

@@ -1,0 +1,129 @@
+"""One long-lived bash over pipes, which recovers from whatever a command does to it."""
+
+import asyncio
+import shlex
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from autodev.core.errors import SandboxError
+from autodev.sandbox import tags
+from autodev.sandbox.frames import Frame, Framing
+from autodev.sandbox.output import TAIL_BYTES, Output
+
+# The shell's own copy of the output pipe. Commands run with it closed, so they cannot redirect it.
+_OUT = 87
+_KILLED = Frame("exit", 137)
+_START_SECONDS = 30
+
+
+class Connection(Protocol):
+    """The standard streams of a fresh bash inside a sandbox."""
+
+    def send(self, data: bytes) -> None: ...
+
+    async def receive(self) -> bytes:
+        """Some output, or nothing once that bash is gone."""
+
+    def close(self) -> None:
+        """End its input. Background jobs may go on writing."""
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    output: Output
+    exit_code: int | None  # None after a timeout
+    background: Output  # what jobs printed since the command before
+    restarted: bool  # only the directory and the exported variables carry over
+
+
+class Shell:
+    def __init__(self, connect: Callable[[], Awaitable[Connection]], family: str, state_file: str | None) -> None:
+        self._connect = connect
+        self._family = family
+        self._state_file = state_file and shlex.quote(state_file)
+        self._connection: Connection | None = None
+        self._framing = Framing()
+        self._turn = asyncio.Lock()
+
+    async def run(self, command: str, timeout: float, stdin: bytes = b"") -> Result:
+        """A command that is given `stdin` must read all of it and no more, as it shares the shell's own input."""
+        async with self._turn:
+            background, output = Output(TAIL_BYTES), Output()
+            tag = tags.new_tag(self._family)
+            restarted = False
+            try:
+                async with asyncio.timeout(_START_SECONDS):
+                    while not (connection := await self._begin(command, tag, bool(stdin), background)):
+                        restarted = True
+            except TimeoutError:
+                self.close()
+                raise SandboxError("The sandbox's shell does not answer. Is the machine out of memory?") from None
+            connection.send(stdin)
+            try:
+                async with asyncio.timeout(timeout):
+                    frame = await self._read_frame(connection, output)
+            except TimeoutError:
+                await self._kill(tag)
+                return Result(output, None, background, restarted=True)
+            except asyncio.CancelledError:
+                await self._kill(tag)
+                raise
+            if frame.kind == "exit":
+                self.close()
+            return Result(output, frame.status, background, restarted or frame.kind == "exit")
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+            self._connection = None
+
+    async def _begin(self, command: str, tag: str, has_stdin: bool, background: Output) -> Connection | None:
+        """Start the command. None means that the shell had died beforehand, and nothing ran."""
+        connection = self._connection or await self._start()
+        # `eval` contains syntax errors, and its redirections undo those of any `exec` within.
+        # It is all one line, so that bash has read the whole of it before `stdin` follows.
+        script = [
+            tags.tag_script(tag),
+            f"{self._framing.script('begin')} >&{_OUT}",
+            rf"\builtin eval {shlex.quote(command)} {'' if has_stdin else '</dev/null'} >&{_OUT} 2>&1 {_OUT}>&-",
+            f"{self._framing.script('end')} >&{_OUT}",
+            r"\builtin set +e",
+        ]
+        if self._state_file:
+            # Written over and ended with `return`, because truncating a file makes ext4 flush it.
+            state = r"""\builtin export -p; \builtin printf 'cd %q\nreturn\n' "$PWD";"""
+            script.append(f"{{ {state} }} 1<>{self._state_file}")
+        connection.send(("\n" + "; ".join(script) + "\n").encode(errors="surrogateescape"))
+        if (await self._read_frame(connection, background)).kind == "begin":
+            return connection
+        self.close()
+        return None
+
+    async def _start(self) -> Connection:
+        self._connection = connection = await self._connect()
+        self._framing = Framing()
+        # The outer bash only reports the inner one's exit, which the pipe cannot show while a job holds it open.
+        script = f"bash --norc 2>/dev/null; {self._framing.script('exit')}; exit\nexec {_OUT}>&1 >/dev/null\n"
+        if self._state_file:
+            script += f"source {self._state_file}\n"
+        connection.send(script.encode(errors="surrogateescape"))
+        return connection
+
+    async def _read_frame(self, connection: Connection, output: Output) -> Frame:
+        while True:
+            chunk, frame = self._framing.take()
+            output.add(chunk)
+            if frame:
+                return frame
+            if not (chunk := await connection.receive()):
+                return _KILLED
+            self._framing.feed(chunk)
+
+    async def _kill(self, tag: str) -> None:
+        """End the shell and what its last command started. Earlier background jobs have other tags, and live on."""
+        self.close()
+        killer = await self._connect()
+        killer.send(f"{tags.kill_script(tag)}; exit\n".encode())
+        await killer.receive()
+        killer.close()

@@ -1,0 +1,1 @@
+"""The commands that agents can use, one module per family."""

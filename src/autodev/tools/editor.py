@@ -1,0 +1,73 @@
+"""`str_replace_editor`."""
+
+from typing import Annotated, Literal, TypeVar
+
+from pydantic import AliasChoices, Field
+
+from autodev.core.errors import ToolError
+from autodev.core.text import counted
+from autodev.sandbox.protocol import PathInfo
+from autodev.tools import edits, views
+from autodev.tools.files import write_whole
+from autodev.tools.tool import Outcome, Workbench, tool
+
+T = TypeVar("T")
+_CONTEXT_LINES = 3
+_SNIPPET_BYTES = 3000
+
+
+@tool(aliases=("str_replace_based_edit_tool",))
+async def str_replace_editor(
+    bench: Workbench,
+    command: Literal["view", "create", "str_replace", "insert", "undo_edit"],
+    path: Annotated[str, Field(description="Absolute")],
+    file_text: str | None = None,
+    old_str: str | None = None,
+    new_str: Annotated[str | None, Field(validation_alias=AliasChoices("new_str", "insert_text"))] = None,
+    insert_line: int | None = None,
+    view_range: Annotated[list[int] | None, Field(min_length=2, max_length=2)] = None,
+) -> Outcome:
+    """View and edit text files.
+    view: a file with line numbers, or a folder two levels deep. view_range is [first, last]; -1 means the end.
+    create: write file_text as the whole file.
+    str_replace: replace old_str with new_str. old_str must match exactly one place, whitespace included.
+    insert: put new_str after line insert_line; 0 means at the top.
+    undo_edit: revert this tool's last edit of the file."""
+    if not path.startswith("/"):
+        raise ToolError(f"The path must be absolute. Did you mean {bench.sandbox.folder}/{path.removeprefix('./')}?")
+    file = await bench.documents.locate(path)
+
+    def required(name: str, value: T | None) -> T:
+        if value is None:
+            raise ToolError(f"{command} needs the argument {name}.")
+        return value
+
+    match command:
+        case "view":
+            return Outcome(await _view(bench, file, view_range))
+        case "create":
+            await write_whole(bench, file, required("file_text", file_text))
+            return Outcome(f"{'Created' if file.kind == 'missing' else 'Overwrote'} {path}.")
+        case "undo_edit":
+            await bench.documents.undo(file)
+            return Outcome(f"Undid the last edit of {path}.")
+        case "str_replace":
+            raw = await bench.documents.read(file)
+            edited, line = edits.replace_once(raw, required("old_str", old_str), new_str or "", path)
+        case "insert":
+            raw = await bench.documents.read(file)
+            after, total = required("insert_line", insert_line), len(edits.split_lines(raw))
+            if not 0 <= after <= total:
+                raise ToolError(f"insert_line must be from 0 to {total}, as {path} has {counted(total, 'line')}.")
+            edited, line = edits.replace_lines(raw, after, after, required("new_str", new_str) or "\n"), after + 1
+    await bench.documents.save(file, edited, raw)
+    first, last = max(line - _CONTEXT_LINES, 1), line + (new_str or "").count("\n") + _CONTEXT_LINES
+    return Outcome(f"Edited {path}:\n{views.show(edited, _SNIPPET_BYTES, first, last)}")
+
+
+async def _view(bench: Workbench, file: PathInfo, view_range: list[int] | None) -> str:
+    if file.kind == "folder":
+        listing = await bench.documents.listing(file, bench.output_bytes)
+        return f"{file.real_path}, two levels deep, without hidden entries:\n{listing}"
+    first, last = view_range or (1, -1)
+    return views.show(await bench.documents.read(file), bench.output_bytes, first, None if last == -1 else last)

@@ -1,0 +1,56 @@
+"""`autodev apply`, `diff` and `show`, which work on one stored run."""
+
+import json
+from pathlib import Path
+
+import click
+
+from autodev.core.text import counted, listed
+from autodev.runs.log_file import read_log
+from autodev.runs.record import Record
+from autodev.runs.store import Store
+from autodev.ui.terminal import Line, print_lines
+from autodev.ui.wording import event_lines, result_lines
+from autodev.workspace.apply import uncommitted
+from autodev.workspace.repository import find_repository
+
+
+def open_record(run: str | None, directory: Path) -> Record:
+    stored = Store().find(run) if run else Store().latest(find_repository(directory))
+    return Record(stored, read_log(stored.log))
+
+
+def apply(record: Record, err: bool = False) -> None:
+    edits = record.apply()
+    if not edits:
+        why = "your files already hold this patch" if record.span else "the patch is empty"
+        print_lines([Line(f"Nothing changed: {why}.")], err)
+        return
+    repository = Path(record.started.repository)
+    lines = [Line(f"Applied to {counted(len(edits), 'file')} in {repository}: {listed(edits)}.", "green")]
+    if yours := uncommitted(repository, edits):
+        lines.append(Line(f"This changed files that held uncommitted work of yours: {listed(yours)}.", "yellow"))
+    if record.exit_code:
+        judgement = record.ending.judgement
+        lines.append(Line(f"The run's verdict was {judgement.verdict}. {judgement.summary}", "yellow"))
+    print_lines([*lines, Line(f"To take it back: autodev apply --undo {record.stored.id}")], err)
+
+
+def undo(record: Record) -> None:
+    edits = record.undo()
+    done = f"Took the patch out of {counted(len(edits), 'file')}: {listed(edits)}."
+    print_lines([Line(done if edits else "Nothing changed: your files no longer hold this patch.")])
+
+
+def show(record: Record, as_json: bool) -> None:
+    if as_json:
+        click.echo(json.dumps(record.as_json()))
+        return
+    for event in record.events:
+        print_lines(event_lines(event, whole=True))
+    if record.ending.error:
+        print_lines([Line(f"Error: {record.ending.error}", "red")])
+    for check in record.ending.judgement.evidence.checks:
+        if not check.after.passed:
+            print_lines([Line(f"\n{check.command}, with the patch:", "bold"), Line(check.after.output.rstrip())])
+    print_lines([Line(""), *result_lines(record)])

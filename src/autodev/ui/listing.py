@@ -1,0 +1,46 @@
+"""`autodev runs`. It reads only the two ends of each log."""
+
+import json
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+
+from autodev.core.outcome import StopReason, Verdict
+from autodev.runs.store import Store, StoredRun
+from autodev.ui.terminal import Line, print_lines
+from autodev.workspace.repository import find_repository
+
+_OBJECTIVE_LENGTH = 50
+
+
+def list_runs(directory: Path | None, as_json: bool) -> None:
+    rows = [_row(run, started) for run, started in Store().runs(directory and find_repository(directory))]
+    if as_json:
+        click.echo(json.dumps(rows))
+    elif not rows:
+        print_lines([Line("No runs here yet. Start one with `autodev run`.")], err=True)
+    else:
+        print_lines([Line(f"{'RUN':24}{'STARTED':18}{'VERDICT':12}{'STATE':15}OBJECTIVE", "bold")])
+        print_lines(_line(row, name_repository=directory is None) for row in rows)
+
+
+def _row(run: StoredRun, started: dict[str, Any]) -> dict[str, Any]:
+    last = run.last_event()
+    if last.get("type") == "run_finished":
+        verdict, reason = last["judgement"]["verdict"], last["stop_reason"]
+    else:
+        verdict, reason = Verdict.UNVERIFIED, StopReason.RUNNING if run.is_live() else StopReason.KILLED
+    facts = {key: started[key] for key in ("time", "repository", "objective", "model")}
+    return {"run_id": run.id, **facts, "verdict": verdict, "stop_reason": reason, "applied": run.journal.exists()}
+
+
+def _line(row: dict[str, Any], name_repository: bool) -> Line:
+    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(row["time"]))
+    state = "applied" if row["applied"] else row["stop_reason"].replace("_", " ")
+    objective = " ".join(row["objective"][:1000].split())
+    if len(objective) > _OBJECTIVE_LENGTH:
+        objective = objective[: _OBJECTIVE_LENGTH - 3] + "..."
+    place = f"{Path(row['repository']).name}: " if name_repository else ""
+    return Line(f"{row['run_id']:24}{when:18}{row['verdict']:12}{state:15}{place}{objective}")

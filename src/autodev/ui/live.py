@@ -1,0 +1,54 @@
+"""The display for a terminal: finished steps scroll past, above a line that shows what is happening now."""
+
+import time
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from autodev.core import events
+from autodev.ui.progress import PlainProgress
+from autodev.ui.terminal import printable
+from autodev.ui.wording import event_lines
+
+_PREVIEW_LENGTH = 60
+_SPINNER = "|/-\\"
+
+
+class LiveProgress(PlainProgress):
+    def __init__(self, stream_events: bool) -> None:
+        super().__init__(stream_events)
+        self._step = 0
+        self._activity = "Starting"
+        self._preview = ""
+        self.display = Live(
+            console=Console(stderr=True), get_renderable=self._status, transient=True, redirect_stdout=False
+        )
+
+    def text(self, fragment: str) -> None:
+        self._preview = (self._preview + fragment)[-_PREVIEW_LENGTH:]
+
+    def progress(self, text: str) -> None:
+        self._activity = text
+
+    def _show(self, event: events.Event) -> None:
+        match event:
+            case events.Replied():
+                self._step, self._preview = event.step, ""
+            case events.CommandStarted():
+                self._activity = f"Running {event.name}"
+            case events.CheckStarted():
+                self._activity = "Checking"
+            case events.Briefed() | events.CommandFinished() | events.Feedback():
+                self._activity = "Thinking"
+        for text, style, clip in event_lines(event):
+            self.display.console.print(
+                Text(printable(text), style), no_wrap=clip, overflow="ellipsis" if clip else "fold"
+            )
+
+    def _status(self) -> Text:
+        frame = _SPINNER[int(time.monotonic() * 8) % len(_SPINNER)]
+        step = self._step + (self._activity == "Thinking")
+        meter = f"step {step}, {self._meter()}" if step else self._meter()
+        status = Text(f"{frame} {printable(self._activity)} ", "bold", no_wrap=True, overflow="ellipsis")
+        return status.append(f"({meter}) {printable(' '.join(self._preview.split()))}", "not bold dim")

@@ -1,0 +1,61 @@
+"""Showing a run as it goes, on standard error."""
+
+import re
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import click
+
+from autodev.core.events import Event, Replied
+from autodev.runs.log_file import as_line
+from autodev.ui.terminal import Line, print_lines
+from autodev.ui.wording import clock, event_lines
+
+
+class PlainProgress:
+    def __init__(self, stream_events: bool) -> None:
+        self._stream_events = stream_events
+        self._started = time.monotonic()
+        self._tokens = 0
+        self._stage = ""
+
+    def event(self, event: Event) -> None:
+        if isinstance(event, Replied):
+            self._tokens += event.reply.usage.input_tokens + event.reply.usage.output_tokens
+        # A reader that has gone away is no reason to lose the run.
+        with suppress(OSError):
+            if self._stream_events:
+                click.echo(as_line(event))
+        with suppress(OSError):
+            self._show(event)
+
+    def text(self, fragment: str) -> None:
+        """Only whole replies are printed."""
+
+    def progress(self, text: str) -> None:
+        stage = re.sub(r"\d?\d%$", lambda match: match[0][:-2], text)  # a line for each tenth
+        if stage != self._stage:
+            self._stage = stage
+            with suppress(OSError):
+                print_lines([Line(text)], err=True)
+
+    def _meter(self) -> str:
+        return f"{clock(time.monotonic() - self._started)}, {self._tokens:,} tokens"
+
+    def _show(self, event: Event) -> None:
+        if isinstance(event, Replied):
+            print_lines([Line(f"Step {event.step} ({self._meter()})")], err=True)
+        print_lines(event_lines(event), err=True)
+
+
+@contextmanager
+def open_progress(stream_events: bool) -> Iterator[PlainProgress]:
+    if sys.stderr.isatty() and not (stream_events and sys.stdout.isatty()):
+        from autodev.ui.live import LiveProgress
+
+        with (progress := LiveProgress(stream_events)).display:
+            yield progress
+    else:
+        yield PlainProgress(stream_events)

@@ -1,0 +1,50 @@
+"""Printing text that came from users, models and repositories, so that it stays text."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import click
+
+# Control characters, those that reorder a line, and the surrogates that stand for undecodable bytes.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CLIPPED_LENGTH = 160
+
+
+class Line(NamedTuple):
+    text: str
+    style: str = ""  # a colour, "bold" or "dim"
+    clip: bool = False
+
+
+def printable(text: str) -> str:
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def print_lines(lines: Iterable[Line], err: bool = False) -> None:
+    for text, style, clip in lines:
+        if clip and len(text) > _CLIPPED_LENGTH:
+            text = text[: _CLIPPED_LENGTH - 3] + "..."
+        text = printable(text)
+        if style and not os.environ.get("NO_COLOR"):
+            emphasis = style in ("bold", "dim")
+            text = click.style(
+                text, None if emphasis else style, bold=style == "bold" or None, dim=style == "dim" or None
+            )
+        click.echo(text, err=err)
+
+
+def print_error(message: str) -> None:
+    print_lines([Line(f"Error: {message}", "red")], err=True)
+
+
+def print_patch(patch: bytes) -> None:
+    """Exact bytes for a pipe or a file, and safe coloured text for a person."""
+    if not sys.stdout.isatty():
+        click.echo(patch, nl=False)
+        return
+    styles = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
+    lines = patch.decode(errors="replace").split("\n")[:-1]
+    print_lines(Line(line.removesuffix("\r"), styles.get(line[:1], "")) for line in lines)

@@ -1,0 +1,87 @@
+"""Events and results as lines of text, each with a style."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from autodev.core import events
+from autodev.core.outcome import CheckResult, StopReason, Verdict
+from autodev.core.text import counted
+from autodev.runs.record import Record
+from autodev.ui.terminal import Line
+
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
+_VERDICT_COLOURS = {Verdict.VERIFIED: "green", Verdict.PASSING: "green", Verdict.FAILED: "red"}
+_FILES_LISTED = 30
+_ENDINGS = {
+    StopReason.STEP_LIMIT: "The run reached its limit of steps. --max-steps raises it.",
+    StopReason.INTERRUPTED: "The run was interrupted. Its work so far is kept.",
+    StopReason.KILLED: "The run was killed. Its work up to the last snapshot is kept.",
+    StopReason.RUNNING: "The run is still going.",
+}
+
+
+def event_lines(event: events.Event, whole: bool = False) -> Iterator[Line]:
+    """One line for each event worth showing, or with `whole` all that it holds."""
+    match event:
+        case events.RunStarted():
+            sandbox = "NO SANDBOX" if event.sandbox == "none" else f"sandbox {event.sandbox}"
+            yield Line(f"Run {event.run_id}: {event.model}, preset {event.preset}, {sandbox}", "bold")
+            if whole:
+                yield Line(f"Repository: {event.repository}\nObjective: {event.objective}")
+        case events.Replied() if event.reply.text.strip():
+            yield Line(f"{event.step:3}  {_body(event.reply.text, whole)}", "dim", clip=not whole)
+        case events.CommandStarted():
+            yield Line(f"{event.step:3}  {event.name} {_arguments(event.arguments, whole)}", "cyan", clip=not whole)
+        case events.CommandFinished() if whole or event.failed:
+            yield Line(f"     {_body(event.output, whole)}", "red" if event.failed else "", clip=not whole)
+        case events.CheckStarted():
+            yield Line(f"     check {event.copy}: {_body(event.command, whole)}", "magenta", clip=not whole)
+        case events.Feedback():
+            yield Line(f"     {_body(event.text, whole)}", "yellow", clip=not whole)
+        case events.Notice():
+            yield Line(f"Note: {event.text}", "yellow")
+
+
+def result_lines(record: Record) -> Iterator[Line]:
+    ending, changes = record.ending, record.changes()
+    verdict, evidence = ending.judgement.verdict, ending.judgement.evidence
+    yield Line(f"{verdict.upper()}: {ending.judgement.summary}", _VERDICT_COLOURS.get(verdict, "yellow"))
+    if ending.stop_reason in _ENDINGS:
+        yield Line(_ENDINGS[ending.stop_reason], "yellow")
+    for check in evidence.checks:
+        yield Line(f"  check     {check.command}: {_history(check)}")
+    for change in changes[:_FILES_LISTED]:
+        kind = "added" if not change.old else "modified" if change.new else "deleted"
+        note = " (a test or its set-up: read this change)" if change.path in evidence.changed_tests else ""
+        yield Line(f"  {kind:9} {one_line(change.path)}{note}")
+    if len(changes) > _FILES_LISTED:
+        yield Line(f"  and {len(changes) - _FILES_LISTED:,} more")
+    usage = record.usage
+    tokens = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
+    yield Line(f"{counted(len(record.replies), 'step')}, {clock(ending.time - record.started.time)}, {tokens}", "dim")
+
+
+def clock(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes}m {rest:02}s" if minutes else f"{rest}s"
+
+
+def one_line(text: str) -> str:
+    return text.replace("\n", "\\n")
+
+
+def _history(check: CheckResult) -> str:
+    return f"{check.before.status} before, {check.after.status} after".replace("_", " ")
+
+
+def _body(text: str, whole: bool) -> str:
+    text = _COLOUR_CODE.sub("", text).replace("\r\n", "\n").strip("\n")
+    return text.replace("\n", "\n     ") if whole else " ".join(text[:1000].split())
+
+
+def _arguments(arguments: dict[str, Any], whole: bool) -> str:
+    bulky = ("content", "file_text", "old_str", "new_str")
+    head = " ".join(str(value) for name, value in arguments.items() if name not in bulky and name != "timeout")
+    bodies = [f"\n{name}:\n{arguments[name]}" for name in bulky if whole and name in arguments]
+    return _body(head + "".join(bodies), whole)

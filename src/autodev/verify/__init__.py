@@ -1,0 +1,1 @@
+"""Finding and running checks, and the verdict that follows from them."""

@@ -1,0 +1,74 @@
+"""Running the checks on clean copies, and what to tell the agent about them."""
+
+from collections.abc import Sequence
+
+from autodev.core.events import CheckStarted
+from autodev.core.log import Log
+from autodev.core.outcome import CheckResult, CheckRun, Judgement
+from autodev.core.text import listed
+from autodev.core.threads import in_thread
+from autodev.verify.checks import Check, describe, detect_checks
+from autodev.verify.split import split_patch
+from autodev.verify.verdict import could_run, judge
+from autodev.workspace.trees import Change
+from autodev.workspace.workspace import Workspace
+
+
+class Verifier:
+    def __init__(self, workspace: Workspace, named: Sequence[str], timeout: float, output_bytes: int, log: Log) -> None:
+        self.timeout = timeout
+        self._workspace = workspace
+        self._named = tuple(Check(command, named=True) for command in dict.fromkeys(named))
+        self._output_bytes = output_bytes
+        self._log = log
+        self._runs: dict[tuple[str, Check], CheckRun] = {}
+
+    def checks(self, changes: Sequence[Change] = ()) -> tuple[Check, ...]:
+        files = [*self._workspace.files, *(change.path for change in changes)]
+        return self._named or detect_checks(files, self._workspace.folder)
+
+    async def changes(self, tree: str) -> list[Change]:
+        return await in_thread(self._workspace.trees.changes, self._workspace.base, tree)
+
+    async def judge(self, tree: str) -> Judgement:
+        changes = await self.changes(tree)
+        checks = self.checks(changes)
+        patch = split_patch(changes, checks)
+        results = []
+        for check in checks:
+            before = await self._run(check, self._workspace.base, "without the patch")
+            after = await self._run(check, tree, "with the patch")
+            original = unfixed = None
+            if after.passed and patch.changed_tests:
+                original = await self._run(check, await self._without(tree, patch.changed_tests), "with the old tests")
+            if after.passed and patch.source and (patch.new_tests or patch.changed_tests):
+                unfixed = await self._run(check, await self._without(tree, patch.source), "with the old source")
+            results.append(CheckResult(check.command, check.named, before, after, original, unfixed))
+        return judge(results, patch)
+
+    async def _without(self, tree: str, changes: Sequence[Change]) -> str:
+        return await in_thread(self._workspace.trees.edited, tree, {change.path: change.old for change in changes})
+
+    async def _run(self, check: Check, tree: str, description: str) -> CheckRun:
+        if (tree, check) not in self._runs:
+            self._log.append(CheckStarted(check.command, description))
+            async with self._workspace.open_clean(tree) as sandbox:
+                self._runs[tree, check] = await check.run(sandbox, self.timeout, self._output_bytes)
+        return self._runs[tree, check]
+
+
+def feedback(judgement: Judgement) -> str | None:
+    """None when there is nothing that the agent could improve."""
+    problems = []
+    for check in filter(could_run, judgement.evidence.checks):
+        if not check.after.passed:
+            history = "It passed before your change." if check.before.passed else "It did not pass before, either."
+            problems.append(f"`{check.command}` {describe(check.after)}. {history}\n{check.after.output}")
+        elif (original := check.with_original_tests) and original.status not in ("passed", "no_tests"):
+            problems.append(
+                f"`{check.command}` passes only because you changed {listed(judgement.evidence.changed_tests)}. "
+                f"Undo that and fix the source, unless the objective asks for it. Without it:\n{original.output}"
+            )
+    if not problems:
+        return None
+    return "\n\n".join(["Not done yet. On a clean copy that holds only your patch:", *map(str.rstrip, problems)])

@@ -1,0 +1,1 @@
+"""The private copy, its snapshots, the patch, and applying it."""

@@ -1,0 +1,98 @@
+"""Merging a patch into the user's files, and taking it out again. Their index is never touched."""
+
+import os
+import signal
+import stat
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from autodev.core.errors import ConflictError, UsageError
+from autodev.core.text import listed
+from autodev.workspace.git import Git
+from autodev.workspace.journal import read_journal, write_journal
+from autodev.workspace.merge import Conflict, Edit, File, merge
+from autodev.workspace.trees import Blob, Trees
+from autodev.workspace.user_files import find_obstacle, read_file, write_all
+
+
+def apply_patch(repository: Path, trees: Trees, old: str, new: str, journal: Path) -> dict[str, Edit]:
+    """Returns what it wrote, which `journal` keeps for `undo_patch`."""
+    changes = trees.changes(old, new)
+    contents = trees.read(blob for change in changes for blob in (change.old, change.new) if blob)
+    os.umask(umask := os.umask(0o077))
+
+    def file(blob: Blob | None) -> File | None:
+        if blob is None:
+            return None
+        permissions = (0o777 if blob.mode & stat.S_IXUSR else 0o666) & ~umask
+        return File(blob.mode if stat.S_ISLNK(blob.mode) else stat.S_IFREG | permissions, contents[blob])
+
+    wanted = {change.path: Edit(file(change.old), file(change.new)) for change in changes}
+    earlier = read_journal(journal)
+    # Merging a second time can repeat a change, where a file repeats its lines.
+    done = {path: edit for path, edit in earlier.items() if read_file(repository, path) == edit.new}
+    edits = _plan(repository, {path: edit for path, edit in wanted.items() if path not in done}, "applied")
+    if edits:
+        with _signals_held():
+            write_journal(journal, earlier | edits)
+            try:
+                write_all(repository, edits)
+            except ConflictError:
+                write_journal(journal, earlier)
+                raise
+    return edits
+
+
+def undo_patch(repository: Path, journal: Path) -> dict[str, Edit]:
+    if not (applied := read_journal(journal)):
+        raise UsageError("This run's patch is not applied, so there is nothing to undo.")
+    edits = _plan(repository, {path: Edit(edit.new, edit.old) for path, edit in applied.items()}, "undone")
+    with _signals_held():
+        write_all(repository, edits)
+        journal.unlink()
+    return edits
+
+
+def uncommitted(repository: Path, edits: Mapping[str, Edit]) -> list[str]:
+    """The files whose content before the edits was in no commit, as far as HEAD shows."""
+    git = Git.of_user(repository)
+    return [
+        path
+        for path, edit in edits.items()
+        if edit.old and _plain(git.run("cat-file", "blob", f"HEAD:{path}").stdout) != _plain(edit.old.content)
+    ]
+
+
+def _plain(content: bytes) -> bytes:
+    return content.replace(b"\r\n", b"\n")
+
+
+def _plan(repository: Path, wanted: Mapping[str, Edit], verb: str) -> dict[str, Edit]:
+    edits, conflicts = {}, []
+    for path, (old, new) in wanted.items():
+        current = read_file(repository, path)
+        try:
+            if (merged := merge(old, new, current)) != current:
+                edits[path] = Edit(current, merged)
+        except Conflict as conflict:
+            conflicts.append(f"{path} {conflict}")
+    deleted = {path for path, edit in edits.items() if not edit.new}
+    for path, edit in edits.items():
+        if not edit.old and (obstacle := find_obstacle(repository, path, deleted)):
+            conflicts.append(f"{obstacle} is in the way of {path}")
+    if conflicts:
+        raise ConflictError(
+            f"The patch cannot be {verb}, and nothing was written: {listed(conflicts)}. "
+            "Set your own change aside and try again, or merge by hand from `autodev diff`."
+        )
+    return edits
+
+
+@contextmanager
+def _signals_held() -> Iterator[None]:
+    held = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, held)

@@ -1,0 +1,110 @@
+"""The user's repository, which is only ever read."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from autodev.core.errors import UsageError
+from autodev.workspace import litter
+from autodev.workspace.git import Git, GitError
+
+
+@dataclass
+class Contents:
+    """Paths relative to the repository. The files of submodules and nested repositories count as its own."""
+
+    folders: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)  # an ignored folder stands for all that is in it
+    unreadable: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class History:
+    head: str  # empty before the first commit
+    branch: str  # empty when detached
+    refs: str  # in the format of packed-refs
+    shallow: bytes
+    object_format: str
+    object_folders: tuple[Path, ...]
+    excludes: bytes  # the ignore rules that are not in the tree
+
+
+def find_repository(start: Path) -> Path:
+    if not start.is_dir():
+        raise UsageError(f"{start} is not a folder. Pass the repository's folder with -C.")
+    try:
+        return Path(Git.of_user(start).line("rev-parse", "--show-toplevel"))
+    except GitError as error:
+        if "not a git repository" in error.said or "work tree" in error.said:
+            raise UsageError(
+                f"{start.absolute()} is not in a git working tree. Pass one with -C, or run `git init` there."
+            ) from None
+        raise UsageError(f"git cannot read {start.absolute()}: {error.said}") from None
+
+
+def list_contents(repository: Path) -> Contents:
+    contents = Contents()
+    ignored: set[str] = set()
+    pending = [""]
+    while pending:
+        prefix = pending.pop()
+        try:
+            entries = list(os.scandir(repository / prefix))
+        except OSError:
+            contents.unreadable.append(prefix)
+            continue
+        if any(entry.name == ".git" for entry in entries):
+            ignored.update(prefix + path for path in _ignored_paths(repository / prefix, nested=bool(prefix)))
+        for entry in entries:
+            path = prefix + entry.name
+            if entry.name == ".git":
+                continue
+            if path in ignored:
+                contents.ignored.append(path)
+            elif entry.is_dir(follow_symlinks=False):
+                contents.folders.append(path)
+                pending.append(path + "/")
+            elif entry.is_symlink() or entry.is_file():
+                contents.files.append(path)
+    return contents
+
+
+def _ignored_paths(repository: Path, nested: bool) -> list[str]:
+    excludes = [f"--exclude={pattern}" for pattern in litter.PATTERNS]
+    options = ("-z", "--others", "--ignored", "--directory", "--exclude-standard", *excludes)
+    try:
+        paths = sorted(Git.of_user(repository).records("--git-dir=.git", "--work-tree=.", "ls-files", *options))
+    except GitError:
+        if nested:
+            return []  # a stray .git is no reason to stop
+        raise
+    # git also lists a folder that merely holds nothing but ignored files, and then those files. New work may go there.
+    return [
+        path.removesuffix("/")
+        for path, following in zip(paths, [*paths[1:], ""], strict=False)
+        if not (path.endswith("/") and following.startswith(path))
+    ]
+
+
+def read_history(repository: Path) -> History:
+    git = Git.of_user(repository)
+    common = repository / git.line("rev-parse", "--git-common-dir")
+    counts = git.line("-c", "core.quotePath=false", "count-objects", "-v").splitlines()
+    borrowed = [Path(line.removeprefix("alternate: ")) for line in counts if line.startswith("alternate: ")]
+    user_excludes = git.optional("config", "--path", "core.excludesFile") or Path(
+        os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore"
+    )
+    return History(
+        head=git.optional("rev-parse", "--verify", "--quiet", "HEAD"),
+        branch=git.optional("symbolic-ref", "--quiet", "HEAD"),
+        refs=git.line("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes"),
+        shallow=_read_if_there(common / "shallow"),
+        object_format=git.line("rev-parse", "--show-object-format"),
+        object_folders=((common / "objects").resolve(), *borrowed),
+        excludes=b"\n".join(map(_read_if_there, (repository / user_excludes, common / "info/exclude"))),
+    )
+
+
+def _read_if_there(path: Path) -> bytes:
+    return path.read_bytes().removeprefix(b"\xef\xbb\xbf") if os.path.isfile(path) else b""

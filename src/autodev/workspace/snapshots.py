@@ -1,0 +1,111 @@
+"""Recording the agent's copy as a git tree.
+
+The copy is untrusted. git reads it only through the run's own git directory, and is never shown a nested
+repository as a submodule, because it would then run commands under that repository's configuration.
+"""
+
+import os
+import stat
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+
+from autodev.workspace import litter
+from autodev.workspace.git import GitError, as_records
+from autodev.workspace.trees import Trees
+
+NEW_FILE_BYTES = 32 * 2**20
+_ATTEMPTS = 3
+_PLACEHOLDER = ".autodev-placeholder"
+
+
+class Snapshots:
+    def __init__(self, trees: Trees, copy: Path, files: Iterable[str], ignored: Iterable[str]) -> None:
+        self._git = trees.git_on(copy)
+        self._copy = copy
+        # These stay out even if the agent rewrites .gitignore.
+        self._ignored = set(ignored)
+        self.left_out: set[str] = set()  # too large, or unreadable
+        self._update("--add", paths=files)
+        self.base = self._latest = self._git.line("write-tree")
+        self._git("update-ref", "HEAD", self._git.line("commit-tree", "-m", "Base", self.base))
+
+    def take(self) -> str:
+        attempts = 0
+        while True:
+            try:
+                if self._update_index() or attempts:
+                    self._latest = self._git.line("write-tree")
+                return self._latest
+            except GitError:
+                # A background job may have changed a file as git read it.
+                if (attempts := attempts + 1) == _ATTEMPTS:
+                    raise
+
+    def _update_index(self) -> bool:
+        status = self._status()
+        added = [path for state, path in status if state[0] == "A"]
+        new_rules = any(state[1] != " " and os.path.basename(path) == ".gitignore" for state, path in status)
+        if rescan := bool(added and new_rules):
+            # What was built first and ignored afterwards is litter all the same.
+            self._update("--force-remove", paths=added)
+            status = self._status()
+
+        opened: set[str] = set()
+        while nested := {path for _, path in status if path.endswith("/") and not self._is_ignored(path)} - opened:
+            # git walks into a nested repository once the index has a path inside it.
+            empty = self._git.line("hash-object", "--stdin")
+            self._update("--index-info", paths=(f"100644 {empty}\t{path}{_PLACEHOLDER}" for path in nested))
+            opened |= nested
+            status = self._status()
+
+        marked = {os.path.dirname(path) for _, path in status if os.path.basename(path) in litter.FOLDER_MARKS}
+        self._ignored |= {folder for folder in marked if folder and self._is_new_folder(folder)}
+        self.left_out.clear()
+        present, gone = [], []
+        for state, path in status:
+            new = state[0] in "?A"
+            if new and self._is_ignored(path):
+                gone += [path] if state[0] == "A" else []
+            # A deleted file that comes back is not listed as untracked if a rule ignores its name.
+            elif state[1] != " " or state[0] == "D":
+                size = self._size(path)
+                if size is None:
+                    gone += [path] if state[0] not in "?D" else []
+                elif size < 0 or (new and size > NEW_FILE_BYTES):
+                    self.left_out.add(path)
+                else:
+                    present.append(path)
+        self._update("--force-remove", paths=gone)
+        self._update("--add", "--remove", "--replace", paths=present)
+        return bool(rescan or gone or present)
+
+    def _status(self) -> list[tuple[str, str]]:
+        """Each path that differs, with two letters: base against index, and index against copy."""
+        options = ("--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=all")
+        return [(record[:2], record[3:]) for record in self._git.records("status", *options)]
+
+    def _update(self, *options: str, paths: Iterable[str]) -> None:
+        if records := as_records(paths):
+            source = () if "--index-info" in options else ("--stdin",)
+            self._git("update-index", "-z", *options, *source, stdin=records)
+
+    def _is_ignored(self, path: str) -> bool:
+        return any(str(place) in self._ignored for place in PurePosixPath(path, "_").parents)
+
+    def _is_new_folder(self, folder: str) -> bool:
+        return folder in self._ignored or not self._git.optional("rev-parse", "--verify", f"{self.base}:{folder}")
+
+    def _size(self, path: str) -> int | None:
+        """None if no file or link is really there, and -1 if it cannot be read."""
+        full = self._copy / path
+        try:
+            if os.path.realpath(full.parent) != str(full.parent):
+                return None
+            found = full.lstat()
+        except PermissionError:
+            return -1
+        except OSError:
+            return None
+        if stat.S_ISREG(found.st_mode):
+            return found.st_size if os.access(full, os.R_OK) else -1
+        return 0 if stat.S_ISLNK(found.st_mode) else None
