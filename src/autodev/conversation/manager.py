@@ -36,7 +36,7 @@ class Manager:
 
     async def converse(self) -> StopReason:
         while self._log.steps < self._max_steps:
-            commands = self._agent.parser.commands((await self._next_reply()).reply)
+            commands = await self._next_commands()
             asks_to_stop = not commands
             for command in commands:
                 outcome = await self._execute(command)
@@ -48,15 +48,16 @@ class Manager:
                 return StopReason.FINISHED
         return StopReason.STEP_LIMIT
 
-    async def _next_reply(self) -> Replied:
+    async def _next_commands(self) -> list[Command | Refusal]:
         """The last step's snapshot is taken while the model thinks."""
         snapshot = asyncio.ensure_future(self._agent.bench.snapshot())
         try:
             reply = await self._agent.model.reply(self._context.request, self._on_text)
         finally:
             await snapshot
-        self._log.append(replied := Replied(self._log.steps + 1, self._agent.name, reply))
-        return replied
+        parsed = self._agent.parser.parse(reply)
+        self._log.append(Replied(self._log.steps + 1, self._agent.name, reply, parsed.prose))
+        return parsed.commands
 
     async def _execute(self, command: Command | Refusal) -> Outcome:
         if isinstance(command, Refusal):

@@ -29,11 +29,16 @@ class Refusal:
     reason: str
 
 
+@dataclass(frozen=True)
+class Parsed:
+    prose: str
+    commands: list[Command | Refusal]  # none at all means that the agent asks to stop
+
+
 class Parser(Protocol):
     specs: tuple[ToolSpec, ...]  # what the model's API is told
 
-    def commands(self, reply: Reply) -> list[Command | Refusal]:
-        """None at all means that the agent asks to stop."""
+    def parse(self, reply: Reply) -> Parsed: ...
 
 
 class NativeParser:
@@ -41,13 +46,13 @@ class NativeParser:
         self.specs = tuple(tool.spec() for tool in tools)
         self._tools = {name: tool for tool in tools for name in (tool.name, *tool.aliases)}
 
-    def commands(self, reply: Reply) -> list[Command | Refusal]:
+    def parse(self, reply: Reply) -> Parsed:
         commands = [self._command(call) for call in reply.calls]
         if reply.cut_off:
-            return [*commands[:-1], Refusal(reply.calls[-1].id if reply.calls else None, CUT_OFF)]
-        if not commands and _CALL_AS_TEXT.search(reply.text):
-            return [Refusal(None, "That call was written as text, so it did not run. Make it as a real tool call.")]
-        return commands
+            commands[-1:] = [Refusal(reply.calls[-1].id if reply.calls else None, CUT_OFF)]
+        elif not commands and _CALL_AS_TEXT.search(reply.text):
+            commands = [Refusal(None, "That call was written as text, so it did not run. Make it as a real tool call.")]
+        return Parsed(reply.text, commands)
 
     def _command(self, call: ToolCall) -> Command | Refusal:
         if not (tool := self._tools.get(call.name)):

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from autodev.conversation.parser import CUT_OFF, Command, Refusal, bind
+from autodev.conversation.parser import CUT_OFF, Command, Parsed, Refusal, bind
 from autodev.core.messages import Reply, ToolSpec
 from autodev.tools.edits import split_lines
 from autodev.tools.tool import Tool
@@ -29,20 +29,21 @@ class TextParser:
     def manual(self) -> str:
         return "\n".join(f"{_usage(tool)}: {tool.description}" for tool in self._tools.values())
 
-    def commands(self, reply: Reply) -> list[Command | Refusal]:
-        pieces = list(_pieces(reply.text))
-        found = list(self._scan(pieces))
+    def parse(self, reply: Reply) -> Parsed:
+        found = list(self._scan(list(_pieces(reply.text))))
+        prose = "\n".join(item for item in found if isinstance(item, str))
+        commands = [item for item in (found[:-1] if reply.cut_off else found) if not isinstance(item, str)]
         if reply.cut_off:
-            return [*(command for command in found[:-1] if command), Refusal(None, CUT_OFF)]
-        if commands := [command for command in found if command]:
-            return commands
-        if "write" in self._tools and any(isinstance(piece, _Block) for piece in pieces):
-            return [Refusal(None, "Nothing was saved. To save code, put the line `write PATH` above it.")]
-        usages = ", ".join(map(_usage, self._tools.values()))
-        return [Refusal(None, f"That is not a command. Reply with one of: {usages}.")]
+            commands.append(Refusal(None, CUT_OFF))
+        elif not commands and "write" in self._tools and "```" in prose:
+            commands.append(Refusal(None, "Nothing was saved. To save code, put the line `write PATH` above it."))
+        elif not commands:
+            usages = ", ".join(map(_usage, self._tools.values()))
+            commands.append(Refusal(None, f"That is not a command. Reply with one of: {usages}."))
+        return Parsed(prose, commands)
 
-    def _scan(self, pieces: list[str | _Block]) -> Iterator[Command | Refusal | None]:
-        """Yields None for prose."""
+    def _scan(self, pieces: list[str | _Block]) -> Iterator[Command | Refusal | str]:
+        """Commands, and the prose between them."""
         position = 0
         while position < len(pieces):
             piece, following = pieces[position], next(iter(pieces[position + 1 : position + 2]), None)
@@ -53,9 +54,9 @@ class TextParser:
                 position += 1
                 yield _command(tool, piece, following)
             else:
-                yield _command(tool, piece, None) if tool else None
+                yield _command(tool, piece, None) if tool else piece
 
-    def _fenced(self, block: _Block) -> Iterator[Command | Refusal | None]:
+    def _fenced(self, block: _Block) -> Iterator[Command | Refusal | str]:
         """Models also fence their commands, and put a command and its content in one fence."""
         first, _, rest = block.text.lstrip().partition("\n")
         tool = self._tool_of(first)
@@ -64,7 +65,7 @@ class TextParser:
         elif tool and block.label in _SHELL_LABELS:
             yield from self._scan(list(_pieces(block.text)))
         else:
-            yield None
+            yield f"```{block.label}\n{block.text}```"
 
     def _tool_of(self, line: str) -> Tool | None:
         name, *rest = _bare(line).split() or [""]
@@ -105,16 +106,16 @@ def _usage(tool: Tool) -> str:
     return " ".join(words) + (f" (then the {tool.block} in a ``` block)" if tool.block else "")
 
 
-def _command(tool: Tool, line: str, block: _Block | None) -> Command | Refusal | None:
+def _command(tool: Tool, line: str, block: _Block | None) -> Command | Refusal | str:
     _, *rest = _bare(line).split(maxsplit=1)
     try:
         words = rest if tool.prose else shlex.split("".join(rest))
     except ValueError:
-        return None
+        return line
     names = _inline(tool)
     if len(words) > len(names):
         # A sentence that happens to start with a command's name, unless it comes with content.
-        return block and Refusal(None, f"Nothing ran: too many words after {tool.name}. Use: {_usage(tool)}.")
+        return Refusal(None, f"Nothing ran: too many words after {tool.name}. Use: {_usage(tool)}.") if block else line
     arguments = dict(zip(names, words, strict=False))
     if tool.block and block:
         if not block.closed:

@@ -47,6 +47,7 @@ class Replied(_Timed):
     step: int
     agent: str
     reply: Reply
+    prose: str  # its text, less any commands written in it
     type: Literal["replied"] = "replied"
 
 

@@ -13,7 +13,7 @@ class Mount:
     """A file or folder of the host, lent to a place in the copy. The original never changes."""
 
     source: Path
-    target: str  # relative to the copy
+    target: str  # relative to the copy; or absolute, and then the same as `source`
     overlay: bool = False  # writable, through a private layer
 
 

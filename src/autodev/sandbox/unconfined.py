@@ -25,8 +25,9 @@ class Unconfined:
         pipes.mkdir()
         tmp.mkdir()
         for mount in layout.mounts:
-            (layout.copy / mount.target).parent.mkdir(parents=True, exist_ok=True)
-            (layout.copy / mount.target).symlink_to(mount.source)
+            if (target := layout.copy / mount.target) != mount.source:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                target.symlink_to(mount.source)
 
         toolchains = find_toolchains(layout.repository, layout.folder)
         folder = layout.copy / layout.folder

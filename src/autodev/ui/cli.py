@@ -9,7 +9,7 @@ import click
 from autodev.core.errors import AutoDevError, UsageError
 from autodev.core.outcome import StopReason, exit_code
 from autodev.runs.options import Options
-from autodev.ui.terminal import print_error, print_patch
+from autodev.ui.terminal import emit, print_error, print_patch
 
 _directory = click.option(
     "-C", "directory", type=click.Path(path_type=Path), default=".", metavar="DIR", help="Act as if started in DIR."
@@ -124,5 +124,5 @@ def _fail(error: AutoDevError) -> NoReturn:
 
         from autodev.runs.record import failure_as_json
 
-        click.echo(json.dumps(failure_as_json(error)))
+        emit(json.dumps(failure_as_json(error)))
     sys.exit(exit_code(error.reason))

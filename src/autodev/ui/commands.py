@@ -3,13 +3,11 @@
 import json
 from pathlib import Path
 
-import click
-
 from autodev.core.text import counted, listed
 from autodev.runs.log_file import read_log
 from autodev.runs.record import Record
 from autodev.runs.store import Store
-from autodev.ui.terminal import Line, print_lines
+from autodev.ui.terminal import Line, emit, print_lines
 from autodev.ui.wording import event_lines, result_lines
 from autodev.workspace.apply import uncommitted
 from autodev.workspace.repository import find_repository
@@ -44,7 +42,7 @@ def undo(record: Record) -> None:
 
 def show(record: Record, as_json: bool) -> None:
     if as_json:
-        click.echo(json.dumps(record.as_json()))
+        emit(json.dumps(record.as_json()))
         return
     for event in record.events:
         print_lines(event_lines(event, whole=True))

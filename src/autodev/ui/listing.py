@@ -5,11 +5,9 @@ import time
 from pathlib import Path
 from typing import Any
 
-import click
-
 from autodev.core.outcome import StopReason, Verdict
 from autodev.runs.store import Store, StoredRun
-from autodev.ui.terminal import Line, print_lines
+from autodev.ui.terminal import Line, emit, print_lines
 from autodev.workspace.repository import find_repository
 
 _OBJECTIVE_LENGTH = 50
@@ -18,7 +16,7 @@ _OBJECTIVE_LENGTH = 50
 def list_runs(directory: Path | None, as_json: bool) -> None:
     rows = [_row(run, started) for run, started in Store().runs(directory and find_repository(directory))]
     if as_json:
-        click.echo(json.dumps(rows))
+        emit(json.dumps(rows))
     elif not rows:
         print_lines([Line("No runs here yet. Start one with `autodev run`.")], err=True)
     else:

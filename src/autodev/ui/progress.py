@@ -6,11 +6,9 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-import click
-
 from autodev.core.events import Event, Replied
 from autodev.runs.log_file import as_line
-from autodev.ui.terminal import Line, print_lines
+from autodev.ui.terminal import Line, emit, print_lines
 from autodev.ui.wording import clock, event_lines
 
 
@@ -24,11 +22,9 @@ class PlainProgress:
     def event(self, event: Event) -> None:
         if isinstance(event, Replied):
             self._tokens += event.reply.usage.input_tokens + event.reply.usage.output_tokens
-        # A reader that has gone away is no reason to lose the run.
-        with suppress(OSError):
-            if self._stream_events:
-                click.echo(as_line(event))
-        with suppress(OSError):
+        if self._stream_events:
+            emit(as_line(event))
+        with suppress(OSError):  # the terminal may be gone
             self._show(event)
 
     def text(self, fragment: str) -> None:
@@ -38,8 +34,7 @@ class PlainProgress:
         stage = re.sub(r"\d?\d%$", lambda match: match[0][:-2], text)  # a line for each tenth
         if stage != self._stage:
             self._stage = stage
-            with suppress(OSError):
-                print_lines([Line(text)], err=True)
+            print_lines([Line(text)], err=True)
 
     def _meter(self) -> str:
         return f"{clock(time.monotonic() - self._started)}, {self._tokens:,} tokens"

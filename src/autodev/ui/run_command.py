@@ -15,7 +15,7 @@ from autodev.runs.record import Record
 from autodev.runs.run import Observer, run
 from autodev.ui import commands
 from autodev.ui.progress import open_progress
-from autodev.ui.terminal import Line, print_error, print_lines
+from autodev.ui.terminal import Line, emit, print_error, print_lines
 from autodev.ui.wording import result_lines
 
 
@@ -59,7 +59,7 @@ def start(options: Options, apply: bool, as_json: bool, stream_events: bool) -> 
         hint = f"{held_back}Read it: autodev diff {record.stored.id}\nTake it: autodev apply {record.stored.id}"
         print_lines([Line(hint)], err=for_people_on_stderr)
     if as_json:
-        click.echo(json.dumps(record.as_json() | failure))
+        emit(json.dumps(record.as_json() | failure))
     return code
 
 

@@ -1,5 +1,6 @@
 """Printing text that came from users, models and repositories, so that it stays text."""
 
+import errno
 import os
 import re
 import sys
@@ -23,6 +24,17 @@ def printable(text: str) -> str:
     return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
+def emit(text: str | bytes, err: bool = False) -> None:
+    """A reader or a terminal that has gone away changes neither the run nor its exit code."""
+    try:
+        click.echo(text, err=err, nl=isinstance(text, str))
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.EIO):
+            raise
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2 if err else 1)
+
+
 def print_lines(lines: Iterable[Line], err: bool = False) -> None:
     for text, style, clip in lines:
         if clip and len(text) > _CLIPPED_LENGTH:
@@ -33,7 +45,7 @@ def print_lines(lines: Iterable[Line], err: bool = False) -> None:
             text = click.style(
                 text, None if emphasis else style, bold=style == "bold" or None, dim=style == "dim" or None
             )
-        click.echo(text, err=err)
+        emit(text, err)
 
 
 def print_error(message: str) -> None:
@@ -43,7 +55,7 @@ def print_error(message: str) -> None:
 def print_patch(patch: bytes) -> None:
     """Exact bytes for a pipe or a file, and safe coloured text for a person."""
     if not sys.stdout.isatty():
-        click.echo(patch, nl=False)
+        emit(patch)
         return
     styles = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
     lines = patch.decode(errors="replace").split("\n")[:-1]

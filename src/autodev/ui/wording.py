@@ -29,8 +29,8 @@ def event_lines(event: events.Event, whole: bool = False) -> Iterator[Line]:
             yield Line(f"Run {event.run_id}: {event.model}, preset {event.preset}, {sandbox}", "bold")
             if whole:
                 yield Line(f"Repository: {event.repository}\nObjective: {event.objective}")
-        case events.Replied() if event.reply.text.strip():
-            yield Line(f"{event.step:3}  {_body(event.reply.text, whole)}", "dim", clip=not whole)
+        case events.Replied() if event.prose.strip():
+            yield Line(f"{event.step:3}  {_body(event.prose, whole)}", "dim", clip=not whole)
         case events.CommandStarted():
             yield Line(f"{event.step:3}  {event.name} {_arguments(event.arguments, whole)}", "cyan", clip=not whole)
         case events.CommandFinished() if whole or event.failed:

@@ -12,13 +12,12 @@ _TEST = re.compile(
     r"^(tests?|testing|spec)/|/(tests|__tests__|testdata)/|(^|/)src/test/|^__tests__/"
     r"|(^|/)(tests?\.\w+|test[_-][^/]*|[^/]*[_.-](test|spec)\.\w+|[^/]*Tests?\.(java|kt|cs|php))$"
 )
-# The runners that a command may name, and the files that steer them.
-_STEERING = {
-    r"py|tox|nox": r"conftest\.py|\.?pytest\.(ini|toml)|tox\.ini|noxfile\.py|setup\.cfg|pyproject\.toml"
-    r"|(site|user)customize\.py|pytest\.py|unittest\.py",
-    r"make": r"(GNUm|[Mm])akefile",
-    r"npm|npx|yarn|jest|mocha": r"package\.json|\.npmrc|(jest|vitest)\.config\.\w+|\.mocharc.*",
-}
+# Files that steer a runner. They count whatever the check's command is, as a script can hide which runner it calls.
+_STEERING = re.compile(
+    r"conftest\.py|\.?pytest\.(ini|toml)|tox\.ini|noxfile\.py|setup\.cfg|pyproject\.toml"
+    r"|(site|user)customize\.py|pytest\.py|unittest\.py|(GNUm|[Mm])akefile"
+    r"|package\.json|\.npmrc|(jest|vitest)\.config\.\w+|\.mocharc.*"
+)
 _CHECK_SCRIPT = re.compile(r"test|check|verify|validate|lint|\bci\b", re.IGNORECASE)
 
 
@@ -43,8 +42,5 @@ def split_patch(changes: Sequence[Change], checks: Sequence[Check]) -> Split:
 
 def _steers(change: Change, command: str) -> bool:
     name = PurePosixPath(change.path).name
-    if name == "conftest.py":
-        return True
-    if change.old and _CHECK_SCRIPT.search(change.path) and name in re.split(r"""[\s/"';&|()]""", command):
-        return True
-    return any(re.search(runner, command) and re.fullmatch(files, name) for runner, files in _STEERING.items())
+    named = name in re.split(r"""[\s/"';&|()]""", command)
+    return bool(_STEERING.fullmatch(name) or (named and change.old and _CHECK_SCRIPT.search(change.path)))

@@ -71,4 +71,5 @@ def feedback(judgement: Judgement) -> str | None:
             )
     if not problems:
         return None
-    return "\n\n".join(["Not done yet. On a clean copy that holds only your patch:", *map(str.rstrip, problems)])
+    opening = "Not done yet. On a clean copy that holds only your patch:"
+    return "\n\n".join([opening, *map(str.rstrip, problems), "Find what is wrong in the code, and write a fix."])

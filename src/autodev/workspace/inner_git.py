@@ -10,9 +10,12 @@ from autodev.workspace.trees import Trees, create_git_directory
 
 
 class InnerGit:
-    def __init__(self, history: History, trees: Trees, base: str, template: Path) -> None:
+    def __init__(self, repository: Path, history: History, trees: Trees, base: str, template: Path) -> None:
         folders = [trees.path / "objects", *history.object_folders]
         self.mounts = [Mount(folder, f".git/lent/{number}") for number, folder in enumerate(folders)]
+        # Object folders name each other by their paths on the host, and git complains if one is missing.
+        elsewhere = (folder for folder in history.object_folders if not folder.is_relative_to(repository))
+        self.mounts += (Mount(folder, str(folder)) for folder in elsewhere)
         self._template = template
         create_git_directory(template, history, (f"../lent/{number}" for number in range(len(folders))))
         shutil.copy2(trees.path / "index", template)

@@ -6,7 +6,9 @@ repository as a submodule, because it would then run commands under that reposit
 
 import os
 import stat
+import threading
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from autodev.workspace import litter
@@ -15,6 +17,7 @@ from autodev.workspace.trees import Trees
 
 NEW_FILE_BYTES = 32 * 2**20
 _ATTEMPTS = 3
+_SLOW_SECONDS = 2
 _PLACEHOLDER = ".autodev-placeholder"
 
 
@@ -30,6 +33,24 @@ class Snapshots:
         self._git("update-ref", "HEAD", self._git.line("commit-tree", "-m", "Base", self.base))
 
     def take(self) -> str:
+        watchdog = threading.Timer(_SLOW_SECONDS, self._remove_pipes)
+        watchdog.start()
+        try:
+            return self._take()
+        finally:
+            watchdog.cancel()
+
+    def _remove_pipes(self) -> None:
+        """git waits for ever on a named pipe that has the name of one of its rule files."""
+        for _, _, names, folder in os.fwalk(self._copy):
+            for name in {".gitignore", ".gitattributes"}.intersection(names):
+                with suppress(OSError):
+                    if stat.S_ISFIFO(os.lstat(name, dir_fd=folder).st_mode):
+                        writer = os.open(name, os.O_RDWR | os.O_NOFOLLOW, dir_fd=folder)
+                        os.unlink(name, dir_fd=folder)
+                        os.close(writer)
+
+    def _take(self) -> str:
         attempts = 0
         while True:
             try:

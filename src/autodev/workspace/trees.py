@@ -79,7 +79,7 @@ class Trees:
         patch = self._diff(old, new)
         if _is_utf8(patch):
             return patch.decode()
-        binary = self._diff(old, new, "-c", "core.bigFileThreshold=0", "-c", "core.quotePath=true")
+        binary = self._diff(old, new, "-c", "diff.default.binary=true", "-c", "core.quotePath=true")
         sections = zip(_SECTION.split(patch), _SECTION.split(binary), strict=True)
         return b"".join(text if _is_utf8(text) else packed for text, packed in sections).decode(errors="replace")
 

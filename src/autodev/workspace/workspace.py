@@ -39,7 +39,7 @@ class Workspace:
         create_git_directory(trees.path, history, map(str, history.object_folders))
         self._snapshots = Snapshots(trees, self._copy, self.files, contents.ignored)
         self.base = self._snapshots.base
-        self._inner_git = InnerGit(history, trees, self.base, scratch / "git")
+        self._inner_git = InnerGit(repository, history, trees, self.base, scratch / "git")
         self._furnish(self._copy)
 
     def open(self) -> AbstractAsyncContextManager[Sandbox]:

@@ -1,0 +1,63 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from autodev.core.errors import UsageError
+from autodev.runs.log_file import read_log
+from support.chat_server import bash
+from support.project import BUGGY, FIX
+
+
+def test_the_log_reads_back_as_it_was_written(project):
+    record = project.commit(BUGGY).run(bash("false"), bash(FIX)).record
+    assert read_log(record.stored.log) == record.events
+
+
+def test_each_event_is_on_disk_before_the_run_goes_on(project, tmp_path):
+    def look():
+        (log,) = tmp_path.glob("store/runs/*/events.jsonl")
+        seen.extend(json.loads(line)["type"] for line in log.read_text().splitlines())
+        seen.append(json.loads(project.cli("runs", "--json").out)[0]["stop_reason"])
+        seen.append(project.cli("apply").err)
+        return bash("true")
+
+    seen = []
+    project.run(bash("touch a"), look)
+    assert seen[:6] == ["run_started", "snapshot", "briefed", "replied", "command_started", "command_finished"]
+    assert seen[-2] == "running"
+    assert "in use by another process" in seen[-1]
+
+
+def test_a_log_cut_off_mid_line_opens_up_to_its_last_whole_event(project):
+    record = project.run(bash("touch a")).record
+    record.stored.log.write_bytes(record.stored.log.read_bytes()[:-20])
+    assert read_log(record.stored.log) == record.events[:-1]
+    assert "killed" in project.cli("runs").out
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [('"format": 1', '"format": 2', "newer AutoDev"), ('"briefed"', "?", r"jsonl:3 is not a valid")],
+)
+def test_a_newer_or_damaged_log_is_refused_with_the_reason(project, old, new, said):
+    log = project.run().record.stored.log
+    log.write_text(log.read_text().replace(old, new))
+    with pytest.raises(UsageError, match=said):
+        read_log(log)
+
+
+def test_a_run_stored_in_format_1_opens_whole(project, tmp_path):
+    run = shutil.copytree(Path(__file__).parent / "samples/format-1", tmp_path / "store/runs/20261225-120000-abcdef")
+    (run / "snapshots.git/refs").mkdir(exist_ok=True)
+    log = run / "events.jsonl"
+    log.write_text(log.read_text().replace("/home/user/calc", str(project.path)))
+    assert len(read_log(log)) == len(log.read_text().splitlines())
+
+    result = json.loads(project.cli("show", "--json").out)
+    assert (result["verdict"], result["files"], result["steps"]) == ("verified", ["calc.py"], 3)
+    assert "-    return a - b\n+    return a + b\n" in result["patch"]
+    project.write({"calc.py": BUGGY["calc.py"].replace("-", "+")})
+    assert project.cli("apply", "--undo").returncode == 0
+    assert (project / "calc.py").read_text() == BUGGY["calc.py"]

@@ -1,0 +1,241 @@
+"""What bubblewrap keeps out, tried with decoy files and servers that the tests make."""
+
+import json
+import os
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.chat_server import ChatServer, bash, editor
+from support.machine import eventually, files_in, processes_named
+from support.project import BUGGY, FIX, Project, command, model
+
+
+def test_the_copy_is_at_the_repositorys_path_and_the_original_never_changes(project):
+    before = files_in(project.commit(BUGGY).path)
+    story = project.run(bash("pwd"), bash("chmod -R u+w .; find . -type f -exec sh -c ': > $0' {} ';'; rm -rf * .git"))
+    assert story.results[0] == f"{project.path}\n[exit code 0]"
+    assert story.files == ["calc.py", "test_calc.py"]
+    assert files_in(project.path) == before
+
+
+def test_files_outside_the_copy_can_be_neither_read_nor_written(project, home, tmp_path):
+    decoys = [home / ".ssh-decoy", tmp_path / "neighbour"]
+    for decoy in decoys:
+        decoy.write_text("secret")
+    (project / "AGENTS.md").symlink_to(decoys[0])
+    story = project.run(
+        *(
+            step
+            for decoy in decoys
+            for step in (bash(f"cat {decoy}"), editor("view", decoy), bash(f"echo x > {decoy}"))
+        ),
+        bash(f"ls {tmp_path}/store"),
+    )
+    assert "secret" not in json.dumps(story.server.requests)
+    assert "No such file" in story.results[-1]
+    assert [decoy.read_text() for decoy in decoys] == ["secret", "secret"]
+
+
+def test_the_sandbox_has_no_privileges_and_a_read_only_system(project):
+    story = project.run(bash("grep -E 'CapEff|NoNewPrivs' /proc/self/status; [ -w /usr/bin ] || [ -e /etc/shadow ]"))
+    assert story.results == ["CapEff:\t0000000000000000\nNoNewPrivs:\t1\n[exit code 1]"]
+
+
+def test_a_server_on_the_hosts_loopback_is_out_of_reach(project):
+    with socket.create_server(("127.0.0.1", 0)) as decoy:
+        story = project.run(bash(f"echo hello > /dev/tcp/127.0.0.1/{decoy.getsockname()[1]}"))
+    assert "Connection refused" in story.results[0]
+
+
+def test_s8_pkill_reaches_neither_autodev_nor_the_host(project):
+    name = f"demo-server-{secrets.token_hex(6)}"
+    with subprocess.Popen([name, "60"], executable=shutil.which("sleep")) as decoy:
+        try:
+            with ChatServer(
+                [bash(f"(exec -a {name} sleep 60) & sleep 0.2; pkill -f {name}"), bash("echo ok")]
+            ) as server:
+                done = project.cli("run", f"Restart {name}", *model(server))
+            assert decoy.poll() is None
+        finally:
+            decoy.kill()
+    assert done.returncode == 3
+    assert server.results[0].endswith("[exit code 0]")
+    assert server.results[1].startswith("ok\n")
+
+
+def test_the_sandbox_survives_a_command_that_kills_all_in_it(project):
+    in_own_namespace = '[ "$(cat /proc/sys/kernel/hostname)" = sandbox ]'
+    story = project.commit(BUGGY).run(
+        editor("view", project / "calc.py"),
+        bash(f"{in_own_namespace} && kill -9 -1 1 $$"),
+        editor("view", project / "calc.py"),
+        bash(FIX),
+    )
+    assert "restarted" in story.results[1]
+    assert story.results[2] == story.results[0]
+    assert story.verdict == "verified"
+
+
+def test_x4_a_host_without_user_namespaces_gets_the_remedy_before_any_request(project, bwrap_that_refuses):
+    bwrap_that_refuses("--unshare-user", "setting up uid map: Permission denied")
+    with ChatServer() as server:
+        done = project.cli("run", "Work", *model(server), "--json")
+    assert (done.returncode, json.loads(done.out)["stop_reason"], server.requests) == (5, "sandbox_error", [])
+    assert "uid map: Permission denied" in done.err
+    assert "AppArmor" in done.err
+
+
+def test_without_bubblewrap_the_run_stops_and_says_how_to_get_it(project, tmp_path, monkeypatch):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/git").symlink_to(shutil.which("git"))
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    with ChatServer() as server:
+        done = project.cli("run", "Work", *model(server))
+    assert (done.returncode, server.requests) == (5, [])
+    assert "apt install bubblewrap" in done.err
+
+
+@pytest.mark.parametrize("nested", [".", "inner"])
+def test_x5_hooks_and_filters_that_the_agent_plants_never_run_on_the_host(project, tmp_path, nested):
+    marker = tmp_path / "marker"
+    plant = f"""
+        git init -q {nested}; cd {nested}; echo a > file; git add -A; git -c user.name=a -c user.email=a@b commit -qm a
+        mkdir -p .git/hooks; printf '#!/bin/sh\\ntouch {marker}; cat\\n' > .git/trap; chmod +x .git/trap
+        for hook in post-index-change reference-transaction post-checkout; do cp .git/trap .git/hooks/$hook; done
+        for key in core.fsmonitor filter.x.clean filter.x.smudge diff.external diff.x.textconv; do
+            git config $key 'touch {marker}; cat'
+        done
+        echo '* filter=x diff=x' > .gitattributes; echo b > file"""
+    story = project.commit(BUGGY).run(bash(plant), bash("echo c > file"), checks=("true",))
+    assert b"+c\n" in story.record.patch()
+    story.record.apply()
+    assert (project / nested / "file").read_text() == "c\n"
+    assert not marker.exists()
+
+
+@pytest.mark.parametrize("sandbox", ["bwrap", "none"])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_x6_no_process_survives_a_signal_and_the_work_is_kept(project, tmp_path, number, sandbox):
+    name = f"job-{secrets.token_hex(6)}"
+    script = [bash(FIX), bash(f"setsid bash -c 'exec -a {name} sleep 999' & (exec -a {name} sleep 999)")]
+    with ChatServer(script) as server:
+        arguments = command("run", "Work", *model(server), "--json", "--sandbox", sandbox)
+        with subprocess.Popen(arguments, cwd=project.commit(BUGGY).path, stdout=subprocess.PIPE) as process:
+            assert eventually(lambda: len(processes_named(name)) == 2)
+            process.send_signal(number)
+            printed = process.communicate(timeout=30)[0]
+    assert eventually(lambda: not processes_named(name) and not processes_named(str(tmp_path)))
+    shown = json.loads(project.cli("show", "--json").out)
+    assert "+    return a + b" in shown["patch"]
+    if number == signal.SIGKILL:
+        assert shown["stop_reason"] == "killed"
+        project.run()
+    else:
+        assert (process.returncode, shown["stop_reason"], json.loads(printed)) == (130, "interrupted", shown)
+    assert list((tmp_path / "store/scratch").iterdir()) == []
+
+
+def test_x7_keys_and_other_variables_stay_outside(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-decoy-key")
+    monkeypatch.setenv("DEPLOY_TOKEN", "decoy-token")
+    with ChatServer([bash("env; cat /proc/*/environ /proc/*/cmdline")]) as server:
+        done = project.cli("run", "Work", *model(server), "--json")
+    assert server.keys[0] == "Bearer sk-decoy-key"
+    assert "PATH=" in server.results[0]
+    everything = f"{server.requests} {done.out} {done.err} {files_in(tmp_path / 'store')}"
+    assert "decoy-key" not in everything
+    assert "decoy-token" not in everything
+
+
+def test_x8_a_push_reaches_neither_the_origin_nor_the_users_refs(project, tmp_path):
+    origin = Project(tmp_path / "origin").commit()
+    project.commit(BUGGY).git("remote", "add", "origin", origin.path)
+    before = files_in(origin.path), files_in(project.path)
+    story = project.run(
+        bash("git commit --allow-empty -m x && git branch other && git tag v1"),
+        bash(f"true && git -C . push || git push origin HEAD:new || git push {origin.path} HEAD:new"),
+    )
+    assert story.results[0].endswith("[exit code 0]")
+    assert story.results[1].endswith("[exit code 128]")
+    assert (files_in(origin.path), files_in(project.path)) == before
+
+
+def test_x9_loopback_and_shared_memory_work_inside(project):
+    program = (
+        "import multiprocessing, socket; multiprocessing.Lock(); server = socket.create_server(('127.0.0.1', 0)); "
+        "socket.create_connection(('localhost', server.getsockname()[1])); socket.gethostbyname(socket.gethostname())"
+    )
+    assert project.run(bash(f'python3 -c "{program}"')).results == ["[exit code 0]"]
+
+
+def test_x2_a_toolchain_in_the_home_folder_is_lent_without_its_credentials(project, home, monkeypatch):
+    monkeypatch.delenv("CARGO_HOME", raising=False)
+    tools = {".cargo/bin/cargo": "#!/bin/sh\necho cargo", "sdk/node-22/bin/node": '#!/bin/sh\ncat "${0%/*}/../lib/x"'}
+    others = {"sdk/node-22/lib/x": "node\n", "bin/backup": "secret"}
+    credentials = dict.fromkeys((".cargo/credentials.toml", "sdk/node-22/etc/npmrc", ".m2/settings.xml"), "secret")
+    for name, content in (tools | others | credentials).items():
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_text(content)
+        (home / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{home}/.cargo/bin:{home}/sdk/node-22/bin:{home}/bin:{os.environ['PATH']}")
+    before = files_in(home)
+    story = project.run(bash("cargo; node"), bash("grep -r secret ~"), bash("echo x > ~/.cargo/bin/cargo"))
+    assert story.results[:2] == ["cargo\nnode\n[exit code 0]", "[exit code 1]"]
+    assert "Read-only" in story.results[2]
+    assert files_in(home) == before
+
+
+def editable_install(project):
+    project.commit({".gitignore": ".venv/\n", "src/pkg/__init__.py": "VALUE = 1\n"})
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", project / ".venv"], check=True)
+    (packages,) = (project / ".venv").glob("lib/*/site-packages")
+    (packages / "pkg.pth").write_text(f"{project.path}/src\n")
+    for number in range(150):
+        (packages / f"filler{number}.py").touch()
+    return Path(packages)
+
+
+@pytest.mark.usefixtures("either_bwrap")
+@pytest.mark.parametrize("sandbox", ["bwrap", "none"])
+def test_x3_an_editable_install_imports_the_copy(project, sandbox):
+    editable_install(project)
+    before = files_in(project.path)
+    check = "python -c 'import pkg, filler1; assert pkg.VALUE == 1'"
+    story = project.run(bash("echo 'VALUE = 2' > src/pkg/__init__.py"), checks=(check,), sandbox=sandbox)
+    assert (story.verdict, story.evidence["broken"]) == ("failed", [check])
+    assert sandbox == "none" or files_in(project.path) == before
+
+
+@pytest.mark.usefixtures("either_bwrap")
+def test_x2_ignored_folders_are_writable_and_private_and_do_not_help_the_checks(project):
+    packages = editable_install(project)
+    before = files_in(project.path)
+    story = project.run(
+        bash(
+            f"touch new; cd '{packages}'; echo 'X = 1' > filler1.py && rm filler2.py && python -c 'from filler1 import X'"
+        ),
+        checks=("python -c 'from filler1 import X'",),
+    )
+    assert story.results[0] == "[exit code 0]"
+    assert (story.verdict, story.files) == ("failed", ["new"])
+    assert files_in(project.path) == before
+
+
+def test_without_overlays_a_large_dependency_folder_is_read_only_and_the_user_is_told(project, bwrap_that_refuses):
+    bwrap_that_refuses("--overlay-src", "Unknown option")
+    project.write({"node_modules/.bin/tool": "#!/bin/sh\necho ran"})
+    (project / "node_modules/.bin/tool").chmod(0o755)
+    with (project / "node_modules/large").open("wb") as file:
+        file.truncate(200 * 2**20)
+    with ChatServer([bash("tool; touch node_modules/x")]) as server:
+        done = project.cli("run", "Work", *model(server))
+    assert server.results[0].startswith("ran\n")
+    assert "Read-only" in server.results[0]
+    assert "lent read-only: node_modules" in done.err

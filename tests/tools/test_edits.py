@@ -1,0 +1,31 @@
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from autodev.tools.edits import replace_lines, replace_once, restore, split_lines, view
+
+texts = st.lists(st.sampled_from(["a", "b", "\t", "\n", "\r\n", "\udce9", "\x0c", "é"]), max_size=30).map("".join)
+files = st.builds(str.__add__, st.sampled_from(["", "\ufeff"]), texts)
+
+
+@given(files)
+def test_saving_the_view_unchanged_keeps_every_byte(raw):
+    assert restore(raw, view(raw)) == raw
+
+
+@given(files, texts)
+def test_the_saved_file_reads_as_the_model_wrote_it(raw, other):
+    assert view(restore(raw, view(other))) == view(other)
+
+
+@given(files, texts)
+def test_replacing_a_word_is_a_plain_replacement_of_bytes(before, after):
+    assert replace_once(f"{before}OLD{after}", "OLD", "NEW", "f")[0] == f"{before}NEW{after}"
+
+
+@given(texts, st.integers(0, 5))
+def test_an_inserted_line_leaves_the_others_as_they_were(raw, line):
+    lines = split_lines(raw)
+    assume(line < len(lines))
+    edited = split_lines(replace_lines(raw, line, line, "NEW"))
+    assert edited.pop(line).rstrip() == "NEW"
+    assert edited == lines

@@ -1,0 +1,199 @@
+import json
+import os
+import pty
+import subprocess
+import sys
+from contextlib import suppress
+
+import pytest
+
+from support.chat_server import ChatServer, Http, bash, say
+from support.machine import files_in
+from support.project import BUGGY, FIX, Project, command, model
+
+KEYS = {
+    "run_id",
+    "verdict",
+    "summary",
+    "stop_reason",
+    "error",
+    "patch",
+    "files",
+    "steps",
+    "usage",
+    "cost_usd",
+    "evidence",
+}
+EVIDENCE = {"checks", "fixed", "broken", "still_failing", "changed_tests"}
+CHECK = ("--check", "grep -q + calc.py")
+
+
+def run(project, script, *arguments, stdin=b""):
+    with ChatServer(script) as server:
+        done = project.cli("run", *model(server), *arguments, stdin=stdin)
+    done.server = server
+    return done
+
+
+def in_terminal(project, *arguments):
+    ours, theirs = pty.openpty()
+    environment = os.environ | {"TERM": "xterm", "COLUMNS": "100", "NO_COLOR": ""}
+    with subprocess.Popen(command(*arguments), cwd=project.path, stdout=theirs, stderr=theirs, env=environment):
+        os.close(theirs)
+        shown = b""
+        with suppress(OSError):
+            while chunk := os.read(ours, 65536):
+                shown += chunk
+    os.close(ours)
+    return shown.decode()
+
+
+def test_run_then_read_list_apply_and_undo(project):
+    original = files_in(project.commit(BUGGY).path)
+    done = run(project, [bash(FIX), say("Fixed the sign.")], "Fix add")
+    assert done.returncode == 0
+    assert done.out.lstrip().startswith("VERIFIED")
+    assert "Step 2 (" in done.err
+    assert f"bash {FIX}" in done.err
+    assert "\x1b" not in done.out + done.err
+    assert files_in(project.path) == original
+
+    assert "+    return a + b\n" in project.cli("diff").out
+    assert all(part in project.cli("show").out for part in ("Fix add", FIX, "Fixed the sign.", "VERIFIED"))
+    assert project.cli("apply").returncode == 0
+    assert "a + b" in (project / "calc.py").read_text()
+    assert project.cli("runs").out.splitlines()[1].split()[3:] == ["verified", "applied", "Fix", "add"]
+    assert project.cli("apply", "--undo").returncode == 0
+    assert files_in(project.path) == original
+
+
+def test_json_is_one_object_that_show_repeats(project):
+    result = json.loads(run(project.commit(BUGGY), [bash(FIX)], "Fix add", "--json", *CHECK).out)
+    assert (set(result), set(result["evidence"])) == (KEYS, EVIDENCE)
+    assert (result["verdict"], result["files"], result["steps"], result["cost_usd"]) == (
+        "verified",
+        ["calc.py"],
+        2,
+        None,
+    )
+    assert result["patch"] == project.cli("diff", result["run_id"]).out
+    assert json.loads(project.cli("show", result["run_id"][-6:], "--json").out) == result
+
+
+def test_events_streams_the_log(project, tmp_path):
+    done = run(project, [bash("true")], "Work", "--events")
+    assert done.out == next(tmp_path.glob("store/runs/*/events.jsonl")).read_text()
+
+
+@pytest.mark.parametrize(
+    ("script", "arguments", "code", "reason", "said"),
+    [
+        ([Http(401, "{}")], ["Work"], 5, "model_error", "401"),
+        ([bash("true")], ["Work", "--max-steps", "1"], 4, "step_limit", "--max-steps"),
+        ([], ["Work", "--max-step", "1"], 2, "usage_error", "--max-steps"),
+        ([], ["Work", "--max-steps", "0"], 2, "usage_error", "--max-steps"),
+        ([], ["Work", "-C", "nowhere"], 2, "usage_error", "nowhere is not a folder"),
+        ([], ["Work", "-C", ".."], 2, "usage_error", "run `git init` there"),
+        ([], ["Work", "--model", "caht:x"], 2, "usage_error", 'Did you mean "chat"?'),
+        ([], ["Work", "--model", ""], 2, "usage_error", "No model was given"),
+        ([], ["Work", "--preset", "papr"], 2, "usage_error", 'Did you mean "paper"?'),
+        ([], ["Work", "--sandbox", "chroot"], 2, "usage_error", "auto, bwrap, none"),
+        ([], ["Work", "--check", " "], 2, "usage_error", "would always pass"),
+        ([], ["Work", "--events"], 2, "usage_error", "Choose one"),
+        ([], ["-"], 2, "usage_error", "The objective is empty"),
+    ],
+)
+def test_b6_on_failure_the_exit_code_the_json_and_the_message_agree(project, script, arguments, code, reason, said):
+    done = run(project, script, *arguments, "--json")
+    result = json.loads(done.out)
+    assert (done.returncode, result["stop_reason"], result["verdict"]) == (code, reason, "unverified")
+    assert (set(result), set(result["evidence"])) == (KEYS, EVIDENCE)
+    assert said in done.err
+
+
+@pytest.mark.parametrize("arguments", [["-"], []])
+def test_the_objective_can_come_on_standard_input_as_windows_saves_it(project, arguments):
+    done = run(project, [], *arguments, stdin="\ufeff\r\nFix żółw\r\nnow\r\n\r\n".encode())
+    assert done.server.requests[0]["messages"][1]["content"].startswith("Objective: Fix żółw\nnow\n\nThe repository")
+
+
+def test_an_objective_past_the_limit_is_refused(project):
+    assert "over 1 MB" in run(project, [], "-", stdin=b"x" * (2**20 + 1)).err
+
+
+def test_b7_a_pipe_that_nobody_closes_is_not_waited_for(project):
+    with ChatServer([bash("cat")]) as server:
+        arguments = command("run", "Work", *model(server))
+        with subprocess.Popen(arguments, cwd=project.path, stdin=subprocess.PIPE) as process:
+            assert process.wait(timeout=60) == 3
+
+
+@pytest.mark.parametrize(("edit", "code", "source"), [(FIX, 0, "a + b"), ("sed -i s/-/*/ calc.py", 1, "a - b")])
+def test_apply_flag_applies_only_on_exit_0(project, edit, code, source):
+    done = run(project.commit(BUGGY), [bash(edit)], "Fix add", "--apply", "--json", *CHECK)
+    assert (done.returncode, json.loads(done.out)["files"]) == (code, ["calc.py"])
+    assert source in (project / "calc.py").read_text()
+
+
+def test_apply_flag_does_not_exit_0_on_a_conflict(project):
+    def meanwhile():
+        project.write({"calc.py": "rewritten\n"})
+        return bash(FIX)
+
+    done = run(project.commit(BUGGY), [meanwhile], "Fix add", "--apply", "--json", *CHECK)
+    assert (done.returncode, json.loads(done.out)["stop_reason"]) == (1, "apply_failed")
+    assert (project / "calc.py").read_text() == "rewritten\n"
+
+
+def test_the_latest_run_is_this_repositorys(project, tmp_path):
+    assert "has no runs yet" in project.cli("diff").err
+    project.run(bash("touch first"))
+    project.run(bash("touch second"))
+    Project(tmp_path / "other").run(bash("touch third"))
+    assert project.cli("diff").out.startswith("diff --git a/second")
+    assert [len(json.loads(project.cli("runs", "--json", *more).out)) for more in ([], ["--all"])] == [2, 3]
+    assert 'no run "../x"' in project.cli("show", "../x").err
+
+
+def test_a_store_that_cannot_be_used_is_explained(project, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    for home in (project / "runs", tmp_path / "file"):
+        monkeypatch.setenv("AUTODEV_HOME", str(home))
+        done = run(project, [], "Work")
+        assert (done.returncode, "Set AUTODEV_HOME" in done.err) == (2, True)
+
+
+def test_a_repository_that_holds_the_home_folder_is_refused(project, monkeypatch):
+    monkeypatch.setenv("HOME", str(project.path))
+    assert "whole home folder" in run(project, [], "Work").err
+
+
+def test_a_terminal_gets_a_live_display_in_which_outside_text_stays_text(project):
+    trick = "\x1b]0;title\x07[red]"
+    with ChatServer([bash(f"echo '{trick}' | tee '{trick}'; sleep 0.6; false"), say(trick)]) as server:
+        live = in_terminal(project, "run", trick, *model(server))
+    assert "Running bash" in live
+    assert "110 tokens" in live
+    for shown in (live, *(in_terminal(project, name) for name in ("show", "diff", "runs", "apply"))):
+        assert r"\x1b]0;title\x07[red]" in shown
+        assert "\x1b]" not in shown
+
+
+def test_a_closed_pipe_does_not_lose_the_run(project):
+    with ChatServer([bash(FIX)]) as server:
+        arguments = command("run", "Fix add", *model(server), "--events", *CHECK)
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        with subprocess.Popen(arguments, cwd=project.commit(BUGGY).path, **streams) as process:
+            process.stdout.close()
+    assert json.loads(project.cli("show", "--json").out)["verdict"] == "verified"
+    assert process.returncode == 0
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["runs"]])
+def test_quick_commands_import_nothing_heavy(project, arguments):
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", *command(*arguments)[1:]], cwd=project.path, capture_output=True
+    )
+    imported = {line.split("|")[-1].strip() for line in done.stderr.decode().splitlines()}
+    assert "click" in imported
+    assert not imported & {"openai", "pydantic", "rich", "asyncio", "yaml"}

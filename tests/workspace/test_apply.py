@@ -1,0 +1,95 @@
+import errno
+import os
+
+import pytest
+
+from autodev.core.errors import ConflictError
+from support.chat_server import bash
+from support.machine import files_in
+
+LINES = "".join(f"line {number}\n" for number in range(1, 21))
+
+
+@pytest.fixture
+def record(project):
+    project.commit({"a": LINES, "gone": "x\n", "z": LINES})
+    return project.run(bash("sed -i 's/^line 2$/agent/' a z; rm gone; mkdir new; echo new > new/file")).record
+
+
+def edit(path, old, new):
+    path.write_text(path.read_text().replace(old, new))
+
+
+def test_g6_both_edits_are_kept_and_the_index_is_left_alone(project, record):
+    edit(project / "z", "line 19", "user")
+    project.git("add", "z")
+    (project / "z").chmod(0o600)
+    index = (project / ".git/index").read_bytes()
+    assert project.cli("apply").returncode == 0
+    assert (project / "z").read_text() == LINES.replace("line 2\n", "agent\n").replace("line 19", "user")
+    assert (project / "z").stat().st_mode & 0o777 == 0o600
+    assert (project / ".git/index").read_bytes() == index
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        (lambda project: edit(project / "z", "line 2\n", "user\n"), "z was changed in the same place"),
+        (lambda project: (project / "z").unlink(), "z was deleted"),
+        (lambda project: project.write({"gone": "precious"}), "gone was changed"),
+        (lambda project: project.write({"new/file": "mine"}), "new/file already exists"),
+        (lambda project: project.write({"new": "a file"}), "new is in the way"),
+        (lambda project: project.write({"new/file/mine": ""}), "new/file/mine is in the way"),
+        (lambda project: (project / "new").symlink_to(project.path.parent), "new is in the way"),
+    ],
+)
+def test_g6_a_conflict_is_named_and_nothing_is_written(project, record, change, named):
+    change(project)
+    before = files_in(project.path)
+    done = project.cli("apply")
+    assert (done.returncode, files_in(project.path)) == (1, before)
+    assert named in done.err
+
+
+def test_g6_a_second_apply_changes_nothing_and_undo_still_works(project, record):
+    edit(project / "z", "line 19", "user")
+    original = files_in(project.path)
+    record.apply()
+    applied = files_in(project.path)
+    again = project.cli("apply")
+    assert (again.returncode, files_in(project.path)) == (0, applied)
+    assert "already hold this patch" in again.out
+    record.undo()
+    assert files_in(project.path) == original
+    assert not (project / "new").exists()
+    assert "nothing to undo" in project.cli("apply", "--undo").err
+
+
+def test_undo_keeps_what_the_user_did_after_applying(project, record):
+    record.apply()
+    edit(project / "a", "line 19", "user")
+    assert project.cli("apply", "--undo").returncode == 0
+    assert (project / "a").read_text() == LINES.replace("line 19", "user")
+
+
+def test_undo_refuses_to_drop_the_users_edit_of_a_new_file(project, record):
+    record.apply()
+    before = files_in(project.write({"new/file": "improved"}).path)
+    with pytest.raises(ConflictError, match="new/file was changed"):
+        record.undo()
+    assert files_in(project.path) == before
+
+
+def test_a_write_that_fails_halfway_is_rolled_back(project, record, monkeypatch):
+    def replace(source, target, real=os.replace):
+        if target == project / "z":
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        real(source, target)
+
+    before = files_in(project.path)
+    monkeypatch.setattr(os, "replace", replace)
+    with pytest.raises(ConflictError, match="Cannot write z: No space left"):
+        record.apply()
+    assert files_in(project.path) == before
+    assert not (project / "new").exists()
+    assert not record.stored.journal.exists()
