@@ -218,9 +218,7 @@ def test_x2_ignored_folders_are_writable_and_private_and_do_not_help_the_checks(
     packages = editable_install(project)
     before = files_in(project.path)
     story = project.run(
-        bash(
-            f"touch new; cd '{packages}'; echo 'X = 1' > filler1.py && rm filler2.py && python -c 'from filler1 import X'"
-        ),
+        bash(f"touch new; cd '{packages}'; echo 'X = 1' > filler1.py && rm filler2.py && python -c 'import filler1'"),
         checks=("python -c 'from filler1 import X'",),
     )
     assert story.results[0] == "[exit code 0]"

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+MODEL ?= local:HuggingFaceTB/SmolLM2-1.7B-Instruct
+export PATH := $(CURDIR)/.venv/bin:$(PATH):$(CURDIR)/.tools/usr/bin
+
+.PHONY: demo test test-slow lint setup
+
+# The example becomes a repository of its own, so that the checkout stays as it is.
+demo: setup
+	rm -rf .demo && cp -R examples/shop .demo && git init -q .demo
+	.venv/bin/autodev run "The cart's total is wrong. Fix it." -C .demo --model $(MODEL) --max-steps 12
+	@.venv/bin/autodev diff -C .demo
+
+test: setup
+	.venv/bin/pytest -q -n auto
+
+test-slow: setup
+	.venv/bin/pytest -q -m slow
+
+lint: setup
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports --no-logo
+
+setup: .venv/installed
+	@sh scripts/install-system.sh bubblewrap
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Needs Python 3.11 or later: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || sh scripts/install-system.sh python3-venv
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet --constraint constraints.txt --editable '.[local,dev]'
+	@touch $@

@@ -1,0 +1,123 @@
+"""AutoDev's speed and memory targets, each beside a floor or a peer that is measured in the same run.
+
+python -m benchmarks.speed --tree LARGE_REPOSITORY [--peer PYTHON_WITH_MINI_SWE_AGENT]
+"""
+
+import argparse
+import asyncio
+import itertools
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+from benchmarks.harness import commit_all, sandbox_on
+from tests.support.chat_server import ChatServer, Stream, bash
+
+ECHOES, STEPS, COPIES = 1000, 500, 5
+FLOOD = "head -c 200M /dev/zero | tr '\\0' x | fold -w 99"
+PEER = """
+import json, resource, statistics, sys, timeit
+from minisweagent.environments.extra.bubblewrap import BubblewrapEnvironment
+sandbox = BubblewrapEnvironment(cwd=sys.argv[1], timeout=300)
+assert sandbox.execute({"command": "echo hi"})["output"] == "hi\\n"
+echo = statistics.median(timeit.repeat(lambda: sandbox.execute({"command": "echo hi"}), number=1, repeat=100))
+sandbox.execute({"command": sys.argv[2]})
+print(json.dumps([echo * 1000, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024]))
+"""
+
+
+async def echo_ms(repository: Path) -> float:
+    async with sandbox_on(repository) as sandbox:
+        shell, times = sandbox.shell(), []
+        for _ in range(ECHOES):
+            started = time.perf_counter()
+            result = await shell.run("echo hi", timeout=10)
+            times.append(time.perf_counter() - started)
+            assert result.output.head == b"hi\n"
+    return median(times) * 1000
+
+
+async def ready_seconds(tree: Path) -> float:
+    started = time.perf_counter()
+    async with sandbox_on(tree) as sandbox:
+        assert (await sandbox.execute("true", timeout=10)).exit_code == 0
+        return time.perf_counter() - started
+
+
+def copy_seconds(tree: Path) -> float:
+    with tempfile.TemporaryDirectory() as target:
+        started = time.perf_counter()
+        subprocess.run(
+            ["cp", "-a", *(p for p in tree.iterdir() if p.name not in (".git", ".venv")), target], check=True
+        )
+        return time.perf_counter() - started
+
+
+def whole_run(repository: Path, script: list[Stream]) -> tuple[list[float], float]:
+    """The milliseconds from each request to the next, and the peak megabytes of the largest process."""
+    with ChatServer(script, strict=False) as server, tempfile.TemporaryDirectory() as store:
+        options = ["--model", "chat:mock", "--base-url", server.url, "--max-steps", str(STEPS + 50)]
+        process = subprocess.Popen(
+            [sys.executable, "-m", "autodev", "run", "Work", "-C", repository, *options],
+            env=os.environ | {"AUTODEV_HOME": store, "AUTODEV_API_KEY": "dummy"},
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+        usage = os.wait4(process.pid, 0)[2]
+    assert len(server.times) == len(script) + 1
+    return [(b - a) * 1000 for a, b in itertools.pairwise(server.times)], usage.ru_maxrss / 1024
+
+
+def history_ms(steps: int) -> float:
+    """What it costs merely to encode a history of that length."""
+    call = {"id": "call_1", "type": "function", "function": {"name": "bash", "arguments": '{"command": "echo 1 > f"}'}}
+    step = [
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "call_1", "content": "[exit code 0]"},
+    ]
+    started = time.perf_counter()
+    for _ in range(100):
+        json.dumps(step * steps).encode()
+    return (time.perf_counter() - started) * 10
+
+
+def peer_figures(python: str, repository: Path) -> tuple[float, float]:
+    with tempfile.TemporaryDirectory() as home:
+        environment = {"PATH": os.environ["PATH"], "HOME": home, "TMPDIR": home, "MSWEA_SILENT_STARTUP": "1"}
+        without_network = ["unshare", "--map-root-user", "--net"]
+        printed = subprocess.check_output([*without_network, python, "-c", PEER, repository, FLOOD], env=environment)
+    echo, megabytes = json.loads(printed)
+    return echo, megabytes
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tree", type=Path, required=True, help="a large git repository, such as Django's")
+    parser.add_argument("--peer", help="a Python that has mini-swe-agent")
+    options = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as folder:
+        (repository := Path(folder).resolve()).joinpath("f").write_text("0\n")
+        commit_all(repository)
+        echo = asyncio.run(echo_ms(repository))
+        steps, steps_mb = whole_run(repository, [bash(f"echo {n} > f") for n in range(STEPS + 10)])
+        _, flood_mb = whole_run(repository, [bash(FLOOD)])
+        peer = peer_figures(options.peer, repository) if options.peer else None
+    tree = options.tree.resolve()
+    ready, copy = zip(*((asyncio.run(ready_seconds(tree)), copy_seconds(tree)) for _ in range(COPIES)), strict=True)
+
+    print(f"echo hi          {echo:.2f} ms (target 2)" + (f"; mini-swe-agent {peer[0]:.1f} ms" if peer else ""))
+    print(f"200 MB of output {flood_mb:.0f} MB (target 200)" + (f"; mini-swe-agent {peer[1]:.0f} MB" if peer else ""))
+    print(f"copy and sandbox {median(ready):.2f} s, at worst {max(ready):.2f} (target 2); cp -a {median(copy):.2f} s")
+    early, late = median(steps[4:25]), median(steps[STEPS - 11 :])
+    print(f"a step           {early:.1f} ms from step 5, {late:.1f} ms around step {STEPS}, in {steps_mb:.0f} MB")
+    print(f"                 encoding the history at step {STEPS} takes {history_ms(STEPS):.1f} ms")
+
+
+if __name__ == "__main__":
+    main()
