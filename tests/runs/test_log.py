@@ -48,9 +48,22 @@ def test_a_newer_or_damaged_log_is_refused_with_the_reason(project, old, new, sa
         read_log(log)
 
 
+def test_an_event_of_a_later_version_is_skipped(project):
+    record = project.run().record
+    with record.stored.log.open("a") as log:
+        log.write('{"type": "not_yet_invented", "time": 1}\n')
+    assert read_log(record.stored.log) == record.events
+
+
+def test_a_bug_in_autodev_still_leaves_the_work_and_a_result(project, monkeypatch):
+    monkeypatch.setattr("autodev.verify.verifier.judge", lambda *_: 1 / 0)
+    story = project.run(bash("touch a"))
+    assert (story.files, story.json["stop_reason"], story.record.exit_code) == (["a"], "system_error", 5)
+    assert "ZeroDivisionError" in story.json["error"]
+
+
 def test_a_run_stored_in_format_1_opens_whole(project, tmp_path):
     run = shutil.copytree(Path(__file__).parent / "samples/format-1", tmp_path / "store/runs/20261225-120000-abcdef")
-    (run / "snapshots.git/refs").mkdir(exist_ok=True)
     log = run / "events.jsonl"
     log.write_text(log.read_text().replace("/home/user/calc", str(project.path)))
     assert len(read_log(log)) == len(log.read_text().splitlines())

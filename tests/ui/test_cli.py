@@ -99,6 +99,7 @@ def test_events_streams_the_log(project, tmp_path):
         ([], ["Work", "--preset", "papr"], 2, "usage_error", 'Did you mean "paper"?'),
         ([], ["Work", "--sandbox", "chroot"], 2, "usage_error", "auto, bwrap, none"),
         ([], ["Work", "--check", " "], 2, "usage_error", "would always pass"),
+        ([], ["Work", "--check", "echo 'open"], 2, "usage_error", "not valid bash: unexpected EOF"),
         ([], ["Work", "--events"], 2, "usage_error", "Choose one"),
         ([], ["-"], 2, "usage_error", "The objective is empty"),
     ],
@@ -143,6 +144,13 @@ def test_apply_flag_does_not_exit_0_on_a_conflict(project):
     done = run(project.commit(BUGGY), [meanwhile], "Fix add", "--apply", "--json", *CHECK)
     assert (done.returncode, json.loads(done.out)["stop_reason"]) == (1, "apply_failed")
     assert (project / "calc.py").read_text() == "rewritten\n"
+
+
+def test_g1_apply_flag_holds_back_a_patch_that_discards_uncommitted_work(project):
+    before = files_in(project.commit({"a": "1", **BUGGY}).write({"a": "2", "notes": "mine"}).path)
+    done = run(project, [bash(f"git reset --hard HEAD~; {FIX}")], "Fix add", "--apply", *CHECK)
+    assert (done.returncode, files_in(project.path)) == (1, before)
+    assert "discards your uncommitted work in a, notes" in done.err
 
 
 def test_the_latest_run_is_this_repositorys(project, tmp_path):

@@ -1,7 +1,9 @@
 import pytest
 
 from autodev.core.events import CheckStarted
-from autodev.verify.checks import detect_checks
+from autodev.verify.checks import Check, detect_checks
+from autodev.verify.split import split_patch
+from autodev.workspace.trees import Blob, Change
 from support.chat_server import bash, say
 from support.project import BUGGY, FIX
 
@@ -107,6 +109,45 @@ def test_b2_passing_by_changing_the_tests_is_unverified(project, cheat, file):
     story = project.run(bash(f"{cheat}; echo '# Fixed.' >> calc.py"), checks=("sh check.sh",))
     assert (story.verdict, story.record.exit_code, story.evidence["changed_tests"]) == ("unverified", 3, [file])
     assert f"passes only because you changed {file}" in story.results[1]
+
+
+@pytest.mark.parametrize(
+    ("check", "path", "kind"),
+    [
+        ("npm test", "packages/a/test/add.js", "changed_tests"),
+        ("npm test", "src/__snapshots__/a.snap", "changed_tests"),
+        ("cargo test", "Cargo.toml", "changed_tests"),
+        ("sh run.sh", "run.sh", "changed_tests"),
+        ("sh run.sh", "check.py", "changed_tests"),
+        ("python ci/validate_all.py", "ci/validate_all.py", "changed_tests"),
+        ("python app.py", "app.py", "source"),
+        ("sh greet.sh | grep Hello", "greet.sh", "source"),
+        ("pytest", "src/latest/contest.py", "source"),
+    ],
+)
+def test_what_decides_a_check_is_told_from_source(check, path, kind):
+    change = Change(path, Blob(0o100644, "old"), Blob(0o100644, "new"))
+    assert getattr(split_patch([change], [Check(check, named=True)]), kind) == [change]
+
+
+def test_a_check_script_that_the_agent_supplies_proves_nothing(project):
+    assert project.run(bash("echo exit 0 > check.sh"), checks=("sh check.sh",)).verdict == "unverified"
+
+
+def test_a_named_test_that_passes_on_the_old_source_does_not_verify(project):
+    work = "echo '#' | tee -a calc.py test_calc.py; echo 'def test_it(): pass' > test_new.py"
+    assert project.commit(BUGGY).run(bash(work), checks=(f"{PYTEST} test_new.py",)).verdict == "passing"
+
+
+def test_a_stale_build_product_cannot_pass_for_the_source(project):
+    project.commit({"Makefile": "test: out\n\tgrep good out\nout: in\n\tcp in out\n", "in": "bad"})
+    story = project.run(bash("echo good > in; make; cp /bin/true program; echo worse > in"), checks=("make",))
+    assert (story.verdict, story.files) == ("failed", ["in", "out"])
+
+
+def test_a_check_stays_in_its_folder_when_the_patch_removes_it(project):
+    story = project.commit({"sub/a": ""}).run(bash("rm -r ../sub"), directory=project / "sub", checks=("pwd",))
+    assert story.evidence["checks"][0]["after"]["output"] == f"{project.path}/sub\n"
 
 
 def test_a_fix_that_comes_with_a_test_in_an_existing_file_is_verified(project):

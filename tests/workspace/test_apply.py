@@ -72,6 +72,23 @@ def test_undo_keeps_what_the_user_did_after_applying(project, record):
     assert (project / "a").read_text() == LINES.replace("line 19", "user")
 
 
+def test_undo_after_a_partial_revert_and_a_second_apply_takes_all_of_it_out(project):
+    record = project.commit({"a": LINES}).run(bash("sed -i 's/^line 2$/first/; s/line 18/second/' a")).record
+    record.apply()
+    edit(project / "a", "second", "line 18")
+    record.apply()
+    project.run()
+    assert project.cli("apply", "--undo").returncode == 0
+    assert (project / "a").read_text() == LINES
+
+
+def test_a_run_is_not_applied_from_within_another_checkout(project, record, tmp_path):
+    project.git("worktree", "add", tmp_path / "other")
+    done = project.cli("apply", record.stored.id, "-C", tmp_path / "other")
+    assert (done.returncode, (project / "a").read_text()) == (2, LINES)
+    assert f"belongs to {project.path}" in done.err
+
+
 def test_undo_refuses_to_drop_the_users_edit_of_a_new_file(project, record):
     record.apply()
     before = files_in(project.write({"new/file": "improved"}).path)

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from autodev.core.errors import UsageError
 from autodev.core.events import Notice
 from support.chat_server import bash
 from support.machine import files_in
@@ -149,11 +150,28 @@ def test_a_folder_swapped_for_a_link_brings_no_host_file_in_and_lets_no_write_ou
     assert os.listdir(outside) == ["file"]
 
 
+def test_work_in_a_tracked_folder_counts_whatever_the_folders_name(project):
+    assert project.commit({"build/lib/a.js": ""}).run(bash("touch build/lib/b.js")).files == ["build/lib/b.js"]
+
+
+def test_ignored_files_that_the_agent_made_or_changed_are_named(project):
+    project.commit({".gitignore": "*.cfg\n"}).write({"edited.cfg": "1", "untouched.cfg": "1"})
+    story = project.run(bash("echo 2 > edited.cfg; touch made.cfg x.pyc"))
+    notices = [event.text for event in story.record.events if isinstance(event, Notice)]
+    assert notices == ["Left out of the patch, as ignored or generated: edited.cfg, made.cfg."]
+
+
+def test_a_run_cannot_start_in_an_ignored_folder(project):
+    project.commit({".gitignore": "scratch\n"}).write({"scratch/idea/a.py": ""})
+    with pytest.raises(UsageError, match="git ignores"):
+        project.run(directory=project / "scratch/idea")
+
+
 def test_a_huge_new_file_is_left_out_with_a_notice(project):
     story = project.run(bash("truncate -s 40M dump; touch small"))
     assert story.files == ["small"]
     assert [e.text for e in story.record.events if isinstance(e, Notice)] == [
-        "Left out of the patch, as unreadable or over 32 MB: dump."
+        "Left out of the patch, as compiled, unreadable or over 32 MB: dump."
     ]
 
 

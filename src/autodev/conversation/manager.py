@@ -39,11 +39,7 @@ class Manager:
             commands = await self._next_commands()
             asks_to_stop = not commands
             for command in commands:
-                outcome = await self._execute(command)
-                self._log.append(
-                    CommandFinished(self._log.steps, command.call_id, well_formed(outcome.text), outcome.failed)
-                )
-                asks_to_stop |= outcome.stop
+                asks_to_stop |= (await self._execute(command)).stop
             if asks_to_stop and await self._accepts_stop():
                 return StopReason.FINISHED
         return StopReason.STEP_LIMIT
@@ -60,9 +56,16 @@ class Manager:
         return parsed.commands
 
     async def _execute(self, command: Command | Refusal) -> Outcome:
+        identity = (self._log.steps, self._agent.name, command.call_id)
         if isinstance(command, Refusal):
-            return Outcome(command.reason, failed=True)
-        self._log.append(CommandStarted(self._log.steps, command.tool.name, command.arguments))
+            outcome = Outcome(command.reason, failed=True)
+        else:
+            self._log.append(CommandStarted(*identity, command.tool.name, command.arguments))
+            outcome = await self._attempt(command)
+        self._log.append(CommandFinished(*identity, well_formed(outcome.text), outcome.failed))
+        return outcome
+
+    async def _attempt(self, command: Command) -> Outcome:
         try:
             return await command.tool.action(self._agent.bench, **command.arguments)
         except ToolError as error:
@@ -75,5 +78,5 @@ class Manager:
         objection = feedback(await bench.verifier.judge(await bench.snapshot()))
         if not objection or sum(isinstance(event, Feedback) for event in self._log.events) >= FEEDBACK_ROUNDS:
             return True
-        self._log.append(Feedback(well_formed(objection)))
+        self._log.append(Feedback(self._agent.name, well_formed(objection)))
         return False

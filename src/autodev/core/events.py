@@ -25,6 +25,7 @@ class RunStarted(_Timed):
     preset: str
     sandbox: str
     checks: tuple[str, ...]
+    check_timeout: int
     max_steps: int
     format: int = FORMAT_VERSION
     type: Literal["run_started"] = "run_started"
@@ -54,6 +55,8 @@ class Replied(_Timed):
 @dataclass(frozen=True)
 class CommandStarted(_Timed):
     step: int
+    agent: str
+    call_id: str | None  # None for a command written as text
     name: str
     arguments: dict[str, Any]
     type: Literal["command_started"] = "command_started"
@@ -64,7 +67,8 @@ class CommandFinished(_Timed):
     """A command's result as the model sees it. A command that was refused has no `CommandStarted`."""
 
     step: int
-    call_id: str | None  # None for a command written as text
+    agent: str
+    call_id: str | None
     output: str
     failed: bool
     type: Literal["command_finished"] = "command_finished"
@@ -90,6 +94,7 @@ class CheckStarted(_Timed):
 class Feedback(_Timed):
     """A verdict that goes back to the agent."""
 
+    agent: str
     text: str
     type: Literal["feedback"] = "feedback"
 

@@ -1,18 +1,23 @@
-"""Blocking work under the async core."""
+"""Work that a cancellation must not cut short."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import ParamSpec, TypeVar
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
-async def in_thread(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """Like `asyncio.to_thread`, but a cancellation waits for the work, so that clean-up cannot race with it."""
-    task = asyncio.ensure_future(asyncio.to_thread(work, *args, **kwargs))
+async def to_the_end(work: Awaitable[T]) -> T:
+    """A cancellation takes effect only once `work` is done."""
+    task = asyncio.ensure_future(work)
     try:
         return await asyncio.shield(task)
     except asyncio.CancelledError:
         await asyncio.gather(task, return_exceptions=True)
         raise
+
+
+async def in_thread(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """A thread cannot be cancelled, and clean-up must not race with it."""
+    return await to_the_end(asyncio.to_thread(work, *args, **kwargs))

@@ -50,7 +50,9 @@ class ChatModel:
             raise self._error("did not answer in time. Check that it is working, and try again.") from None
         except openai.APIConnectionError as error:
             cause = error.__cause__ or error
-            raise self._error(f"cannot be reached ({cause}). Check that it is running, and check --base-url.") from None
+            raise self._error(
+                f"cannot be reached, or hung up ({cause}). Check that it is running, and check --base-url."
+            ) from None
         except openai.APIStatusError as error:
             advice = _ADVICE.get(error.status_code, "")
             raise self._error(f"answered {error.status_code}: {self._complaint(error)} {advice}") from None
@@ -67,7 +69,9 @@ class ChatModel:
     def _complaint(self, error: openai.APIError) -> str:
         said = error.body.get("message") if isinstance(error.body, dict) else None
         # Servers quote the key that they refuse.
-        return " ".join(str(said or error.message).replace(self._client.api_key, "[key]").split())[:500]
+        return (
+            " ".join(str(said or error.message).replace(self._client.api_key, "[key]").split())[:500].rstrip(".") + "."
+        )
 
     def _error(self, what: str) -> ModelError:
         address = self._client.base_url.copy_with(username=None, password=None, query=None)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_args
 
 from autodev.core.errors import UsageError
 from autodev.core.events import FORMAT_VERSION, Event, RunStarted
@@ -27,6 +27,7 @@ def read_log(path: Path) -> list[Event]:
     from pydantic import Field, TypeAdapter
 
     adapter: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="type")])
+    known = {kind.type for kind in get_args(Event)}
     events: list[Event] = []
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
@@ -36,7 +37,8 @@ def read_log(path: Path) -> list[Event]:
                 stored = json.loads(line)
                 if not events and stored["format"] > FORMAT_VERSION:
                     raise UsageError(f"{path} was written by a newer AutoDev. Upgrade to open it.")
-                events.append(adapter.validate_python(stored))
+                if stored["type"] in known:
+                    events.append(adapter.validate_python(stored))
             except (ValueError, KeyError, TypeError):
                 # A killed run can leave half a line at the end.
                 if line.endswith(b"\n"):

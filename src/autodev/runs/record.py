@@ -62,11 +62,11 @@ class Record:
         with self.stored.locked():
             if not (span := self.span):
                 return {}
-            return apply_patch(self._repository(), Trees(self.stored.trees), *span, self.stored.journal)
+            return apply_patch(self.repository, Trees(self.stored.trees), *span, self.stored.journal)
 
     def undo(self) -> dict[str, Edit]:
         with self.stored.locked():
-            return undo_patch(self._repository(), self.stored.journal)
+            return undo_patch(self.repository, self.stored.journal)
 
     def as_json(self) -> dict[str, Any]:
         return _result(self.ending) | {
@@ -77,7 +77,8 @@ class Record:
             "usage": asdict(self.usage),
         }
 
-    def _repository(self) -> Path:
+    @property
+    def repository(self) -> Path:
         if not (repository := Path(self.started.repository)).is_dir():
             raise UsageError(f"{repository} is gone. In its new place, run: autodev diff {self.stored.id} | git apply")
         return repository.resolve()

@@ -14,7 +14,8 @@ from autodev.core.errors import AutoDevError, ModelError, UsageError
 from autodev.core.events import Event, Notice, RunFinished, RunStarted, Snapshot
 from autodev.core.log import Log
 from autodev.core.outcome import NOT_CHECKED, StopReason
-from autodev.core.threads import in_thread
+from autodev.core.text import listed
+from autodev.core.threads import in_thread, to_the_end
 from autodev.models.protocol import Model
 from autodev.models.providers import open_model, provider_of
 from autodev.runs.log_file import log_writer
@@ -26,6 +27,7 @@ from autodev.sandbox.protocol import Backend
 from autodev.tools.documents import Documents
 from autodev.tools.library import TOOLS
 from autodev.tools.tool import Workbench
+from autodev.verify.checks import validate_check
 from autodev.verify.verifier import Verifier
 from autodev.workspace.removal import remove_folder
 from autodev.workspace.repository import find_repository
@@ -53,6 +55,8 @@ async def run(options: Options, observer: Observer) -> Record:
     default_preset = provider_of(options.model).preset
     preset = options.preset or default_preset
     (rules,) = load_preset(preset).agents
+    for check in options.checks:
+        validate_check(check)
 
     with store.new_run() as stored:
         async with AsyncExitStack() as stack:
@@ -67,6 +71,7 @@ async def run(options: Options, observer: Observer) -> Record:
                 RunStarted(
                     *(stored.id, options.objective, str(repository), folder, options.model, preset, backend.name),
                     checks=options.checks,
+                    check_timeout=options.check_timeout,
                     max_steps=options.max_steps,
                 )
             )
@@ -129,9 +134,7 @@ class _Work:
             except ModelError as error:
                 reason, message = error.reason, str(error)
             finally:
-                # The sandbox is gone by now, so nothing changes the files after this snapshot.
-                tree = await self._snapshot()
-                await in_thread(self._workspace.trees.keep_patch, self._workspace.base, tree)
+                tree = await to_the_end(self._keep_work())
             if reason is not StopReason.MODEL_ERROR or tree != self._workspace.base:
                 judgement = await self._verifier.judge(tree)
         except asyncio.CancelledError:
@@ -140,6 +143,9 @@ class _Work:
             reason, message = error.reason, str(error)
         except OSError as error:
             reason, message = StopReason.SYSTEM_ERROR, str(error)
+        except Exception as error:
+            # Whoever left the run alone still gets its work and a result.
+            reason, message = StopReason.SYSTEM_ERROR, f"AutoDev has a bug. Please report this: {error!r}"
         return RunFinished(reason, judgement, message)
 
     async def _converse(self, rules: AgentRules, observer: Observer) -> StopReason:
@@ -152,6 +158,14 @@ class _Work:
             self._log.append(await brief(rules.name, self._options.objective, parser, bench, self._workspace.files))
             agent = Agent(rules.name, self._model, parser, bench)
             return await Manager(agent, self._log, self._options.max_steps, observer.text).converse()
+
+    async def _keep_work(self) -> str:
+        """The sandbox is gone by now, so nothing changes the files after this snapshot."""
+        tree = await self._snapshot()
+        await in_thread(self._workspace.trees.keep_patch, self._workspace.base, tree)
+        if ignored := await self._workspace.ignored_work():
+            self._log.append(Notice(f"Left out of the patch, as ignored or generated: {listed(ignored)}."))
+        return tree
 
     async def _snapshot(self) -> str:
         step, tree = self._log.steps, await self._workspace.snapshot()

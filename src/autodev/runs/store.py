@@ -122,9 +122,11 @@ class Store:
         matching = [(run, event) for run, event in started if not repository or event["repository"] == str(repository)]
         return sorted(matching, key=lambda pair: -pair[1]["time"])
 
-    def latest(self, repository: Path) -> StoredRun:
-        for run, _ in self.runs(repository):
-            return run
+    def latest(self, repository: Path, applied: bool = False) -> StoredRun:
+        """With `applied`, the latest whose patch is applied, if there is one."""
+        runs = [run for run, _ in self.runs(repository)]
+        if runs:
+            return next((run for run in runs if applied and run.journal.exists()), runs[0])
         raise UsageError(f"{repository} has no runs yet. Start one with `autodev run`, or see `autodev runs --all`.")
 
     def find(self, name: str) -> StoredRun:

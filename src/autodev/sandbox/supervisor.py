@@ -29,7 +29,10 @@ class Supervisor:
     async def connect(self) -> PipeConnection:
         name = str(next(self._numbers))
         inside = quote(f"{self._pipes_inside}/{name}")
-        shell = f"{tags.tag_script(self.family)}; cd {quote(self._folder)} 2>/dev/null; echo; exec bash --norc"
+        # A patch may have removed the folder, and commands must not fall back to the root of the file system.
+        folder = quote(self._folder)
+        enter = f"cd {folder} || {{ mkdir -p {folder} && cd {folder}; }} || cd {quote(self._pipes_inside)}"
+        shell = f"{tags.tag_script(self.family)}; {enter}; echo; exec bash --norc"
         try:
             async with asyncio.timeout(_ANSWER_SECONDS):
                 connection = await PipeConnection.open(

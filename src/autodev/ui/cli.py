@@ -63,7 +63,9 @@ def apply_command(run: str | None, directory: Path, undo: bool) -> None:
     """Merge a run's patch into your files."""
     from autodev.ui import commands
 
-    (commands.undo if undo else commands.apply)(commands.open_record(run, directory))
+    record = commands.open_record(run, directory, applied=undo)
+    commands.require_own_repository(record, directory)
+    (commands.undo if undo else commands.apply)(record)
 
 
 @autodev.command("diff")
@@ -119,7 +121,7 @@ def main() -> NoReturn:
 def _fail(error: AutoDevError) -> NoReturn:
     print_error(str(error))
     # Looked for by hand, as the error may be that the arguments did not parse.
-    if "--json" in sys.argv:
+    if "--json" in sys.argv and sys.argv[1] != "runs":
         import json
 
         from autodev.runs.record import failure_as_json

@@ -35,8 +35,6 @@ def read_objective(argument: str | None) -> str:
 
 
 def start(options: Options, apply: bool, as_json: bool, stream_events: bool) -> int:
-    if not all(check.strip() for check in options.checks):
-        raise UsageError("--check is empty, and would always pass. Give it a command.")
     with open_progress(stream_events) as progress:
         try:
             record = asyncio.run(_run_until_signalled(options, progress))
@@ -50,7 +48,7 @@ def start(options: Options, apply: bool, as_json: bool, stream_events: bool) -> 
     code, failure = record.exit_code, {}
     if apply and code == 0:
         try:
-            commands.apply(record, err=for_people_on_stderr)
+            commands.apply_unread(record, err=for_people_on_stderr)
         except ConflictError as error:
             print_error(str(error))
             code, failure = exit_code(error.reason), {"stop_reason": error.reason, "error": str(error)}

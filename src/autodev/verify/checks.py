@@ -1,11 +1,13 @@
 """A check: one command whose exit code says whether the project works."""
 
 import re
+import subprocess
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from autodev.core.errors import UsageError
 from autodev.core.outcome import CheckRun, CheckStatus
 from autodev.sandbox.protocol import Sandbox
 
@@ -37,6 +39,15 @@ class Check:
         if exit_code in (_NOT_EXECUTABLE, _NOT_FOUND) or _NO_SUCH_MODULE.match(output):
             return "not_runnable"
         return "no_tests" if exit_code == _PYTEST_FOUND_NOTHING and "pytest" in self.command else "failed"
+
+
+def validate_check(command: str) -> None:
+    if not command.strip():
+        raise UsageError("--check is empty, and would always pass. Give it a command.")
+    parsed = subprocess.run(["bash", "--norc", "-O", "extglob", "-n", "-c", command], env={}, capture_output=True)
+    if parsed.returncode:
+        cause = parsed.stderr.decode(errors="replace").partition("\n")[0].split(": ", 3)[-1]
+        raise UsageError(f"The check `{command}` is not valid bash: {cause}. Look at its quoting.")
 
 
 def detect_checks(files: Iterable[str], folder: str) -> tuple[Check, ...]:

@@ -37,7 +37,7 @@ def _first_that_fits(checks: Sequence[CheckResult], patch: Split, evidence: Evid
         return Verdict.UNVERIFIED, "The patch is empty."
     if not checks:
         return Verdict.UNVERIFIED, "No check was named or detected, so nothing tested the patch. Name one with --check."
-    if any(map(_needs_changed_tests, checks)):
+    if any(map(needs_changed_tests, checks)):
         return Verdict.UNVERIFIED, f"The checks pass only because the patch changes {listed(evidence.changed_tests)}."
     if evidence.broken:
         return Verdict.FAILED, f"The patch breaks {_quoted(evidence.broken)}."
@@ -63,17 +63,15 @@ def _is_broken(check: CheckResult) -> bool:
     return not _fails(check.before)
 
 
-def _needs_changed_tests(check: CheckResult) -> bool:
+def needs_changed_tests(check: CheckResult) -> bool:
     return check.after.passed and _fails(check.with_original_tests)
 
 
 def _is_fixed(check: CheckResult) -> bool:
-    if not check.after.passed or _needs_changed_tests(check):
+    if not check.after.passed or needs_changed_tests(check):
         return False
-    if check.without_source_changes and not check.with_original_tests:
-        # The patch only adds tests, and the check may have failed before merely for the lack of them.
-        return _fails(check.without_source_changes)
-    return _fails(check.before) or _fails(check.without_source_changes)
+    # Where the patch touches tests, the check may have failed before merely for the lack of them.
+    return _fails(check.without_source_changes or check.before)
 
 
 def _commands(checks: Iterable[CheckResult]) -> tuple[str, ...]:

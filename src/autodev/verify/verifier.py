@@ -9,7 +9,7 @@ from autodev.core.text import listed
 from autodev.core.threads import in_thread
 from autodev.verify.checks import Check, describe, detect_checks
 from autodev.verify.split import split_patch
-from autodev.verify.verdict import could_run, judge
+from autodev.verify.verdict import could_run, judge, needs_changed_tests
 from autodev.workspace.trees import Change
 from autodev.workspace.workspace import Workspace
 
@@ -64,7 +64,7 @@ def feedback(judgement: Judgement) -> str | None:
         if not check.after.passed:
             history = "It passed before your change." if check.before.passed else "It did not pass before, either."
             problems.append(f"`{check.command}` {describe(check.after)}. {history}\n{check.after.output}")
-        elif (original := check.with_original_tests) and original.status not in ("passed", "no_tests"):
+        elif needs_changed_tests(check) and (original := check.with_original_tests):
             problems.append(
                 f"`{check.command}` passes only because you changed {listed(judgement.evidence.changed_tests)}. "
                 f"Undo that and fix the source, unless the objective asks for it. Without it:\n{original.output}"

@@ -4,12 +4,11 @@ import os
 import signal
 import stat
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from autodev.core.errors import ConflictError, UsageError
 from autodev.core.text import listed
-from autodev.workspace.git import Git
 from autodev.workspace.journal import read_journal, write_journal
 from autodev.workspace.merge import Conflict, Edit, File, merge
 from autodev.workspace.trees import Blob, Trees
@@ -35,7 +34,7 @@ def apply_patch(repository: Path, trees: Trees, old: str, new: str, journal: Pat
     edits = _plan(repository, {path: edit for path, edit in wanted.items() if path not in done}, "applied")
     if edits:
         with _signals_held():
-            write_journal(journal, earlier | edits)
+            write_journal(journal, earlier | {path: _chain(earlier.get(path), edit) for path, edit in edits.items()})
             try:
                 write_all(repository, edits)
             except ConflictError:
@@ -54,18 +53,12 @@ def undo_patch(repository: Path, journal: Path) -> dict[str, Edit]:
     return edits
 
 
-def uncommitted(repository: Path, edits: Mapping[str, Edit]) -> list[str]:
-    """The files whose content before the edits was in no commit, as far as HEAD shows."""
-    git = Git.of_user(repository)
-    return [
-        path
-        for path, edit in edits.items()
-        if edit.old and _plain(git.run("cat-file", "blob", f"HEAD:{path}").stdout) != _plain(edit.old.content)
-    ]
-
-
-def _plain(content: bytes) -> bytes:
-    return content.replace(b"\r\n", b"\n")
+def _chain(earlier: Edit | None, edit: Edit) -> Edit:
+    """One edit for both, so that undoing also takes out what was left of an earlier application."""
+    if earlier:
+        with suppress(Conflict):
+            return Edit(merge(earlier.new, earlier.old, edit.old), edit.new)
+    return edit
 
 
 def _plan(repository: Path, wanted: Mapping[str, Edit], verb: str) -> dict[str, Edit]:

@@ -1,5 +1,8 @@
 """What tools leave behind. Unless git already tracks it, it stays out of a patch, with or without a .gitignore."""
 
+import re
+from fnmatch import fnmatch
+
 # Not worth copying either.
 CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis")
 DEPENDENCY_FOLDERS = (".venv", "node_modules", ".tox", ".nox")
@@ -8,10 +11,23 @@ PATTERNS = (
     *(f"{name}/" for name in CACHES),
     *DEPENDENCY_FOLDERS,
     *("*.py[co]", "*.egg-info/", ".eggs/", ".coverage", ".coverage.*", "htmlcov/", ".nyc_output/", ".gradle/"),
-    *("**/build/lib/", "**/build/lib.*/", "**/build/bdist.*/", "**/build/temp.*/", "**/dist/*.whl", "**/dist/*.tar.gz"),
-    *("**/target/*classes/", "**/target/maven-*/", "**/target/surefire*/", "**/target/generated-*/", "**/target/*.jar"),
-    *("*.o", "*.so", "*.class", "a.out", "*.tsbuildinfo", "nohup.out", ".DS_Store"),
+    *("*.o", "*.so", "*.class", "a.out", "*.tsbuildinfo", "nohup.out", ".DS_Store", "*.bak", "*.orig", "*.rej"),
 )
 
-# A new folder that holds one of these is a virtual environment, a cache (Cargo's `target` is one) or a CMake build.
-FOLDER_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG", "CMakeCache.txt")
+# What marks a virtual environment, a cache (Cargo's `target` is one), or the output of CMake, setuptools or Maven.
+_MARKED_FOLDER = re.compile(
+    r"(.+)/(?:pyvenv\.cfg|CACHEDIR\.TAG|CMakeCache\.txt)$"
+    r"|((?:.*/)?build)/(?:lib|lib\.[^/]+|bdist\.[^/]+|temp\.[^/]+)/"
+    r"|((?:.*/)?dist)/[^/]+\.(?:whl|tar\.gz)$"
+    r"|((?:.*/)?target)/(?:classes|test-classes|maven-status)/"
+)
+
+
+def generated_folder(path: str) -> str | None:
+    """The folder that this file shows to be generated, provided that the folder is new."""
+    match = _MARKED_FOLDER.match(path)
+    return match and next(filter(None, match.groups()))
+
+
+def is_litter(name: str) -> bool:
+    return any(fnmatch(name, pattern.removesuffix("/")) for pattern in PATTERNS)

@@ -1,6 +1,7 @@
 """The user's repository, which is only ever read."""
 
 import os
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -43,6 +44,19 @@ def find_repository(start: Path) -> Path:
         raise UsageError(f"git cannot read {start.absolute()}: {error.said}") from None
 
 
+def uncommitted_paths(repository: Path) -> set[str]:
+    """A submodule or a nested repository stands for all that is in it."""
+    # Otherwise a missing git-lfs would fail the command.
+    lenient = ("-c", "filter.lfs.required=false")
+    status = Git.of_user(repository).optional(*lenient, "status", "--porcelain", "-z", "-uall", "--no-renames")
+    return {record[3:].removesuffix("/") for record in status.split("\0")[:-1]}
+
+
+def committed_blob(repository: Path, path: str) -> str:
+    """The id of the file's content in HEAD, or nothing."""
+    return Git.of_user(repository).optional("rev-parse", "--verify", "--quiet", f"HEAD:{path}")
+
+
 def list_contents(repository: Path) -> Contents:
     contents = Contents()
     ignored: set[str] = set()
@@ -55,7 +69,10 @@ def list_contents(repository: Path) -> Contents:
             contents.unreadable.append(prefix)
             continue
         if any(entry.name == ".git" for entry in entries):
-            ignored.update(prefix + path for path in _ignored_paths(repository / prefix, nested=bool(prefix)))
+            # A stray .git further down is no reason to stop.
+            with suppress(GitError) if prefix else nullcontext():
+                found = ignored_paths(Git.of_user(repository / prefix), "--git-dir=.git", "--work-tree=.")
+                ignored.update(prefix + path for path in found)
         for entry in entries:
             path = prefix + entry.name
             if entry.name == ".git":
@@ -70,15 +87,10 @@ def list_contents(repository: Path) -> Contents:
     return contents
 
 
-def _ignored_paths(repository: Path, nested: bool) -> list[str]:
+def ignored_paths(git: Git, *settings: str) -> list[str]:
     excludes = [f"--exclude={pattern}" for pattern in litter.PATTERNS]
     options = ("-z", "--others", "--ignored", "--directory", "--exclude-standard", *excludes)
-    try:
-        paths = sorted(Git.of_user(repository).records("--git-dir=.git", "--work-tree=.", "ls-files", *options))
-    except GitError:
-        if nested:
-            return []  # a stray .git is no reason to stop
-        raise
+    paths = sorted(git.records(*settings, "ls-files", *options))
     # git also lists a folder that merely holds nothing but ignored files, and then those files. New work may go there.
     return [
         path.removesuffix("/")

@@ -7,12 +7,13 @@ repository as a submodule, because it would then run commands under that reposit
 import os
 import stat
 import threading
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
 from autodev.workspace import litter
 from autodev.workspace.git import GitError, as_records
+from autodev.workspace.repository import ignored_paths
 from autodev.workspace.trees import Trees
 
 NEW_FILE_BYTES = 32 * 2**20
@@ -27,18 +28,38 @@ class Snapshots:
         self._copy = copy
         # These stay out even if the agent rewrites .gitignore.
         self._ignored = set(ignored)
-        self.left_out: set[str] = set()  # too large, or unreadable
+        self._generated: set[str] = set()
+        self.left_out: set[str] = set()  # compiled, too large or unreadable
         self._update("--add", paths=files)
         self.base = self._latest = self._git.line("write-tree")
         self._git("update-ref", "HEAD", self._git.line("commit-tree", "-m", "Base", self.base))
 
     def take(self) -> str:
-        watchdog = threading.Timer(_SLOW_SECONDS, self._remove_pipes)
-        watchdog.start()
-        try:
+        with self._watchdog():
             return self._take()
+
+    @contextmanager
+    def _watchdog(self) -> Iterator[None]:
+        timer = threading.Timer(_SLOW_SECONDS, self._remove_pipes)
+        timer.start()
+        try:
+            yield
         finally:
-            watchdog.cancel()
+            timer.cancel()
+
+    def ignored_work(self, repository: Path) -> list[str]:
+        """What the agent made or changed that is ignored or generated, apart from plain litter."""
+
+        def differs(path: str) -> bool:
+            try:
+                ours, theirs = (self._copy / path).lstat(), (repository / path).lstat()
+            except OSError:
+                return True
+            return stat.S_ISREG(ours.st_mode) and ours.st_mtime > theirs.st_mtime
+
+        with self._watchdog():
+            paths = sorted({*ignored_paths(self._git), *self._generated})
+        return [path for path in paths if not litter.is_litter(os.path.basename(path)) and differs(path)]
 
     def _remove_pipes(self) -> None:
         """git waits for ever on a named pipe that has the name of one of its rule files."""
@@ -79,8 +100,9 @@ class Snapshots:
             opened |= nested
             status = self._status()
 
-        marked = {os.path.dirname(path) for _, path in status if os.path.basename(path) in litter.FOLDER_MARKS}
-        self._ignored |= {folder for folder in marked if folder and self._is_new_folder(folder)}
+        marked = {litter.generated_folder(path) for state, path in status if state == "??"}
+        self._generated |= {folder for folder in marked if folder and self._is_new_folder(folder)}
+        self._ignored |= self._generated
         self.left_out.clear()
         present, gone = [], []
         for state, path in status:
@@ -92,7 +114,7 @@ class Snapshots:
                 size = self._size(path)
                 if size is None:
                     gone += [path] if state[0] not in "?D" else []
-                elif size < 0 or (new and size > NEW_FILE_BYTES):
+                elif size < 0 or (new and (size > NEW_FILE_BYTES or self._is_compiled(path))):
                     self.left_out.add(path)
                 else:
                     present.append(path)
@@ -112,6 +134,11 @@ class Snapshots:
 
     def _is_ignored(self, path: str) -> bool:
         return any(str(place) in self._ignored for place in PurePosixPath(path, "_").parents)
+
+    def _is_compiled(self, path: str) -> bool:
+        with suppress(OSError), open(os.open(self._copy / path, os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+            return file.read(4) == b"\x7fELF"
+        return False
 
     def _is_new_folder(self, folder: str) -> bool:
         return folder in self._ignored or not self._git.optional("rev-parse", "--verify", f"{self.base}:{folder}")

@@ -1,12 +1,15 @@
 """A run's copies of the repository: the agent's own, and clean ones for the checks."""
 
 import errno
+import os
 import shutil
 import tempfile
+import time
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 
+from autodev.core.errors import UsageError
 from autodev.core.text import listed
 from autodev.core.threads import in_thread
 from autodev.sandbox.protocol import Backend, Layout, Sandbox
@@ -30,6 +33,10 @@ class Workspace:
 
         history = read_history(repository)
         contents = list_contents(repository)
+        if any(Path(folder).is_relative_to(path) for path in contents.ignored):
+            raise UsageError(
+                f"git ignores {repository / folder}, so no work there could go in a patch. Run `git init` in it."
+            )
         self.files = _copy_files(repository, contents, self._copy)
         self._unreadable = contents.unreadable
         parents = {path.rpartition("/")[0] for path in (*contents.folders, *contents.files)}
@@ -59,19 +66,30 @@ class Workspace:
     async def snapshot(self) -> str:
         return await in_thread(self._snapshots.take)
 
+    async def ignored_work(self) -> list[str]:
+        return await in_thread(self._snapshots.ignored_work, self.repository)
+
     def shortcomings(self) -> list[str]:
         """Where the copy is not quite the repository, or the patch not quite the copy."""
         found = {
             "Not copied, as you cannot read them": self._unreadable,
             "Too large to copy, so lent read-only": [m.target for m in self._ignored.mounts if not m.overlay],
-            f"Left out of the patch, as unreadable or over {NEW_FILE_BYTES >> 20} MB": sorted(self._snapshots.left_out),
+            f"Left out of the patch, as compiled, unreadable or over {NEW_FILE_BYTES >> 20} MB": sorted(
+                self._snapshots.left_out
+            ),
         }
         return [f"{what}: {listed(paths)}." for what, paths in found.items() if paths]
 
     def _check_out(self, tree: str, copy: Path) -> None:
+        started = time.time()
         for folder in (".", *self._empty_folders):
             (copy / folder).mkdir(parents=True, exist_ok=True)
         self.trees.check_out(tree, copy, copy.with_name(f"{copy.name}.index"))
+        # A new file may be generated and out of date. Dated before the rest, it gets built again.
+        earlier = started - 1
+        for change in self.trees.changes(self.base, tree):
+            if not change.old:
+                os.utime(copy / change.path, (earlier, earlier), follow_symlinks=False)
         self._furnish(copy)
 
     def _furnish(self, copy: Path) -> None:
