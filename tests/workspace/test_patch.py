@@ -43,7 +43,7 @@ def test_g1_discarding_changes_in_the_copy_spares_the_users_uncommitted_work(pro
 def test_g1_a_patch_that_does_revert_uncommitted_work_says_so_and_can_be_undone(project):
     before = files_in(dirty(project).path)
     project.run(bash("git reset --hard HEAD~"))
-    assert "uncommitted work of yours: staged, unstaged, untracked" in project.cli("apply").out
+    assert "uncommitted work of yours: removed, staged, unstaged, untracked" in project.cli("apply").out
     project.cli("apply", "--undo")
     assert files_in(project.path) == before
 

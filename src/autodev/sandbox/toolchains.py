@@ -87,7 +87,7 @@ def find_toolchains(repository: Path, folder: str) -> Toolchains:
 
 
 def _within(path: Path, folders: list[Path]) -> bool:
-    return any(path.is_relative_to(folder) for folder in folders)
+    return f"{path}/".startswith(tuple(f"{folder}/" for folder in folders))
 
 
 def _installations(programs: Path, known: list[Path]) -> list[Path]:

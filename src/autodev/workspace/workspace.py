@@ -1,8 +1,6 @@
 """A run's copies of the repository: the agent's own, and clean ones for the checks."""
 
-import errno
 import os
-import shutil
 import tempfile
 import time
 from collections.abc import AsyncIterator
@@ -13,10 +11,11 @@ from autodev.core.errors import UsageError
 from autodev.core.text import listed
 from autodev.core.threads import in_thread
 from autodev.sandbox.protocol import Backend, Layout, Sandbox
+from autodev.workspace.copying import copy_contents
 from autodev.workspace.ignored import IgnoredFiles
 from autodev.workspace.inner_git import InnerGit
 from autodev.workspace.removal import remove_folder
-from autodev.workspace.repository import Contents, list_contents, read_history
+from autodev.workspace.repository import list_contents, read_history
 from autodev.workspace.snapshots import NEW_FILE_BYTES, Snapshots
 from autodev.workspace.trees import Trees, create_git_directory
 
@@ -37,7 +36,7 @@ class Workspace:
             raise UsageError(
                 f"git ignores {repository / folder}, so no work there could go in a patch. Run `git init` in it."
             )
-        self.files = _copy_files(repository, contents, self._copy)
+        self.files = copy_contents(repository, contents, self._copy)
         self._unreadable = contents.unreadable
         parents = {path.rpartition("/")[0] for path in (*contents.folders, *contents.files)}
         self._empty_folders = [path for path in contents.folders if path not in parents]
@@ -100,21 +99,3 @@ class Workspace:
         scratch = Path(tempfile.mkdtemp(prefix="sandbox-", dir=copy.parent))
         mounts = (*self._inner_git.mounts, *self._ignored.mounts_in(copy))
         return self._backend.open(Layout(copy, self.repository, self.folder, scratch, mounts))
-
-
-def _copy_files(repository: Path, contents: Contents, copy: Path) -> list[str]:
-    copy.mkdir(parents=True)
-    for folder in contents.folders:
-        (copy / folder).mkdir()
-    copied = []
-    for path in contents.files:
-        try:
-            # Times are kept, so that build tools do not take the ignored build products for stale.
-            shutil.copy2(f"{repository}/{path}", f"{copy}/{path}", follow_symlinks=False)
-            copied.append(path)
-        except OSError as error:
-            if error.errno == errno.EACCES:
-                contents.unreadable.append(path)
-            elif error.errno != errno.ENOENT:
-                raise
-    return copied

@@ -1,0 +1,41 @@
+"""Copying the files that git tracks, or would."""
+
+import errno
+import os
+from pathlib import Path
+
+from autodev.workspace.repository import Contents
+
+
+def copy_contents(repository: Path, contents: Contents, copy: Path) -> list[str]:
+    """Returns the files that it copied, and adds those that it may not read to `contents.unreadable`."""
+    copy.mkdir(parents=True)
+    for folder in contents.folders:
+        os.mkdir(f"{copy}/{folder}")
+    copied = []
+    for path in contents.files:
+        source, target = f"{repository}/{path}", f"{copy}/{path}"
+        try:
+            _copy_file(source, target)
+        except PermissionError:
+            contents.unreadable.append(path)
+            continue
+        except FileNotFoundError:
+            continue  # the user is at work too
+        except OSError as error:
+            if error.errno != errno.ELOOP:
+                raise
+            os.symlink(os.readlink(source), target)
+        copied.append(path)
+    return copied
+
+
+def _copy_file(source: str, target: str) -> None:
+    """`shutil.copy2` makes many more system calls, which is most of the cost on a tree of small files."""
+    with open(os.open(source, os.O_RDONLY | os.O_NOFOLLOW), "rb", 0) as reader, open(target, "wb", 0) as writer:
+        found = os.fstat(reader.fileno())
+        while os.sendfile(writer.fileno(), reader.fileno(), None, 2**30):
+            pass
+        os.chmod(writer.fileno(), found.st_mode & 0o777)
+        # Times are kept, so that build tools do not take the ignored build products for stale.
+        os.utime(writer.fileno(), ns=(found.st_atime_ns, found.st_mtime_ns))
