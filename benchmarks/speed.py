@@ -61,7 +61,7 @@ def copy_seconds(tree: Path) -> float:
 def whole_run(repository: Path, script: list[Stream]) -> tuple[list[float], float]:
     """The milliseconds from each request to the next, and the peak megabytes of the largest process."""
     with ChatServer(script, strict=False) as server, tempfile.TemporaryDirectory() as store:
-        options = ["--model", "chat:mock", "--base-url", server.url, "--max-steps", str(STEPS + 50)]
+        options = ["--model", "chat:mock", "--base-url", server.url, "--max-steps", str(STEPS + 1)]
         process = subprocess.Popen(
             [sys.executable, "-m", "autodev", "run", "Work", "-C", repository, *options],
             env=os.environ | {"AUTODEV_HOME": store, "AUTODEV_API_KEY": "dummy"},
@@ -71,19 +71,6 @@ def whole_run(repository: Path, script: list[Stream]) -> tuple[list[float], floa
         usage = os.wait4(process.pid, 0)[2]
     assert len(server.times) == len(script) + 1
     return [(b - a) * 1000 for a, b in itertools.pairwise(server.times)], usage.ru_maxrss / 1024
-
-
-def history_ms(steps: int) -> float:
-    """What it costs merely to encode a history of that length."""
-    call = {"id": "call_1", "type": "function", "function": {"name": "bash", "arguments": '{"command": "echo 1 > f"}'}}
-    step = [
-        {"role": "assistant", "tool_calls": [call]},
-        {"role": "tool", "tool_call_id": "call_1", "content": "[exit code 0]"},
-    ]
-    started = time.perf_counter()
-    for _ in range(100):
-        json.dumps(step * steps).encode()
-    return (time.perf_counter() - started) * 10
 
 
 def peer_figures(python: str, repository: Path) -> tuple[float, float]:
@@ -105,7 +92,7 @@ def main() -> None:
         (repository := Path(folder).resolve()).joinpath("f").write_text("0\n")
         commit_all(repository)
         echo = asyncio.run(echo_ms(repository))
-        steps, steps_mb = whole_run(repository, [bash(f"echo {n} > f") for n in range(STEPS + 10)])
+        steps, steps_mb = whole_run(repository, [bash(f"echo {n} > f") for n in range(STEPS)])
         _, flood_mb = whole_run(repository, [bash(FLOOD)])
         peer = peer_figures(options.peer, repository) if options.peer else None
     tree = options.tree.resolve()
@@ -114,9 +101,10 @@ def main() -> None:
     print(f"echo hi          {echo:.2f} ms (target 2)" + (f"; mini-swe-agent {peer[0]:.1f} ms" if peer else ""))
     print(f"200 MB of output {flood_mb:.0f} MB (target 200)" + (f"; mini-swe-agent {peer[1]:.0f} MB" if peer else ""))
     print(f"copy and sandbox {median(ready):.2f} s, at worst {max(ready):.2f} (target 2); cp -a {median(copy):.2f} s")
-    early, late = median(steps[4:25]), median(steps[STEPS - 11 :])
-    print(f"a step           {early:.1f} ms from step 5, {late:.1f} ms around step {STEPS}, in {steps_mb:.0f} MB")
-    print(f"                 encoding the history at step {STEPS} takes {history_ms(STEPS):.1f} ms")
+    early, late = median(steps[4:54]), median(steps[STEPS - 50 : STEPS])
+    print(
+        f"a step           {early:.1f} ms over steps 5 to 54, {late:.1f} ms over the last 50 of {STEPS}, in {steps_mb:.0f} MB"
+    )
 
 
 if __name__ == "__main__":

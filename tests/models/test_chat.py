@@ -6,6 +6,8 @@ import socket
 import pytest
 
 from autodev.core.errors import UsageError
+from autodev.core.messages import Request, UserMessage
+from autodev.models.chat_wire import RequestEncoder
 from support.chat_server import Http, Stream, bash, calls, say
 from support.project import BUGGY, FIX
 
@@ -100,3 +102,10 @@ def test_a4_a7_a_malformed_call_runs_nothing_and_the_run_goes_on(project, reply,
     story = project.run(reply, bash("touch later"))
     assert said in story.results[0]
     assert (story.files, story.json["stop_reason"]) == (["later"], "finished")
+
+
+def test_a_history_that_starts_afresh_is_encoded_afresh():
+    encoder = RequestEncoder({"model": "mock"})
+    for texts in (["a"], ["a", "b"], ["c"]):
+        body = json.loads(encoder.encode(Request("system", list(map(UserMessage, texts)), ())))
+        assert [message["content"] for message in body["messages"]] == ["system", *texts]

@@ -122,7 +122,8 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         self.server.times.append(time.perf_counter())
         self.server.keys.append(self.headers["Authorization"])
-        answer = self.server.answer(body) if self.path == "/v1/chat/completions" else Http(404, "Not found")
+        expected = (self.path, self.headers["Content-Type"]) == ("/v1/chat/completions", "application/json")
+        answer = self.server.answer(body) if expected else Http(404, "Not found")
         if isinstance(answer, Stream):
             chunks = [{"choices": [{"index": 0, "delta": delta, "finish_reason": None}]} for delta in answer.deltas]
             if answer.finish:

@@ -9,7 +9,7 @@ import openai
 
 from autodev.core.errors import ModelError, UsageError
 from autodev.core.messages import Reply, Request
-from autodev.models.chat_wire import Chunk, ReplyBuilder, request_body
+from autodev.models.chat_wire import Chunk, ReplyBuilder, RequestEncoder
 from autodev.models.protocol import Model, ModelSettings, OnText
 
 _NO_KEY = "no-key-was-set"  # the SDK refuses an empty one
@@ -28,7 +28,9 @@ class ChatModel:
     ) -> None:
         self.context_tokens = context_tokens
         self._client = client
-        self._parameters = {"model": name, "stream": True, "stream_options": {"include_usage": True}, **parameters}
+        self._encoder = RequestEncoder(
+            {"model": name, "stream": True, "stream_options": {"include_usage": True}, **parameters}
+        )
         self._call_ids: set[str] = set()
 
     async def reply(self, request: Request, on_text: OnText) -> Reply:
@@ -37,7 +39,7 @@ class ChatModel:
             # `post` rather than `chat.completions.create`, whose walk over the typed history grows with each step.
             stream = await self._client.post(
                 "/chat/completions",
-                body=self._parameters | request_body(request),
+                content=self._encoder.encode(request),
                 cast_to=object,
                 stream=True,
                 stream_cls=openai.AsyncStream[object],

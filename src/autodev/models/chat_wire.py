@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from pydantic import BaseModel
@@ -11,16 +11,24 @@ from autodev.core.messages import Message, Reply, Request, ToolCall, ToolResult,
 from autodev.core.text import well_formed
 
 
-def request_body(request: Request) -> dict[str, Any]:
-    body: dict[str, Any] = {
-        "messages": [{"role": "system", "content": request.system}, *map(_message, request.messages)]
-    }
-    if request.tools:
-        body["tools"] = [
-            {"type": "function", "function": {"name": t.name, "description": t.description, "parameters": t.parameters}}
-            for t in request.tools
-        ]
-    return body
+class RequestEncoder:
+    """Encodes each message once, so that a late step costs no more than an early one."""
+
+    def __init__(self, parameters: dict[str, object]) -> None:
+        self._parameters = parameters
+        self._messages: list[Message] = []
+        self._encoded = bytearray()
+
+    def encode(self, request: Request) -> bytes:
+        if list(request.messages[: len(self._messages)]) != self._messages:
+            self._messages, self._encoded = [], bytearray()
+        for message in request.messages[len(self._messages) :]:
+            self._messages.append(message)
+            self._encoded += b", " + json.dumps(_message(message)).encode()
+        tools = [{"type": "function", "function": asdict(tool)} for tool in request.tools]
+        system = {"role": "system", "content": request.system}
+        opening = self._parameters | ({"tools": tools} if tools else {}) | {"messages": [system]}
+        return json.dumps(opening).encode().removesuffix(b"]}") + self._encoded + b"]}"
 
 
 def _message(message: Message) -> dict[str, Any]:
