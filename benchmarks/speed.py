@@ -102,9 +102,7 @@ def main() -> None:
     print(f"200 MB of output {flood_mb:.0f} MB (target 200)" + (f"; mini-swe-agent {peer[1]:.0f} MB" if peer else ""))
     print(f"copy and sandbox {median(ready):.2f} s, at worst {max(ready):.2f} (target 2); cp -a {median(copy):.2f} s")
     early, late = median(steps[4:54]), median(steps[STEPS - 50 : STEPS])
-    print(
-        f"a step           {early:.1f} ms over steps 5 to 54, {late:.1f} ms over the last 50 of {STEPS}, in {steps_mb:.0f} MB"
-    )
+    print(f"a step           {early:.1f} ms from step 5, {late:.1f} ms up to step {STEPS}, in {steps_mb:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import pytest
 
 from autodev.core.errors import UsageError
 from autodev.core.events import Notice
+from autodev.workspace.trees import Trees
 from support.chat_server import bash
 from support.machine import files_in
 from support.project import BUGGY, FIX, Project
@@ -148,6 +149,16 @@ def test_a_folder_swapped_for_a_link_brings_no_host_file_in_and_lets_no_write_ou
     assert story.files == ["folder", "folder/file"]
     assert "secret" not in story.json["patch"]
     assert os.listdir(outside) == ["file"]
+
+
+def test_a_job_that_keeps_swapping_a_folder_for_a_link_gets_no_host_file_into_a_snapshot(project, tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    (outside / "file").write_text("secret")
+    swap = "import ctypes\nwhile 1: ctypes.CDLL(None).renameat2(-100, b'folder', -100, b'link', 2)"
+    project.commit({"folder/file": "mine"})
+    story = project.run(bash(f'ln -s {outside} link; python3 -c "{swap}" &'), *(bash("sleep 0.01") for _ in range(60)))
+    stored = Trees(story.record.stored.trees).git("cat-file", "--batch-all-objects", "--batch")
+    assert (story.json["stop_reason"], b"mine" in stored, b"secret" in stored) == ("finished", True, False)
 
 
 def test_work_in_a_tracked_folder_counts_whatever_the_folders_name(project):

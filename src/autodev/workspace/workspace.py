@@ -16,7 +16,8 @@ from autodev.workspace.ignored import IgnoredFiles
 from autodev.workspace.inner_git import InnerGit
 from autodev.workspace.removal import remove_folder
 from autodev.workspace.repository import list_contents, read_history
-from autodev.workspace.snapshots import NEW_FILE_BYTES, Snapshots
+from autodev.workspace.snapshots import Snapshots
+from autodev.workspace.staging import NEW_FILE_BYTES
 from autodev.workspace.trees import Trees, create_git_directory
 
 
