@@ -2,6 +2,7 @@
 
 import re
 import secrets
+import signal
 from functools import partial
 
 import pytest
@@ -163,8 +164,12 @@ def test_a_stalled_shell_is_replaced(run, stall):
     assert story.results[1] == OK
 
 
-def test_commands_can_be_interrupted_by_their_own_signals(run):
-    story = run(bash("python3 -c 'import signal; signal.raise_signal(signal.SIGINT)'"))
+def test_commands_get_their_own_signals_even_if_autodev_ignores_them(run):
+    earlier = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        story = run(bash("python3 -c 'import signal; signal.raise_signal(signal.SIGINT)'"))
+    finally:
+        signal.signal(signal.SIGINT, earlier)
     assert "KeyboardInterrupt" in story.results[0]
 
 

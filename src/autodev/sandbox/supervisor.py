@@ -80,7 +80,8 @@ async def supervise(
 ) -> AsyncIterator[Supervisor]:
     """The supervisor ends with its input, so it also ends when this process is killed."""
     process = await asyncio.create_subprocess_exec(
-        *launcher,
+        # `&` and nohup make AutoDev ignore signals. Every test inside would inherit that, and bash cannot undo it.
+        *("/usr/bin/env", "--default-signal", *launcher),
         "bash",
         "--norc",
         env=environment,
