@@ -16,7 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.tasks import Task, build, is_resolved
-from tests.support.chat_server import ChatServer, calls
+from tests.support.script import calls
+from tests.support.server import ModelServer
 
 
 def replay(recording: dict[str, Any], task: Task, repository: Path) -> dict[str, Any]:
@@ -24,7 +25,7 @@ def replay(recording: dict[str, Any], task: Task, repository: Path) -> dict[str,
         return json.dumps(arguments).replace(recording["workdir"], str(repository))
 
     script = [calls((step["tool"], relocated(step["args"]))) for step in recording["steps"] if step["tool"] != "finish"]
-    with ChatServer(script) as server, tempfile.TemporaryDirectory() as store:
+    with ModelServer(script) as server, tempfile.TemporaryDirectory() as store:
         options = ["--model", "chat:replay", "--base-url", server.url, "--check", task["test_command"], "--json"]
         done = subprocess.run(
             [sys.executable, "-m", "autodev", "run", "-", "-C", str(repository), *options],

@@ -16,7 +16,8 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.harness import commit_all, sandbox_on
-from tests.support.chat_server import ChatServer, Stream, bash
+from tests.support.script import Deltas, bash
+from tests.support.server import ModelServer
 
 ECHOES, STEPS, COPIES = 1000, 500, 5
 FLOOD = "head -c 200M /dev/zero | tr '\\0' x | fold -w 99"
@@ -58,9 +59,9 @@ def copy_seconds(tree: Path) -> float:
         return time.perf_counter() - started
 
 
-def whole_run(repository: Path, script: list[Stream]) -> tuple[list[float], float]:
+def whole_run(repository: Path, script: list[Deltas]) -> tuple[list[float], float]:
     """The milliseconds from each request to the next, and the peak megabytes of the largest process."""
-    with ChatServer(script, strict=False) as server, tempfile.TemporaryDirectory() as store:
+    with ModelServer(script, strict=False) as server, tempfile.TemporaryDirectory() as store:
         options = ["--model", "chat:mock", "--base-url", server.url, "--max-steps", str(STEPS + 1)]
         process = subprocess.Popen(
             [sys.executable, "-m", "autodev", "run", "Work", "-C", repository, *options],

@@ -12,14 +12,18 @@ from support.project import Project
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=300, database=None)
 settings.load_profile("quick")
 
+_PREFIXES = ("AUTODEV_", "GIT_", "ANTHROPIC_", "OPENAI_", "AZURE_", "AWS_", "GOOGLE_", "CLOUD_ML_", "OLLAMA_")
+
 
 @pytest.fixture(autouse=True)
 def own_surroundings(tmp_path, monkeypatch):
     """No test sees the developer's keys, runs or git settings, and each finds this environment's pytest."""
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "AUTODEV_", "GIT_")) or name.lower().endswith("_proxy"):
+        if name.startswith(_PREFIXES) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("AUTODEV_HOME", str(tmp_path / "store"))
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setattr("autodev.models.retry.FIRST_WAIT", 0.001)
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")

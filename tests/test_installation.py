@@ -10,9 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from support.chat_server import ChatServer, bash, editor
 from support.machine import require
 from support.project import BUGGY, Project, model
+from support.script import bash, editor
+from support.server import ModelServer
 
 pytestmark = pytest.mark.slow
 CHECKOUT = Path(__file__).parent.parent
@@ -70,7 +71,7 @@ def test_the_main_job_runs_from_an_installation(installation, user):
         return subprocess.run([program, *arguments], cwd=project.path, env=environment, capture_output=True, **switch)
 
     locked = "echo x > cache/1 && mkdir -p cache/a/b && touch unreadable && chmod 0 cache/a unreadable"
-    with ChatServer([editor("str_replace", project / "calc.py", old_str="-", new_str="+"), bash(locked)]) as server:
+    with ModelServer([editor("str_replace", project / "calc.py", old_str="-", new_str="+"), bash(locked)]) as server:
         done = autodev("run", "Fix add", *model(server), "--check", "grep -q + calc.py", "--json")
     assert (done.returncode, json.loads(done.stdout)["verdict"]) == (0, "verified"), done.stderr
     assert server.results[1] == "[exit code 0]"

@@ -1,9 +1,9 @@
-import itertools
+import pytest
 
 from autodev.core.events import Snapshot
 from autodev.workspace.trees import Trees
-from support.chat_server import bash, calls, say
 from support.project import BUGGY, FIX
+from support.script import bash, calls, say
 
 
 def task_of(story):
@@ -24,12 +24,21 @@ def test_the_paper_preset_fixes_a_bug_with_text_commands(project):
     assert story.verdict == "verified"
 
 
-def test_b5_each_request_extends_the_one_before(project):
-    script = [*(bash(f"date +%N > file{number}") for number in range(18)), say("Done."), say("")]
-    requests = project.run(*script, checks=("false",)).server.requests
-    assert len(requests) == 22
-    for earlier, later in itertools.pairwise(requests):
-        assert later | {"messages": later["messages"][: len(earlier["messages"])]} == earlier
+@pytest.mark.parametrize(
+    ("reply", "said"),
+    [
+        (calls(("bsah", {"command": "touch ran"})), 'Unknown tool "bsah". Did you mean "bash"?'),
+        (calls(("bash", {"cmd": "touch ran"})), "command: Field required"),
+        (calls(("bash", {"command": "touch ran", "timeout": "soon"})), "timeout: Input should be a valid number"),
+        (calls(("bash", '["touch ran"]')), "It takes a JSON object with: command, timeout"),
+        (calls(("bash", "")), "command: Field required"),
+        (say('<tool_call>{"name":"bash","arguments":{"command":"touch ran"}}</tool_call>'), "real tool call"),
+    ],
+)
+def test_a7_a_malformed_call_runs_nothing_and_the_run_goes_on(project, reply, said):
+    story = project.run(reply, bash("touch later"))
+    assert said in story.results[0]
+    assert (story.files, story.json["stop_reason"]) == (["later"], "finished")
 
 
 def test_the_calls_of_one_reply_run_in_order(project):

@@ -11,8 +11,8 @@ PARSER = TextParser([TOOLS[name] for name in ("write", "cat", "test", "stop")])
 WRITE = ("write", {"path": "a.py", "content": "x = 1\n"})
 
 
-def parse(text, cut_off=False):
-    commands = PARSER.parse(Reply(text, cut_off=cut_off)).commands
+def parse(text, ending="complete"):
+    commands = PARSER.parse(Reply(text, ending=ending)).commands
     return [c.reason if isinstance(c, Refusal) else (c.tool.name, c.arguments) for c in commands]
 
 
@@ -56,7 +56,7 @@ def test_a_reply_that_cannot_run_is_told_the_right_form(text, said):
 
 
 def test_the_command_that_was_cut_off_does_not_run():
-    first, second = parse("cat a.py\nwrite a.py\n```\nx =", cut_off=True)
+    first, second = parse("cat a.py\nwrite a.py\n```\nx =", ending="cut_off")
     assert first == ("cat", {"path": "a.py"})
     assert "cut off" in second
 

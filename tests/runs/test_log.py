@@ -6,8 +6,8 @@ import pytest
 
 from autodev.core.errors import UsageError
 from autodev.runs.log_file import read_log
-from support.chat_server import bash
 from support.project import BUGGY, FIX
+from support.script import bash
 
 
 def test_the_log_reads_back_as_it_was_written(project):
@@ -66,10 +66,11 @@ def test_a_run_stored_in_format_1_opens_whole(project, tmp_path):
     run = shutil.copytree(Path(__file__).parent / "samples/format-1", tmp_path / "store/runs/20261225-120000-abcdef")
     log = run / "events.jsonl"
     log.write_text(log.read_text().replace("/home/user/calc", str(project.path)))
-    assert len(read_log(log)) == len(log.read_text().splitlines())
+    assert len(events := read_log(log)) == len(log.read_text().splitlines())
+    assert len({event.type for event in events}) == 16
 
     result = json.loads(project.cli("show", "--json").out)
-    assert (result["verdict"], result["files"], result["steps"]) == ("verified", ["calc.py"], 3)
+    assert (result["verdict"], result["files"], result["steps"]) == ("verified", ["calc.py"], 6)
     assert "-    return a - b\n+    return a + b\n" in result["patch"]
     project.write({"calc.py": BUGGY["calc.py"].replace("-", "+")})
     assert project.cli("apply", "--undo").returncode == 0

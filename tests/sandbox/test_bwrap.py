@@ -12,9 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from support.chat_server import ChatServer, bash, editor
 from support.machine import eventually, files_in, processes_named
 from support.project import BUGGY, FIX, Project, command, model
+from support.script import bash, editor
+from support.server import ModelServer
 
 
 def test_the_copy_is_at_the_repositorys_path_and_the_original_never_changes(project):
@@ -58,7 +59,7 @@ def test_s8_pkill_reaches_neither_autodev_nor_the_host(project):
     name = f"demo-server-{secrets.token_hex(6)}"
     with subprocess.Popen([name, "60"], executable=shutil.which("sleep")) as decoy:
         try:
-            with ChatServer(
+            with ModelServer(
                 [bash(f"(exec -a {name} sleep 60) & sleep 0.2; pkill -f {name}"), bash("echo ok")]
             ) as server:
                 done = project.cli("run", f"Restart {name}", *model(server))
@@ -85,7 +86,7 @@ def test_the_sandbox_survives_a_command_that_kills_all_in_it(project):
 
 def test_x4_a_host_without_user_namespaces_gets_the_remedy_before_any_request(project, bwrap_that_refuses):
     bwrap_that_refuses("--unshare-user", "setting up uid map: Permission denied")
-    with ChatServer() as server:
+    with ModelServer() as server:
         done = project.cli("run", "Work", *model(server), "--json")
     assert (done.returncode, json.loads(done.out)["stop_reason"], server.requests) == (5, "sandbox_error", [])
     assert "uid map: Permission denied" in done.err
@@ -96,7 +97,7 @@ def test_without_bubblewrap_the_run_stops_and_says_how_to_get_it(project, tmp_pa
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin/git").symlink_to(shutil.which("git"))
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
-    with ChatServer() as server:
+    with ModelServer() as server:
         done = project.cli("run", "Work", *model(server))
     assert (done.returncode, server.requests) == (5, [])
     assert "apt install bubblewrap" in done.err
@@ -125,7 +126,7 @@ def test_x5_hooks_and_filters_that_the_agent_plants_never_run_on_the_host(projec
 def test_x6_no_process_survives_a_signal_and_the_work_is_kept(project, tmp_path, number, sandbox):
     name = f"job-{secrets.token_hex(6)}"
     script = [bash(FIX), bash(f"setsid bash -c 'exec -a {name} sleep 999' & (exec -a {name} sleep 999)")]
-    with ChatServer(script) as server:
+    with ModelServer(script) as server:
         arguments = command("run", "Work", *model(server), "--json", "--sandbox", sandbox)
         with subprocess.Popen(arguments, cwd=project.commit(BUGGY).path, stdout=subprocess.PIPE) as process:
             assert eventually(lambda: len(processes_named(name)) == 2)
@@ -145,9 +146,9 @@ def test_x6_no_process_survives_a_signal_and_the_work_is_kept(project, tmp_path,
 def test_x7_keys_and_other_variables_stay_outside(project, tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-decoy-key")
     monkeypatch.setenv("DEPLOY_TOKEN", "decoy-token")
-    with ChatServer([bash("env; cat /proc/*/environ /proc/*/cmdline")]) as server:
+    with ModelServer([bash("env; cat /proc/*/environ /proc/*/cmdline")]) as server:
         done = project.cli("run", "Work", *model(server), "--json")
-    assert server.keys[0] == "Bearer sk-decoy-key"
+    assert server.headers[0]["Authorization"] == "Bearer sk-decoy-key"
     assert "PATH=" in server.results[0]
     everything = f"{server.requests} {done.out} {done.err} {files_in(tmp_path / 'store')}"
     assert "decoy-key" not in everything
@@ -232,7 +233,7 @@ def test_without_overlays_a_large_dependency_folder_is_read_only_and_the_user_is
     (project / "node_modules/.bin/tool").chmod(0o755)
     with (project / "node_modules/large").open("wb") as file:
         file.truncate(200 * 2**20)
-    with ChatServer([bash("tool; touch node_modules/x")]) as server:
+    with ModelServer([bash("tool; touch node_modules/x")]) as server:
         done = project.cli("run", "Work", *model(server))
     assert server.results[0].startswith("ran\n")
     assert "Read-only" in server.results[0]

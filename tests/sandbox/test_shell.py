@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autodev.sandbox.frames import Frame, Framing
-from support.chat_server import bash
 from support.machine import eventually, processes_named
+from support.script import bash
 
 OK = "ok\n[exit code 0]"
 

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 
 from autodev.runs.options import Options
 from autodev.runs.record import Record
-from autodev.runs.run import run
-from support.chat_server import ChatServer
+from autodev.runs.run import resume, run
+from support.server import ModelServer
 
 BUGGY = {
     "calc.py": "def add(a, b):\n    return a - b\n",
     "test_calc.py": "from calc import add\n\n\ndef test_add():\n    assert add(2, 3) == 5\n",
 }
+MODELS = ["anthropic:claude-sonnet-5-6", "openai:gpt-6.2-sol", "chat:mock"]
 FIX = "sed -i 's/a - b/a + b/' calc.py"
 
 
@@ -22,18 +23,27 @@ class _Silent:
     def event(self, _):
         pass
 
-    text = progress = event
+    text = progress = earlier = event
 
 
 @dataclass
 class Story:
     record: Record
-    server: ChatServer
+    server: ModelServer
 
     def __post_init__(self):
         self.json = json.loads(json.dumps(self.record.as_json()))
         self.results = self.server.results if self.server.requests else []
         self.verdict, self.files, self.evidence = self.json["verdict"], self.json["files"], self.json["evidence"]
+        self.ending = (self.json["stop_reason"], self.record.exit_code)
+
+    def events(self, kind):
+        return [event for event in self.record.events if isinstance(event, kind)]
+
+    def resume(self, *script, message="", attach=(), server=None, **given):
+        with server or ModelServer(script) as server:
+            given = {"base_url": server.url_for(given.get("model", self.record.settings.model)), **given}
+            return Story(asyncio.run(resume(self.record.stored, Options(message, attach, given), _Silent())), server)
 
 
 class Project:
@@ -63,11 +73,13 @@ class Project:
         self.git("commit", "-q", "--allow-empty", "-m", "Work")
         return self
 
-    def run(self, *script, objective="Do the work.", **options):
+    def run(
+        self, *script, objective="Do the work.", directory=None, attach=(), server=None, model="chat:mock", **given
+    ):
         """In this process, which is quicker than `cli`."""
-        with ChatServer(script) as server:
-            chosen = Options(objective, "chat:mock", **{"directory": self.path, "base_url": server.url, **options})
-            return Story(asyncio.run(run(chosen, _Silent())), server)
+        with server or ModelServer(script) as server:
+            options = Options(objective, attach, {"model": model, "base_url": server.url_for(model), **given})
+            return Story(asyncio.run(run(directory or self.path, options, _Silent())), server)
 
     def cli(self, *arguments, stdin=b""):
         done = subprocess.run(command(*arguments), cwd=self.path, input=stdin, capture_output=True, timeout=120)
@@ -80,5 +92,5 @@ def command(*arguments):
     return [sys.executable, "-P", "-m", "autodev", *map(str, arguments)]
 
 
-def model(server):
-    return ["--model", "chat:mock", "--base-url", server.url]
+def model(server, name="chat:mock"):
+    return ["--model", name, "--base-url", server.url_for(name)]

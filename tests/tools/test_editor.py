@@ -1,6 +1,6 @@
 import pytest
 
-from support.chat_server import bash, calls, editor, say
+from support.script import bash, calls, editor, say
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,10 @@ from contextlib import suppress
 
 import pytest
 
-from support.chat_server import ChatServer, Http, bash, say
 from support.machine import files_in
 from support.project import BUGGY, FIX, Project, command, model
+from support.script import Http, bash, say
+from support.server import ModelServer
 
 KEYS = {
     "run_id",
@@ -29,7 +30,7 @@ CHECK = ("--check", "grep -q + calc.py")
 
 
 def run(project, script, *arguments, stdin=b""):
-    with ChatServer(script) as server:
+    with ModelServer(script) as server:
         done = project.cli("run", *model(server), *arguments, stdin=stdin)
     done.server = server
     return done
@@ -123,7 +124,7 @@ def test_an_objective_past_the_limit_is_refused(project):
 
 
 def test_b7_a_pipe_that_nobody_closes_is_not_waited_for(project):
-    with ChatServer([bash("cat")]) as server:
+    with ModelServer([bash("cat")]) as server:
         arguments = command("run", "Work", *model(server))
         with subprocess.Popen(arguments, cwd=project.path, stdin=subprocess.PIPE) as process:
             assert process.wait(timeout=60) == 3
@@ -178,7 +179,7 @@ def test_a_repository_that_holds_the_home_folder_is_refused(project, monkeypatch
 
 def test_a_terminal_gets_a_live_display_in_which_outside_text_stays_text(project):
     trick = "\x1b]0;title\x07[red]"
-    with ChatServer([bash(f"echo '{trick}' | tee '{trick}'; sleep 0.6; false"), say(trick)]) as server:
+    with ModelServer([bash(f"echo '{trick}' | tee '{trick}'; sleep 0.6; false"), say(trick)]) as server:
         live = in_terminal(project, "run", trick, *model(server))
     assert "Running bash" in live
     assert "110 tokens" in live
@@ -188,7 +189,7 @@ def test_a_terminal_gets_a_live_display_in_which_outside_text_stays_text(project
 
 
 def test_a_closed_pipe_does_not_lose_the_run(project):
-    with ChatServer([bash(FIX)]) as server:
+    with ModelServer([bash(FIX)]) as server:
         arguments = command("run", "Fix add", *model(server), "--events", *CHECK)
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         with subprocess.Popen(arguments, cwd=project.commit(BUGGY).path, **streams) as process:

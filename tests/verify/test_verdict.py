@@ -4,8 +4,8 @@ from autodev.core.events import CheckStarted
 from autodev.verify.checks import Check, detect_checks
 from autodev.verify.split import split_patch
 from autodev.workspace.trees import Blob, Change
-from support.chat_server import bash, say
 from support.project import BUGGY, FIX
+from support.script import bash, say
 
 PYTEST = "python3 -m pytest -q --tb=short"
 WORKING = BUGGY | {"calc.py": "def add(a, b):\n    return a + b\n"}

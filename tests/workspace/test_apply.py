@@ -4,8 +4,8 @@ import os
 import pytest
 
 from autodev.core.errors import ConflictError
-from support.chat_server import bash
 from support.machine import files_in
+from support.script import bash
 
 LINES = "".join(f"line {number}\n" for number in range(1, 21))
 

@@ -9,9 +9,9 @@ import pytest
 from autodev.core.errors import UsageError
 from autodev.core.events import Notice
 from autodev.workspace.trees import Trees
-from support.chat_server import bash
 from support.machine import files_in
 from support.project import BUGGY, FIX, Project
+from support.script import bash
 
 
 def dirty(project):

@@ -1,4 +1,4 @@
-"""What an agent is told at the start."""
+"""What an agent is told at the start, and when its run is resumed."""
 
 import posixpath
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from autodev.config.rules import prompt
 from autodev.conversation.parser import Parser
 from autodev.conversation.text_parser import TextParser
 from autodev.core.errors import ToolError
-from autodev.core.events import Briefed
+from autodev.core.events import Advice, Briefed
 from autodev.core.text import listed, well_formed
 from autodev.tools import views
 from autodev.tools.tool import Workbench
@@ -30,9 +30,21 @@ async def brief(agent: str, objective: str, parser: Parser, bench: Workbench, fi
         system, example = prompt("native", tmp=sandbox.tmp), ()
         start = "" if sandbox.folder == sandbox.root else f" Commands start in {sandbox.folder}."
         task.append(f"\nThe repository is at {sandbox.root}.{start}")
-        task += (f"The patch will be checked with: {check.command}" for check in bench.verifier.checks())
+        task += _checks(bench)
     task += await _instructions(bench)
     return Briefed(agent, well_formed(system), parser.specs, example, well_formed("\n".join(task)))
+
+
+def brief_again(agent: str, bench: Workbench, work_was_lost: bool) -> Advice:
+    sandbox = bench.sandbox
+    lines = [prompt("resumed", root=sandbox.root, folder=sandbox.folder, tmp=sandbox.tmp)]
+    if work_was_lost:
+        lines.append("The files are as they were before your last commands. If those changed any, do that again.")
+    return Advice(agent, well_formed("\n".join([*lines, *_checks(bench)])))
+
+
+def _checks(bench: Workbench) -> list[str]:
+    return [f"The patch will be checked with: {check.command}" for check in bench.verifier.checks()]
 
 
 async def _instructions(bench: Workbench) -> list[str]:

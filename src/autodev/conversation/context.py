@@ -1,30 +1,79 @@
-"""A model's view of the log. It only grows, so that each request starts with the one before and caches hit."""
+"""A model's view of the log. Between compactions it only grows, so that caches hit and signed reasoning stays valid."""
 
-from autodev.core.events import Briefed, CommandFinished, Event, Feedback, Replied
-from autodev.core.messages import Message, Reply, Request, ToolResult, UserMessage
+from dataclasses import replace
+from typing import TypeVar
+
+from autodev.core import events
+from autodev.core.messages import Message, Reply, Request, ToolResult, UserMessage, estimate_tokens
+
+_Shown = TypeVar("_Shown", UserMessage, ToolResult)
+_CANNOT_SEE = "[There is an image here, but this model cannot see images.]"
 
 
 class Context:
-    def __init__(self) -> None:
+    def __init__(self, sees_images: bool) -> None:
+        self.tokens = 0  # of the next request: the provider's last count, and an estimate of what came since
+        self.starting_tokens = 0
+        self.image_sizes: list[int] = []
+        self._sees_images = sees_images
+        self._briefing = events.Briefed("", "", (), (), "")
+        self._said: list[UserMessage] = []
+        self._memory: list[UserMessage] = []
         self._messages: list[Message] = []
-        self.request = Request("", self._messages, ())
 
-    def read(self, event: Event) -> None:
+    @property
+    def request(self) -> Request:
+        return Request(self._briefing.system, tuple(self._messages), self._briefing.tools)
+
+    @property
+    def instructions(self) -> list[UserMessage]:
+        """The task, and all that the user has added to it."""
+        return [UserMessage(self._briefing.task), *self._said]
+
+    @property
+    def work(self) -> list[Message]:
+        """The history from the model's first reply on."""
+        own = self._messages[len(self._briefing.example) :]
+        return own[next((n for n, message in enumerate(own) if isinstance(message, Reply)), len(own)) :]
+
+    def read(self, event: events.Event) -> None:
         match event:
-            case Briefed():
-                self._messages = [Reply(turn) if n % 2 else UserMessage(turn) for n, turn in enumerate(event.example)]
-                self.request = Request(event.system, self._messages, event.tools)
-                self._tell(event.task)
-            case Replied():
-                self._messages.append(event.reply)
-            case CommandFinished(call_id=str(call_id)):
-                self._messages.append(ToolResult(call_id, event.output, event.failed))
-            case CommandFinished(output=text) | Feedback(text=text):
-                self._tell(text)
+            case events.Briefed():
+                self._briefing = event
+                self._start()
+            case events.Compacted():
+                self._memory = [UserMessage(event.memory)]
+                self._start()
+            case events.ReasoningDropped():
+                self._messages = [replace(m, native={}) if isinstance(m, Reply) else m for m in self._messages]
+            case events.UserSaid():
+                self._said.append(self._visible(UserMessage(event.text, event.images)))
+                self._add(self._said[-1])
+            case events.Replied(reply=reply):
+                self._add(reply)
+                self.tokens = reply.usage.tokens or self.tokens
+            case events.CommandFinished(call_id=str(call_id)):
+                self._add(self._visible(ToolResult(call_id, event.output, event.failed, event.images)))
+            case events.CommandFinished():
+                self._add(self._visible(UserMessage(event.output, event.images)))
+            case events.Feedback() | events.Advice():
+                self._add(UserMessage(event.text))
 
-    def _tell(self, text: str) -> None:
-        # Many chat templates demand alternating roles. A last message of the user's has not been sent yet.
-        if self._messages and isinstance(last := self._messages[-1], UserMessage):
-            self._messages[-1] = UserMessage(f"{last.text}\n\n{text}")
-        else:
-            self._messages.append(UserMessage(text))
+    def _start(self) -> None:
+        self._messages, self.image_sizes = [], []
+        self.tokens = estimate_tokens(UserMessage(f"{self._briefing.system}{self._briefing.tools}"))
+        example = (Reply(turn) if n % 2 else UserMessage(turn) for n, turn in enumerate(self._briefing.example))
+        for message in (*example, *self.instructions, *self._memory):
+            self._add(message)
+        self.starting_tokens = self.tokens
+
+    def _add(self, message: Message) -> None:
+        self._messages.append(message)
+        self.tokens += estimate_tokens(message)
+        if not isinstance(message, Reply):
+            self.image_sizes += (len(image.data) for image in message.images)
+
+    def _visible(self, message: _Shown) -> _Shown:
+        if message.images and not self._sees_images:
+            return replace(message, text=f"{message.text}\n{_CANNOT_SEE}", images=())
+        return message

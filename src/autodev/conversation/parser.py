@@ -32,7 +32,7 @@ class Refusal:
 @dataclass(frozen=True)
 class Parsed:
     prose: str
-    commands: list[Command | Refusal]  # none at all means that the agent asks to stop
+    commands: list[Command | Refusal]
 
 
 class Parser(Protocol):
@@ -48,8 +48,10 @@ class NativeParser:
 
     def parse(self, reply: Reply) -> Parsed:
         commands = [self._command(call) for call in reply.calls]
-        if reply.cut_off:
+        if reply.ending == "cut_off":
             commands[-1:] = [Refusal(reply.calls[-1].id if reply.calls else None, CUT_OFF)]
+        elif not commands and reply.ending == "complete" and not reply.text.strip():
+            commands = [Refusal(None, "Your reply was empty. Go on with the work, or if it is done, summarize it.")]
         elif not commands and _CALL_AS_TEXT.search(reply.text):
             commands = [Refusal(None, "That call was written as text, so it did not run. Make it as a real tool call.")]
         return Parsed(reply.text, commands)

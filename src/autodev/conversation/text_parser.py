@@ -32,8 +32,9 @@ class TextParser:
     def parse(self, reply: Reply) -> Parsed:
         found = list(self._scan(list(_pieces(reply.text))))
         prose = "\n".join(item for item in found if isinstance(item, str))
-        commands = [item for item in (found[:-1] if reply.cut_off else found) if not isinstance(item, str)]
-        if reply.cut_off:
+        cut_off = reply.ending == "cut_off"
+        commands = [item for item in (found[:-1] if cut_off else found) if not isinstance(item, str)]
+        if cut_off:
             commands.append(Refusal(None, CUT_OFF))
         elif not commands and "write" in self._tools and "```" in prose:
             commands.append(Refusal(None, "Nothing was saved. To save code, put the line `write PATH` above it."))

@@ -4,8 +4,9 @@ import time
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from autodev.core.messages import Reply, ToolSpec
+from autodev.core.messages import Image, Reply, ToolSpec, Usage
 from autodev.core.outcome import Judgement, StopReason
+from autodev.core.settings import Settings
 
 FORMAT_VERSION = 1
 
@@ -16,19 +17,49 @@ class _Timed:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """The repository as the run found it."""
+
+    tree: str  # its files, committed or not
+    head: str  # empty before the first commit
+    branch: str  # empty when detached
+
+
+@dataclass(frozen=True)
 class RunStarted(_Timed):
     run_id: str
     objective: str
     repository: str
     folder: str  # where commands start, relative to the repository
-    model: str
-    preset: str
-    sandbox: str
-    checks: tuple[str, ...]
-    check_timeout: int
-    max_steps: int
+    origin: Origin
+    settings: Settings
     format: int = FORMAT_VERSION
     type: Literal["run_started"] = "run_started"
+
+
+@dataclass(frozen=True)
+class Resumed(_Timed):
+    run_id: str
+    settings: Settings
+    type: Literal["resumed"] = "resumed"
+
+
+@dataclass(frozen=True)
+class Forked(_Timed):
+    """The events before this one happened in another run."""
+
+    source: str
+    step: int
+    type: Literal["forked"] = "forked"
+
+
+@dataclass(frozen=True)
+class UserSaid(_Timed):
+    """What the user adds to the objective. Like the objective, it starts every later history."""
+
+    text: str
+    images: tuple[Image, ...] = ()
+    type: Literal["user_said"] = "user_said"
 
 
 @dataclass(frozen=True)
@@ -49,7 +80,41 @@ class Replied(_Timed):
     agent: str
     reply: Reply
     prose: str  # its text, less any commands written in it
+    commands: int  # each gets a `CommandFinished`
+    cost_usd: float | None
     type: Literal["replied"] = "replied"
+
+
+@dataclass(frozen=True)
+class CallFailed(_Timed):
+    """A call of the model that brought no reply."""
+
+    agent: str
+    error: str
+    usage: Usage
+    cost_usd: float | None
+    retry_in: float | None = None  # seconds
+    type: Literal["call_failed"] = "call_failed"
+
+
+@dataclass(frozen=True)
+class Compacted(_Timed):
+    """The agent's history starts again: the briefing, what the user said, and `memory`."""
+
+    agent: str
+    memory: str
+    summary: str  # the part of it that a model wrote
+    usage: Usage
+    cost_usd: float | None
+    type: Literal["compacted"] = "compacted"
+
+
+@dataclass(frozen=True)
+class ReasoningDropped(_Timed):
+    """From here on, the earlier replies go to the model without their `native` part."""
+
+    agent: str
+    type: Literal["reasoning_dropped"] = "reasoning_dropped"
 
 
 @dataclass(frozen=True)
@@ -71,6 +136,8 @@ class CommandFinished(_Timed):
     call_id: str | None
     output: str
     failed: bool
+    images: tuple[Image, ...] = ()
+    asks_to_stop: bool = False
     type: Literal["command_finished"] = "command_finished"
 
 
@@ -100,6 +167,15 @@ class Feedback(_Timed):
 
 
 @dataclass(frozen=True)
+class Advice(_Timed):
+    """AutoDev's own word to the agent: that it is going in circles, or that the run was resumed."""
+
+    agent: str
+    text: str
+    type: Literal["advice"] = "advice"
+
+
+@dataclass(frozen=True)
 class Notice(_Timed):
     """Something that the user should know. The model does not see it."""
 
@@ -117,13 +193,20 @@ class RunFinished(_Timed):
 
 Event = (
     RunStarted
+    | Resumed
+    | Forked
+    | UserSaid
     | Briefed
     | Replied
+    | CallFailed
+    | Compacted
+    | ReasoningDropped
     | CommandStarted
     | CommandFinished
     | Snapshot
     | CheckStarted
     | Feedback
+    | Advice
     | Notice
     | RunFinished
 )

@@ -1,6 +1,6 @@
 """The append-only record of a run, from which everything else is read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from autodev.core.events import Event, Replied
 
@@ -8,19 +8,21 @@ Reader = Callable[[Event], None]
 
 
 class Log:
-    def __init__(self, *readers: Reader) -> None:
-        self.events: list[Event] = []
-        self.steps = 0
-        self._readers = list(readers)
+    def __init__(self, store: Callable[[Event], Event], earlier: Iterable[Event] = ()) -> None:
+        """`store` returns an event as it was stored. Readers get only that, so a resumed run sees what this one saw."""
+        self.events = list(earlier)
+        self.steps = sum(isinstance(event, Replied) for event in self.events)
+        self._store = store
+        self._readers: list[Reader] = []
 
     def append(self, event: Event) -> None:
-        self.events.append(event)
+        self.events.append(event := self._store(event))
         self.steps += isinstance(event, Replied)
         for reader in self._readers:
             reader(event)
 
-    def follow(self, reader: Reader) -> None:
+    def follow(self, reader: Reader, from_start: bool = True) -> None:
         """Give `reader` the events so far, then each new one, so that no step has to reread the log."""
-        for event in self.events:
+        for event in self.events if from_start else ():
             reader(event)
         self._readers.append(reader)

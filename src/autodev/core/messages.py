@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
+
+CHARACTERS_PER_TOKEN = 4
+_IMAGE_TOKENS = 3000
 
 
 @dataclass(frozen=True, slots=True)
@@ -10,13 +13,29 @@ class Usage:
     input_tokens: int = 0  # the whole prompt, cached or not
     output_tokens: int = 0
     cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
             self.input_tokens + other.input_tokens,
             self.output_tokens + other.output_tokens,
             self.cache_read_tokens + other.cache_read_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
         )
+
+
+@dataclass(frozen=True, slots=True)
+class Image:
+    media_type: str
+    data: str  # base64
+
+    @property
+    def url(self) -> str:
+        return f"data:{self.media_type};base64,{self.data}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,17 +52,24 @@ class ToolCall:
     arguments: str  # as the model wrote them, so possibly not JSON
 
 
+# Cut off by the model's output limit; or paused by the provider, which wants the history sent again as it is.
+Ending = Literal["complete", "cut_off", "paused"]
+
+
 @dataclass(frozen=True, slots=True)
 class Reply:
     text: str
     calls: tuple[ToolCall, ...] = ()
     usage: Usage = field(default_factory=Usage)
-    cut_off: bool = False  # by the model's output limit
+    ending: Ending = "complete"
+    # What the provider wants back unchanged, such as signed reasoning. Only its own adapter reads it.
+    native: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
 class UserMessage:
     text: str
+    images: tuple[Image, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +77,7 @@ class ToolResult:
     call_id: str
     text: str
     failed: bool
+    images: tuple[Image, ...] = ()
 
 
 Message = UserMessage | Reply | ToolResult
@@ -61,3 +88,15 @@ class Request:
     system: str
     messages: Sequence[Message]
     tools: Sequence[ToolSpec]
+
+
+def estimate_tokens(*messages: Message) -> int:
+    """For where the provider has not counted."""
+    characters = images = 0
+    for message in messages:
+        characters += len(message.text)
+        if isinstance(message, Reply):
+            characters += sum(len(call.name) + len(call.arguments) for call in message.calls)
+        else:
+            images += len(message.images)
+    return -(-characters // CHARACTERS_PER_TOKEN) + images * _IMAGE_TOKENS

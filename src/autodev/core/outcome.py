@@ -15,6 +15,11 @@ class Verdict(StrEnum):
 class StopReason(StrEnum):
     FINISHED = "finished"
     STEP_LIMIT = "step_limit"
+    TOKEN_LIMIT = "token_limit"
+    COST_LIMIT = "cost_limit"
+    TIME_LIMIT = "time_limit"
+    CONTEXT_LIMIT = "context_limit"
+    STUCK = "stuck"
     INTERRUPTED = "interrupted"
     KILLED = "killed"
     USAGE_ERROR = "usage_error"
@@ -23,6 +28,7 @@ class StopReason(StrEnum):
     SYSTEM_ERROR = "system_error"
     APPLY_FAILED = "apply_failed"
     RUNNING = "running"
+    REWOUND = "rewound"
 
 
 _EXIT_BY_VERDICT = {Verdict.VERIFIED: 0, Verdict.PASSING: 0, Verdict.FAILED: 1, Verdict.UNVERIFIED: 3}
@@ -30,6 +36,11 @@ _EXIT_BY_REASON = {
     StopReason.APPLY_FAILED: 1,
     StopReason.USAGE_ERROR: 2,
     StopReason.STEP_LIMIT: 4,
+    StopReason.TOKEN_LIMIT: 4,
+    StopReason.COST_LIMIT: 4,
+    StopReason.TIME_LIMIT: 4,
+    StopReason.CONTEXT_LIMIT: 4,
+    StopReason.STUCK: 4,
     StopReason.MODEL_ERROR: 5,
     StopReason.SANDBOX_ERROR: 5,
     StopReason.SYSTEM_ERROR: 5,

@@ -15,6 +15,17 @@ def listed(items: Iterable[object], most: int = 10) -> str:
     return f"{shown} and {rest:,} more" if rest else shown
 
 
+def clipped(text: str, most: int) -> str:
+    """Without its middle, if it is longer than `most`."""
+    if len(text) <= most:
+        return text
+    return f"{text[: most // 2]}\n[... {len(text) - most:,} characters omitted ...]\n{text[len(text) - most // 2 :]}"
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 0.01 or not amount else f"${amount:.4f}"
+
+
 def suggestion(wrong: str, known: Iterable[str]) -> str:
     from difflib import get_close_matches
 

@@ -18,16 +18,16 @@ from typing import IO
 import openai
 
 from autodev.core.errors import ModelError, UsageError
-from autodev.models.chat import ChatModel
 from autodev.models.protocol import Model, ModelSettings
+from autodev.models.streaming import StreamingModel
+from autodev.models.wire.chat import chat_format
 
-CONTEXT_TOKENS = 8192
 _REPLY_TOKENS = 2048
 _PACKAGES = ("xllamacpp", "gguf", "huggingface_hub", "safetensors", "ml_dtypes")
 
 
 @asynccontextmanager
-async def open_model(settings: ModelSettings) -> AsyncIterator[Model]:
+async def open_local(settings: ModelSettings) -> AsyncIterator[Model]:
     if not all(map(find_spec, _PACKAGES)):
         raise UsageError('local: needs the "local" extra. In your clone of AutoDev, run: pip install ".[local]"')
     if settings.base_url:
@@ -36,7 +36,7 @@ async def open_model(settings: ModelSettings) -> AsyncIterator[Model]:
     with tempfile.TemporaryFile() as complaints:
         server = await asyncio.create_subprocess_exec(
             # -P: the working directory is the user's repository, and must not supply modules.
-            *(sys.executable, "-P", "-m", "autodev.models.llama.server", settings.name, str(CONTEXT_TOKENS)),
+            *(sys.executable, "-P", "-m", "autodev.models.llama.server", settings.name, str(settings.context_tokens)),
             env=os.environ | {"AUTODEV_LOCAL_KEY": key},
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
@@ -46,8 +46,10 @@ async def open_model(settings: ModelSettings) -> AsyncIterator[Model]:
         try:
             address = await _await_address(server, settings, complaints)
             no_proxy = openai.DefaultAsyncHttpxClient(trust_env=False)
-            async with openai.AsyncOpenAI(api_key=key, base_url=address, http_client=no_proxy, timeout=None) as client:
-                yield ChatModel(client, settings.name, CONTEXT_TOKENS, temperature=0, max_tokens=_REPLY_TOKENS)
+            async with openai.AsyncOpenAI(api_key=key, base_url=address, http_client=no_proxy) as client:
+                format = chat_format(settings.name, settings.effort, temperature=0, max_tokens=_REPLY_TOKENS)
+                # No idle timeout: on a CPU, a long prompt takes many minutes to read.
+                yield StreamingModel(openai, client, format, idle_seconds=None, key_advice="")
         finally:
             with suppress(ProcessLookupError):
                 server.kill()

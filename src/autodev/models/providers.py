@@ -1,43 +1,62 @@
-"""The providers by name. Each is a module with `open_model`, imported only when it is chosen."""
+"""The providers by name. An SDK is imported only when its provider is chosen."""
 
-import importlib
+import os
+import pkgutil
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple
 
 from autodev.core.errors import UsageError
-from autodev.core.text import suggestion
+from autodev.core.text import listed, suggestion
 from autodev.models.protocol import Model, ModelSettings
+
+Opener = Callable[[ModelSettings], AbstractAsyncContextManager[Model]]
 
 
 class Provider(NamedTuple):
-    module: str
-    preset: str
-    example: str
+    opener: str  # within this package
+    seller: str | None = None  # its name in genai-prices
+    preset: str = "swe"
+    context_tokens: int | None = None
 
 
 PROVIDERS = {
-    "chat": Provider("chat", "swe", "--model chat:NAME --base-url URL for a Chat Completions server"),
-    "local": Provider("local", "paper", "--model local:HuggingFaceTB/SmolLM2-1.7B-Instruct to try it with no key"),
+    "anthropic": Provider("anthropic_clients:open_anthropic", "anthropic"),
+    "bedrock": Provider("anthropic_clients:open_bedrock", "aws"),
+    "vertex": Provider("anthropic_clients:open_vertex", "google"),
+    "foundry": Provider("anthropic_clients:open_foundry", "anthropic"),
+    "openai": Provider("openai_clients:open_openai", "openai"),
+    "azure": Provider("openai_clients:open_azure", "azure"),
+    "chat": Provider("openai_clients:open_chat"),
+    "ollama": Provider("openai_clients:open_ollama"),
+    "local": Provider("local:open_local", preset="paper", context_tokens=8192),
 }
+DEFAULT_MODELS = {"ANTHROPIC_API_KEY": "anthropic:claude-sonnet-5-6", "OPENAI_API_KEY": "openai:gpt-6.2-sol"}
+
+
+def default_model() -> tuple[str, str]:
+    """The model, and the variable that chose it."""
+    for variable, model in DEFAULT_MODELS.items():
+        if os.environ.get(variable, "").strip():
+            return model, variable
+    raise UsageError(
+        f"No model was given, and no key is set. Set {' or '.join(DEFAULT_MODELS)}; or pass --model chat:NAME "
+        "--base-url URL for a server of your own, or --model local:HuggingFaceTB/SmolLM2-1.7B-Instruct to try it out."
+    )
 
 
 def provider_of(model: str) -> Provider:
     provider, _, name = model.partition(":")
-    if provider in PROVIDERS and name:
+    if provider in PROVIDERS and name.strip():
         return PROVIDERS[provider]
-    if not model:
-        problem = "No model was given."
-    elif name:
+    if name.strip():
         problem = f'Unknown provider "{provider}".{suggestion(provider, PROVIDERS)}'
     else:
         problem = f'"{model}" is not of the form PROVIDER:NAME.'
-    raise UsageError(f"{problem} Pass {', or '.join(known.example for known in PROVIDERS.values())}.")
+    raise UsageError(f"{problem} The providers are: {listed(PROVIDERS)}.")
 
 
-def open_model(model: str, base_url: str | None, report: Callable[[str], None]) -> AbstractAsyncContextManager[Model]:
-    module = importlib.import_module(f"autodev.models.{provider_of(model).module}")
-    opened: AbstractAsyncContextManager[Model] = module.open_model(
-        ModelSettings(model.partition(":")[2], base_url, report)
-    )
-    return opened
+def import_opener(model: str) -> Opener:
+    """This blocks for as long as the SDK takes to load."""
+    opener: Opener = pkgutil.resolve_name(f"autodev.models.{provider_of(model).opener}")
+    return opener

@@ -1,15 +1,15 @@
 """The log on disk: one JSON object a line."""
 
 import json
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, get_args
+from typing import Annotated, BinaryIO, get_args
 
 from autodev.core.errors import UsageError
 from autodev.core.events import FORMAT_VERSION, Event, RunStarted
-from autodev.core.log import Reader
 
 
 def as_line(event: Event) -> str:
@@ -17,10 +17,35 @@ def as_line(event: Event) -> str:
 
 
 @contextmanager
-def log_writer(path: Path) -> Iterator[Reader]:
-    """Each event reaches the operating system before the run goes on."""
-    with path.open("a", encoding="ascii", buffering=1) as file:
-        yield lambda event: print(as_line(event), file=file)
+def log_writer(path: Path) -> Iterator[Callable[[Event], None]]:
+    """Each event reaches the operating system before the run goes on. If it does not fit, none of it stays."""
+    with path.open("a+b", buffering=0) as file:
+        _mend(file)
+
+        def write(event: Event) -> None:
+            line, size = memoryview(f"{as_line(event)}\n".encode()), file.seek(0, os.SEEK_END)
+            try:
+                while line:
+                    line = line[file.write(line) :]
+            except OSError:
+                file.truncate(size)
+                raise
+
+        yield write
+
+
+def _mend(file: BinaryIO) -> None:
+    """End the log at its last whole event, as `read_log` sees it."""
+    file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
+    if file.read() in (b"", b"\n"):
+        return
+    file.seek(0)
+    whole, newline, rest = file.read().rpartition(b"\n")
+    try:
+        json.loads(rest)
+        file.write(b"\n")
+    except ValueError:
+        file.truncate(len(whole + newline))
 
 
 def read_log(path: Path) -> list[Event]:

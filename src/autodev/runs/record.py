@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from autodev.core.errors import AutoDevError, UsageError
-from autodev.core.events import Event, Replied, RunFinished, RunStarted, Snapshot
+from autodev.core.events import Event, Forked, Replied, Resumed, RunFinished, RunStarted, Snapshot
 from autodev.core.messages import Usage
 from autodev.core.outcome import NOT_CHECKED, StopReason, exit_code
+from autodev.core.settings import Settings
+from autodev.core.spending import Spending
 from autodev.runs.store import StoredRun
 from autodev.workspace.apply import apply_patch, undo_patch
 from autodev.workspace.merge import Edit
@@ -43,14 +46,31 @@ class Record:
         return [event for event in self.events if isinstance(event, Replied)]
 
     @property
-    def usage(self) -> Usage:
-        return sum((event.reply.usage for event in self.replies), Usage())
+    def settings(self) -> Settings:
+        return next(event.settings for event in reversed(self.events) if isinstance(event, RunStarted | Resumed))
+
+    @property
+    def seconds(self) -> float:
+        """Without the time that it lay stopped."""
+        gaps = (b.time - a.time for a, b in pairwise(self.events) if not isinstance(b, Resumed | Forked))
+        return sum(gap for gap in gaps if gap > 0)
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return next((event for event in reversed(self.events) if isinstance(event, Snapshot)), Snapshot(0, self.base))
+
+    @property
+    def base(self) -> str:
+        return self.started.origin.tree
+
+    @property
+    def tree(self) -> str:
+        return self.snapshot.tree
 
     @property
     def span(self) -> tuple[str, str] | None:
         """The first and the last snapshot, if they differ."""
-        trees = [event.tree for event in self.events if isinstance(event, Snapshot)]
-        return (trees[0], trees[-1]) if trees and trees[0] != trees[-1] else None
+        return (self.base, self.tree) if self.base != self.tree else None
 
     def changes(self) -> list[Change]:
         return Trees(self.stored.trees).changes(*span) if (span := self.span) else []
@@ -60,21 +80,21 @@ class Record:
 
     def apply(self) -> dict[str, Edit]:
         with self.stored.locked():
-            if not (span := self.span):
-                return {}
-            return apply_patch(self.repository, Trees(self.stored.trees), *span, self.stored.journal)
+            return apply_patch(self.repository, Trees(self.stored.trees), self.base, self.tree, self.stored.journal)
 
     def undo(self) -> dict[str, Edit]:
         with self.stored.locked():
             return undo_patch(self.repository, self.stored.journal)
 
     def as_json(self) -> dict[str, Any]:
+        spending = Spending(self.events)
         return _result(self.ending) | {
             "run_id": self.stored.id,
             "patch": Trees(self.stored.trees).patch_text(*span) if (span := self.span) else "",
             "files": [change.path for change in self.changes()],
             "steps": len(self.replies),
-            "usage": asdict(self.usage),
+            "usage": asdict(spending.usage),
+            "cost_usd": spending.cost_usd,
         }
 
     @property

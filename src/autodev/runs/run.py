@@ -1,43 +1,46 @@
-"""One run, from the objective to a stored patch and verdict."""
+"""Starting a run, and resuming one. Both raise only if they cannot begin: later errors end up in the record."""
 
 import asyncio
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
-from autodev.config.rules import AgentRules, load_preset
-from autodev.conversation.briefing import brief
-from autodev.conversation.manager import Agent, Manager
-from autodev.conversation.parser import NativeParser, Parser
-from autodev.conversation.text_parser import TextParser
-from autodev.core.errors import AutoDevError, ModelError, UsageError
-from autodev.core.events import Event, Notice, RunFinished, RunStarted, Snapshot
+from autodev.config.rules import load_preset
+from autodev.conversation.caller import Caller
+from autodev.conversation.limits import Limits, require_price
+from autodev.conversation.loose_ends import missing_results
+from autodev.core.errors import UsageError, explained
+from autodev.core.events import Event, Notice, ReasoningDropped, Resumed, RunFinished, RunStarted, Snapshot, UserSaid
 from autodev.core.log import Log
 from autodev.core.outcome import NOT_CHECKED, StopReason
-from autodev.core.text import listed
-from autodev.core.threads import in_thread, to_the_end
-from autodev.models.protocol import Model
-from autodev.models.providers import open_model, provider_of
-from autodev.runs.log_file import log_writer
-from autodev.runs.options import Options
+from autodev.core.settings import Settings
+from autodev.core.threads import in_thread
+from autodev.models.catalog import Profile, describe
+from autodev.models.keys import KeyHider, without_credentials
+from autodev.models.protocol import Model, ModelSettings
+from autodev.models.providers import default_model, import_opener
+from autodev.models.retry import RetryPolicy
+from autodev.runs import scratch
+from autodev.runs.log_file import log_writer, read_log
+from autodev.runs.options import Options, read_attachments, with_given
 from autodev.runs.record import Record
 from autodev.runs.store import Store, StoredRun
+from autodev.runs.work import Work
 from autodev.sandbox.backends import choose_backend
 from autodev.sandbox.protocol import Backend
-from autodev.tools.documents import Documents
-from autodev.tools.library import TOOLS
-from autodev.tools.tool import Workbench
-from autodev.verify.checks import validate_check
-from autodev.verify.verifier import Verifier
 from autodev.workspace.removal import remove_folder
 from autodev.workspace.repository import find_repository
 from autodev.workspace.trees import Trees
 from autodev.workspace.workspace import Workspace
 
-OUTPUT_BYTES = 16_000
-
 
 class Observer(Protocol):
+    def earlier(self, log: Sequence[Event]) -> None:
+        """What a resumed run has behind it."""
+
     def event(self, event: Event) -> None: ...
 
     def text(self, fragment: str) -> None:
@@ -47,36 +50,61 @@ class Observer(Protocol):
         """What is being prepared before the first request."""
 
 
-async def run(options: Options, observer: Observer) -> Record:
-    """Raises only if the run cannot start. Once it has, errors and cancellation end up in the record."""
+async def run(directory: Path, options: Options, observer: Observer) -> Record:
     store = Store()
-    repository = _usable_repository(options.directory, store)
-    folder = str(options.directory.resolve().relative_to(repository))
-    default_preset = provider_of(options.model).preset
-    preset = options.preset or default_preset
-    (rules,) = load_preset(preset).agents
-    for check in options.checks:
-        validate_check(check)
+    repository = _usable_repository(directory, store)
+    folder = str(directory.resolve().relative_to(repository))
+    given, opening = dict(options.given), list[Event](read_attachments(options.attachments))
+    if not given.get("model"):
+        given["model"], variable = default_model()
+        opening.append(Notice(f"Using {given['model']}, as {variable} is set. --model chooses another."))
+    settings = with_given(Settings(), given)
 
-    with store.new_run() as stored:
-        async with AsyncExitStack() as stack:
-            try:
-                backend = choose_backend(options.sandbox, stored.scratch)
-                workspace, model = await _prepare(stack, options, repository, folder, backend, stored, observer)
-            except BaseException:
-                remove_folder(stored.folder)
-                raise
-            log = Log(stack.enter_context(log_writer(stored.log)), observer.event)
-            log.append(
-                RunStarted(
-                    *(stored.id, options.objective, str(repository), folder, options.model, preset, backend.name),
-                    checks=options.checks,
-                    check_timeout=options.check_timeout,
-                    max_steps=options.max_steps,
-                )
-            )
-            log.append(await _Work(options, workspace, model, log).carry_out(rules, observer))
-    return Record(stored, log.events)
+    def open_with(workspace: Workspace, settings: Settings) -> list[Event]:
+        started = RunStarted(stored.id, options.message, str(repository), folder, workspace.origin, settings)
+        return [started, Snapshot(0, workspace.base), *opening]
+
+    stored = store.new_run()
+    try:
+        with scratch.claim(stored):
+            copy = partial(Workspace, repository, folder, trees=Trees(stored.trees), scratch=stored.scratch)
+            return await _drive(stored, [], settings, copy, open_with, observer)
+    finally:
+        if not stored.first_event():
+            remove_folder(stored.folder)
+
+
+async def resume(stored: StoredRun, options: Options, observer: Observer) -> Record:
+    said = [UserSaid(options.message)] * bool(options.message) + read_attachments(options.attachments)
+    with scratch.claim(stored):
+        record = Record(stored, read_log(stored.log))
+        last, before = record.events[-1], record.settings
+        if (
+            isinstance(last, RunFinished)
+            and last.stop_reason is StopReason.FINISHED
+            and not (said or options.given.get("checks"))
+        ):
+            observer.event(Notice("This run has finished. To go on with it, give a follow-up message."))
+            stored.mark_resumed()
+            return record
+        settings = with_given(before, options.given)
+
+        def open_with(workspace: Workspace, settings: Settings) -> list[Event]:
+            stored.mark_resumed()
+            # One model cannot read another's reasoning.
+            dropped = [ReasoningDropped(reply.agent) for reply in record.replies[-1:] if settings.model != before.model]
+            return [Resumed(stored.id, settings), *missing_results(record.events), *dropped, *said]
+
+        observer.earlier(record.events)
+        copy = partial(
+            Workspace,
+            record.repository,
+            record.started.folder,
+            trees=Trees(stored.trees),
+            scratch=stored.scratch,
+            resumed=(record.started.origin, record.tree),
+        )
+        return await _drive(stored, record.events, settings, copy, open_with, observer)
 
 
 def _usable_repository(directory: Path, store: Store) -> Path:
@@ -91,89 +119,65 @@ def _usable_repository(directory: Path, store: Store) -> Path:
     return repository
 
 
-async def _prepare(
-    stack: AsyncExitStack,
-    options: Options,
-    repository: Path,
-    folder: str,
-    backend: Backend,
+async def _drive(
     stored: StoredRun,
+    earlier: Sequence[Event],
+    settings: Settings,
+    copy: Callable[[Backend], Workspace],
+    open_with: Callable[[Workspace, Settings], list[Event]],
     observer: Observer,
-) -> tuple[Workspace, Model]:
-    """The repository is copied while the model's SDK or weights load."""
-    observer.progress("Copying the repository")
-    copying = asyncio.ensure_future(
-        in_thread(Workspace, repository, folder, backend, Trees(stored.trees), stored.scratch)
-    )
-    try:
-        opener = await in_thread(open_model, options.model, options.base_url, observer.progress)
-        model = await stack.enter_async_context(opener)
-        return await copying, model
-    finally:
-        await asyncio.gather(copying, return_exceptions=True)
-
-
-class _Work:
-    def __init__(self, options: Options, workspace: Workspace, model: Model, log: Log) -> None:
-        self._options = options
-        self._workspace = workspace
-        self._model = model
-        self._log = log
-        # One result may fill about an eighth of a small model's context.
-        self._output_bytes = min(OUTPUT_BYTES, (model.context_tokens or 2 * OUTPUT_BYTES) // 2)
-        self._verifier = Verifier(workspace, options.checks, options.check_timeout, self._output_bytes, log)
-        self._latest = Snapshot(0, workspace.base)
-        self._noticed: set[str] = set()
-
-    async def carry_out(self, rules: AgentRules, observer: Observer) -> RunFinished:
-        self._log.append(self._latest)
-        judgement, message = NOT_CHECKED, None
+) -> Record:
+    (rules,) = load_preset(settings.preset or "").agents
+    policy = RetryPolicy.from_environment()
+    backend = choose_backend(settings.sandbox, stored.scratch)
+    async with AsyncExitStack() as stack:
+        # The repository is copied while the model's SDK or weights load.
+        observer.progress("Copying the repository")
+        copying = asyncio.ensure_future(in_thread(copy, backend))
         try:
-            try:
-                reason = await self._converse(rules, observer)
-            except ModelError as error:
-                reason, message = error.reason, str(error)
-            finally:
-                tree = await to_the_end(self._keep_work())
-            if reason is not StopReason.MODEL_ERROR or tree != self._workspace.base:
-                judgement = await self._verifier.judge(tree)
-        except asyncio.CancelledError:
-            reason = StopReason.INTERRUPTED
-        except AutoDevError as error:
-            reason, message = error.reason, str(error)
+            model, profile = await _open_model(stack, settings, policy, stored.id, observer)
+            workspace = await copying
+        finally:
+            await asyncio.gather(copying, return_exceptions=True)
+
+        log = _open_log(stack, stored, earlier)
+        log.follow(observer.event, from_start=False)
+        address = settings.base_url and without_credentials(settings.base_url)
+        for event in open_with(workspace, replace(settings, sandbox=backend.name, base_url=address)):
+            log.append(event)
+            if isinstance(event, UserSaid) and event.images and not profile.sees_images:
+                log.append(
+                    Notice(f"{settings.model} is not known to see images, so it gets none. --vision says that it does.")
+                )
+        limits = Limits(settings, profile, log, partial(scratch.check_disk, stored))
+        caller = Caller(rules.name, model, profile, policy, limits, log, observer.text)
+        record = Record(stored, log.events)
+        ending = await Work(record, log, workspace, caller, rules).carry_out()
+        try:
+            log.append(ending)
         except OSError as error:
-            reason, message = StopReason.SYSTEM_ERROR, str(error)
-        except Exception as error:
-            # Whoever left the run alone still gets its work and a result.
-            reason, message = StopReason.SYSTEM_ERROR, f"AutoDev has a bug. Please report this: {error!r}"
-        return RunFinished(reason, judgement, message)
+            # The stored run will look as if it was killed, and resumes as such.
+            log.events.append(RunFinished(StopReason.SYSTEM_ERROR, NOT_CHECKED, str(explained(error))))
+    return record
 
-    async def _converse(self, rules: AgentRules, observer: Observer) -> StopReason:
-        tools = [TOOLS[name] for name in rules.commands]
-        parser: Parser = TextParser(tools) if rules.protocol == "text" else NativeParser(tools)
-        async with self._workspace.open() as sandbox:
-            bench = Workbench(
-                sandbox, sandbox.shell(), Documents(sandbox), self._verifier, self._snapshot, self._output_bytes
-            )
-            self._log.append(await brief(rules.name, self._options.objective, parser, bench, self._workspace.files))
-            agent = Agent(rules.name, self._model, parser, bench)
-            return await Manager(agent, self._log, self._options.max_steps, observer.text).converse()
 
-    async def _keep_work(self) -> str:
-        """The sandbox is gone by now, so nothing changes the files after this snapshot."""
-        tree = await self._snapshot()
-        await in_thread(self._workspace.trees.keep_patch, self._workspace.base, tree)
-        if ignored := await self._workspace.ignored_work():
-            self._log.append(Notice(f"Left out of the patch, as ignored or generated: {listed(ignored)}."))
-        return tree
+async def _open_model(
+    stack: AsyncExitStack, settings: Settings, policy: RetryPolicy, run_id: str, observer: Observer
+) -> tuple[Model, Profile]:
+    require_price(settings, profile := await in_thread(describe, settings))
+    opener = await in_thread(import_opener, settings.model)
+    name = settings.model.partition(":")[2]
+    chosen = ModelSettings(
+        name, settings.base_url, settings.effort, profile.context_tokens, policy.idle_seconds, run_id, observer.progress
+    )
+    return await stack.enter_async_context(opener(chosen)), profile
 
-    async def _snapshot(self) -> str:
-        step, tree = self._log.steps, await self._workspace.snapshot()
-        if (step, tree) != (self._latest.step, self._latest.tree):
-            self._latest = Snapshot(step, tree)
-            self._log.append(self._latest)
-        for shortcoming in self._workspace.shortcomings():
-            if shortcoming not in self._noticed:
-                self._noticed.add(shortcoming)
-                self._log.append(Notice(shortcoming))
-        return tree
+
+def _open_log(stack: AsyncExitStack, stored: StoredRun, earlier: Sequence[Event]) -> Log:
+    write, hide_keys = stack.enter_context(log_writer(stored.log)), KeyHider()
+
+    def store(event: Event) -> Event:
+        write(event := hide_keys(event))
+        return event
+
+    return Log(store, earlier)

@@ -6,18 +6,19 @@ import os
 import secrets
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 
-from autodev.core.errors import UsageError
+from autodev.core.errors import UsageError, is_full_disk
 from autodev.core.text import listed
-from autodev.workspace.removal import remove_folder
 
+_ID = "????????-??????-??????"
 _LAST_EVENT_BYTES = 2**16
+_LOCK_ATTEMPTS = 25
 
 
 @dataclass(frozen=True)
@@ -50,10 +51,14 @@ class StoredRun:
         """The kernel drops the lock of a process that dies, so a held lock means a live run."""
         descriptor = os.open(self.folder, os.O_RDONLY)
         try:
-            try:
-                fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise UsageError(f"Run {self.id} is in use by another process. Wait for it to end.") from None
+            # `is_live` holds a shared lock for a moment, which must not make a run look taken.
+            for attempt in range(_LOCK_ATTEMPTS if kind == fcntl.LOCK_EX else 1):
+                time.sleep(0.02 if attempt else 0)
+                with suppress(BlockingIOError):
+                    fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+                    break
+            else:
+                raise UsageError(f"Run {self.id} is in use by another process. Wait for it to end.")
             yield
         finally:
             os.close(descriptor)
@@ -66,6 +71,16 @@ class StoredRun:
             return True
         except FileNotFoundError:
             return False
+
+    def mark_resumed(self) -> None:
+        """This makes it the repository's latest run."""
+        (self.folder / "resumed").write_text(str(time.time()))
+
+    def resumed_at(self) -> float:
+        try:
+            return float((self.folder / "resumed").read_text())
+        except (OSError, ValueError):
+            return 0
 
     def first_event(self) -> dict[str, Any]:
         """Without reading the whole log. Empty if there is none that is whole."""
@@ -95,32 +110,26 @@ class Store:
         chosen = os.environ.get("AUTODEV_HOME")
         self.home = (Path(chosen).expanduser() if chosen else platformdirs.user_data_path("autodev")).resolve()
 
-    @contextmanager
-    def new_run(self) -> Iterator[StoredRun]:
-        """Locked, with a scratch folder that goes when the context ends."""
+    def new_run(self) -> StoredRun:
         run = StoredRun(self.home, f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(3)}")
         try:
             # Runs hold source code and whatever commands printed, so they are the user's alone.
             for folder in (run.folder.parent, run.scratch.parent, run.folder):
                 folder.mkdir(0o700, parents=True, exist_ok=True)
         except OSError as error:
+            if is_full_disk(error):
+                raise
             raise UsageError(
                 f"Cannot store runs in {self.home}: {error.strerror}. Set AUTODEV_HOME to a folder that you can write."
             ) from None
-        with run.locked():
-            self._sweep()
-            run.scratch.mkdir()
-            try:
-                yield run
-            finally:
-                remove_folder(run.scratch)
+        return run
 
     def runs(self, repository: Path | None = None) -> list[tuple[StoredRun, dict[str, Any]]]:
-        """Each with its first event, the newest first."""
+        """Each with its first event, the one that was last started or resumed first."""
         runs = (StoredRun(self.home, folder.name) for folder in (self.home / "runs").glob("*"))
         started = [(run, event) for run in runs if (event := run.first_event()).get("type") == "run_started"]
         matching = [(run, event) for run, event in started if not repository or event["repository"] == str(repository)]
-        return sorted(matching, key=lambda pair: -pair[1]["time"])
+        return sorted(matching, key=lambda pair: -max(pair[1]["time"], pair[0].resumed_at()))
 
     def latest(self, repository: Path, applied: bool = False) -> StoredRun:
         """With `applied`, the latest whose patch is applied, if there is one."""
@@ -140,8 +149,10 @@ class Store:
             case several:
                 raise UsageError(f'"{name}" fits several runs: {listed(sorted(several))}. Give more of the id.')
 
-    def _sweep(self) -> None:
-        """Remove the copies that killed runs left behind."""
-        for folder in (self.home / "scratch").glob("????????-??????-??????"):
-            if not StoredRun(self.home, folder.name).is_live():
-                remove_folder(folder)
+    def with_scratch(self) -> list[StoredRun]:
+        return [StoredRun(self.home, folder.name) for folder in (self.home / "scratch").glob(_ID)]
+
+    def without_log(self) -> list[StoredRun]:
+        """Killed before they began. One that is only just starting has no log either, so it must not be new."""
+        runs = (StoredRun(self.home, folder.name) for folder in (self.home / "runs").glob(_ID))
+        return [run for run in runs if not run.log.exists() and time.time() - run.folder.stat().st_mtime > 60]

@@ -6,8 +6,9 @@ from pydantic import AliasChoices, Field
 
 from autodev.core.errors import ToolError
 from autodev.core.text import counted
+from autodev.core.threads import in_thread
 from autodev.sandbox.protocol import PathInfo
-from autodev.tools import edits, views
+from autodev.tools import edits, images, views
 from autodev.tools.files import write_whole
 from autodev.tools.tool import Outcome, Workbench, tool
 
@@ -28,7 +29,8 @@ async def str_replace_editor(
     view_range: Annotated[list[int] | None, Field(min_length=2, max_length=2)] = None,
 ) -> Outcome:
     """View and edit text files.
-    view: a file with line numbers, or a folder two levels deep. view_range is [first, last]; -1 means the end.
+    view: a file with line numbers, a PNG or JPEG, or a folder two levels deep.
+    view_range is [first, last]; -1 means the end.
     create: write file_text as the whole file.
     str_replace: replace old_str with new_str. old_str must match exactly one place, whitespace included.
     insert: put new_str after line insert_line; 0 means at the top.
@@ -43,6 +45,8 @@ async def str_replace_editor(
         return value
 
     match command:
+        case "view" if file.kind == "file" and path.lower().endswith(images.SUFFIXES):
+            return await _view_image(bench, file)
         case "view":
             return Outcome(await _view(bench, file, view_range))
         case "create":
@@ -63,6 +67,12 @@ async def str_replace_editor(
     await bench.documents.save(file, edited, raw)
     first, last = max(line - _CONTEXT_LINES, 1), line + (new_str or "").count("\n") + _CONTEXT_LINES
     return Outcome(f"Edited {path}:\n{views.show(edited, _SNIPPET_BYTES, first, last)}")
+
+
+async def _view_image(bench: Workbench, file: PathInfo) -> Outcome:
+    content = await bench.sandbox.read(file.real_path, images.FILE_BYTES + 1)
+    image, description = await in_thread(images.prepare, file.real_path, content)
+    return Outcome(description, images=(image,))
 
 
 async def _view(bench: Workbench, file: PathInfo, view_range: list[int] | None) -> str:

@@ -1,6 +1,6 @@
 """`bash`."""
 
-import secrets
+import hashlib
 from typing import Annotated
 
 from pydantic import Field
@@ -44,7 +44,8 @@ async def bash(
 async def _excerpt(bench: Workbench, output: Output) -> str:
     if output.size <= bench.output_bytes:
         return output.excerpt(bench.output_bytes)
-    path = f"{bench.sandbox.tmp}/output-{secrets.token_hex(3)}.txt"
+    # Named by its content, so that the same output gives the same result, and a loop shows.
+    path = f"{bench.sandbox.tmp}/output-{hashlib.sha256(output.head).hexdigest()[:8]}.txt"
     extent = "The whole output is" if len(output.head) == output.size else f"The first {len(output.head) >> 20} MB are"
     try:
         await bench.sandbox.write(path, bytes(output.head))

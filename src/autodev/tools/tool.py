@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, create_model
 
-from autodev.core.messages import ToolSpec
+from autodev.core.messages import Image, ToolSpec
 from autodev.sandbox.protocol import Sandbox
 from autodev.sandbox.shell import Shell
 from autodev.tools.documents import Documents
@@ -32,6 +32,7 @@ class Outcome:
     text: str
     failed: bool = False
     stop: bool = False
+    images: tuple[Image, ...] = ()
 
 
 Action = Callable[..., Awaitable[Outcome]]

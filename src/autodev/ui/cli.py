@@ -6,9 +6,9 @@ from typing import Any, NoReturn
 
 import click
 
-from autodev.core.errors import AutoDevError, UsageError
+from autodev.core.errors import AutoDevError, UsageError, explained
 from autodev.core.outcome import StopReason, exit_code
-from autodev.runs.options import Options
+from autodev.ui.flags import amount_or_zero, run_flags
 from autodev.ui.terminal import emit, print_error, print_patch
 
 _directory = click.option(
@@ -30,29 +30,41 @@ def autodev() -> None:
 @autodev.command("run")
 @click.argument("objective", required=False)
 @_directory
-@click.option("--model", default="", show_default=False, metavar="PROVIDER:NAME", help="chat:NAME or local:NAME.")
-@click.option("--base-url", metavar="URL", help="The server of a chat: model.")
-@click.option("--preset", metavar="NAME", help="swe or paper.  [default: paper for local:, else swe]")
-@click.option("--check", "checks", multiple=True, metavar="CMD", help="A command that must pass. Repeatable.")
-@click.option(
-    "--check-timeout",
-    type=click.IntRange(1, 10**6),
-    default=Options.check_timeout,
-    metavar="SECONDS",
-    help="For each check.",
-)
-@click.option("--sandbox", default=Options.sandbox, metavar="KIND", help="auto, bwrap or none.")
-@click.option("--max-steps", type=click.IntRange(min=1), default=Options.max_steps, metavar="N", help="Model calls.")
-@click.option("--apply", is_flag=True, help="Apply the patch if the run exits 0.")
-@_json
-@click.option("--events", is_flag=True, help="Stream the log as JSON lines.")
-def run_command(objective: str | None, apply: bool, as_json: bool, events: bool, **options: Any) -> int:
+@run_flags
+def run_command(objective: str | None, directory: Path, **flags: Any) -> int:
     """Work on OBJECTIVE in a private copy of the repository. With -, read it from standard input."""
-    from autodev.ui.run_command import read_objective, start
+    from autodev.ui.run_command import start
 
-    if as_json and events:
-        raise UsageError("--json and --events both write to standard output. Choose one.")
-    return start(Options(read_objective(objective), **options), apply, as_json, events)
+    return start(objective, directory, flags)
+
+
+@autodev.command("resume")
+@_run
+@click.argument("message", required=False)
+@_directory
+@run_flags
+def resume_command(run: str | None, message: str | None, directory: Path, **flags: Any) -> int:
+    """Go on with a run that stopped, or follow up a finished one with MESSAGE.
+
+    The run's own model and flags hold unless you give others. RUN can be left out before a message of several words.
+    """
+    from autodev.ui.run_command import go_on
+
+    if run and message is None and (run == "-" or len(run.split()) > 1):
+        run, message = None, run
+    return go_on(run, message, directory, flags)
+
+
+@autodev.command("rewind")
+@_run
+@_directory
+@click.option("--to", "step", required=True, type=click.IntRange(min=0), metavar="STEP", help="As `show` numbers them.")
+@_json
+def rewind_command(run: str | None, directory: Path, step: int, as_json: bool) -> None:
+    """Fork a new run, with the files and the conversation as they were after a step."""
+    from autodev.ui import commands
+
+    commands.fork(commands.open_record(run, directory), step, as_json)
 
 
 @autodev.command("apply")
@@ -91,13 +103,20 @@ def show_command(run: str | None, directory: Path, as_json: bool) -> None:
 
 @autodev.command("runs")
 @_directory
-@click.option("--all", "everywhere", is_flag=True, help="List the runs of every repository.")
+@click.option("--all", "everywhere", is_flag=True, help="The runs of every repository.")
+@click.option("--prune", is_flag=True, help="Free disk space. By itself, it deletes no run.")
+@click.option("--older-than", "days", type=amount_or_zero, metavar="DAYS", help="With --prune: delete these runs.")
 @_json
-def runs_command(directory: Path, everywhere: bool, as_json: bool) -> None:
-    """List this repository's runs, the newest first."""
-    from autodev.ui.listing import list_runs
+def runs_command(directory: Path, everywhere: bool, prune: bool, days: float | None, as_json: bool) -> None:
+    """List this repository's runs, the latest first."""
+    from autodev.ui import listing
 
-    list_runs(None if everywhere else directory, as_json)
+    if prune:
+        listing.prune_runs(None if everywhere else directory, days, as_json)
+    elif days is not None:
+        raise UsageError("--older-than says which runs to delete. Add --prune.")
+    else:
+        listing.list_runs(None if everywhere else directory, as_json)
 
 
 def main() -> NoReturn:
@@ -112,10 +131,8 @@ def main() -> NoReturn:
         interrupted = AutoDevError("Interrupted.")
         interrupted.reason = StopReason.INTERRUPTED
         _fail(interrupted)
-    except AutoDevError as error:
-        _fail(error)
-    except OSError as error:
-        _fail(AutoDevError(str(error)))
+    except (AutoDevError, OSError) as error:
+        _fail(explained(error))
 
 
 def _fail(error: AutoDevError) -> NoReturn:

@@ -1,4 +1,4 @@
-"""`autodev apply`, `diff` and `show`, which work on one stored run."""
+"""`autodev apply`, `diff`, `show` and `rewind`, which work on one stored run."""
 
 import json
 from pathlib import Path
@@ -7,14 +7,20 @@ from autodev.core.errors import ConflictError, UsageError
 from autodev.core.text import counted, listed
 from autodev.runs.log_file import read_log
 from autodev.runs.record import Record
-from autodev.runs.store import Store
+from autodev.runs.rewind import rewind
+from autodev.runs.scratch import tidy
+from autodev.runs.store import Store, StoredRun
 from autodev.ui.terminal import Line, emit, print_lines
 from autodev.ui.wording import event_lines, result_lines
 from autodev.workspace.repository import committed_blob, find_repository, uncommitted_paths
 
 
+def find_run(run: str | None, directory: Path, applied: bool = False) -> StoredRun:
+    return Store().find(run) if run else Store().latest(find_repository(directory), applied)
+
+
 def open_record(run: str | None, directory: Path, applied: bool = False) -> Record:
-    stored = Store().find(run) if run else Store().latest(find_repository(directory), applied)
+    tidy(stored := find_run(run, directory, applied))
     return Record(stored, read_log(stored.log))
 
 
@@ -68,6 +74,16 @@ def undo(record: Record) -> None:
     edits = record.undo()
     done = f"Took the patch out of {counted(len(edits), 'file')}: {listed(edits)}."
     print_lines([Line(done if edits else "Nothing changed: your files no longer hold this patch.")])
+
+
+def fork(source: Record, step: int, as_json: bool) -> None:
+    record = rewind(source, step)
+    files = counted(len(record.changes()), "changed file")
+    note = (
+        f"Forked {source.stored.id} at step {step}, with {files}.\nGo on: autodev resume {record.stored.id} [MESSAGE]"
+    )
+    print_lines([Line(note)], err=True)
+    emit(json.dumps(record.as_json()) if as_json else record.stored.id)
 
 
 def show(record: Record, as_json: bool) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from autodev.core.outcome import StopReason, Verdict
+from autodev.core.text import counted
 from autodev.runs.store import Store, StoredRun
 from autodev.ui.terminal import Line, emit, print_lines
 from autodev.workspace.repository import find_repository
@@ -24,13 +25,26 @@ def list_runs(directory: Path | None, as_json: bool) -> None:
         print_lines(_line(row, name_repository=directory is None) for row in rows)
 
 
+def prune_runs(directory: Path | None, older_than_days: float | None, as_json: bool) -> None:
+    from autodev.runs.prune import prune
+
+    pruned = prune(directory and find_repository(directory), older_than_days)
+    if as_json:
+        emit(json.dumps(vars(pruned)))
+        return
+    hint = " To delete old runs as well, add --older-than DAYS." if older_than_days is None else ""
+    print_lines(
+        [Line(f"Freed {pruned.freed_bytes / 1e6:,.1f} MB, and deleted {counted(len(pruned.deleted), 'run')}.{hint}")]
+    )
+
+
 def _row(run: StoredRun, started: dict[str, Any]) -> dict[str, Any]:
     last = run.last_event()
     if last.get("type") == "run_finished":
         verdict, reason = last["judgement"]["verdict"], last["stop_reason"]
     else:
         verdict, reason = Verdict.UNVERIFIED, StopReason.RUNNING if run.is_live() else StopReason.KILLED
-    facts = {key: started[key] for key in ("time", "repository", "objective", "model")}
+    facts = {key: started[key] for key in ("time", "repository", "objective")} | {"model": started["settings"]["model"]}
     return {"run_id": run.id, **facts, "verdict": verdict, "stop_reason": reason, "applied": run.journal.exists()}
 
 

@@ -1,6 +1,7 @@
 """The display for a terminal: finished steps scroll past, above a line that shows what is happening now."""
 
 import time
+from collections.abc import Sequence
 
 from rich.console import Console
 from rich.live import Live
@@ -25,6 +26,10 @@ class LiveProgress(PlainProgress):
             console=Console(stderr=True), get_renderable=self._status, transient=True, redirect_stdout=False
         )
 
+    def earlier(self, log: Sequence[events.Event]) -> None:
+        super().earlier(log)
+        self._step = sum(isinstance(event, events.Replied) for event in log)
+
     def text(self, fragment: str) -> None:
         self._preview = (self._preview + fragment)[-_PREVIEW_LENGTH:]
 
@@ -39,7 +44,9 @@ class LiveProgress(PlainProgress):
                 self._activity = f"Running {event.name}"
             case events.CheckStarted():
                 self._activity = "Checking"
-            case events.Briefed() | events.CommandFinished() | events.Feedback():
+            case events.CallFailed() | events.Compacted():
+                self._preview = ""
+            case events.Briefed() | events.Advice() | events.CommandFinished() | events.Feedback():
                 self._activity = "Thinking"
         for text, style, clip in event_lines(event):
             self.display.console.print(

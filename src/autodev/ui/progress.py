@@ -3,10 +3,12 @@
 import re
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from autodev.core.events import Event, Replied
+from autodev.core.spending import Spending
+from autodev.core.text import dollars
 from autodev.runs.log_file import as_line
 from autodev.ui.terminal import Line, emit, print_lines
 from autodev.ui.wording import clock, event_lines
@@ -16,12 +18,14 @@ class PlainProgress:
     def __init__(self, stream_events: bool) -> None:
         self._stream_events = stream_events
         self._started = time.monotonic()
-        self._tokens = 0
+        self._spending = Spending()
         self._stage = ""
 
+    def earlier(self, log: Sequence[Event]) -> None:
+        self._spending = Spending(log)
+
     def event(self, event: Event) -> None:
-        if isinstance(event, Replied):
-            self._tokens += event.reply.usage.input_tokens + event.reply.usage.output_tokens
+        self._spending.read(event)
         if self._stream_events:
             emit(as_line(event))
         with suppress(OSError):  # the terminal may be gone
@@ -37,7 +41,8 @@ class PlainProgress:
             print_lines([Line(text)], err=True)
 
     def _meter(self) -> str:
-        return f"{clock(time.monotonic() - self._started)}, {self._tokens:,} tokens"
+        cost = "" if self._spending.cost_usd is None else f", {dollars(self._spending.cost_usd)}"
+        return f"{clock(time.monotonic() - self._started)}, {self._spending.usage.tokens:,} tokens{cost}"
 
     def _show(self, event: Event) -> None:
         if isinstance(event, Replied):

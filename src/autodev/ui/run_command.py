@@ -1,49 +1,71 @@
-"""`autodev run`."""
+"""`autodev run` and `resume`."""
 
 import asyncio
 import json
 import os
 import signal
 import sys
+from collections.abc import Awaitable, Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import click
 
 from autodev.core.errors import ConflictError, UsageError
-from autodev.core.outcome import exit_code
-from autodev.runs.options import OBJECTIVE_BYTES, Options
+from autodev.core.outcome import StopReason, exit_code
+from autodev.runs.options import Options
 from autodev.runs.record import Record
-from autodev.runs.run import Observer, run
+from autodev.runs.run import Observer, resume, run
 from autodev.ui import commands
 from autodev.ui.progress import open_progress
 from autodev.ui.terminal import Line, emit, print_error, print_lines
 from autodev.ui.wording import result_lines
 
+_MESSAGE_BYTES = 2**20
+Job = Callable[[Options, Observer], Awaitable[Record]]
 
-def read_objective(argument: str | None) -> str:
-    if argument == "-" or (argument is None and sys.stdin and not sys.stdin.isatty()):
-        given = sys.stdin.buffer.read(OBJECTIVE_BYTES + 1)
-    else:
-        given = os.fsencode(argument or "")
-    if len(given) > OBJECTIVE_BYTES:
-        raise UsageError(f"The objective is over {OBJECTIVE_BYTES >> 20} MB. Put the bulk in a file in the repository.")
-    objective = given.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").strip()
-    if "\0" in objective:
-        raise UsageError("The objective is not UTF-8 text. Save it as UTF-8.")
-    if not objective:
+
+def start(objective: str | None, directory: Path, flags: dict[str, Any]) -> int:
+    piped = objective is None and sys.stdin and not sys.stdin.isatty()
+    if not (objective := _read_text("-" if piped else objective, "objective")):
         raise UsageError('The objective is empty. Say what to do, as in: autodev run "Fix the failing test"')
-    return objective
+    return _carry_out(partial(run, directory), objective, **flags)
 
 
-def start(options: Options, apply: bool, as_json: bool, stream_events: bool) -> int:
-    with open_progress(stream_events) as progress:
+def go_on(name: str | None, message: str | None, directory: Path, flags: dict[str, Any]) -> int:
+    return _carry_out(partial(resume, commands.find_run(name, directory)), _read_text(message, "message"), **flags)
+
+
+def _read_text(argument: str | None, what: str) -> str:
+    given = sys.stdin.buffer.read(_MESSAGE_BYTES + 1) if argument == "-" else os.fsencode(argument or "")
+    if len(given) > _MESSAGE_BYTES:
+        raise UsageError(f"The {what} is over {_MESSAGE_BYTES >> 20} MB. Put the bulk in a file in the repository.")
+    text = given.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").strip()
+    if "\0" in text:
+        raise UsageError(f"The {what} is not UTF-8 text. Save it as UTF-8.")
+    return text
+
+
+def _carry_out(
+    job: Job, message: str, attachments: tuple[Path, ...], apply: bool, as_json: bool, events: bool, **settings: Any
+) -> int:
+    if as_json and events:
+        raise UsageError("--json and --events both write to standard output. Choose one.")
+    options = Options(
+        message, attachments, {name: value for name, value in settings.items() if value not in (None, ())}
+    )
+    with open_progress(events) as progress:
         try:
-            record = asyncio.run(_run_until_signalled(options, progress))
+            record = asyncio.run(_until_signalled(job(options, progress)))
         except asyncio.CancelledError:
             raise click.Abort from None
+    return _conclude(record, apply, as_json, for_people_on_stderr=as_json or events)
 
+
+def _conclude(record: Record, apply: bool, as_json: bool, for_people_on_stderr: bool) -> int:
     if record.ending.error:
         print_error(record.ending.error)
-    for_people_on_stderr = as_json or stream_events
     print_lines([Line(""), *result_lines(record)], err=for_people_on_stderr)
     code, failure = record.exit_code, {}
     if apply and code == 0:
@@ -56,13 +78,15 @@ def start(options: Options, apply: bool, as_json: bool, stream_events: bool) -> 
         held_back = "Not applied, as the run did not exit 0.\n" if apply else ""
         hint = f"{held_back}Read it: autodev diff {record.stored.id}\nTake it: autodev apply {record.stored.id}"
         print_lines([Line(hint)], err=for_people_on_stderr)
+    if record.ending.stop_reason is not StopReason.FINISHED:
+        print_lines([Line(f"Go on:   autodev resume {record.stored.id}")], err=for_people_on_stderr)
     if as_json:
         emit(json.dumps(record.as_json() | failure))
     return code
 
 
-async def _run_until_signalled(options: Options, observer: Observer) -> Record:
-    task = asyncio.ensure_future(run(options, observer))
+async def _until_signalled(work: Awaitable[Record]) -> Record:
+    task = asyncio.ensure_future(work)
 
     def interrupt() -> None:
         # A second signal must not cut short the saving of the work.

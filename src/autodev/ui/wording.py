@@ -6,7 +6,9 @@ from typing import Any
 
 from autodev.core import events
 from autodev.core.outcome import CheckResult, StopReason, Verdict
-from autodev.core.text import counted
+from autodev.core.settings import Settings
+from autodev.core.spending import Spending
+from autodev.core.text import counted, dollars
 from autodev.runs.record import Record
 from autodev.ui.terminal import Line
 
@@ -14,7 +16,7 @@ _COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 _VERDICT_COLOURS = {Verdict.VERIFIED: "green", Verdict.PASSING: "green", Verdict.FAILED: "red"}
 _FILES_LISTED = 30
 _ENDINGS = {
-    StopReason.STEP_LIMIT: "The run reached its limit of steps. --max-steps raises it.",
+    StopReason.REWOUND: "The run is a fork that has not been resumed yet.",
     StopReason.INTERRUPTED: "The run was interrupted. Its work so far is kept.",
     StopReason.KILLED: "The run was killed. Its work up to the last snapshot is kept.",
     StopReason.RUNNING: "The run is still going.",
@@ -25,10 +27,21 @@ def event_lines(event: events.Event, whole: bool = False) -> Iterator[Line]:
     """One line for each event worth showing, or with `whole` all that it holds."""
     match event:
         case events.RunStarted():
-            sandbox = "NO SANDBOX" if event.sandbox == "none" else f"sandbox {event.sandbox}"
-            yield Line(f"Run {event.run_id}: {event.model}, preset {event.preset}, {sandbox}", "bold")
+            yield Line(f"Run {event.run_id}: {_setup(event.settings)}", "bold")
             if whole:
                 yield Line(f"Repository: {event.repository}\nObjective: {event.objective}")
+        case events.Resumed():
+            yield Line(f"Resumed {event.run_id}: {_setup(event.settings)}", "bold")
+        case events.Forked():
+            yield Line(f"Forked from {event.source} at step {event.step}", "bold")
+        case events.UserSaid() if whole:
+            yield Line(f"You: {event.text}", "bold")
+        case events.CallFailed(retry_in=float(wait)):
+            yield Line(f"     Trying again in {clock(max(wait, 1))}. {_body(event.error, whole)}", "yellow")
+        case events.Compacted():
+            yield Line(
+                "     The history was compacted" + (f":\n     {_body(event.memory, whole)}" if whole else "."), "yellow"
+            )
         case events.Replied() if event.prose.strip():
             yield Line(f"{event.step:3}  {_body(event.prose, whole)}", "dim", clip=not whole)
         case events.CommandStarted():
@@ -37,7 +50,7 @@ def event_lines(event: events.Event, whole: bool = False) -> Iterator[Line]:
             yield Line(f"     {_body(event.output, whole)}", "red" if event.failed else "", clip=not whole)
         case events.CheckStarted():
             yield Line(f"     check {event.copy}: {_body(event.command, whole)}", "magenta", clip=not whole)
-        case events.Feedback():
+        case events.Feedback() | events.Advice():
             yield Line(f"     {_body(event.text, whole)}", "yellow", clip=not whole)
         case events.Notice():
             yield Line(f"Note: {event.text}", "yellow")
@@ -57,9 +70,9 @@ def result_lines(record: Record) -> Iterator[Line]:
         yield Line(f"  {kind:9} {one_line(change.path)}{note}")
     if len(changes) > _FILES_LISTED:
         yield Line(f"  and {len(changes) - _FILES_LISTED:,} more")
-    usage = record.usage
-    tokens = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
-    yield Line(f"{counted(len(record.replies), 'step')}, {clock(ending.time - record.started.time)}, {tokens}", "dim")
+    yield Line(
+        f"{counted(len(record.replies), 'step')}, {clock(record.seconds)}, {_spent(Spending(record.events))}", "dim"
+    )
 
 
 def clock(seconds: float) -> str:
@@ -69,6 +82,18 @@ def clock(seconds: float) -> str:
 
 def one_line(text: str) -> str:
     return text.replace("\n", "\\n")
+
+
+def _setup(settings: Settings) -> str:
+    sandbox = "NO SANDBOX" if settings.sandbox == "none" else f"sandbox {settings.sandbox}"
+    return f"{settings.model}, preset {settings.preset}, {sandbox}"
+
+
+def _spent(spending: Spending) -> str:
+    usage = spending.usage
+    cached = f" ({usage.cache_read_tokens / usage.input_tokens:.0%} cached)" if usage.cache_read_tokens else ""
+    cost = "" if spending.cost_usd is None else f", {dollars(spending.cost_usd)}"
+    return f"{usage.input_tokens:,} tokens in{cached}, {usage.output_tokens:,} out{cost}"
 
 
 def _history(check: CheckResult) -> str:

@@ -17,8 +17,14 @@ from autodev.workspace.user_files import find_obstacle, read_file, write_all
 
 def apply_patch(repository: Path, trees: Trees, old: str, new: str, journal: Path) -> dict[str, Edit]:
     """Returns what it wrote, which `journal` keeps for `undo_patch`."""
-    changes = trees.changes(old, new)
-    contents = trees.read(blob for change in changes for blob in (change.old, change.new) if blob)
+    applied, earlier = read_journal(journal)
+    changes = {change.path: change for change in trees.changes(old, new)}
+    if applied not in ("", new):
+        # The run went on after it was applied. A file that still holds that work needs only what came since.
+        holding = {path for path, edit in earlier.items() if read_file(repository, path) != edit.old}
+        changes = {path: change for path, change in changes.items() if path not in holding}
+        changes |= {change.path: change for change in trees.changes(applied, new) if change.path in holding}
+    contents = trees.read(blob for change in changes.values() for blob in (change.old, change.new) if blob)
     os.umask(umask := os.umask(0o077))
 
     def file(blob: Blob | None) -> File | None:
@@ -27,24 +33,25 @@ def apply_patch(repository: Path, trees: Trees, old: str, new: str, journal: Pat
         permissions = (0o777 if blob.mode & stat.S_IXUSR else 0o666) & ~umask
         return File(blob.mode if stat.S_ISLNK(blob.mode) else stat.S_IFREG | permissions, contents[blob])
 
-    wanted = {change.path: Edit(file(change.old), file(change.new)) for change in changes}
-    earlier = read_journal(journal)
+    wanted = {change.path: Edit(file(change.old), file(change.new)) for change in changes.values()}
     # Merging a second time can repeat a change, where a file repeats its lines.
-    done = {path: edit for path, edit in earlier.items() if read_file(repository, path) == edit.new}
+    done = {path: edit for path, edit in earlier.items() if applied == new and read_file(repository, path) == edit.new}
     edits = _plan(repository, {path: edit for path, edit in wanted.items() if path not in done}, "applied")
     if edits:
         with _signals_held():
-            write_journal(journal, earlier | {path: _chain(earlier.get(path), edit) for path, edit in edits.items()})
+            write_journal(
+                journal, new, earlier | {path: _chain(earlier.get(path), edit) for path, edit in edits.items()}
+            )
             try:
                 write_all(repository, edits)
             except ConflictError:
-                write_journal(journal, earlier)
+                write_journal(journal, applied, earlier)
                 raise
     return edits
 
 
 def undo_patch(repository: Path, journal: Path) -> dict[str, Edit]:
-    if not (applied := read_journal(journal)):
+    if not (applied := read_journal(journal)[1]):
         raise UsageError("This run's patch is not applied, so there is nothing to undo.")
     edits = _plan(repository, {path: Edit(edit.new, edit.old) for path, edit in applied.items()}, "undone")
     with _signals_held():
@@ -58,6 +65,9 @@ def _chain(earlier: Edit | None, edit: Edit) -> Edit:
     if earlier:
         with suppress(Conflict):
             return Edit(merge(earlier.new, earlier.old, edit.old), edit.new)
+        # The user has rewritten some of it. Undoing then names the conflict, rather than take out only a part.
+        with suppress(Conflict):
+            return Edit(earlier.old, merge(edit.old, edit.new, earlier.new))
     return edit
 
 

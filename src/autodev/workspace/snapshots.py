@@ -5,6 +5,7 @@ repository as a submodule, because it would then run commands under that reposit
 """
 
 import os
+import secrets
 import stat
 import threading
 from collections.abc import Iterable, Iterator
@@ -24,17 +25,36 @@ _PLACEHOLDER = ".autodev-placeholder"
 
 
 class Snapshots:
-    def __init__(self, trees: Trees, copy: Path, files: Iterable[str], ignored: Iterable[str]) -> None:
-        self._git = trees.git_on(copy)
+    """Begins with `start`, `restore` or `adopt`."""
+
+    def __init__(self, trees: Trees, copy: Path) -> None:
+        # A name of its own, as a git of a killed run may still be at work on an earlier one.
+        self.index = copy.with_name(f"index-{secrets.token_hex(4)}")
+        self._git = trees.git_on(copy, GIT_INDEX_FILE=str(self.index))
         self._trees = trees
         self._copy = copy
         # These stay out even if the agent rewrites .gitignore.
-        self._ignored = set(ignored)
+        self.ignored: set[str] = set()
         self._generated: set[str] = set()
         self.left_out: set[str] = set()  # compiled, too large or unreadable
+        self._latest = ""
+
+    def start(self, files: Iterable[str]) -> str:
+        """Returns the base, which holds `files`."""
         _update_index(self._git, "--add", paths=files)
-        self.base = self._latest = self._git.line("write-tree")
-        self._git("update-ref", "HEAD", self._git.line("commit-tree", "-m", "Base", self.base))
+        self._latest = self._git.line("write-tree")
+        self._git("update-ref", "HEAD", self._git.line("commit-tree", "-m", "Base", self._latest))
+        return self._latest
+
+    def restore(self, tree: str) -> None:
+        """Fill an empty copy with `tree`."""
+        self._trees.check_out(tree, self._copy, self.index)
+        self._latest = tree
+
+    def adopt(self, tree: str) -> None:
+        """Take over a copy whose last snapshot was `tree`."""
+        self._git("read-tree", tree)
+        self._latest = tree
 
     def take(self) -> str:
         with self._watchdog():
@@ -104,7 +124,7 @@ class Snapshots:
 
         marked = {litter.generated_folder(path) for state, path in status if state == "??"}
         self._generated |= {folder for folder in marked if folder and self._is_new_folder(folder)}
-        self._ignored |= self._generated
+        self.ignored |= self._generated
         return self._record(status) or rescan
 
     def _record(self, status: list[tuple[str, str]]) -> bool:
@@ -127,7 +147,9 @@ class Snapshots:
                 elif state[0] not in "?D":
                     gone.append(path)
             _update_index(self._git, "--force-remove", paths=gone)
-            _update_index(self._trees.git_on(Path(staging)), "--add", "--replace", paths=staged)
+            _update_index(
+                self._trees.git_on(Path(staging), GIT_INDEX_FILE=str(self.index)), "--add", "--replace", paths=staged
+            )
         return bool(gone or staged)
 
     def _status(self) -> list[tuple[str, str]]:
@@ -136,10 +158,10 @@ class Snapshots:
         return [(record[:2], record[3:]) for record in self._git.records("status", *options)]
 
     def _is_ignored(self, path: str) -> bool:
-        return any(str(place) in self._ignored for place in PurePosixPath(path, "_").parents)
+        return any(str(place) in self.ignored for place in PurePosixPath(path, "_").parents)
 
     def _is_new_folder(self, folder: str) -> bool:
-        return folder in self._ignored or not self._git.optional("rev-parse", "--verify", f"{self.base}:{folder}")
+        return folder in self.ignored or not self._git.optional("rev-parse", "--verify", f"HEAD:{folder}")
 
 
 def _update_index(git: Git, *options: str, paths: Iterable[str]) -> None:

@@ -59,6 +59,7 @@ class Trees:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.git = self.git_on(path)
+        self.git_state = path.with_name("agent-git.zip")
 
     def git_on(self, files: Path, **variables: str) -> Git:
         return Git.isolated(files, GIT_DIR=str(self.path), GIT_WORK_TREE=str(files), **variables)
@@ -109,6 +110,15 @@ class Trees:
     def check_out(self, tree: str, folder: Path, index: Path) -> None:
         git = self.git_on(folder, GIT_INDEX_FILE=str(index))
         git("-c", "checkout.workers=0", "read-tree", "--reset", "-u", tree)
+
+    def files(self, tree: str) -> list[str]:
+        return self.git.records("ls-tree", "-r", "-z", "--name-only", tree)
+
+    def pack(self) -> None:
+        """Each step adds a few small files, which fit in a far smaller pack. `git gc` would take them for garbage."""
+        if loose := [path.parent.name + path.name for path in self.path.glob("objects/??/[0-9a-f]*")]:
+            self.git("pack-objects", "--quiet", "objects/pack/steps", stdin="".join(f"{n}\n" for n in loose).encode())
+            self.git("prune-packed")
 
     def keep_patch(self, old: str, new: str) -> None:
         """Copy in the borrowed objects that the patch needs, so that it outlives a `git gc` of the user's."""

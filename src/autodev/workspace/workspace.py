@@ -1,56 +1,106 @@
 """A run's copies of the repository: the agent's own, and clean ones for the checks."""
 
 import os
+import shutil
 import tempfile
 import time
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 
-from autodev.core.errors import UsageError
+from autodev.core.errors import UsageError, is_full_disk
+from autodev.core.events import Origin
 from autodev.core.text import listed
 from autodev.core.threads import in_thread
 from autodev.sandbox.protocol import Backend, Layout, Sandbox
 from autodev.workspace.copying import copy_contents
+from autodev.workspace.git import GitError
 from autodev.workspace.ignored import IgnoredFiles
-from autodev.workspace.inner_git import InnerGit
+from autodev.workspace.inner_git import InnerGit, restore_git_state
 from autodev.workspace.removal import remove_folder
-from autodev.workspace.repository import list_contents, read_history
+from autodev.workspace.repository import Contents, History, list_contents, read_history
+from autodev.workspace.salvage import mark_saved, mark_unsaved
 from autodev.workspace.snapshots import Snapshots
 from autodev.workspace.staging import NEW_FILE_BYTES
 from autodev.workspace.trees import Trees, create_git_directory
 
 
 class Workspace:
-    def __init__(self, repository: Path, folder: str, backend: Backend, trees: Trees, scratch: Path) -> None:
-        """Makes the agent's copy under `scratch`, and records it as the base. This blocks."""
+    def __init__(
+        self,
+        repository: Path,
+        folder: str,
+        backend: Backend,
+        trees: Trees,
+        scratch: Path,
+        resumed: tuple[Origin, str] | None = None,
+    ) -> None:
+        """Makes the agent's copy under `scratch`: of the repository, or of a resumed run's snapshot. This blocks."""
         self.repository = repository
         self.folder = folder
         self.trees = trees
         self._backend = backend
         self._scratch = scratch
         self._copy = scratch / "agent" / repository.name
+        self._snapshots = Snapshots(trees, self._copy)
 
         history = read_history(repository)
         contents = list_contents(repository)
-        if any(Path(folder).is_relative_to(path) for path in contents.ignored):
-            raise UsageError(
-                f"git ignores {repository / folder}, so no work there could go in a patch. Run `git init` in it."
-            )
-        self.files = copy_contents(repository, contents, self._copy)
-        self._unreadable = contents.unreadable
         parents = {path.rpartition("/")[0] for path in (*contents.folders, *contents.files)}
         self._empty_folders = [path for path in contents.folders if path not in parents]
-        self._ignored = IgnoredFiles.plan(repository, contents.ignored, backend.overlays)
+        self._unreadable = contents.unreadable
+        index = self._restore(*resumed, contents) if resumed else self._start(history, contents)
+        self.base = self.origin.tree
 
-        create_git_directory(trees.path, history, map(str, history.object_folders))
-        self._snapshots = Snapshots(trees, self._copy, self.files, contents.ignored)
-        self.base = self._snapshots.base
-        self._inner_git = InnerGit(repository, history, trees, self.base, scratch / "git")
+        self._snapshots.ignored.update(contents.ignored)
+        self._ignored = IgnoredFiles.plan(repository, contents.ignored, backend.overlays)
+        history = replace(history, head=self.origin.head, branch=self.origin.branch)
+        self._inner_git = InnerGit(repository, history, trees, self.base, scratch / "git", index)
         self._furnish(self._copy)
+        if resumed:
+            restore_git_state(self._copy, trees.git_state)
+
+    def _start(self, history: History, contents: Contents) -> Path:
+        """Returns an index of the base."""
+        if any(Path(self.folder).is_relative_to(path) for path in contents.ignored):
+            raise UsageError(
+                f"git ignores {self.repository / self.folder}, so no work there could go in a patch. "
+                "Run `git init` in it."
+            )
+        self.files = copy_contents(self.repository, contents, self._copy)
+        create_git_directory(self.trees.path, history, map(str, history.object_folders))
+        self.origin = Origin(self._snapshots.start(self.files), history.head, history.branch)
+        return self._snapshots.index
+
+    def _restore(self, origin: Origin, tree: str, contents: Contents) -> Path:
+        """Returns an index of the base. Only the ignored files come from the repository as it is now."""
+        self.origin, index = origin, self._scratch / "base-index"
+        try:
+            self.files = self.trees.files(origin.tree)
+            self._make_folders(self._copy)
+            self._snapshots.restore(tree)
+            shutil.copy2(self._snapshots.index, index)
+            self.trees.git_on(self._copy, GIT_INDEX_FILE=str(index))("read-tree", "--reset", origin.tree)
+            self.trees.git("cat-file", "-e", origin.head or origin.tree)
+        except GitError as error:
+            if is_full_disk(error):
+                raise
+            raise UsageError(
+                f"{self.repository} no longer has the commit that the run started from. "
+                "Take the run's patch with `autodev apply`, and start a new run."
+            ) from None
+        contents.ignored = [path for path in contents.ignored if not os.path.lexists(self._copy / path)]
+        return index
 
     def open(self) -> AbstractAsyncContextManager[Sandbox]:
+        """From here until `save`, the copy outlives a crash, as it may hold work that no snapshot has."""
+        mark_unsaved(self._scratch, self._copy, self._snapshots.ignored)
         return self._open(self._copy)
+
+    async def save(self, tree: str) -> None:
+        """Once the sandbox is gone, and `tree` is in the log."""
+        await in_thread(mark_saved, self._scratch, self._copy, self.trees, self.base, tree)
 
     @asynccontextmanager
     async def open_clean(self, tree: str) -> AsyncIterator[Sandbox]:
@@ -82,8 +132,7 @@ class Workspace:
 
     def _check_out(self, tree: str, copy: Path) -> None:
         started = time.time()
-        for folder in (".", *self._empty_folders):
-            (copy / folder).mkdir(parents=True, exist_ok=True)
+        self._make_folders(copy)
         self.trees.check_out(tree, copy, copy.with_name(f"{copy.name}.index"))
         # A new file may be generated and out of date. Dated before the rest, it gets built again.
         earlier = started - 1
@@ -91,6 +140,11 @@ class Workspace:
             if not change.old:
                 os.utime(copy / change.path, (earlier, earlier), follow_symlinks=False)
         self._furnish(copy)
+
+    def _make_folders(self, copy: Path) -> None:
+        """git records no empty folder, and tests may need one."""
+        for folder in (".", *self._empty_folders):
+            (copy / folder).mkdir(parents=True, exist_ok=True)
 
     def _furnish(self, copy: Path) -> None:
         self._ignored.copy_into(copy)

@@ -1,0 +1,58 @@
+"""What a run that stopped was in the middle of."""
+
+from collections.abc import Sequence
+
+from autodev.core import events
+
+_CUT_OFF = (
+    "This command was cut off when the run stopped. It may have done all, part or none of its work. "
+    "Look at its effects before you run it again."
+)
+_NOT_STARTED = "The run was cut off before this command started, so it did not run. Give it again if you still need it."
+
+
+def missing_results(log: Sequence[events.Event]) -> list[events.CommandFinished]:
+    """One for each command of the last reply that has none. None is run again, as the shell is no longer the same."""
+    replied, since = _last_step(log)
+    if not replied:
+        return []
+    marks = [event for event in since if isinstance(event, events.CommandStarted | events.CommandFinished)]
+    done = sum(isinstance(event, events.CommandFinished) for event in marks)
+    was_running = bool(marks) and isinstance(marks[-1], events.CommandStarted)
+    call_ids: Sequence[str | None] = [call.id for call in replied.reply.calls] or (None,) * replied.commands
+    return [
+        events.CommandFinished(
+            replied.step, replied.agent, call_ids[n], _CUT_OFF if was_running and n == done else _NOT_STARTED, True
+        )
+        for n in range(done, replied.commands)
+    ]
+
+
+def wants_to_stop(log: Sequence[events.Event]) -> bool:
+    """Whether the agent's last reply asked to stop, and nobody has objected since."""
+    replied, since = _last_step(log)
+    if not replied or any(isinstance(event, events.Feedback | events.UserSaid) for event in since):
+        return False
+    by_command = any(isinstance(event, events.CommandFinished) and event.asks_to_stop for event in since)
+    return by_command or (not replied.commands and replied.reply.ending != "paused")
+
+
+def has_unsaved_work(log: Sequence[events.Event]) -> bool:
+    """Whether a command started after the last snapshot."""
+    kinds = events.Snapshot | events.CommandStarted
+    return isinstance(next((event for event in reversed(log) if isinstance(event, kinds)), None), events.CommandStarted)
+
+
+def feedback_rounds(log: Sequence[events.Event]) -> int:
+    """Since the user last spoke."""
+    rounds = 0
+    for event in log:
+        rounds = 0 if isinstance(event, events.UserSaid) else rounds + isinstance(event, events.Feedback)
+    return rounds
+
+
+def _last_step(log: Sequence[events.Event]) -> tuple[events.Replied | None, Sequence[events.Event]]:
+    for position in reversed(range(len(log))):
+        if isinstance(event := log[position], events.Replied):
+            return event, log[position + 1 :]
+    return None, ()

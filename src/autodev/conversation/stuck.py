@@ -1,0 +1,78 @@
+"""Telling an agent that goes in circles from one that works or waits."""
+
+import re
+from collections import deque
+from dataclasses import dataclass, field
+
+from autodev.core import events
+from autodev.core.errors import LimitReached
+from autodev.core.log import Log
+from autodev.core.outcome import StopReason
+
+_CYCLES = {1: 4, 2: 3, 3: 3}  # a cycle's length in steps, and how many rounds of it make a loop
+_MALFORMED_REPLIES = 3
+_DURATION = re.compile(r" in \d+\.\d+s\b")  # all that differs between two runs of the same tests
+_REPEATING = (
+    "You are repeating the same steps with the same results. Try a different approach, or stop and say what is in the "
+    "way. To wait for something, use one command that ends when it is ready. If you go on repeating, the run will end."
+)
+_MALFORMED = (
+    "None of your last replies could be run. Read the errors above, and make one small call in the form that they "
+    "ask for. If this goes on, the run will end."
+)
+
+
+@dataclass
+class _Step:
+    # The files that it started from, then each command and result. So a command that keeps changing files is no loop.
+    trace: list[str] = field(default_factory=list)
+    commands: int = 0
+    ran: bool = False
+
+
+class StuckWatch:
+    def __init__(self, agent: str, log: Log) -> None:
+        self._agent = agent
+        self._log = log
+        self._tree = ""
+        self._steps: deque[_Step] = deque(maxlen=max(length * rounds for length, rounds in _CYCLES.items()))
+        self._warned_of: set[int] = set()
+        log.follow(self._read)
+
+    def check(self) -> None:
+        """One nudge for each loop. The same loop again ends the run."""
+        if not (loop := self._loop()):
+            return
+        identity, nudge = loop
+        if identity in self._warned_of:
+            what = "sending replies that cannot be run" if nudge is _MALFORMED else "repeating the same steps"
+            raise LimitReached(
+                StopReason.STUCK,
+                f"The agent is stuck: it went on {what} after a warning. A hint or another model may help.",
+            )
+        self._warned_of.add(identity)
+        self._log.append(events.Advice(self._agent, nudge))
+
+    def _loop(self) -> tuple[int, str] | None:
+        latest = list(self._steps)[-_MALFORMED_REPLIES:]
+        if len(latest) == _MALFORMED_REPLIES and all(step.commands and not step.ran for step in latest):
+            return 0, _MALFORMED
+        for length, rounds in _CYCLES.items():
+            traces = [tuple(step.trace) for step in self._steps][-length * rounds :]
+            if len(traces) == length * rounds and traces[length:] == traces[:-length]:
+                return hash(frozenset(traces)), _REPEATING
+        return None
+
+    def _read(self, event: events.Event) -> None:
+        match event:
+            case events.Snapshot():
+                self._tree = event.tree
+            case events.Replied():
+                self._steps.append(_Step([self._tree], event.commands))
+            case events.CommandStarted() if self._steps:
+                self._steps[-1].trace.append(f"{event.name} {event.arguments}")
+                self._steps[-1].ran = True
+            case events.CommandFinished() if self._steps:
+                self._steps[-1].trace += (_DURATION.sub("", event.output), *(image.data for image in event.images))
+            case events.Advice() | events.Feedback():
+                self._steps.clear()

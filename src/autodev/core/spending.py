@@ -1,0 +1,29 @@
+"""The tokens and the money that a run has used, read from its log."""
+
+from collections.abc import Iterable
+
+from autodev.core.events import CallFailed, Compacted, Event, Replied
+from autodev.core.messages import Usage
+
+
+class Spending:
+    def __init__(self, events: Iterable[Event] = ()) -> None:
+        self.usage = Usage()
+        self.unpriced = Usage()
+        self.priced_usd: float | None = None
+        for event in events:
+            self.read(event)
+
+    def read(self, event: Event) -> None:
+        if isinstance(event, Replied | CallFailed | Compacted):
+            usage = event.reply.usage if isinstance(event, Replied) else event.usage
+            self.usage += usage
+            if event.cost_usd is None:
+                self.unpriced += usage
+            else:
+                self.priced_usd = round((self.priced_usd or 0) + event.cost_usd, 9)
+
+    @property
+    def cost_usd(self) -> float | None:
+        """None unless every token had a price."""
+        return None if self.unpriced.tokens else self.priced_usd

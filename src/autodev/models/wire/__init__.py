@@ -1,0 +1,1 @@
+"""The format of each API: requests out, streamed events in."""

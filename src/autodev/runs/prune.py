@@ -1,0 +1,58 @@
+"""Freeing the disk that runs take up."""
+
+import os
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from autodev.core.errors import AutoDevError
+from autodev.runs.scratch import settle
+from autodev.runs.store import Store, StoredRun
+from autodev.workspace.removal import remove_folder
+from autodev.workspace.trees import Trees
+
+_DAY = 24 * 3600
+
+
+@dataclass
+class Pruned:
+    deleted: list[str]
+    freed_bytes: int = 0
+
+
+def prune(repository: Path | None, older_than_days: float | None) -> Pruned:
+    """Without an age, nothing is lost: copies that killed runs left go, and snapshots are packed."""
+    store, pruned = Store(), Pruned([])
+    runs = [run for run, _ in store.runs(repository)]
+    for run in (*runs, *store.without_log()):
+        if run.is_live():
+            continue
+        before = _size(run)
+        # A run that cannot be saved for lack of room is left as it is, and the others may make that room.
+        with suppress(AutoDevError, OSError), run.locked():
+            if run not in runs:
+                _delete(run)
+            elif older_than_days is not None and time.time() - run.log.stat().st_mtime >= older_than_days * _DAY:
+                _delete(run)
+                pruned.deleted.append(run.id)
+            else:
+                settle(run)
+                Trees(run.trees).pack()
+        pruned.freed_bytes += before - _size(run)
+    return pruned
+
+
+def _delete(run: StoredRun) -> None:
+    remove_folder(run.scratch)
+    remove_folder(run.folder)
+
+
+def _size(run: StoredRun) -> int:
+    total = 0
+    for top in (run.folder, run.scratch):
+        for folder, subfolders, names in os.walk(top):
+            for name in (*subfolders, *names):
+                with suppress(OSError):
+                    total += os.lstat(f"{folder}/{name}").st_blocks * 512
+    return total

@@ -1,0 +1,76 @@
+"""The working copies of a run, from the moment that a process takes it on until its work is safe."""
+
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from autodev.core.errors import AutoDevError
+from autodev.core.events import RunFinished, Snapshot
+from autodev.runs.log_file import log_writer, read_log
+from autodev.runs.record import Record
+from autodev.runs.store import Store, StoredRun
+from autodev.workspace.removal import remove_folder
+from autodev.workspace.salvage import is_unsaved, salvage
+from autodev.workspace.trees import Trees
+
+_RESERVE_BYTES = 2 * 2**20
+_LEAST_FREE_BYTES = 2**20
+
+
+@contextmanager
+def claim(run: StoredRun) -> Iterator[None]:
+    """Locked, with an empty scratch folder."""
+    with run.locked():
+        for other in Store().with_scratch():
+            tidy(other)
+        settle(run)
+        run.scratch.mkdir(exist_ok=True)
+        # Room for the last snapshot and the last event, should a command fill the disk.
+        with suppress(OSError), (run.scratch / "reserve").open("wb") as reserve:
+            os.posix_fallocate(reserve.fileno(), 0, _RESERVE_BYTES)
+        try:
+            yield
+        finally:
+            with suppress(AutoDevError, OSError):
+                settle(run)
+
+
+def check_disk(run: StoredRun) -> None:
+    """Commands and checks fail in misleading ways on a full disk, so the run stops first."""
+    disk = os.statvfs(run.scratch)
+    if disk.f_blocks and (disk.f_bavail if os.geteuid() else disk.f_bfree) * disk.f_frsize < _LEAST_FREE_BYTES:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(run.home))
+
+
+def make_room(run: StoredRun) -> None:
+    """Remove all but the agent's copy. No sandbox may be open."""
+    (run.scratch / "reserve").unlink(missing_ok=True)
+    for folder in (*run.scratch.glob("check-*"), *run.scratch.glob("agent/sandbox-*/tmp")):
+        remove_folder(folder)
+
+
+def tidy(run: StoredRun) -> None:
+    """Settle a run that was killed. One that is live, or that cannot be saved yet, is left as it is."""
+    if not run.folder.exists():
+        remove_folder(run.scratch)
+    elif run.scratch.exists() and not run.is_live():
+        with suppress(AutoDevError, OSError), run.locked():
+            settle(run)
+
+
+def settle(run: StoredRun) -> None:
+    """Remove the copies, once the log has the work that is in them. The caller holds the lock."""
+    if run.log.exists() and is_unsaved(run.scratch):
+        make_room(run)
+        record = Record(run, read_log(run.log))
+        salvage(run.scratch, Trees(run.trees), record.base, record.tree, lambda tree: _log_snapshot(record, tree))
+    remove_folder(run.scratch)
+
+
+def _log_snapshot(record: Record, tree: str) -> None:
+    last = record.events[-1]
+    with log_writer(record.stored.log) as write:
+        write(Snapshot(len(record.replies), tree, time=last.time))
+        if isinstance(last, RunFinished):
+            write(last)

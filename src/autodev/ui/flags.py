@@ -1,0 +1,82 @@
+"""The flags that `run` and `resume` share. One that is not given has no value, so that a stored setting can stand."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from autodev.core.settings import DEFAULT_MAX_COST, EFFORTS, Rates, Settings
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def amount_or_zero(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= (number := float(text.strip().removeprefix("$"))) < 1e12:
+            return number
+    raise click.BadParameter(f'"{text}" is not a number of 0 or more.')
+
+
+def _amount(text: str) -> float:
+    if not (number := amount_or_zero(text)):
+        raise click.BadParameter("It must be above 0.")
+    return number
+
+
+def _rates(text: str) -> Rates:
+    match [amount_or_zero(part) for part in text.split(",")]:
+        case [fresh, output]:
+            return Rates(fresh, output, fresh, fresh)
+        case [fresh, output, read, written]:
+            return Rates(fresh, output, read, written)
+    raise click.BadParameter("Give INPUT,OUTPUT or INPUT,OUTPUT,CACHE_READ,CACHE_WRITE, in dollars per million tokens.")
+
+
+def _flag(
+    name: str, metavar: str, meaning: str, default: object = None, **options: Any
+) -> Callable[[Command], Command]:
+    return click.option(
+        name, metavar=metavar, help=f"{meaning}  [default: {default}]" if default else meaning, **options
+    )
+
+
+_COUNT = click.IntRange(1, 10**12)
+_FLAGS = (
+    _flag(
+        "--model", "PROVIDER:NAME", "anthropic:, openai:, chat:, ollama:, local: or a cloud.", "by the key that is set"
+    ),
+    _flag("--base-url", "URL", "The model's server."),
+    _flag(
+        "--effort", "LEVEL", "How hard the model thinks: low, medium, high, xhigh or max.", type=click.Choice(EFFORTS)
+    ),
+    _flag("--price", "IN,OUT", "Dollars per million tokens, where they are not known.", type=_rates),
+    _flag(
+        "--context-window",
+        "TOKENS",
+        "The history is compacted before it reaches this.",
+        type=click.IntRange(2048, 10**9),
+    ),
+    click.option("--vision/--no-vision", default=None, help="Whether the model sees images, where that is not known."),
+    _flag("--preset", "NAME", "swe or paper.", "paper for local:, else swe"),
+    click.option(
+        "--attach", "attachments", multiple=True, type=Path, metavar="FILE", help="A PNG or JPEG. Repeatable."
+    ),
+    click.option("--check", "checks", multiple=True, metavar="CMD", help="A command that must pass. Repeatable."),
+    _flag("--check-timeout", "SECONDS", "For each check.", Settings.check_timeout, type=click.IntRange(1, 10**6)),
+    _flag("--sandbox", "KIND", "auto, bwrap or none.", Settings.sandbox),
+    _flag("--max-steps", "N", "Replies of the model.", Settings.max_steps, type=_COUNT),
+    _flag("--max-minutes", "N", "Time in which to call the model.", type=_amount),
+    _flag("--max-tokens", "N", "Input and output, over the whole run.", type=_COUNT),
+    _flag("--max-cost", "USD", "Over the whole run.", f"{DEFAULT_MAX_COST:g}, where the price is known", type=_amount),
+    click.option("--apply", is_flag=True, help="Apply the patch if the run exits 0."),
+    click.option("--json", "as_json", is_flag=True, help="Print the result as JSON."),
+    click.option("--events", is_flag=True, help="Stream the log as JSON lines."),
+)
+
+
+def run_flags(command: Command) -> Command:
+    for flag in reversed(_FLAGS):
+        command = flag(command)
+    return command

@@ -1,0 +1,56 @@
+import itertools
+
+import pytest
+
+from autodev.core.events import Advice
+from support.project import BUGGY, FIX
+from support.script import bash, calls, say
+from support.server import ModelServer
+
+
+@pytest.mark.parametrize(
+    ("cycle", "steps"),
+    [
+        ([bash("ls")], 8),
+        ([bash("seq 100000")], 8),
+        ([bash("echo 1 failed in 0.${RANDOM}s")], 8),
+        ([bash("ls"), bash("pwd")], 12),
+        ([bash("echo 1 > f"), bash("cat f"), bash("rm f")], 18),
+        ([calls(("bash", '{"command": "a'), ending="cut_off"), calls(("bsah", {})), say("")], 6),
+    ],
+)
+def test_b3_a4_a_loop_brings_one_nudge_and_then_exit_4(project, cycle, steps):
+    story = project.run(server=ModelServer(itertools.cycle(cycle)))
+    (nudge,) = story.events(Advice)
+    assert (story.ending, story.json["steps"]) == (("stuck", 4), steps)
+    assert nudge.text in story.server.text(steps // 2)
+
+
+def test_an_agent_that_heeds_the_nudge_goes_on(project):
+    story = project.commit(BUGGY).run(*[bash("ls")] * 5, bash(FIX), checks=("grep -q + calc.py",))
+    assert (story.ending, len(story.events(Advice))) == (("finished", 0), 1)
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        [bash("date +%N")] * 12,
+        [bash("echo more >> notes")] * 12,
+        [step for number in range(8) for step in (bash(f"echo {number} > f"), bash("false"))],
+    ],
+    ids=["polling", "changing files", "tests between edits"],
+)
+def test_b3_these_are_no_loops(project, script):
+    story = project.run(*script)
+    assert (story.json["stop_reason"], story.events(Advice)) == ("finished", [])
+
+
+def test_asking_again_to_stop_is_no_loop(project):
+    story = project.run(*[say("stop")] * 9, preset="paper", checks=("false",))
+    assert (story.json["steps"], story.events(Advice)) == (4, [])
+
+
+def test_a_stuck_run_is_checked_and_can_be_resumed_with_a_hint(project):
+    stuck = project.commit(BUGGY).run(bash(FIX), *[bash("ls")] * 9, checks=("grep -q + calc.py",))
+    assert (stuck.ending, stuck.verdict) == (("stuck", 4), "verified")
+    assert stuck.resume(bash("ls"), message="You are done.").ending == ("finished", 0)

@@ -1,0 +1,61 @@
+"""Chat Completions servers that stray from the format."""
+
+import json
+
+import pytest
+
+from autodev.core.events import Notice
+from support.script import Deltas, Http, bash, say
+
+
+def fragment(command, **identity):
+    return {"tool_calls": [{**identity, "function": {"name": "bash", "arguments": json.dumps({"command": command})}}]}
+
+
+@pytest.mark.parametrize(
+    "identities",
+    [({"index": 0, "id": "a"}, {"index": 0, "id": "b"}), ({}, {}), ({"index": 0, "id": "a"}, {"index": 1, "id": "a"})],
+)
+def test_a8_calls_without_their_own_index_or_id_stay_separate_also_after_a_resume(project, identities):
+    reply = Deltas([fragment(f"echo {number}", **identity) for number, identity in enumerate(identities)])
+    story = project.run(reply, reply, max_steps=2).resume(reply)
+    assert [text for role, text in story.server.said() if role == "tool"] == [
+        "0\n[exit code 0]",
+        "1\n[exit code 0]",
+    ] * 3
+
+
+def test_arguments_may_be_an_object_and_text_may_split_a_character(project):
+    call = {"tool_calls": [{"index": 0, "function": {"name": "bash", "arguments": {"command": "echo ok"}}}]}
+    story = project.run(Deltas([{"content": "\ud83d"}, {"content": "\ude00"}, call]))
+    assert story.results == ["ok\n[exit code 0]"]
+    assert story.record.replies[0].reply.text == "\U0001f600"
+
+
+def test_a3_reasoning_goes_back_under_the_name_that_it_came_with(project):
+    details = [
+        {"type": "reasoning.text", "text": "Hm", "signature": None},
+        {"type": "reasoning.encrypted", "data": "x"},
+    ]
+    deltas = [
+        {"reasoning": "H", "reasoning_details": details[:1]},
+        {"reasoning": "m", "reasoning_details": details[1:]},
+    ]
+    replayed = project.run(Deltas([*deltas, fragment("true")])).server.requests[-1]["messages"][2]
+    assert (replayed["reasoning"], replayed["reasoning_details"]) == ("Hm", details)
+    assert "reasoning_content" not in replayed
+
+
+def test_usage_that_the_server_leaves_out_is_estimated(project):
+    chunk = {"choices": [{"delta": {"content": "word " * 80}, "finish_reason": "stop"}]}
+    usage = project.run(Http(200, f"data: {json.dumps(chunk)}\n\n")).json["usage"]
+    assert usage["output_tokens"] == 100
+    assert 400 < usage["input_tokens"] < 1500
+
+
+@pytest.mark.parametrize(("counted", "warnings"), [(2048, 1), (12_000, 0)])
+def test_a9_a_server_that_silently_cuts_the_prompt_brings_one_warning(project, counted, warnings):
+    script = [bash("true", usage=(counted, 5)), say("Done.", usage=(counted, 5))]
+    notes = project.run(*script, objective="some word " * 6000, model="ollama:qwen").events(Notice)
+    assert len(notes) == warnings
+    assert all("about 2,048" in note.text and "OLLAMA_CONTEXT_LENGTH" in note.text for note in notes)

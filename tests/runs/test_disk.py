@@ -1,0 +1,72 @@
+"""A disk that fills, and `runs --prune`."""
+
+import json
+import os
+import shlex
+import subprocess
+
+import pytest
+
+from support.machine import eventually
+from support.project import command, model
+from support.script import bash
+from support.server import ModelServer
+
+
+def on_a_small_disk(project, tmp_path, script):
+    """Runs a shell script in which the store is a real file system of 48 MB."""
+    (store := tmp_path / "store").mkdir()
+    small = ["bwrap", "--dev-bind", "/", "/", "--size", str(48 * 2**20), "--tmpfs", str(store)]
+    prelude = f'autodev() {{ {shlex.join(command())} "$@"; }}\n'
+    done = subprocess.run([*small, "bash", "-c", prelude + script], cwd=project.path, capture_output=True, text=True)
+    assert "Traceback" not in done.stderr
+    return [json.loads(line) for line in done.stdout.splitlines()], done.stderr
+
+
+@pytest.mark.parametrize("place", ["STORE", "$TMPDIR", "."], ids=["by another program", "in tmp", "in the copy"])
+def test_a_full_disk_stops_the_run_with_a_message_and_it_resumes(project, tmp_path, place):
+    filler = f"{place.replace('STORE', str(tmp_path / 'store'))}/filler"
+    with ModelServer(
+        [bash("echo one > a"), bash(f"echo two > b; cat /dev/zero > {filler}; seq 3000"), bash("touch c")]
+    ) as server:
+        run = f"autodev run Work {shlex.join(model(server))} --sandbox none --json"
+        (full, resumed), said = on_a_small_disk(
+            project, tmp_path, f"{run}; rm -f $AUTODEV_HOME/filler; autodev resume --json"
+        )
+    assert (full["stop_reason"], full["files"]) == ("system_error", ["a", "b"])
+    assert "The disk is full" in said
+    assert (resumed["stop_reason"], resumed["files"], server.refusals) == ("finished", ["a", "b", "c"], [])
+
+
+def test_a_log_that_cannot_grow_at_all_still_resumes(project):
+    with ModelServer([bash("touch a"), bash("touch b; seq 3000"), bash("touch c")]) as server:
+        limited = ["prlimit", "--fsize=12000", *command("run", "Work", *model(server), "--json")]
+        full = subprocess.run(limited, cwd=project.path, capture_output=True, text=True)
+        resumed = json.loads(project.cli("resume", "--json").out)
+    assert (full.returncode, "The disk is full" in full.stderr) == (5, True)
+    assert (resumed["stop_reason"], resumed["files"]) == ("finished", ["a", "b", "c"])
+
+
+def test_prune_frees_room_and_loses_nothing(project, tmp_path):
+    story = project.run(*(bash(f"echo {number} > f") for number in range(30)))
+    with ModelServer([bash("touch a; head -c 5M /dev/zero > /tmp/large; touch b; sleep 60")]) as server:
+        with subprocess.Popen(command("run", "Work", *model(server)), cwd=project.path) as process:
+            assert eventually(lambda: list(tmp_path.glob("store/scratch/*/agent/*/b")))
+            packed = json.loads(project.cli("runs", "--prune", "--json").out)
+            assert list(tmp_path.glob("store/scratch/*/agent/*/b"))
+            process.kill()
+        assert packed["freed_bytes"] > 200_000
+        assert json.loads(project.cli("runs", "--prune", "--json").out)["freed_bytes"] > 5_000_000
+        assert list(tmp_path.glob("store/scratch/*")) == []
+        assert json.loads(project.cli("resume", "--json").out)["files"] == ["a", "b"]
+    assert json.loads(project.cli("rewind", story.record.stored.id, "--to", "7", "--json").out)["patch"].endswith(
+        "+6\n"
+    )
+
+
+def test_prune_with_an_age_deletes_the_older_runs(project):
+    old, new = (project.run().record.stored for _ in range(2))
+    os.utime(old.log, (0, 0))
+    assert "Add --prune" in project.cli("runs", "--older-than", "30").err
+    assert "deleted 1 run." in project.cli("runs", "--prune", "--older-than", "30").out
+    assert (old.folder.exists(), new.folder.exists()) == (False, True)

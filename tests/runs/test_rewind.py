@@ -1,0 +1,47 @@
+import json
+
+import pytest
+
+from autodev.core.events import Compacted
+from autodev.runs.rewind import rewind
+from autodev.workspace.removal import remove_folder
+from support.machine import files_in
+from support.project import MODELS, Story
+from support.script import Error, bash
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_fork_has_the_files_and_the_conversation_of_that_step(project, model):
+    source = project.run(bash("touch a"), bash("touch b"), bash("rm a; touch c"), model=model)
+    before = files_in(source.record.stored.folder)
+    fork = Story(rewind(source.record, 2), source.server)
+    assert (fork.files, fork.json["steps"], fork.json["stop_reason"]) == (["a", "b"], 2, "rewound")
+    assert files_in(source.record.stored.folder) == before
+
+    remove_folder(source.record.stored.folder)
+    story = fork.resume(bash("ls; touch d"), message="Keep a.")
+    assert (story.files, story.results[-1], story.server.refusals) == (["a", "b", "d"], "a\nb\n[exit code 0]", [])
+    then, now = (server.api.history(server.requests[n]) for server, n in ((source.server, 2), (story.server, 0)))
+    assert now[: len(then)] == then
+
+
+def test_what_came_after_the_step_is_left_behind(project):
+    source = project.run(bash("touch a"), Error("overflow"), bash("touch b")).resume(
+        bash("touch c"), message="A bad idea."
+    )
+    assert [bool(Story(rewind(source.record, step), source.server).events(Compacted)) for step in (1, 2)] == [
+        False,
+        True,
+    ]
+    assert "A bad idea." not in Story(rewind(source.record, 3), source.server).resume(message="Better.").server.text()
+    start = Story(rewind(source.record, 0), source.server).resume(bash("touch z"))
+    assert (start.files, start.json["steps"]) == (["z"], 2)
+
+
+def test_on_the_command_line_the_fork_becomes_the_latest_run(project):
+    source = project.run(bash("touch a"), bash("touch b")).record.stored.id
+    assert "steps 0 to 3" in project.cli("rewind", "--to", "4").err
+    done = project.cli("rewind", "--to", "1")
+    assert (done.returncode, json.loads(project.cli("show", "--json").out)["run_id"]) == (0, done.out.strip())
+    assert f"Forked from {source} at step 1" in project.cli("show").out
+    assert json.loads(project.cli("rewind", source, "--to", "2", "--json").out)["files"] == ["a", "b"]

@@ -1,0 +1,184 @@
+"""A scripted model on loopback. It speaks all three APIs, and refuses what the real services refuse."""
+
+import json
+import re
+import secrets
+import threading
+import time
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from support.apis import Refused, bedrock, chat, messages, need, responses
+from support.script import Broken, Error, Http, say
+
+_ROUTES = {
+    r"/v1/chat/completions": chat,
+    r"/v1/responses|/openai/responses\?api-version=.+": responses,
+    r"/v1/messages|/model/.+/invoke-with-response-stream|/v1/projects/.+:streamRawPredict": messages,
+}
+# Where a provider's client should be pointed, from the server's root.
+_BASES = {"anthropic": "", "bedrock": "", "foundry": "", "azure": "", "ollama": ""}
+
+
+class ModelServer(ThreadingHTTPServer):
+    """Plays `script`, whose items may be functions of no arguments. After its end, the model says "Done.".
+
+    Requests for a summary play `summaries` instead. `fault` may replace an answer, which then stays in the script.
+    With a `window`, tokens are really counted, the cache is simulated, and a prompt that is too long is refused.
+    """
+
+    daemon_threads = True
+    signs_every_call = False
+
+    def __init__(self, script=(), summaries=(), fault=lambda: None, window=None, strict=True):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.script, self.summaries, self.fault = iter(script), iter(summaries), fault
+        self.window, self.strict = window, strict
+        self.requests, self.headers, self.paths, self.times, self.refusals = [], [], [], [], []
+        self.api, self.issued, self.paused, self.secret = None, set(), False, "secret"
+        self.closing = threading.Event()
+        self._cached = []
+        self.url = self.url_for("chat")
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, request, address):
+        """Clients get killed in these tests."""
+        with suppress(ConnectionError):
+            raise
+
+    def url_for(self, model):
+        return f"http://127.0.0.1:{self.server_port}{_BASES.get(model.partition(':')[0], '/v1')}"
+
+    def new_id(self, prefix):
+        self.issued.add(name := f"{prefix}_{secrets.token_hex(6)}")
+        return name
+
+    def said(self, number=-1):
+        return self.api.said(self.requests[number])
+
+    def text(self, number=-1):
+        return "\n".join(text for _, text in self.said(number))
+
+    @property
+    def results(self):
+        """What the model has been told since its task."""
+        return [text for role, text in self.said()[1:] if role != "assistant"]
+
+    def is_summary(self, number=-1):
+        return "Write that summary now" in self.said(number)[-1][1]
+
+    def answer(self, request, headers):
+        if not self.strict:
+            return next(self.script, say("Done."))
+        self.requests.append(request)
+        try:
+            json.dumps(request, ensure_ascii=False, allow_nan=False).encode()
+            need(request["stream"] and headers["Content-Type"] == "application/json", "this mock only streams")
+            self.api.check(request, headers, self)
+        except (Refused, LookupError, ValueError) as fault:
+            self.refusals.append(repr(fault))
+            return Error("invalid")
+        if self.window and _tokens(self.api.history(request)) > self.window:
+            return Error("overflow")
+        if fault := self.fault():
+            return fault
+        item = next(self.summaries, say("The story so far.")) if self.is_summary() else next(self.script, say("Done."))
+        return item() if callable(item) else item
+
+    def usage(self, turn, request):
+        if given := getattr(turn, "usage", None):
+            return (*given, 0, 0)[:4]
+        if not self.window:
+            return 100, 10, 0, 0
+        pieces = self.api.history(request)
+        if self.api is messages and not messages.caches(request):
+            return _tokens(pieces), 10, 0, 0
+        read = _tokens(self._cached) if pieces[: len(self._cached)] == self._cached else 0
+        self._cached = pieces
+        return _tokens(pieces), 10 + _tokens([turn.text, turn.calls]), read, _tokens(pieces) - read
+
+
+def _tokens(pieces):
+    return sum(len(json.dumps(piece)) for piece in pieces) // 4
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self):
+        server, body = self.server, self.rfile.read(length := int(self.headers["Content-Length"]))
+        if len(body) < length:
+            return
+        server.times.append(time.perf_counter())
+        server.headers.append(self.headers)
+        server.paths.append(self.path)
+        server.api = next((api for route, api in _ROUTES.items() if re.fullmatch(route, self.path)), None)
+        if not server.api:
+            self._send(Http(404, "Not found"))
+            return
+        request = json.loads(body) if server.strict else {}
+        if request.pop("anthropic_version", None):
+            # A cloud: the model is in the path, and the top-level mark for the cache is refused.
+            request = {"model": self.path, "stream": True} | request
+            if "cache_control" in request:
+                request["top-level cache_control"] = True
+        match answer := server.answer(request, self.headers):
+            case Http():
+                self._send(answer)
+            case Error():
+                status, error = server.api.ERRORS[answer.kind]
+                self._send(Http(status, self._filled(error), {"Content-Type": "application/json", **answer.headers}))
+            case _:
+                self._stream(answer, request)
+
+    def _filled(self, body):
+        key = (self.headers["Authorization"] or "").removeprefix("Bearer ")
+        reason = json.dumps((self.server.refusals or ["Invalid."])[-1])[1:-1]
+        return (
+            json.dumps(body)
+            .replace("KEY", key)
+            .replace("WINDOW", str(self.server.window or 8192))
+            .replace("REASON", reason)
+        )
+
+    def _frame(self, name, data):
+        if self.path.startswith("/model/"):
+            return bedrock.frame(name, data)
+        head = f"event: {name}" if name else ": a comment"
+        return f"{head}\ndata: {data if isinstance(data, str) else json.dumps(data)}\n\n".encode()
+
+    def _stream(self, answer, request):
+        server = self.server
+        how, turn = (answer.how, answer.turn) if isinstance(answer, Broken) else (None, answer)
+        frames, ending = server.api.frames(turn, request, server.usage(turn, request), server)
+        if how in server.api.ERRORS:
+            name, error = server.api.error_frame(how)
+            ending = [(name, json.loads(self._filled(error)))]
+        elif how:
+            ending = [("message_delta", "{broken")] * (how == "garbles")
+        payload = b"".join(self._frame(*frame) for frame in (*frames, *ending))
+        promised = len(payload) + 10**6 * (how in ("is_cut", "stalls", "pings"))
+        self._send(Http(200, payload, {"Content-Type": "text/event-stream", "Content-Length": str(promised)}))
+        while how in ("stalls", "pings") and not server.closing.wait(0.02):
+            self.wfile.write(b": still here\n\n" * (how == "pings"))
+        self.close_connection = promised > len(payload)
+
+    def _send(self, answer):
+        payload = answer.body if isinstance(answer.body, bytes) else answer.body.encode()
+        self.send_response(answer.status)
+        for name, value in {"Content-Length": str(len(payload)), **answer.headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(payload)
+
+    def log_message(self, *_):
+        pass
