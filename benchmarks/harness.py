@@ -1,10 +1,13 @@
 """What the benchmarks share."""
 
+import os
 import subprocess
+import sys
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import Any
 
 from autodev.sandbox.backends import choose_backend
 from autodev.sandbox.protocol import Sandbox
@@ -18,6 +21,14 @@ def commit_all(folder: Path) -> None:
     identity = ("-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.com", "-c", "gc.auto=0")
     for arguments in (("init", "-q"), ("add", "-A"), ("commit", "-qm", "Start")):
         subprocess.run(["git", *identity, *arguments], cwd=folder, check=True, capture_output=True)
+
+
+def start_autodev(store: str, *arguments: object, **options: Any) -> subprocess.Popen[str]:
+    """With dummy keys, for a mock."""
+    keys = dict.fromkeys(("AUTODEV_API_KEY", "ANTHROPIC_API_KEY", "OPENAI_API_KEY"), "dummy")
+    environment = {"PATH": os.environ["PATH"], "HOME": str(Path.home()), "AUTODEV_HOME": store, **keys}
+    command = [sys.executable, "-m", "autodev", *map(str, arguments)]
+    return subprocess.Popen(command, env=environment, text=True, **options)
 
 
 @asynccontextmanager

@@ -1,4 +1,4 @@
-"""Plays recorded tool calls through AutoDev's real tools and sandbox, and grades each patch by the task's tests.
+"""Plays recorded tool calls through each API, AutoDev's real tools and its sandbox, and grades each patch.
 
 This tests AutoDev, and scores no model. docs/performance.md describes the data.
 
@@ -7,37 +7,42 @@ python -m benchmarks.replay DATA --trees FOLDER [--only TEXT]
 
 import argparse
 import json
-import os
-import subprocess
 import sys
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
+from subprocess import PIPE
 from typing import Any
 
+from benchmarks.harness import start_autodev
 from benchmarks.tasks import Task, build, is_resolved
-from tests.support.script import calls
-from tests.support.server import ModelServer
+from support.project import MODELS, model
+from support.script import calls
+from support.server import ModelServer
+
+LONG = 30  # steps
 
 
-def replay(recording: dict[str, Any], task: Task, repository: Path) -> dict[str, Any]:
+def replay(recording: dict[str, Any], task: Task, repository: Path, name: str) -> dict[str, Any]:
     def relocated(arguments: dict[str, Any]) -> str:
         return json.dumps(arguments).replace(recording["workdir"], str(repository))
 
-    script = [calls((step["tool"], relocated(step["args"]))) for step in recording["steps"] if step["tool"] != "finish"]
-    with ModelServer(script) as server, tempfile.TemporaryDirectory() as store:
-        options = ["--model", "chat:replay", "--base-url", server.url, "--check", task["test_command"], "--json"]
-        done = subprocess.run(
-            [sys.executable, "-m", "autodev", "run", "-", "-C", str(repository), *options],
-            input=task["problem_statement"],
-            env=os.environ | {"AUTODEV_HOME": store, "AUTODEV_API_KEY": "dummy"},
-            capture_output=True,
-            text=True,
-        )
-    result: dict[str, Any] = json.loads(done.stdout)
-    if result["stop_reason"] != "finished" or result["steps"] <= len(script):
-        raise SystemExit(f"{task['instance_id']} did not play to its end:\n{done.stderr[-2000:]}")
+    steps = [step for step in recording["steps"] if step["tool"] != "finish"]
+    script = [calls((step["tool"], relocated(step["args"])), text=step["thought"] or "") for step in steps]
+    with ModelServer(script, window=10**6) as server, tempfile.TemporaryDirectory() as store:
+        options = ["-C", repository, *model(server, name), "--check", task["test_command"], "--json"]
+        process = start_autodev(store, "run", "-", *options, stdin=PIPE, stdout=PIPE, stderr=PIPE)
+        printed, progress = process.communicate(task["problem_statement"])
+    result: dict[str, Any] = json.loads(printed)
+    if result["stop_reason"] != "finished" or result["steps"] <= len(script) or server.refusals:
+        raise SystemExit(f"{task['instance_id']} did not play to its end: {server.refusals}\n{progress[-2000:]}")
     return result
+
+
+def reusable(usages: list[dict[str, int]]) -> float:
+    """The mock counts a request's start as read from its cache only where it is the whole last request, unchanged."""
+    return sum(usage["cache_read_tokens"] for usage in usages) / sum(usage["input_tokens"] for usage in usages)
 
 
 def main() -> None:
@@ -48,25 +53,32 @@ def main() -> None:
     options = parser.parse_args()
 
     agreed = total = 0
+    long_runs: dict[str, list[dict[str, int]]] = {name: [] for name in MODELS}
     for task in map(json.loads, (options.data / "tasks.jsonl").read_text().splitlines()):
-        if options.only not in (name := task["instance_id"]):
+        if options.only not in (task_id := task["instance_id"]):
             continue
-        build(task, repository := options.trees.resolve() / name)
+        build(task, repository := options.trees.resolve() / task_id)
         if is_resolved(task, repository, "") or not is_resolved(task, repository, task["patch"]):
-            raise SystemExit(f"{name} is built wrongly: it must fail as it is, and pass with its reference patch.")
-        for path in sorted(options.data.glob(f"recordings/*/{name}.json")):
+            raise SystemExit(f"{task_id} is built wrongly: it must fail as it is, and pass with its reference patch.")
+        for path, name in product(sorted(options.data.glob(f"recordings/*/{task_id}.json")), MODELS):
             recording, started = json.loads(path.read_text()), time.monotonic()
-            result = replay(recording, task, repository)
+            result = replay(recording, task, repository, name)
             seconds = time.monotonic() - started
             resolved = is_resolved(task, repository, result["patch"])
             total += 1
             agreed += resolved == recording["resolved"]
+            long_runs[name] += [result["usage"]] * (len(recording["steps"]) >= LONG)
             print(
-                f"{name:26} {path.parent.name:18} recorded {recording['resolved']!s:5} replayed {resolved!s:5} "
-                f"{result['steps']:2} steps {seconds:3.0f} s  {result['verdict']:10} {' '.join(result['files'])}",
+                f"{task_id:24} {path.parent.name:18} {name.partition(':')[0]:9} recorded {recording['resolved']!s:5} "
+                f"replayed {resolved!s:5} {result['steps']:2} steps {seconds:3.0f} s "
+                f"{reusable([result['usage']]):4.0%} reusable  {result['verdict']}",
                 flush=True,
             )
-    print(f"{agreed} of {total} replays give the recorded result")
+    print(f"{agreed} of {total} replays give the recorded result, and no request was refused")
+    for name, usages in long_runs.items():
+        if usages:
+            least = min(reusable([usage]) for usage in usages)
+            print(f"{name}: {reusable(usages):.1%} reusable input over {len(usages)} long runs, at least {least:.1%}")
     sys.exit(not total or agreed < total)
 
 

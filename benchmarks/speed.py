@@ -8,18 +8,22 @@ import asyncio
 import itertools
 import json
 import os
+import shlex
 import subprocess
-import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
-from benchmarks.harness import commit_all, sandbox_on
-from tests.support.script import Deltas, bash
-from tests.support.server import ModelServer
+from benchmarks.harness import commit_all, sandbox_on, start_autodev
+from support.project import MODELS, model
+from support.script import Turn, bash
+from support.server import ModelServer
 
 ECHOES, STEPS, COPIES = 1000, 500, 5
+THINKING_SECONDS = 1
+QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 FLOOD = "head -c 200M /dev/zero | tr '\\0' x | fold -w 99"
 PEER = """
 import json, resource, statistics, sys, timeit
@@ -59,19 +63,42 @@ def copy_seconds(tree: Path) -> float:
         return time.perf_counter() - started
 
 
-def whole_run(repository: Path, script: list[Deltas]) -> tuple[list[float], float]:
+def whole_run(repository: Path, script: list[Turn | Callable[[], Turn]]) -> tuple[list[float], float]:
     """The milliseconds from each request to the next, and the peak megabytes of the largest process."""
     with ModelServer(script, strict=False) as server, tempfile.TemporaryDirectory() as store:
-        options = ["--model", "chat:mock", "--base-url", server.url, "--max-steps", str(STEPS + 1)]
-        process = subprocess.Popen(
-            [sys.executable, "-m", "autodev", "run", "Work", "-C", repository, *options],
-            env=os.environ | {"AUTODEV_HOME": store, "AUTODEV_API_KEY": "dummy"},
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        )
+        options = ["-C", repository, *model(server), "--check", "true", "--max-steps", STEPS + 1]
+        process = start_autodev(store, "run", "Work", *options, **QUIET)
         usage = os.wait4(process.pid, 0)[2]
     assert len(server.times) == len(script) + 1
     return [(b - a) * 1000 for a, b in itertools.pairwise(server.times)], usage.ru_maxrss / 1024
+
+
+def edit_ms(tree: Path, thinking: float) -> float:
+    """What a step that edits one file takes, beyond the model's own time."""
+    numbers = itertools.count()
+    name = subprocess.check_output(["git", "ls-files", "*.py"], cwd=tree, text=True).splitlines()[0]
+
+    def think() -> Turn:
+        time.sleep(thinking)
+        return bash(f"echo '# {next(numbers)}' >> {shlex.quote(name)}")
+
+    return median(whole_run(tree, [think] * 20)[0]) - thinking * 1000
+
+
+def resume_figures(repository: Path, name: str) -> tuple[int, float]:
+    """The bytes of a run's first request, and the seconds from `resume` of its 500 steps to the next request."""
+    script = (bash(f"echo {n} > f; seq {n} {n + 250}") for n in itertools.count())
+    with ModelServer(script) as server, tempfile.TemporaryDirectory() as store:
+        start_autodev(
+            store, "run", "Work", "-C", repository, *model(server, name), "--max-steps", STEPS, **QUIET
+        ).wait()
+        seconds = []
+        for _ in range(COPIES):
+            started = time.perf_counter()
+            start_autodev(store, "resume", "-C", repository, "--max-steps", 1, **QUIET).wait()
+            seconds.append(server.times[-1] - started)
+    assert (len(server.times), server.refusals) == (STEPS + COPIES, [])
+    return int(server.headers[0]["Content-Length"]), median(seconds)
 
 
 def peer_figures(python: str, repository: Path) -> tuple[float, float]:
@@ -96,6 +123,7 @@ def main() -> None:
         steps, steps_mb = whole_run(repository, [bash(f"echo {n} > f") for n in range(STEPS)])
         _, flood_mb = whole_run(repository, [bash(FLOOD)])
         peer = peer_figures(options.peer, repository) if options.peer else None
+        resumes = {name: resume_figures(repository, name) for name in MODELS}
     tree = options.tree.resolve()
     ready, copy = zip(*((asyncio.run(ready_seconds(tree)), copy_seconds(tree)) for _ in range(COPIES)), strict=True)
 
@@ -104,6 +132,10 @@ def main() -> None:
     print(f"copy and sandbox {median(ready):.2f} s, at worst {max(ready):.2f} (target 2); cp -a {median(copy):.2f} s")
     early, late = median(steps[4:54]), median(steps[STEPS - 50 : STEPS])
     print(f"a step           {early:.1f} ms from step 5, {late:.1f} ms up to step {STEPS}, in {steps_mb:.0f} MB")
+    hidden, bare = edit_ms(tree, THINKING_SECONDS), edit_ms(tree, 0)
+    print(f"an edit in a tree {hidden:.0f} ms (target 50); {bare:.0f} ms if the model answers at once")
+    for name, (size, seconds) in resumes.items():
+        print(f"{name}: first request {size:,} bytes (target 6,000); resume {seconds:.2f} s (target 2)")
 
 
 if __name__ == "__main__":

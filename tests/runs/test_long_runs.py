@@ -39,14 +39,27 @@ def work(project, steps):
         )
 
 
+def steady_model(turns, **options):
+    """Gives the same reply to the same request, as a busy machine can make a good reply time out."""
+
+    def script():
+        for turn in turns:
+            asked = server.requests[-1]
+            while server.requests[-1] == asked:
+                yield turn
+
+    server = ModelServer(script(), **options)
+    return server
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_300_steps_with_faults_and_compactions_give_the_patch_of_a_clean_run(project, monkeypatch, name):
     monkeypatch.setenv("AUTODEV_IDLE_TIMEOUT", "0.5")
-    clean = project.run(server=ModelServer(work(project, 299), window=10**7), model=name, max_steps=300)
+    clean = project.run(server=steady_model(work(project, 299), window=10**7), model=name, max_steps=300)
     window = clean.record.replies[-1].reply.usage.input_tokens * 2 // 5
     chance = random.Random(5)
-    server = ModelServer(
+    server = steady_model(
         work(project, 299), fault=lambda: chance.random() < 0.2 and chance.choice(FAULTS), window=window
     )
     rough = project.run(server=server, model=name, max_steps=300, context_window=window)
