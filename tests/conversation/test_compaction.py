@@ -22,7 +22,7 @@ def test_with_a_known_window_the_history_is_compacted_before_it_fills(project, m
     assert compactions[0].usage.cache_read_tokens > 0.8 * compactions[0].usage.input_tokens
     fresh = next(number for number in range(len(server.requests)) if server.is_summary(number)) + 1
     assert "I counted." in server.text(fresh)
-    assert f"{fresh - 1}400\n[exit code 0]" in server.text(fresh)
+    assert f"{fresh - 1}400\n\nGo on from here." in server.text(fresh)
 
 
 @each_api
@@ -48,7 +48,7 @@ def test_the_objective_later_messages_files_and_checks_survive_every_compaction(
     story = first.resume(server=server, message="Also use tabs.", context_window=8000, max_steps=25)
     assert len(story.events(Compacted)) >= 2
     kept = ("Mend add.", "Also use tabs.", "calc.py (modified), new.py (added), test_calc.py (deleted)")
-    assert all(text in server.text() for text in (*kept, "no\n", "pytest: 1 passed\n[exit code 0]"))
+    assert all(text in server.text() for text in (*kept, "no\n", "[exit code 0]\npytest: 1 passed"))
 
 
 @each_api
@@ -60,7 +60,7 @@ def test_a2_if_the_summary_is_refused_too_the_run_goes_on_with_whole_steps(proje
     story = project.run(server=server, model=model)
     assert (story.files, story.json["stop_reason"], server.refusals) == (["a"], "finished", [])
     assert "Objective: Do the work." in server.text()
-    assert 'You called bash: {"command": "echo last"}\nYou were told: last\n[exit code 0]' in server.text()
+    assert 'You called bash: {"command": "echo last"}\nYou were told: [exit code 0]\nlast' in server.text()
     assert len(server.text()) < len(server.text(7)) / 2
 
 

@@ -43,7 +43,7 @@ def test_a7_a_malformed_call_runs_nothing_and_the_run_goes_on(project, reply, sa
 
 def test_the_calls_of_one_reply_run_in_order(project):
     story = project.run(calls(("bash", {"command": "echo 1 > f"}), ("bash", {"command": "cat f"})))
-    assert (story.results[1], story.json["steps"]) == ("1\n[exit code 0]", 2)
+    assert (story.results[1], story.json["steps"]) == ("[exit code 0]\n1", 2)
 
 
 def test_the_step_limit_ends_the_run_with_its_patch_and_verdict(project):

@@ -2,17 +2,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autodev.conversation.parser import Refusal
+from autodev.conversation.offer import Offer, Refusal
 from autodev.conversation.text_parser import TextParser
 from autodev.core.messages import Reply
 from autodev.tools.library import TOOLS
 
-PARSER = TextParser([TOOLS[name] for name in ("write", "cat", "test", "stop")])
+PARSER = TextParser(Offer(("write", "cat", "test", "stop"), ()))
 WRITE = ("write", {"path": "a.py", "content": "x = 1\n"})
 
 
-def parse(text, ending="complete"):
-    commands = PARSER.parse(Reply(text, ending=ending)).commands
+EVERYTHING = TextParser(Offer(list(TOOLS), ("status", "commit")))
+
+
+def parse(text, ending="complete", parser=PARSER):
+    commands = parser.parse(Reply(text, ending=ending)).commands
     return [c.reason if isinstance(c, Refusal) else (c.tool.name, c.arguments) for c in commands]
 
 
@@ -42,12 +45,13 @@ def test_commands_are_found_among_prose_and_fences(text, expected):
     ("text", "said"),
     [
         ("", "That is not a command. Reply with one of: write PATH"),
-        ("grep x a.py", "That is not a command"),
+        ("grep x a.py", "you may not use grep. Your commands are: write, cat, test, stop"),
+        ("gerp x a.py", "That is not a command"),
         ("Here is the fix:\n```python\ntest = 1\n```", "put the line `write PATH` above it"),
         ("write a.py", "write lacks its content"),
         ("cat", "cat lacks its path"),
         ("write a.py\n```\nx = 1", "no closing ```"),
-        ("write this into a.py\n```\nx = 1\n```", "too many words"),
+        ("write code into a.py\n```\nx = 1\n```", "too many words"),
     ],
 )
 def test_a_reply_that_cannot_run_is_told_the_right_form(text, said):
@@ -65,10 +69,81 @@ def test_prose_is_what_remains_beside_the_commands():
     assert PARSER.parse(Reply("The sign is wrong.\nwrite a.py\n```\nx = 1\n```\ntest")).prose == "The sign is wrong."
 
 
-@given(
-    st.lists(
-        st.sampled_from(["write", "cat", "stop", " ", "\n", "```", "`", "a", '"', "\\", "1-2"]) | st.text(max_size=2)
-    )
+@pytest.mark.parametrize(
+    ("text", "name", "arguments"),
+    [
+        ("write-new a.py\nHere it is:\n```\nx\n```", "write-new", {"path": "a.py", "content": "x\n"}),
+        (
+            "1. write a.py 2\n   ```\n   if x:\n       y\n   ```",
+            "write",
+            {"path": "a.py", "content": "if x:\n    y\n", "lines": "2"},
+        ),
+        ("edit a.py\n```\na - b\n```\nwith\n```\na + b\n```", "edit", {"path": "a.py", "old": "a - b", "new": "a + b"}),
+        ("edit a.py\n```\nimport os\n```\n```\n```", "edit", {"path": "a.py", "old": "import os\n", "new": ""}),
+        ("edit a.py 'a - b' '-1'", "edit", {"path": "a.py", "old": "a - b", "new": "-1"}),
+        ("insert a.py 0\n```\nx\n```", "insert", {"path": "a.py", "line": 0, "content": "x\n"}),
+        ("Command: delete a.py 3-4", "delete", {"path": "a.py", "lines": "3-4"}),
+        (r"grep def\s+add src", "grep", {"pattern": r"def\s+add", "path": "src"}),
+        ('**grep "def add"**', "grep", {"pattern": "def add"}),
+        ("find *.py", "find", {"pattern": "*.py"}),
+        ("Let me look around first with `ls src`.", "ls", {"path": "src"}),
+        ("retrieve the user's login", "retrieve", {"query": "the user's login"}),
+        ("retrieve\n```\ndef f():\n    pass\n```", "retrieve", {"query": "def f():\n    pass"}),
+        ("- build", "build", {}),
+        ("run the program, to see:\nrun 'my app.py' -n \"a b\"", "run", {"path": "my app.py", "args": '-n "a b"'}),
+        ("syntax a.py", "syntax", {"path": "a.py"}),
+        ("lint", "lint", {}),
+        ("git commit Fix the user's cart", "git", {"operation": "commit", "args": "Fix the user's cart"}),
+        ("bash echo `date` | wc", "bash", {"command": "echo `date` | wc"}),
+        ("So:\n```bash\ncd src\nmake\n```", "bash", {"command": "cd src\nmake"}),
+        (
+            'str_replace_editor {"command": "view", "path": "/a"}',
+            "str_replace_editor",
+            {"command": "view", "path": "/a"},
+        ),
+        ("talk It's the sign.", "talk", {"message": "It's the sign."}),
+        ("ask Which one?", "ask", {"question": "Which one?"}),
+        ("handoff: over to you", "handoff", {"message": "over to you"}),
+    ],
 )
-def test_any_text_gives_commands_or_an_explanation(parts):
-    assert parse("".join(parts))
+def test_every_tool_has_a_text_form(text, name, arguments):
+    assert parse(text, parser=EVERYTHING) == [(name, arguments)]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("I must not `delete a.py`.", "That is not a command"),
+        ("My plan:\n1. cat a.py\n2. stop", "That is not a command"),
+        ("delete it", "reads as a sentence"),
+        ("grep def add a.py", "Put one that has spaces in quotes"),
+        ("ls -la", "ls takes no options"),
+        ("insert a.py top\n```\nx\n```", "line: Input should be a valid integer"),
+        ("cat a.py top", '"top" is not a line or a range'),
+        ("edit a.py\n```\nx\n```", "edit lacks its new"),
+        ("git push", "you may not use git push. Use: status, commit."),
+    ],
+)
+def test_what_is_not_clearly_meant_does_not_run(text, said):
+    (reason,) = parse(text, parser=EVERYTHING)
+    assert said in reason
+
+
+def test_format_is_checked_first_then_the_arguments_then_permission():
+    faults = ("insert a.py top\n```\nx", "insert a.py top\n```\nx\n```", "insert a.py 1\n```\nx\n```")
+    first, second, third = (parse(text)[0] for text in faults)
+    assert ("no closing" in first, "valid integer" in second, "may not use insert" in third) == (True, True, True)
+
+
+PIECES = [*TOOLS, " ", " ", "\n", "\n", "\n```\n", "```", "`", "**", "- ", "a", '"', "\\", "1-2", "{", "the", "commit"]
+
+
+@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=2)), st.sampled_from([PARSER, EVERYTHING]))
+def test_any_text_gives_offered_commands_or_the_way_to_write_one(parts, parser):
+    found = parse("".join(parts), parser=parser)
+    assert found
+    for item in found:
+        if isinstance(item, str):
+            assert any(fix in item for fix in ("Use: ", "Your commands are", "Reply with one of", "`write PATH`"))
+        else:
+            assert f"\n{item[0]}" in f"\n{parser.manual()}"

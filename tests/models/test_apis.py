@@ -20,7 +20,7 @@ def test_parallel_calls_fix_a_bug(project, model):
     both = calls(("bash", {"command": FIX}), ("bash", {"command": "echo żółw; false"}), text="Two at once.")
     story = project.commit(BUGGY).run(both, say("Fixed."), model=model, checks=("grep -q + calc.py",))
     assert (story.verdict, story.ending, story.server.refusals) == ("verified", ("finished", 0), [])
-    assert story.results == ["[exit code 0]", "żółw\n[exit code 1]"]
+    assert story.results == ["[exit code 0]", "[exit code 1]\nżółw"]
     assert [reply.prose for reply in story.record.replies] == ["Two at once.", "Fixed."]
 
 
@@ -72,7 +72,7 @@ def test_a_run_resumes_with_another_provider(project, first, second):
     odd = calls(("no.such tool", "{}"), ("bash", '{"command": NaN}'), ("bash", {"command": "echo one > a; cat a"}))
     story = project.run(odd, model=first, max_steps=1).resume(bash("touch b"), model=second, max_steps=5)
     assert (story.files, story.server.refusals) == (["a", "b"], [])
-    assert "one\n[exit code 0]" in story.results
+    assert "[exit code 0]\none" in story.results
 
 
 def test_a_server_that_demands_its_own_signature_on_every_call_gets_a_fresh_history(project):

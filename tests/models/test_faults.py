@@ -154,7 +154,7 @@ def test_a_key_in_a_file_or_in_the_objective_reaches_no_log_screen_or_model(proj
 
 def test_a_stand_in_for_a_key_is_an_ordinary_word(project, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "ollama")
-    assert project.run(bash("echo import ollama")).results[0].startswith("import ollama")
+    assert project.run(bash("echo import ollama")).results[0].endswith("\nimport ollama")
 
 
 @pytest.mark.parametrize("variable", ["AUTODEV_RETRIES", "AUTODEV_IDLE_TIMEOUT"])

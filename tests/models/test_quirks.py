@@ -20,15 +20,15 @@ def test_a8_calls_without_their_own_index_or_id_stay_separate_also_after_a_resum
     reply = Deltas([fragment(f"echo {number}", **identity) for number, identity in enumerate(identities)])
     story = project.run(reply, reply, max_steps=2).resume(reply)
     assert [text for role, text in story.server.said() if role == "tool"] == [
-        "0\n[exit code 0]",
-        "1\n[exit code 0]",
+        "[exit code 0]\n0",
+        "[exit code 0]\n1",
     ] * 3
 
 
 def test_arguments_may_be_an_object_and_text_may_split_a_character(project):
     call = {"tool_calls": [{"index": 0, "function": {"name": "bash", "arguments": {"command": "echo ok"}}}]}
     story = project.run(Deltas([{"content": "\ud83d"}, {"content": "\ude00"}, call]))
-    assert story.results == ["ok\n[exit code 0]"]
+    assert story.results == ["[exit code 0]\nok"]
     assert story.record.replies[0].reply.text == "\U0001f600"
 
 

@@ -84,7 +84,7 @@ def test_a_log_cut_at_any_line_resumes_from_its_last_whole_event(project):
         resumed = story.resume(bash("touch c"), max_steps=5)
         assert (resumed.json["stop_reason"], resumed.server.refusals) == ("finished", [])
         assert read_log(log)[: len(kept)] == kept
-        warned = "The files are as they were before your last commands" in resumed.server.text()
+        warned = "The files are as they were before the last commands" in resumed.server.text()
         assert len(resumed.files) - 1 + warned == sum(event.type == "command_started" for event in kept)
 
 
@@ -93,7 +93,7 @@ def test_the_users_later_edits_stay_out_and_their_ignored_files_are_there(projec
     first = project.run(bash(FIX), max_steps=1)
     before = files_in(project.commit({"later": "x"}).write({"local": "2"}).path)
     story = first.resume(bash("ls; cat local mine; git status --short"), max_steps=5)
-    assert story.results[-1] == "calc.py\nlocal\nmine\ntest_calc.py\n2uncommitted M calc.py\n[exit code 0]"
+    assert story.results[-1] == "[exit code 0]\ncalc.py\nlocal\nmine\ntest_calc.py\n2uncommitted M calc.py"
     assert (story.files, files_in(project.path)) == (["calc.py"], before)
 
 
@@ -104,7 +104,7 @@ def test_the_agents_commits_and_stashes_survive_but_not_its_hooks(project):
     story = first.resume(
         bash("git stash pop -q; git log --format=%s; git config user.name; test -e .git/hooks"), max_steps=5
     )
-    assert story.results[-1] == "Mine\nWork\nAutoDev\n[exit code 1]"
+    assert story.results[-1] == "[exit code 1]\nMine\nWork\nAutoDev"
     assert story.files == ["a", "calc.py"]
 
 
@@ -112,7 +112,7 @@ def test_a_git_folder_that_became_a_link_brings_in_nothing_of_the_hosts(project,
     (decoy := tmp_path / "decoy").mkdir()
     (decoy / "HEAD").write_text("secret")
     first = project.commit().run(bash(f"rm -rf .git; ln -s {decoy} .git"), max_steps=1, sandbox="none")
-    assert first.resume(bash("cat .git/HEAD"), max_steps=5).results[-1].startswith("ref: ")
+    assert first.resume(bash("cat .git/HEAD"), max_steps=5).results[-1].startswith("[exit code 0]\nref: ")
 
 
 def test_a_follow_up_applies_over_the_patch_that_was_applied_before(project):
@@ -152,7 +152,7 @@ def test_another_preset_starts_a_fresh_history(project):
 def test_an_address_is_not_kept_for_another_provider_or_with_its_password(project):
     with ModelServer([Error("bad_key")]) as server:
         project.cli("run", "Work", "--model", "chat:mock", "--base-url", server.url.replace("//", "//me:hunter2@"))
-        assert "Pass --base-url again" in project.cli("resume").err
+        assert "Pass --base-url or --config again" in project.cli("resume").err
         assert "Set ANTHROPIC_API_KEY" in project.cli("resume", "--model", "anthropic:claude").err
     assert len(server.requests) == 1
 

@@ -20,7 +20,7 @@ def test_a_fork_has_the_files_and_the_conversation_of_that_step(project, model):
 
     remove_folder(source.record.stored.folder)
     story = fork.resume(bash("ls; touch d"), message="Keep a.")
-    assert (story.files, story.results[-1], story.server.refusals) == (["a", "b", "d"], "a\nb\n[exit code 0]", [])
+    assert (story.files, story.results[-1], story.server.refusals) == (["a", "b", "d"], "[exit code 0]\na\nb", [])
     then, now = (server.api.history(server.requests[n]) for server, n in ((source.server, 2), (story.server, 0)))
     assert now[: len(then)] == then
 

@@ -21,7 +21,7 @@ from support.server import ModelServer
 def test_the_copy_is_at_the_repositorys_path_and_the_original_never_changes(project):
     before = files_in(project.commit(BUGGY).path)
     story = project.run(bash("pwd"), bash("chmod -R u+w .; find . -type f -exec sh -c ': > $0' {} ';'; rm -rf * .git"))
-    assert story.results[0] == f"{project.path}\n[exit code 0]"
+    assert story.results[0] == f"[exit code 0]\n{project.path}"
     assert story.files == ["calc.py", "test_calc.py"]
     assert files_in(project.path) == before
 
@@ -46,7 +46,7 @@ def test_files_outside_the_copy_can_be_neither_read_nor_written(project, home, t
 
 def test_the_sandbox_has_no_privileges_and_a_read_only_system(project):
     story = project.run(bash("grep -E 'CapEff|NoNewPrivs' /proc/self/status; [ -w /usr/bin ] || [ -e /etc/shadow ]"))
-    assert story.results == ["CapEff:\t0000000000000000\nNoNewPrivs:\t1\n[exit code 1]"]
+    assert story.results == ["[exit code 1]\nCapEff:\t0000000000000000\nNoNewPrivs:\t1"]
 
 
 def test_a_server_on_the_hosts_loopback_is_out_of_reach(project):
@@ -67,8 +67,8 @@ def test_s8_pkill_reaches_neither_autodev_nor_the_host(project):
         finally:
             decoy.kill()
     assert done.returncode == 3
-    assert server.results[0].endswith("[exit code 0]")
-    assert server.results[1].startswith("ok\n")
+    assert server.results[0].startswith("[exit code 0]")
+    assert server.results[1] == "[exit code 0]\nok"
 
 
 def test_the_sandbox_survives_a_command_that_kills_all_in_it(project):
@@ -163,8 +163,8 @@ def test_x8_a_push_reaches_neither_the_origin_nor_the_users_refs(project, tmp_pa
         bash("git commit --allow-empty -m x && git branch other && git tag v1"),
         bash(f"true && git -C . push || git push origin HEAD:new || git push {origin.path} HEAD:new"),
     )
-    assert story.results[0].endswith("[exit code 0]")
-    assert story.results[1].endswith("[exit code 128]")
+    assert story.results[0].startswith("[exit code 0]")
+    assert story.results[1].startswith("[exit code 128]")
     assert (files_in(origin.path), files_in(project.path)) == before
 
 
@@ -188,7 +188,7 @@ def test_x2_a_toolchain_in_the_home_folder_is_lent_without_its_credentials(proje
     monkeypatch.setenv("PATH", f"{home}/.cargo/bin:{home}/sdk/node-22/bin:{home}/bin:{os.environ['PATH']}")
     before = files_in(home)
     story = project.run(bash("cargo; node"), bash("grep -r secret ~"), bash("echo x > ~/.cargo/bin/cargo"))
-    assert story.results[:2] == ["cargo\nnode\n[exit code 0]", "[exit code 1]"]
+    assert story.results[:2] == ["[exit code 0]\ncargo\nnode", "[exit code 1]"]
     assert "Read-only" in story.results[2]
     assert files_in(home) == before
 
@@ -235,6 +235,6 @@ def test_without_overlays_a_large_dependency_folder_is_read_only_and_the_user_is
         file.truncate(200 * 2**20)
     with ModelServer([bash("tool; touch node_modules/x")]) as server:
         done = project.cli("run", "Work", *model(server))
-    assert server.results[0].startswith("ran\n")
+    assert server.results[0].startswith("[exit code 1]\nran\n")
     assert "Read-only" in server.results[0]
     assert "lent read-only: node_modules" in done.err

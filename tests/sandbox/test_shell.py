@@ -13,7 +13,7 @@ from autodev.sandbox.frames import Frame, Framing
 from support.machine import eventually, processes_named
 from support.script import bash
 
-OK = "ok\n[exit code 0]"
+OK = "[exit code 0]\nok"
 
 
 @pytest.fixture(params=["bwrap", "none"])
@@ -23,11 +23,11 @@ def run(request, project):
 
 def test_directory_variables_and_functions_carry_over(run):
     story = run(bash("cd sub; A=1; export B=2; f() { echo 3; }"), bash('echo "${PWD##*/} $A $B $(f)"'))
-    assert story.results == ["[exit code 0]", "sub 1 2 3\n[exit code 0]"]
+    assert story.results == ["[exit code 0]", "[exit code 0]\nsub 1 2 3"]
 
 
 def test_both_streams_and_the_exit_code_are_reported(run):
-    assert run(bash("echo out; printf err >&2; (exit 42)")).results == ["out\nerr\n[exit code 42]"]
+    assert run(bash("echo out; printf err >&2; (exit 42)")).results == ["[exit code 42]\nout\nerr"]
 
 
 def test_s1_nothing_waits_for_input_an_editor_or_a_pager(run):
@@ -70,8 +70,8 @@ def test_output_between_commands_is_kept_apart_and_short(run):
 )
 def test_s3_a_shell_that_ends_gives_its_status_and_is_restarted_where_it_was(run, command, code):
     story = run(bash("cd sub; export A='o\nk'; sleep 99 &"), bash(command), bash('echo "$A" | tr -d "\n"; ls'))
-    assert story.results[1].startswith(f"[exit code {code}]\n[The shell was restarted")
-    assert story.results[2] == "okfile\n[exit code 0]"
+    assert story.results[1].startswith(f"[exit code {code}] [The shell was restarted")
+    assert story.results[2] == "[exit code 0]\nokfile"
 
 
 def test_s3_errexit_does_not_outlast_its_command(run):
@@ -86,7 +86,8 @@ def test_a_shell_that_died_between_commands_runs_the_next_one_once(run):
 
     name = f"job-{secrets.token_hex(6)}"
     story = run(bash(f"(sleep 0.2; kill -9 $$; exec -a {name} sleep 99) &"), later)
-    assert story.results[1].startswith(OK + "\n[The shell was restarted")
+    assert story.results[1].startswith("[exit code 0] [The shell was restarted")
+    assert story.results[1].endswith("]\nok")
 
 
 def test_s4_a_large_heredoc_is_byte_exact(run, project):
@@ -106,11 +107,11 @@ def test_s4_a_syntax_error_is_prompt(run, broken):
 
 def test_s5_long_output_keeps_its_ends_and_is_saved_up_to_the_cap(run):
     story = run(bash("seq 5000000; false"), bash("wc -c < ${TMPDIR:-/tmp}/output-*.txt"))
-    assert story.results[0].startswith("1\n2\n3\n")
-    assert story.results[0].endswith("\n5000000\n[exit code 1]")
+    assert story.results[0].startswith("[exit code 1]\n1\n")
+    assert story.results[0].endswith("\n5000000")
     assert re.search(r"38,8\d\d,\d\d\d bytes omitted. The first 16 MB are in /\S+/output-\w+.txt", story.results[0])
     assert len(story.results[0]) < 16_500
-    assert story.results[1] == f"{16 * 2**20}\n[exit code 0]"
+    assert story.results[1] == f"[exit code 0]\n{16 * 2**20}"
 
 
 def test_the_whole_of_a_cut_output_can_be_read(run):
@@ -140,7 +141,7 @@ def test_s6_the_next_command_works_whatever_the_last_one_did(run, meddling):
 
 
 def test_tracing_shows_only_the_command(run):
-    assert run(bash("set -xv"), bash("echo ok")).results[1] == "echo ok\n++ echo ok\n" + OK
+    assert run(bash("set -xv"), bash("echo ok")).results[1] == "[exit code 0]\necho ok\n++ echo ok\nok"
 
 
 def test_s7_a_timeout_kills_what_the_command_started_and_spares_earlier_jobs(run):
@@ -152,7 +153,8 @@ def test_s7_a_timeout_kills_what_the_command_started_and_spares_earlier_jobs(run
     earlier = f"export A=ok; (exec -a {name}-earlier sleep 99) &"
     daemon = f"(env -i setsid bash -c 'exec -a {name}-doomed sleep 999' &)"
     story = run(bash(earlier), bash(f"echo partial; {daemon}; (exec -a {name}-doomed sleep 999)", timeout=1), count)
-    assert story.results[1].startswith("partial\n[Timed out after 1 seconds")
+    assert story.results[1].startswith("[Timed out after 1 seconds")
+    assert "]\npartial" in story.results[1]
     assert counts == [1, 0]
     assert story.results[2] == OK
 
@@ -175,7 +177,7 @@ def test_commands_get_their_own_signals_even_if_autodev_ignores_them(run):
 
 def test_binary_output_and_nul_are_survived(run):
     story = run(bash(r"printf 'a\377\036\0b'"), bash("echo \0"), bash("echo ok"))
-    assert story.results[0] == "a\ufffd\x1e\0b\n[exit code 0]"
+    assert story.results[0] == "[exit code 0]\na\ufffd\x1e\0b"
     assert "NUL" in story.results[1]
     assert story.results[2] == OK
 

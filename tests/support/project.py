@@ -6,9 +6,12 @@ import subprocess
 import sys
 from dataclasses import dataclass
 
+from autodev.core.events import CommandFinished
 from autodev.runs.options import Options
 from autodev.runs.record import Record
 from autodev.runs.run import resume, run
+from autodev.tools.library import TOOLS
+from support.script import calls
 from support.server import ModelServer
 
 BUGGY = {
@@ -20,10 +23,15 @@ FIX = "sed -i 's/a - b/a + b/' calc.py"
 
 
 class _Silent:
+    answer = None
+
     def event(self, _):
         pass
 
     text = progress = earlier = event
+
+    async def ask(self, _):
+        return self.answer
 
 
 @dataclass
@@ -40,10 +48,16 @@ class Story:
     def events(self, kind):
         return [event for event in self.record.events if isinstance(event, kind)]
 
-    def resume(self, *script, message="", attach=(), server=None, **given):
+    def told(self, agent=None):
+        """The result of each command, one by one, as the log has it."""
+        return [event.output for event in self.events(CommandFinished) if agent in (None, event.agent)]
+
+    def resume(self, *script, message="", attach=(), server=None, config=None, **given):
         with server or ModelServer(script) as server:
             given = {"base_url": server.url_for(given.get("model", self.record.settings.model)), **given}
-            return Story(asyncio.run(resume(self.record.stored, Options(message, attach, given), _Silent())), server)
+            return Story(
+                asyncio.run(resume(self.record.stored, Options(message, attach, given, config), _Silent())), server
+            )
 
 
 class Project:
@@ -74,12 +88,37 @@ class Project:
         return self
 
     def run(
-        self, *script, objective="Do the work.", directory=None, attach=(), server=None, model="chat:mock", **given
+        self,
+        *script,
+        objective="Do the work.",
+        directory=None,
+        attach=(),
+        server=None,
+        model="chat:mock",
+        rules=None,
+        answer=None,
+        **given,
     ):
-        """In this process, which is quicker than `cli`."""
+        """In this process, which is quicker than `cli`. `rules` are passed as with --config."""
+        (observer := _Silent()).answer = answer
         with server or ModelServer(script) as server:
-            options = Options(objective, attach, {"model": model, "base_url": server.url_for(model), **given})
-            return Story(asyncio.run(run(directory or self.path, options, _Silent())), server)
+            options = Options(
+                objective,
+                attach,
+                {"model": model, "base_url": server.url_for(model), **given},
+                rules and self.config(rules),
+            )
+            return Story(asyncio.run(run(directory or self.path, options, observer)), server)
+
+    def config(self, rules):
+        """A file outside the repository."""
+        (path := self.path.parent / "rules.yaml").write_text(rules if isinstance(rules, str) else json.dumps(rules))
+        return path
+
+    def use(self, *commands, agent=None, rules=None, **given):
+        """One agent with every tool, which makes each of `commands`, a name and its arguments, in a step of its own."""
+        agents = [{"name": "developer", "commands": list(TOOLS), **(agent or {})}]
+        return self.run(*map(calls, commands), rules={"agents": agents, **(rules or {})}, **given)
 
     def cli(self, *arguments, stdin=b""):
         done = subprocess.run(command(*arguments), cwd=self.path, input=stdin, capture_output=True, timeout=120)

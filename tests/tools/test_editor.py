@@ -179,7 +179,7 @@ def test_python_sees_an_edit_of_the_same_size_in_the_same_second(project):
     story = project.run(
         bash(pin_time), editor("str_replace", project / "m.py", old_str="1", new_str="2"), bash(pin_time)
     )
-    assert story.results[2] == "2\n[exit code 0]"
+    assert story.results[2] == "[exit code 0]\n2"
 
 
 def test_write_replaces_a_range_and_cat_shows_one(project):
@@ -190,6 +190,6 @@ def test_write_replaces_a_range_and_cat_shows_one(project):
         say("stop"),
         preset="paper",
     )
-    assert story.results[-2:] == ["f has 4 lines, so there is no line 9.", "```\nx\ny\n```"]
+    assert story.results[-2:] == ["The file has 4 lines, so there is no line 9.", "```\nx\ny\n```"]
     story.record.apply()
     assert (project / "f").read_bytes() == b"a\r\nx\r\ny\r\nc\r\n"

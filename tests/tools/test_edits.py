@@ -29,3 +29,18 @@ def test_an_inserted_line_leaves_the_others_as_they_were(raw, line):
     edited = split_lines(replace_lines(raw, line, line, "NEW"))
     assert edited.pop(line).rstrip() == "NEW"
     assert edited == lines
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from(["\n", "\r\n"])), min_size=1), st.booleans(), st.data()
+)
+def test_a_line_edit_is_a_splice_that_keeps_the_ending_of_the_file(rows, unterminated, data):
+    lines = [f"{letter}{number}{end}" for number, (letter, end) in enumerate(rows)]
+    start = data.draw(st.integers(0, len(lines)))
+    end = data.draw(st.integers(start, len(lines)))
+    new = data.draw(st.lists(st.sampled_from(["x\n", "y\n"]), max_size=3))
+    raw = "".join(lines).rstrip("\r\n") if unterminated else "".join(lines)
+    edited = replace_lines(raw, start, end, "".join(new))
+    expected = view("".join([*lines[:start], *new, *lines[end:]]))
+    assert view(edited) == (expected.removesuffix("\n") if unterminated else expected)
+    assert all(line in edited for line in [*lines[:start], *lines[end:]][: -1 if unterminated else None])

@@ -16,6 +16,7 @@ KEYS = {
     "run_id",
     "verdict",
     "summary",
+    "report",
     "stop_reason",
     "error",
     "patch",

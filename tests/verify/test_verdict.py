@@ -1,7 +1,7 @@
 import pytest
 
 from autodev.core.events import CheckStarted
-from autodev.verify.checks import Check, detect_checks
+from autodev.verify.checks import Check
 from autodev.verify.split import split_patch
 from autodev.workspace.trees import Blob, Change
 from support.project import BUGGY, FIX
@@ -163,10 +163,3 @@ def test_a_first_test_counts_only_if_it_needs_the_change(project, claim, verdict
     project.commit({"calc.py": BUGGY["calc.py"]})
     story = project.run(bash(f"{FIX}; printf 'from calc import add\\ndef test_it(): assert {claim}\\n' > test_new.py"))
     assert story.verdict == verdict
-
-
-def test_pytest_is_detected_in_the_nearest_project():
-    files = ["api/pyproject.toml", "api/tests/test_api.py", "api/src/app.py", "web/index.js"]
-    found = {folder: [check.command for check in detect_checks(files, folder)] for folder in (".", "api", "api/src")}
-    assert found == {".": [PYTEST], "api": [PYTEST], "api/src": [f"cd ../ && {PYTEST}"]}
-    assert detect_checks(["latest_news.py", "web/test_data.json"], ".") == ()

@@ -26,7 +26,7 @@ def test_the_copy_holds_uncommitted_untracked_and_ignored_files_and_the_history(
     (project / "empty/folder").mkdir(parents=True)
     look = "cat staged unstaged untracked local.db && ls -d empty/* && [ ! -e removed ] && git log --format=%s v1"
     story = project.run(bash(f"{look}; git branch --show-current; git status --short"), checks=(look,))
-    assert story.results == ["2\n2\n2\n2\nempty/folder\nWork\nmain\n[exit code 0]"]
+    assert story.results == ["[exit code 0]\n2\n2\n2\n2\nempty/folder\nWork\nmain"]
     assert story.evidence["checks"][0]["after"]["status"] == "passed"
     assert story.json["patch"] == ""
 

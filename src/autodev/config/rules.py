@@ -1,38 +1,150 @@
-"""The rules that a run follows: so far, a preset's."""
+"""Loading a rules file or a preset, with errors that name the file, the line and the fix."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from importlib import resources
-from string import Template
-from typing import Literal
+from pathlib import Path
+from typing import Any, get_args
 
-import yaml
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
 
+from autodev.config.document import MOST_BYTES, Document, Place
+from autodev.config.schema import Agent, ModelRules, Rules, Vocabulary
 from autodev.core.errors import UsageError
-from autodev.core.text import listed, suggestion
+from autodev.core.settings import AgentSettings, ModelChoice, Rates, Schedule
+from autodev.core.text import clipped, listed, suggestion
 
-_FILES = resources.files("autodev.config")
-
-
-class AgentRules(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    name: str
-    commands: tuple[str, ...]
-    protocol: Literal["native", "text"] = "native"
-
-
-class Rules(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    agents: tuple[AgentRules]
-
-
-def load_preset(name: str) -> Rules:
-    presets = {file.name.removesuffix(".yaml"): file for file in (_FILES / "presets").iterdir()}
-    if name not in presets:
-        raise UsageError(f'Unknown preset "{name}".{suggestion(name, presets)} Choose from: {listed(sorted(presets))}.')
-    return Rules.model_validate(yaml.safe_load(presets[name].read_bytes()))
+Layer = dict[str, Any]  # some of the fields of `Settings`
+LIMITS = {
+    "steps": "max_steps",
+    "tokens": "max_tokens",
+    "cost_usd": "max_cost",
+    "minutes": "max_minutes",
+    "check_seconds": "check_timeout",
+}
+_PRESETS = resources.files("autodev.config") / "presets"
+_FAULTS_SHOWN = 5
+_EXPECTED = {
+    "list": "a list, as in [one, two], or [] for none",
+    "model": "a set of keys, each written as `key: value`",
+    "string": 'text. Put it in quotes if it holds ": " or starts with [ or {',
+    "int": "a whole number, in plain digits",
+    "float": "a number, in plain digits with a decimal point",
+    "bool": "true or false",
+}
 
 
-def prompt(name: str, **values: str) -> str:
-    return Template((_FILES / "prompts" / f"{name}.txt").read_text(encoding="utf-8")).substitute(values).strip()
+@dataclass(frozen=True)
+class RulesFile:
+    content: bytes
+    document: Document
+    rules: Rules
+
+    def layer(self) -> Layer:
+        rules = self.rules
+        limits = dict(rules.limits or ())
+        layer = _model_choice(rules) | {
+            "preset": rules.preset,
+            "agents": rules.agents and tuple(map(_agent, rules.agents)),
+            "scheduler": rules.scheduler and Schedule(**dict(rules.scheduler)),
+            "checks": None if rules.checks is None else tuple(rules.checks),
+            "commands": rules.commands and rules.commands.model_dump(exclude_none=True),
+            "sandbox": rules.sandbox and rules.sandbox.kind,
+            "summarizer": rules.summarizer and ModelChoice(**_model_choice(rules.summarizer)),
+            "remote": rules.remote,
+            **{setting: limits.get(key) for key, setting in LIMITS.items()},
+        }
+        return {name: value for name, value in layer.items() if value is not None}
+
+
+def preset_names() -> list[str]:
+    return sorted(file.name.removesuffix(".yaml") for file in _PRESETS.iterdir())
+
+
+def load_preset(name: str, known: Vocabulary) -> Layer:
+    if name not in known.presets:
+        raise UsageError(
+            f'Unknown preset "{name}".{suggestion(name, known.presets)} Choose from: {listed(known.presets)}.'
+        )
+    return parse_rules(name, (_PRESETS / f"{name}.yaml").read_bytes(), known).layer() | {"preset": name}
+
+
+def load_rules(path: Path, known: Vocabulary) -> RulesFile:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MOST_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"Cannot read the rules in {path}: {error.strerror}. Check the path.") from None
+    here = Path.cwd()
+    return parse_rules(str(path.relative_to(here) if path.is_relative_to(here) else path), content, known)
+
+
+def parse_rules(name: str, content: bytes, known: Vocabulary) -> RulesFile:
+    document = Document.parse(name, content)
+    try:
+        rules = Rules.model_validate({} if document.data is None else document.data, context=known)
+    except ValidationError as error:
+        faults = sorted(_faults(document, error.errors()))
+        lines = [str(document.error(line, clipped(problem, 600))) for line, problem in faults[:_FAULTS_SHOWN]]
+        raise UsageError("\n".join(lines)) from None
+    return RulesFile(content, document, rules)
+
+
+def _faults(document: Document, errors: list[ErrorDetails]) -> Iterator[tuple[int, str]]:
+    misspelt = {error["loc"][:-1] for error in errors if error["type"] == "extra_forbidden"}
+    for error in errors:
+        if error["type"] != "missing" or error["loc"][:-1] not in misspelt:
+            place = (*error["loc"], *error.get("ctx", {}).get("within", ()))
+            yield document.line(place), _problem(error, place)
+
+
+def _problem(error: ErrorDetails, place: Place) -> str:
+    keys = [part for part in place if isinstance(part, str)]
+    subject = ("each item of " * isinstance(place[-1], int) + f'"{keys[-1]}"') if keys else "the file"
+    match error["type"].split("_"):
+        case ["rules"]:
+            return error["msg"]
+        case ["extra", "forbidden"]:
+            known = _keys_under(keys[:-1])
+            return f"unknown key {subject}.{suggestion(keys[-1], known) or f' Use: {listed(known, 30)}.'}"
+        case ["missing"]:
+            return f"{subject} is missing here. Add it."
+        case ["string", "pattern", *_] | ["string", "too", "short"]:
+            return f"{subject} is empty, or holds a character that it cannot. Correct it, or remove it."
+        case [kind, "type" | "parsing" | "from", *_] if kind in _EXPECTED:
+            return f"{subject} must be {_EXPECTED[kind]}."
+    return f"{subject} {error['msg'].partition(' ')[2].partition(' after validation')[0]}. Correct it."
+
+
+def _keys_under(path: list[str]) -> list[str]:
+    def section_in(annotation: Any) -> Any:
+        if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+            return annotation
+        return next(filter(None, map(section_in, get_args(annotation))), None)
+
+    section: type[BaseModel] = Rules
+    for key in path:
+        section = section_in(section.model_fields[key].annotation)
+    return list(section.model_fields)
+
+
+def _model_choice(rules: ModelRules) -> Layer:
+    choice = {name: getattr(rules, name) for name in ModelRules.model_fields}
+    if price := rules.price:
+        cached = (price.input if rate is None else rate for rate in (price.cache_read, price.cache_write))
+        choice["price"] = Rates(price.input, price.output, *cached)
+    return {name: value for name, value in choice.items() if value is not None}
+
+
+def _agent(agent: Agent) -> AgentSettings:
+    return AgentSettings(
+        **_model_choice(agent),
+        name=agent.name,
+        persona=(agent.persona or "").strip(),
+        commands=tuple(dict.fromkeys(agent.commands)),
+        protocol=agent.protocol,
+        git=tuple(dict.fromkeys(agent.git)),
+        write=None if agent.write == ["**"] else tuple(agent.write),
+        priority=agent.priority,
+    )

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from autodev.conversation.caller import Caller
 from autodev.conversation.compaction import Compactor
 from autodev.conversation.context import Context
+from autodev.conversation.executor import Executor
 from autodev.conversation.parser import Parser
+from autodev.conversation.stuck import StuckWatch
 from autodev.core.errors import ContextOverflow, LimitReached, ReasoningRefused
 from autodev.core.events import Notice, ReasoningDropped
 from autodev.core.log import Log
 from autodev.core.messages import Reply, Request, estimate_tokens
-from autodev.tools.tool import Workbench
 
 _PIECE = re.compile(r"\w+|[^\w\s]+")  # few tokens span more than one of these
 _SMALLEST_CONTEXT = 500
@@ -22,16 +23,19 @@ class Agent:
     name: str
     caller: Caller
     parser: Parser
-    bench: Workbench
+    executor: Executor
     log: Log
     _warned_of_cutting: bool = False
 
     def __post_init__(self) -> None:
-        self._context = Context(self.caller.profile.sees_images)
+        self.bench = self.executor.bench
+        self._stuck = StuckWatch(self.name, self.log)
+        self._context = Context(self.name, self.caller.profile.sees_images, self.bench.output_bytes)
         self.log.follow(self._context.read)
         self.compactor = Compactor(self._context, self.caller, self.bench, self.log)
 
     async def reply(self) -> Reply:
+        self._stuck.check()
         if self.compactor.is_due():
             await self.compactor.compact()
         # Each way round leaves less in the history, so this ends.
@@ -45,7 +49,7 @@ class Agent:
                     self.log.append(ReasoningDropped(self.name))
                 elif self._context.work:
                     # This server demands reasoning of its own on calls that another model made.
-                    await self.compactor.compact(refused=True)
+                    await self.compactor.compact(unsendable=True)
                 else:
                     raise
             else:
@@ -54,7 +58,7 @@ class Agent:
 
     async def _make_room(self, overflow: ContextOverflow) -> None:
         if self._context.work:
-            await self.compactor.compact(refused=True, window=overflow.window)
+            await self.compactor.compact(unsendable=True, window=overflow.window)
         elif not await self.compactor.shrink():
             advice = "Nothing more can be left out. Shorten the objective, or use a model with a larger context."
             raise LimitReached(overflow.reason, f"{overflow} {advice}")

@@ -1,50 +1,99 @@
 """What an agent is told at the start, and when its run is resumed."""
 
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 
-from autodev.config.rules import prompt
-from autodev.conversation.parser import Parser
+from autodev.config.prompting import prompt
+from autodev.conversation.agent import Agent
 from autodev.conversation.text_parser import TextParser
 from autodev.core.errors import ToolError
 from autodev.core.events import Advice, Briefed
-from autodev.core.text import listed, well_formed
+from autodev.core.settings import AgentSettings, Settings
+from autodev.core.text import counted, listed, well_formed
 from autodev.tools import views
 from autodev.tools.tool import Workbench
 
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 _FILES_LISTED = 30
+_TEXT_APPROACH = "Read the code, fix it, test it, then {}. Do not change the tests."
 
 
-async def brief(agent: str, objective: str, parser: Parser, bench: Workbench, files: Sequence[str]) -> Briefed:
-    sandbox = bench.sandbox
+async def brief(agent: Agent, rules: AgentSettings, settings: Settings, objective: str) -> Briefed:
+    bench, sandbox = agent.bench, agent.bench.sandbox
+    as_text = isinstance(agent.parser, TextParser)
+    approach = _TEXT_APPROACH.format(_last_command(rules) or "say so") if as_text else prompt("approach")
+    role = "\n".join([rules.persona or approach, *_team(rules, settings), *_restrictions(rules, bench)])
+    ending = " ".join(_ending(rules, len(settings.agents) == 1, as_text))
     task = [f"Objective: {objective}"]
-    if isinstance(parser, TextParser):
-        system = prompt("text", commands=parser.manual())
-        example = tuple(prompt("text_example").split("\n---\n"))
-        nearby = [posixpath.relpath(f"{sandbox.root}/{path}", sandbox.folder) for path in files]
+    if isinstance(agent.parser, TextParser):
+        system = prompt("text", commands=agent.parser.manual(), role=role, ending=ending)
+        nearby = [posixpath.relpath(f"{sandbox.root}/{path}", sandbox.folder) for path in bench.workspace.files]
         shallow_first = sorted(nearby, key=lambda path: (path.startswith("."), path.count("/"), path))
         task.append(f"Files: {listed(shallow_first, _FILES_LISTED)}")
     else:
-        system, example = prompt("native", tmp=sandbox.tmp), ()
+        system = prompt("native", role=role, tmp=sandbox.tmp, ending=ending)
+    if not as_text or "str_replace_editor" in rules.commands:
         start = "" if sandbox.folder == sandbox.root else f" Commands start in {sandbox.folder}."
-        task.append(f"\nThe repository is at {sandbox.root}.{start}")
-        task += _checks(bench)
+        task += [f"\nThe repository is at {sandbox.root}.{start}", *await _checks(bench)]
     task += await _instructions(bench)
-    return Briefed(agent, well_formed(system), parser.specs, example, well_formed("\n".join(task)))
+    example = tuple(_example(rules)) if as_text else ()
+    return Briefed(agent.name, well_formed(system), agent.parser.specs, example, well_formed("\n".join(task)))
 
 
-def brief_again(agent: str, bench: Workbench, work_was_lost: bool) -> Advice:
-    sandbox = bench.sandbox
+async def brief_again(agent: Agent, work_was_lost: bool) -> Advice:
+    sandbox = agent.bench.sandbox
     lines = [prompt("resumed", root=sandbox.root, folder=sandbox.folder, tmp=sandbox.tmp)]
     if work_was_lost:
-        lines.append("The files are as they were before your last commands. If those changed any, do that again.")
-    return Advice(agent, well_formed("\n".join([*lines, *_checks(bench)])))
+        lines.append("The files are as they were before the last commands. If those changed any, do that again.")
+    return Advice(agent.name, well_formed("\n".join([*lines, *await _checks(agent.bench)])))
 
 
-def _checks(bench: Workbench) -> list[str]:
-    return [f"The patch will be checked with: {check.command}" for check in bench.verifier.checks()]
+def _team(rules: AgentSettings, settings: Settings) -> Iterator[str]:
+    if others := [agent.name for agent in settings.agents if agent is not rules]:
+        yield (
+            f"Your name is {rules.name}. You take turns with {listed(others, 100)}, on the same files. "
+            "You see each other's steps, with the name in brackets."
+        )
+        if settings.scheduler.kind == "round-robin":
+            yield f"A turn ends after {counted(settings.scheduler.operations, 'command')}."
+
+
+def _restrictions(rules: AgentSettings, bench: Workbench) -> Iterator[str]:
+    if rules.write is not None:
+        yield bench.permissions.about_files
+    denied = [name for name in ("branch", "commit", "merge") if name not in rules.git]
+    if denied and "bash" in rules.commands:
+        yield f"You may not use git {listed(denied)}."
+
+
+def _ending(rules: AgentSettings, is_alone: bool, as_text: bool) -> Iterator[str]:
+    last = _last_command(rules)
+    if not (as_text and last):  # the text protocol's manual and example show it
+        plain = f"reply with a short summary and no {'command' if as_text else 'tool call'}"
+        yield f"When you are done, {f'call {last} with a short summary' if last else plain}."
+    if is_alone or "stop" in rules.commands:
+        yield from () if as_text else ["The patch is then checked on a clean copy."]
+        yield 'If the work cannot be done, start your summary with "Cannot go on:", and say why.'
+
+
+def _last_command(rules: AgentSettings) -> str | None:
+    return next((name for name in ("stop", "handoff") if name in rules.commands), None)
+
+
+def _example(rules: AgentSettings) -> Iterator[str]:
+    """A short conversation, with only the commands that the agent has."""
+    task, *turns = prompt("text_example" if "write" in rules.commands else "text_example_review").split("\n---\n")
+    yield task
+    for reply, result in zip(turns[::2], turns[1::2], strict=True):
+        if any(line.partition(" ")[0] in rules.commands for line in reply.split("\n")):
+            yield from (reply, result)
+    yield {"stop": "stop", "handoff": "handoff greet is right now."}.get(_last_command(rules) or "", "It is done.")
+
+
+async def _checks(bench: Workbench) -> list[str]:
+    checks = await bench.verifier.checks(bench.workspace.base)
+    return [f"The patch will be checked with: {check.command}" for check in checks]
 
 
 async def _instructions(bench: Workbench) -> list[str]:

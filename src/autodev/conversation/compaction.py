@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from autodev.config.rules import prompt
+from autodev.config.prompting import prompt
 from autodev.conversation import memory
 from autodev.conversation.caller import Caller
 from autodev.conversation.context import Context
@@ -36,14 +36,14 @@ class Compactor:
         images = context.image_sizes
         return bool((full or len(images) > _MOST_IMAGES or sum(images) > _MOST_IMAGE_BYTES) and context.work)
 
-    async def compact(self, refused: bool = False, window: int | None = None) -> None:
-        """With `refused`, the history as it stands cannot be sent."""
+    async def compact(self, unsendable: bool = False, window: int | None = None) -> None:
+        """With `unsendable`, no request can hold the history as it stands."""
         room = min(filter(None, (window, self._caller.profile.context_tokens, self._context.tokens)))
         part = min(max(room // 2, _LEAST_PART), _MOST_PART)
         work = self._context.work
         latest = memory.steps_as_text(work, part, part // 2)
         facts = await self._facts(part // 2)
-        reply = await self._summarize(room, part, refused)
+        reply = await self._summarize(room, part, unsendable)
         # If no summary can be had, the one before still holds.
         summary = clipped(reply.text.strip(), part) or self._last().summary
         self._start_afresh(memory.remember(summary, *facts, latest), summary, reply)
@@ -58,11 +58,12 @@ class Compactor:
 
     async def _facts(self, most: int) -> tuple[list[Change], list[str]]:
         verifier = self._bench.verifier
-        changes = await verifier.changes(await self._bench.snapshot())
-        return changes, memory.last_checks(self._log.events, [check.command for check in verifier.checks()], most)
+        tree = await self._bench.snapshot()
+        checks = [check.command for check in await verifier.checks(tree)]
+        return await verifier.changes(tree), memory.last_checks(self._log.events, self._caller.agent, checks, most)
 
-    async def _summarize(self, room: int, part: int, refused: bool) -> Reply:
-        for request in self._summary_requests(room, UserMessage(prompt("summary", words=str(part // 12))), refused):
+    async def _summarize(self, room: int, part: int, unsendable: bool) -> Reply:
+        for request in self._summary_requests(room, UserMessage(prompt("summary", words=str(part // 12))), unsendable):
             try:
                 reply = await self._caller.ask(request)
             except (TransientError, AccessRefused):
@@ -74,9 +75,9 @@ class Compactor:
             self._caller.record_failure("The reply was not a summary.", reply.usage)
         return Reply("")
 
-    def _summary_requests(self, room: int, question: UserMessage, refused: bool) -> Iterator[Request]:
+    def _summary_requests(self, room: int, question: UserMessage, unsendable: bool) -> Iterator[Request]:
         request = self._context.request
-        if not refused and self._context.tokens < (self._caller.profile.context_tokens or 2 * room):
+        if not unsendable and self._context.tokens < (self._caller.profile.context_tokens or 2 * room):
             # The model sees all of its history, and the provider's cache pays for most of it.
             yield replace(request, messages=(*request.messages, question))
         # About a third of the window, with long results cut so that more of the steps fit.
@@ -86,7 +87,7 @@ class Compactor:
 
     def _last(self) -> Compacted:
         compactions = (event for event in reversed(self._log.events) if isinstance(event, Compacted))
-        return next(compactions, Compacted("", "", "", Usage(), None))
+        return next((e for e in compactions if e.agent == self._caller.agent), Compacted("", "", "", Usage(), None))
 
     def _start_afresh(self, text: str, summary: str, reply: Reply) -> None:
         cost = self._caller.profile.cost(reply.usage)

@@ -1,8 +1,12 @@
-"""A model's view of the log. Between compactions it only grows, so that caches hit and signed reasoning stays valid."""
+"""One agent's view of the log. Between compactions it only grows, so that caches hit and signed reasoning stays valid.
+
+Its own steps are replies and results. Its teammates' are text, which any provider takes, whichever wrote them.
+"""
 
 from dataclasses import replace
 from typing import TypeVar
 
+from autodev.conversation.hearsay import hearsay
 from autodev.core import events
 from autodev.core.messages import Message, Reply, Request, ToolResult, UserMessage, estimate_tokens
 
@@ -11,10 +15,13 @@ _CANNOT_SEE = "[There is an image here, but this model cannot see images.]"
 
 
 class Context:
-    def __init__(self, sees_images: bool) -> None:
+    def __init__(self, agent: str, sees_images: bool, output_bytes: int) -> None:
         self.tokens = 0  # of the next request: the provider's last count, and an estimate of what came since
         self.starting_tokens = 0
-        self.image_sizes: list[int] = []
+        self.image_sizes: list[int] = []  # of those that a compaction would drop
+        self._agent = agent
+        self._output_bytes = output_bytes
+        self._work_start: int | None = None
         self._sees_images = sees_images
         self._briefing = events.Briefed("", "", (), (), "")
         self._said: list[UserMessage] = []
@@ -32,11 +39,16 @@ class Context:
 
     @property
     def work(self) -> list[Message]:
-        """The history from the model's first reply on."""
-        own = self._messages[len(self._briefing.example) :]
-        return own[next((n for n, message in enumerate(own) if isinstance(message, Reply)), len(own)) :]
+        """The history from the first step on, its own or a teammate's."""
+        return [] if self._work_start is None else self._messages[self._work_start :]
 
     def read(self, event: events.Event) -> None:
+        if getattr(event, "agent", self._agent) == self._agent or isinstance(event, events.Feedback):
+            self._read_own(event)
+        elif heard := hearsay(event, self._output_bytes):
+            self._add_work(UserMessage(heard))
+
+    def _read_own(self, event: events.Event) -> None:
         match event:
             case events.Briefed():
                 self._briefing = event
@@ -49,18 +61,20 @@ class Context:
             case events.UserSaid():
                 self._said.append(self._visible(UserMessage(event.text, event.images)))
                 self._add(self._said[-1])
+            case events.Answered():
+                self._said.append(UserMessage(f"The user was asked: {event.question}\nTheir answer: {event.text}"))
             case events.Replied(reply=reply):
-                self._add(reply)
+                self._add_work(reply)
                 self.tokens = reply.usage.tokens or self.tokens
             case events.CommandFinished(call_id=str(call_id)):
-                self._add(self._visible(ToolResult(call_id, event.output, event.failed, event.images)))
+                self._add_work(self._visible(ToolResult(call_id, event.output, event.failed, event.images)))
             case events.CommandFinished():
-                self._add(self._visible(UserMessage(event.output, event.images)))
+                self._add_work(self._visible(UserMessage(event.output, event.images)))
             case events.Feedback() | events.Advice():
                 self._add(UserMessage(event.text))
 
     def _start(self) -> None:
-        self._messages, self.image_sizes = [], []
+        self._messages, self.image_sizes, self._work_start = [], [], None
         self.tokens = estimate_tokens(UserMessage(f"{self._briefing.system}{self._briefing.tools}"))
         example = (Reply(turn) if n % 2 else UserMessage(turn) for n, turn in enumerate(self._briefing.example))
         for message in (*example, *self.instructions, *self._memory):
@@ -70,6 +84,11 @@ class Context:
     def _add(self, message: Message) -> None:
         self._messages.append(message)
         self.tokens += estimate_tokens(message)
+
+    def _add_work(self, message: Message) -> None:
+        if self._work_start is None:
+            self._work_start = len(self._messages)
+        self._add(message)
         if not isinstance(message, Reply):
             self.image_sizes += (len(image.data) for image in message.images)
 

@@ -14,21 +14,24 @@ from autodev.core.outcome import StopReason
 from autodev.core.settings import DEFAULT_MAX_COST, Settings
 from autodev.core.spending import Spending
 from autodev.core.text import counted, dollars
-from autodev.models.catalog import Profile
+from autodev.models.catalog import Price, Profile
 
 
-def require_price(settings: Settings, profile: Profile) -> None:
+def require_price(settings: Settings, model: str, profile: Profile) -> None:
     if settings.max_cost is not None and not profile.price:
         raise UsageError(
-            f"--max-cost cannot be kept, as the price of {settings.model} is unknown. Give it in dollars per million "
-            "tokens with --price INPUT,OUTPUT, or limit the run with --max-tokens."
+            f"The run's limit of {dollars(settings.max_cost)} (--max-cost, or limits.cost_usd) cannot be kept, as the "
+            f"price of {model} is unknown. Give it in dollars per million tokens with --price INPUT,OUTPUT, or with "
+            "`price` beside the model in the rules. For a model that costs nothing, --price 0,0."
         )
 
 
 class Limits:
-    def __init__(self, settings: Settings, profile: Profile, log: Log, check_disk: Callable[[], None]) -> None:
+    def __init__(
+        self, settings: Settings, earlier_price: Price | None, log: Log, check_disk: Callable[[], None]
+    ) -> None:
+        """`earlier_price` is for the tokens that were used before their price was known."""
         self._settings = settings
-        self._price = profile.price
         self._log = log
         self._check_disk = check_disk
         self._last_step = log.steps + settings.max_steps
@@ -36,6 +39,7 @@ class Limits:
         self._deadline = time.monotonic() + 60 * (settings.max_minutes or math.inf)
         self._spending = Spending()
         log.follow(self._spending.read)
+        self._earlier_cost = earlier_price(self._spending.unpriced) if earlier_price else 0
 
     @property
     def seconds_left(self) -> float:
@@ -44,14 +48,9 @@ class Limits:
     def check(self) -> None:
         self._check_disk()
         settings, spent = self._settings, self._spending
-        if self._price:
-            # Earlier tokens of an unknown price are not taken for free.
-            cost = (spent.priced_usd or 0) + (self._price(spent.unpriced) if spent.unpriced.tokens else 0)
-            if cost >= (most := settings.max_cost or DEFAULT_MAX_COST):
-                raise LimitReached(
-                    StopReason.COST_LIMIT,
-                    f"The run has cost {dollars(cost)}, and its limit is {dollars(most)}. Raise it with --max-cost.",
-                )
+        if (cost := (spent.priced_usd or 0) + self._earlier_cost) >= (most := settings.max_cost or DEFAULT_MAX_COST):
+            used = f"{dollars(cost)}, and its limit is {dollars(most)}"
+            raise LimitReached(StopReason.COST_LIMIT, f"The run has cost {used}. Raise it with --max-cost.")
         if settings.max_tokens and spent.usage.tokens >= settings.max_tokens:
             used = f"{spent.usage.tokens:,} tokens, and its limit is {settings.max_tokens:,}"
             raise LimitReached(StopReason.TOKEN_LIMIT, f"The run has used {used}. Raise it with --max-tokens.")

@@ -28,15 +28,6 @@ def missing_results(log: Sequence[events.Event]) -> list[events.CommandFinished]
     ]
 
 
-def wants_to_stop(log: Sequence[events.Event]) -> bool:
-    """Whether the agent's last reply asked to stop, and nobody has objected since."""
-    replied, since = _last_step(log)
-    if not replied or any(isinstance(event, events.Feedback | events.UserSaid) for event in since):
-        return False
-    by_command = any(isinstance(event, events.CommandFinished) and event.asks_to_stop for event in since)
-    return by_command or (not replied.commands and replied.reply.ending != "paused")
-
-
 def has_unsaved_work(log: Sequence[events.Event]) -> bool:
     """Whether a command started after the last snapshot."""
     kinds = events.Snapshot | events.CommandStarted

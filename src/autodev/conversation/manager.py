@@ -1,37 +1,41 @@
 """The loop."""
 
 import asyncio
+import re
+from collections.abc import Sequence
 
 from autodev.conversation.agent import Agent
-from autodev.conversation.loose_ends import feedback_rounds, wants_to_stop
-from autodev.conversation.parser import Command, Refusal
-from autodev.conversation.stuck import StuckWatch
-from autodev.core.errors import ToolError
-from autodev.core.events import CommandFinished, CommandStarted, Feedback, Replied
+from autodev.conversation.loose_ends import feedback_rounds
+from autodev.conversation.offer import Command, Refusal
+from autodev.conversation.scheduler import Scheduler
+from autodev.core.errors import LimitReached
+from autodev.core.events import Feedback, Replied
 from autodev.core.log import Log
+from autodev.core.outcome import StopReason
 from autodev.core.text import well_formed
-from autodev.tools.tool import Outcome
 from autodev.verify.verifier import feedback
 
 FEEDBACK_ROUNDS = 3
+_GIVES_UP = re.compile(r"\W*((I|we) )?((can ?not|can.t|(am |are )?unable to) (go on|continue|proceed))", re.IGNORECASE)
 
 
 class Manager:
-    def __init__(self, agent: Agent, log: Log) -> None:
-        self._agent = agent
+    def __init__(self, agents: Sequence[Agent], scheduler: Scheduler, log: Log) -> None:
+        self._agents = {agent.name: agent for agent in agents}
+        self._scheduler = scheduler
         self._log = log
-        self._stuck = StuckWatch(agent.name, log)
+        log.follow(scheduler.read)
 
-    async def converse(self) -> None:
-        """Until the agent is done. A limit ends it with `LimitReached`."""
-        while not (wants_to_stop(self._log.events) and await self._accepts_stop()):
-            self._stuck.check()
-            for command in await self._next_commands():
-                await self._execute(command)
+    async def converse(self) -> str:
+        """Until the team is done, and returns its closing words. A limit ends it with `LimitReached`."""
+        while (words := self._scheduler.closing_words) is None or not await self._accepts_stop(words):
+            agent = self._agents[self._scheduler.next()]
+            for command in await self._next_commands(agent):
+                await agent.executor.execute(command)
+        return words
 
-    async def _next_commands(self) -> list[Command | Refusal]:
+    async def _next_commands(self, agent: Agent) -> list[Command | Refusal]:
         """The last step's snapshot is taken while the model thinks."""
-        agent = self._agent
         snapshot = asyncio.ensure_future(agent.bench.snapshot())
         try:
             reply = await agent.reply()
@@ -41,29 +45,14 @@ class Manager:
         self._log.append(Replied(self._log.steps + 1, agent.name, reply, parsed.prose, len(parsed.commands), cost))
         return parsed.commands
 
-    async def _execute(self, command: Command | Refusal) -> None:
-        identity = (self._log.steps, self._agent.name, command.call_id)
-        if isinstance(command, Refusal):
-            outcome = Outcome(command.reason, failed=True)
-        else:
-            self._log.append(CommandStarted(*identity, command.tool.name, command.arguments))
-            outcome = await self._attempt(command)
-        self._log.append(
-            CommandFinished(*identity, well_formed(outcome.text), outcome.failed, outcome.images, outcome.stop)
-        )
-
-    async def _attempt(self, command: Command) -> Outcome:
-        try:
-            return await command.tool.action(self._agent.bench, **command.arguments)
-        except ToolError as error:
-            return Outcome(str(error), failed=True)
-        except OSError as error:
-            return Outcome(f"{command.tool.name} could not use that file: {error}.", failed=True)
-
-    async def _accepts_stop(self) -> bool:
-        bench = self._agent.bench
-        objection = feedback(await bench.verifier.judge(await bench.snapshot()))
-        if not objection or feedback_rounds(self._log.events) >= FEEDBACK_ROUNDS:
+    async def _accepts_stop(self, words: str) -> bool:
+        name = next(event.agent for event in reversed(self._log.events) if isinstance(event, Replied))
+        if _GIVES_UP.match(words):
+            raise LimitReached(StopReason.GAVE_UP, f"The {name} gave up. {words}")
+        benches = [agent.bench for agent in self._agents.values()]
+        objection = feedback(await benches[0].verifier.judge(await benches[0].snapshot()))
+        can_mend = any(bench.permissions.write != () for bench in benches)
+        if not (objection and can_mend) or feedback_rounds(self._log.events) >= FEEDBACK_ROUNDS:
             return True
-        self._log.append(Feedback(self._agent.name, well_formed(objection)))
+        self._log.append(Feedback(name, well_formed(objection)))
         return False

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from autodev.core import events
-from autodev.core.messages import Message, Reply
+from autodev.core.messages import Message, Reply, UserMessage
 from autodev.core.text import clipped, listed
 from autodev.verify.checks import describe
 from autodev.workspace.trees import Change
@@ -18,7 +18,7 @@ def remember(summary: str, changes: Sequence[Change], checks: Sequence[str], lat
     parts = [
         "You have been working on this. The conversation so far was shortened to fit your context.",
         summary and f"Your summary of it:\n{summary}",
-        f"Files that you have changed so far: {listed(files, _FILES_LISTED) or 'none'}.",
+        f"Files changed so far: {listed(files, _FILES_LISTED) or 'none'}.",
         *checks,
         latest and f"Your latest steps:\n{latest}",
         "Go on from here.",
@@ -29,11 +29,13 @@ def remember(summary: str, changes: Sequence[Change], checks: Sequence[str], lat
 def steps_as_text(work: Sequence[Message], most: int, most_per_message: int) -> str:
     """As many of the latest steps as fit in `most` characters, each call with its result."""
     steps: list[list[str]] = []
-    for message in work:
+    for before, message in zip((None, *work), work, strict=False):
         if isinstance(message, Reply):
             calls = (f"You called {call.name}: {clipped(call.arguments, most_per_message)}" for call in message.calls)
             steps.append([*[f"You: {clipped(message.text, most_per_message)}"] * bool(message.text), *calls])
         else:
+            # A teammate's steps, of which there may be any number, each stand alone.
+            steps += [[]] * (not steps or (isinstance(message, UserMessage) and isinstance(before, UserMessage)))
             steps[-1].append(f"You were told: {clipped(message.text, most_per_message)}")
     kept: list[str] = []
     for step in map("\n".join, reversed(steps)):
@@ -45,7 +47,7 @@ def steps_as_text(work: Sequence[Message], most: int, most_per_message: int) -> 
     return "\n\n".join(reversed(kept))
 
 
-def last_checks(log: Sequence[events.Event], check_commands: Sequence[str], most: int) -> list[str]:
+def last_checks(log: Sequence[events.Event], agent: str, check_commands: Sequence[str], most: int) -> list[str]:
     """AutoDev's last verdict, and the agent's own last run of the tests, in the order that they came."""
     found: dict[str, str] = {}
     running = ""
@@ -56,7 +58,7 @@ def last_checks(log: Sequence[events.Event], check_commands: Sequence[str], most
 
     for event in log:
         match event:
-            case events.CommandStarted():
+            case events.CommandStarted() if event.agent == agent:
                 command = str(event.arguments.get("command", "")) if event.name == "bash" else ""
                 tests = _RUNS_TESTS.search(command) or any(check in command for check in check_commands)
                 running = "test" if event.name == "test" else command[:200] if tests else ""

@@ -1,32 +1,15 @@
 """From a reply to commands that can run, or to refusals that say how to put it right."""
 
-import json
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
-from pydantic import ValidationError
-
+from autodev.conversation.offer import Command, Offer, Refusal
 from autodev.core.messages import Reply, ToolCall, ToolSpec
-from autodev.core.text import listed, suggestion
-from autodev.tools.tool import Tool
+from autodev.core.text import listed
 
 CUT_OFF = "Your reply was cut off at the output limit, so this did not run. Write less at a time."
 _CALL_AS_TEXT = re.compile(r'^\s*(<tool_call>|<function=|\{\s*"name"\s*:.*"(arguments|parameters)"\s*:)', re.MULTILINE)
-
-
-@dataclass(frozen=True)
-class Command:
-    call_id: str | None
-    tool: Tool
-    arguments: dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Refusal:
-    call_id: str | None
-    reason: str
 
 
 @dataclass(frozen=True)
@@ -42,9 +25,9 @@ class Parser(Protocol):
 
 
 class NativeParser:
-    def __init__(self, tools: Sequence[Tool]) -> None:
-        self.specs = tuple(tool.spec() for tool in tools)
-        self._tools = {name: tool for tool in tools for name in (tool.name, *tool.aliases)}
+    def __init__(self, offer: Offer) -> None:
+        self.specs = offer.specs()
+        self._offer = offer
 
     def parse(self, reply: Reply) -> Parsed:
         commands = [self._command(call) for call in reply.calls]
@@ -57,21 +40,7 @@ class NativeParser:
         return Parsed(reply.text, commands)
 
     def _command(self, call: ToolCall) -> Command | Refusal:
-        if not (tool := self._tools.get(call.name)):
-            names = [spec.name for spec in self.specs]
-            return Refusal(call.id, f'Unknown tool "{call.name}".{suggestion(call.name, names)} Use: {listed(names)}.')
-        return bind(call.id, tool, call.arguments or "{}")
-
-
-def bind(call_id: str | None, tool: Tool, arguments: str | dict[str, str]) -> Command | Refusal:
-    try:
-        bound = tool.arguments.model_validate_json(arguments if isinstance(arguments, str) else json.dumps(arguments))
-    except ValidationError as error:
-        faults = [": ".join([*map(str, fault["loc"][:1]), fault["msg"]]) for fault in error.errors()]
-        cut = " If the call was cut short, write less at a time." if "EOF while parsing" in faults[0] else ""
-        return Refusal(
-            call_id,
-            f"Nothing ran, as the arguments of {tool.name} are not valid. {listed(faults, 5)}.{cut} "
-            f"It takes a JSON object with: {listed(tool.arguments.model_fields)}.",
-        )
-    return Command(call_id, tool, bound.model_dump(exclude_unset=True, exclude_none=True))
+        if not (tool := self._offer.find(call.name)):
+            return self._offer.unknown(call.id, call.name)
+        usage = f"It takes a JSON object with: {listed(tool.arguments.model_fields) or 'no keys'}."
+        return self._offer.bind(call.id, tool, call.arguments or "{}", usage)

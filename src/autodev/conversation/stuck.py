@@ -11,6 +11,7 @@ from autodev.core.outcome import StopReason
 
 _CYCLES = {1: 4, 2: 3, 3: 3}  # a cycle's length in steps, and how many rounds of it make a loop
 _MALFORMED_REPLIES = 3
+_MALFORMED_LOOP = 0  # where any other loop is known by a hash of its steps
 _DURATION = re.compile(r" in \d+\.\d+s\b")  # all that differs between two runs of the same tests
 _REPEATING = (
     "You are repeating the same steps with the same results. Try a different approach, or stop and say what is in the "
@@ -24,7 +25,8 @@ _MALFORMED = (
 
 @dataclass
 class _Step:
-    # The files that it started from, then each command and result. So a command that keeps changing files is no loop.
+    # The files that it started from, what teammates did before it, then each command and result. So a command that
+    # keeps changing files is no loop, and nor is waiting for a teammate who gets on.
     trace: list[str] = field(default_factory=list)
     commands: int = 0
     ran: bool = False
@@ -35,6 +37,7 @@ class StuckWatch:
         self._agent = agent
         self._log = log
         self._tree = ""
+        self._by_others: list[str] = []
         self._steps: deque[_Step] = deque(maxlen=max(length * rounds for length, rounds in _CYCLES.items()))
         self._warned_of: set[int] = set()
         log.follow(self._read)
@@ -48,7 +51,7 @@ class StuckWatch:
             what = "sending replies that cannot be run" if nudge is _MALFORMED else "repeating the same steps"
             raise LimitReached(
                 StopReason.STUCK,
-                f"The agent is stuck: it went on {what} after a warning. A hint or another model may help.",
+                f"The {self._agent} is stuck: it went on {what} after a warning. A hint or another model may help.",
             )
         self._warned_of.add(identity)
         self._log.append(events.Advice(self._agent, nudge))
@@ -56,7 +59,7 @@ class StuckWatch:
     def _loop(self) -> tuple[int, str] | None:
         latest = list(self._steps)[-_MALFORMED_REPLIES:]
         if len(latest) == _MALFORMED_REPLIES and all(step.commands and not step.ran for step in latest):
-            return 0, _MALFORMED
+            return _MALFORMED_LOOP, _MALFORMED
         for length, rounds in _CYCLES.items():
             traces = [tuple(step.trace) for step in self._steps][-length * rounds :]
             if len(traces) == length * rounds and traces[length:] == traces[:-length]:
@@ -67,12 +70,22 @@ class StuckWatch:
         match event:
             case events.Snapshot():
                 self._tree = event.tree
-            case events.Replied():
-                self._steps.append(_Step([self._tree], event.commands))
+            case events.Replied() if event.agent == self._agent:
+                self._steps.append(_Step([self._tree, *self._by_others], event.commands))
+                self._by_others = []
+            case events.CommandStarted() | events.CommandFinished() if event.agent != self._agent:
+                self._by_others.append(str(hash(_gist(event))))
             case events.CommandStarted() if self._steps:
-                self._steps[-1].trace.append(f"{event.name} {event.arguments}")
+                self._steps[-1].trace.append(_gist(event))
                 self._steps[-1].ran = True
+                self._warned_of.discard(_MALFORMED_LOOP)
             case events.CommandFinished() if self._steps:
-                self._steps[-1].trace += (_DURATION.sub("", event.output), *(image.data for image in event.images))
-            case events.Advice() | events.Feedback():
+                self._steps[-1].trace.append(_gist(event))
+            case events.Advice(agent=self._agent) | events.Feedback():
                 self._steps.clear()
+
+
+def _gist(event: events.CommandStarted | events.CommandFinished) -> str:
+    if isinstance(event, events.CommandStarted):
+        return f"{event.name} {event.arguments}"
+    return "".join((_DURATION.sub("", event.output), *(image.data for image in event.images)))

@@ -1,128 +1,142 @@
 """The text protocol, for models without tool calls: a command starts a line, and its content follows in a fence."""
 
 import re
-import shlex
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
+from itertools import takewhile
 
-from autodev.conversation.parser import CUT_OFF, Command, Parsed, Refusal, bind
+from autodev.conversation.markdown import FENCE, Block, pieces
+from autodev.conversation.offer import Command, Offer, Refusal
+from autodev.conversation.parser import CUT_OFF, Parsed
+from autodev.conversation.text_command import Doubt, blocks_wanted, read_command, usage
 from autodev.core.messages import Reply, ToolSpec
-from autodev.tools.edits import split_lines
+from autodev.core.text import listed
 from autodev.tools.tool import Tool
 
-_FENCE = re.compile(r" {0,3}(`{3,})([^`]*)")
-_SHELL_LABELS = ("", "bash", "sh", "shell", "console", "text")
+_SHELL_LABELS = ("bash", "sh", "shell")
+_PLAIN_LABELS = ("", "console", "text", *_SHELL_LABELS)
+_LEAD = re.compile(r"(\*\*)?(command|action|next)(\*\*)?:(\*\*)?\s+|\$ ", re.IGNORECASE)
+_LIST_MARK = re.compile(r"([-*]|\d+[.)])\s+")
+_INLINE_CODE = re.compile(r"`([^`\n]+)`")
+_LINES_BEFORE_A_BLOCK = 2
+# Where the reply only mentions a command, these are safe to take as meant.
+_HARMLESS = ("cat", "ls", "grep", "find", "retrieve", "build", "test", "syntax", "lint")
 
-
-class _Block(NamedTuple):
-    label: str
-    text: str
-    closed: bool
+Found = Command | Refusal | Doubt | Block | str
 
 
 class TextParser:
     specs: tuple[ToolSpec, ...] = ()
 
-    def __init__(self, tools: Sequence[Tool]) -> None:
-        self._tools = {tool.name: tool for tool in tools}
+    def __init__(self, offer: Offer) -> None:
+        self._offer = offer
 
     def manual(self) -> str:
-        return "\n".join(f"{_usage(tool)}: {tool.description}" for tool in self._tools.values())
+        def entry(tool: Tool) -> str:
+            operations = f" OPERATION is one of: {listed(self._offer.git)}." * (tool.name == "git")
+            return f"{usage(tool)}: {' '.join(tool.description.split())}{operations}"
+
+        return "\n".join(map(entry, self._offer.tools.values()))
 
     def parse(self, reply: Reply) -> Parsed:
-        found = list(self._scan(list(_pieces(reply.text))))
-        prose = "\n".join(item for item in found if isinstance(item, str))
+        found = list(self._scan(list(pieces(reply.text))))
+        prose = "\n".join(
+            f.line if isinstance(f, Doubt) else str(f) for f in found if not isinstance(f, Command | Refusal)
+        )
         cut_off = reply.ending == "cut_off"
-        commands = [item for item in (found[:-1] if cut_off else found) if not isinstance(item, str)]
+        commands = [item for item in (found[:-1] if cut_off else found) if isinstance(item, Command | Refusal)]
         if cut_off:
-            commands.append(Refusal(None, CUT_OFF))
-        elif not commands and "write" in self._tools and "```" in prose:
-            commands.append(Refusal(None, "Nothing was saved. To save code, put the line `write PATH` above it."))
-        elif not commands:
-            usages = ", ".join(map(_usage, self._tools.values()))
-            commands.append(Refusal(None, f"That is not a command. Reply with one of: {usages}."))
-        return Parsed(prose, commands)
+            return Parsed(prose, [*commands, Refusal(None, CUT_OFF)])
+        # An agent with no command to end its turn does so by giving none.
+        if commands or (prose and not {"stop", "handoff"} & set(self._offer.tools) and not self._scripts(found)):
+            return Parsed(prose, commands)
+        return Parsed(prose, [*self._scripts(found)] or [*self._mentioned(found)] or [self._advice(found)])
 
-    def _scan(self, pieces: list[str | _Block]) -> Iterator[Command | Refusal | str]:
-        """Commands, and the prose between them."""
+    def _scan(self, parts: list[str | Block]) -> Iterator[Found]:
         position = 0
-        while position < len(pieces):
-            piece, following = pieces[position], next(iter(pieces[position + 1 : position + 2]), None)
-            position += 1
-            if isinstance(piece, _Block):
-                yield from self._fenced(piece)
-            elif (tool := self._tool_of(piece)) and tool.block and isinstance(following, _Block):
-                position += 1
-                yield _command(tool, piece, following)
-            else:
-                yield _command(tool, piece, None) if tool else piece
+        while position < len(parts):
+            part, position = parts[position], position + 1
+            if isinstance(part, Block):
+                yield from self._fenced(part)
+                continue
+            # An item of a list may be only a plan, unless its content comes with it.
+            is_item = bool(mark := _LIST_MARK.match(part))
+            tool, after_name = self._command_on(part[mark.end() :] if mark else part)
+            blocks, prose = self._blocks_from(parts, position, tool, after_name) if tool else ([], [])
+            if not tool or (is_item and not blocks):
+                yield part
+                continue
+            position += len(blocks) + len(prose)
+            yield from prose
+            yield read_command(self._offer, tool, after_name, blocks)
 
-    def _fenced(self, block: _Block) -> Iterator[Command | Refusal | str]:
+    def _blocks_from(
+        self, parts: list[str | Block], start: int, tool: Tool, after_name: str
+    ) -> tuple[list[Block], list[str]]:
+        """The blocks, and words such as "Here it is:" before them."""
+        blocks: list[Block] = []
+        prose: list[str] = []
+        while len(blocks) < blocks_wanted(tool, after_name):
+            position = start + len(blocks) + len(prose)
+            ahead = parts[position : position + _LINES_BEFORE_A_BLOCK + 1]
+            lines = [str(p) for p in takewhile(lambda p: isinstance(p, str) and not self._command_on(p)[0], ahead)]
+            if len(lines) == len(ahead) or not isinstance(block := ahead[len(lines)], Block):
+                break
+            if lines and not tool.blocks:
+                break  # a block further down is not the message of a bare `stop`
+            blocks.append(block)
+            prose += lines
+        return blocks, prose
+
+    def _fenced(self, block: Block) -> Iterator[Found]:
         """Models also fence their commands, and put a command and its content in one fence."""
         first, _, rest = block.text.lstrip().partition("\n")
-        tool = self._tool_of(first)
-        if tool and tool.block and rest.strip() and not _FENCE.match(rest):
-            yield _command(tool, first, block._replace(text=rest))
-        elif tool and block.label in _SHELL_LABELS:
-            yield from self._scan(list(_pieces(block.text)))
+        tool, after_name = self._command_on(first)
+        is_script = "bash" in self._offer.tools and block.label in _SHELL_LABELS
+        if not tool or (is_script and tool.name not in self._offer.tools):
+            yield block
+        elif len(tool.blocks) == 1 and rest.strip() and not FENCE.match(rest):
+            yield read_command(self._offer, tool, after_name, [block._replace(text=rest)])
+        elif block.label in _PLAIN_LABELS:
+            yield from self._scan(list(pieces(block.text)))
         else:
-            yield f"```{block.label}\n{block.text}```"
+            yield block
 
-    def _tool_of(self, line: str) -> Tool | None:
-        name, *rest = _bare(line).split() or [""]
+    def _command_on(self, line: str) -> tuple[Tool | None, str]:
+        """The tool that a line starts with, and the rest of the line."""
+        line = line.strip()
+        line = line[lead.end() :] if (lead := _LEAD.match(line)) else line
+        if wrapped := re.fullmatch(r"(\*\*`|`|\*\*)([^`]+?):?(`\*\*|`|\*\*)[.:]?", line):
+            line = wrapped[2]
+        name, *rest = line.split(maxsplit=1) or [""]
         # Alone on its line, "Stop." is clear. With more words, only the exact name is.
-        return self._tools.get(name if rest else name.lower().rstrip("."))
+        tool = self._offer.find(name.removesuffix(":") if rest else name.lower().rstrip(".:"))
+        after_name = "".join(rest)
+        return tool, after_name.removesuffix(":") if tool and tool.blocks else after_name
 
+    def _scripts(self, found: list[Found]) -> list[Command | Refusal]:
+        """One block of shell, for an agent that has one."""
+        blocks = [item for item in found if isinstance(item, Block)]
+        if (bash := self._offer.tools.get("bash")) and len(blocks) == 1 and blocks[0].label in _SHELL_LABELS:
+            command = read_command(self._offer, bash, "", blocks)
+            return [command.refusal if isinstance(command, Doubt) else command]
+        return []
 
-def _bare(line: str) -> str:
-    return line.strip().removeprefix("$ ").removesuffix(":").strip("`").removesuffix(":")
+    def _mentioned(self, found: list[Found]) -> list[Command]:
+        """As in "Let me look with `cat a.py`."."""
+        commands = []
+        for line in (item for item in found if isinstance(item, str)):
+            mark = _LIST_MARK.match(line)
+            for text in _INLINE_CODE.findall(line) or ([line[mark.end() :]] if mark else []):
+                tool, after_name = self._command_on(text)
+                if tool and isinstance(command := read_command(self._offer, tool, after_name, ()), Command):
+                    commands.append(command)
+        has_code = any(isinstance(item, Block) for item in found)
+        return commands if not has_code and all(command.tool.name in _HARMLESS for command in commands) else []
 
-
-def _pieces(text: str) -> Iterator[str | _Block]:
-    """The lines outside fences that are not blank, and the fenced blocks."""
-    lines = iter(split_lines(text.replace("\r\n", "\n")))
-    for line in lines:
-        if not (opening := _FENCE.fullmatch(line.rstrip())):
-            yield from filter(None, [line.strip()])
-            continue
-        content, depth = [], 1
-        for inner in lines:
-            fence = _FENCE.fullmatch(inner.rstrip())
-            if fence and len(fence[1]) >= len(opening[1]):
-                # A labelled fence can only open a block, as in a Markdown file with examples.
-                depth += 1 if fence[2] else -1
-                if not depth:
-                    break
-            content.append(inner)
-        yield _Block(opening[2].strip(), "".join(content), closed=not depth)
-
-
-def _inline(tool: Tool) -> list[str]:
-    return [name for name in tool.arguments.model_fields if name != tool.block]
-
-
-def _usage(tool: Tool) -> str:
-    fields = tool.arguments.model_fields
-    words = [tool.name, *(name.upper() for name in _inline(tool) if fields[name].is_required())]
-    return " ".join(words) + (f" (then the {tool.block} in a ``` block)" if tool.block else "")
-
-
-def _command(tool: Tool, line: str, block: _Block | None) -> Command | Refusal | str:
-    _, *rest = _bare(line).split(maxsplit=1)
-    try:
-        words = rest if tool.prose else shlex.split("".join(rest))
-    except ValueError:
-        return line
-    names = _inline(tool)
-    if len(words) > len(names):
-        # A sentence that happens to start with a command's name, unless it comes with content.
-        return Refusal(None, f"Nothing ran: too many words after {tool.name}. Use: {_usage(tool)}.") if block else line
-    arguments = dict(zip(names, words, strict=False))
-    if tool.block and block:
-        if not block.closed:
-            return Refusal(None, f"Nothing ran, as the block after {tool.name} has no closing ```.")
-        arguments[tool.block] = block.text
-    fields = tool.arguments.model_fields
-    if missing := [name for name, field in fields.items() if field.is_required() and name not in arguments]:
-        return Refusal(None, f"Nothing ran: {tool.name} lacks its {missing[0]}. Use: {_usage(tool)}.")
-    return bind(None, tool, arguments)
+    def _advice(self, found: list[Found]) -> Refusal:
+        if "write" in self._offer.tools and any(isinstance(item, Block) for item in found):
+            return Refusal(None, "Nothing was saved. To save code, put the line `write PATH` above it.")
+        if doubt := next((item for item in found if isinstance(item, Doubt)), None):
+            return doubt.refusal
+        usages = ", ".join(map(usage, self._offer.tools.values()))
+        return Refusal(None, f"That is not a command. Reply with one of: {usages}.")

@@ -138,7 +138,34 @@ class CommandFinished(_Timed):
     failed: bool
     images: tuple[Image, ...] = ()
     asks_to_stop: bool = False
+    hands_off: bool = False
     type: Literal["command_finished"] = "command_finished"
+
+
+@dataclass(frozen=True)
+class Answered(_Timed):
+    """The user's answer to `ask`. Like the objective, it starts every later history."""
+
+    question: str
+    text: str
+    type: Literal["answered"] = "answered"
+
+
+@dataclass(frozen=True)
+class Summarized(_Timed):
+    """What the summary of a command's output cost. The summary is in the command's result."""
+
+    usage: Usage
+    cost_usd: float | None
+    type: Literal["summarized"] = "summarized"
+
+
+@dataclass(frozen=True)
+class Committed(_Timed):
+    """The agents' HEAD has moved, and the run's git directory holds its commits."""
+
+    head: str
+    type: Literal["committed"] = "committed"
 
 
 @dataclass(frozen=True)
@@ -159,7 +186,7 @@ class CheckStarted(_Timed):
 
 @dataclass(frozen=True)
 class Feedback(_Timed):
-    """A verdict that goes back to the agent."""
+    """A verdict that goes back to the team. `agent` had asked to stop."""
 
     agent: str
     text: str
@@ -188,6 +215,7 @@ class RunFinished(_Timed):
     stop_reason: StopReason
     judgement: Judgement
     error: str | None = None
+    report: str = ""  # the closing words of the agent that stopped
     type: Literal["run_finished"] = "run_finished"
 
 
@@ -203,6 +231,9 @@ Event = (
     | ReasoningDropped
     | CommandStarted
     | CommandFinished
+    | Answered
+    | Summarized
+    | Committed
     | Snapshot
     | CheckStarted
     | Feedback

@@ -20,6 +20,7 @@ class StopReason(StrEnum):
     TIME_LIMIT = "time_limit"
     CONTEXT_LIMIT = "context_limit"
     STUCK = "stuck"
+    GAVE_UP = "gave_up"
     INTERRUPTED = "interrupted"
     KILLED = "killed"
     USAGE_ERROR = "usage_error"
@@ -41,6 +42,7 @@ _EXIT_BY_REASON = {
     StopReason.TIME_LIMIT: 4,
     StopReason.CONTEXT_LIMIT: 4,
     StopReason.STUCK: 4,
+    StopReason.GAVE_UP: 4,
     StopReason.MODEL_ERROR: 5,
     StopReason.SANDBOX_ERROR: 5,
     StopReason.SYSTEM_ERROR: 5,

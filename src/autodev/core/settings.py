@@ -1,9 +1,14 @@
-"""What the user chose for a run. It is stored with the run, for `resume`."""
+"""What the user chose for a run, by rules files and flags. It is stored with the run, for `resume`."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal, Self, get_args
 
 DEFAULT_MAX_COST = 10.0
-EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+GitOperation = Literal["status", "diff", "log", "branch", "commit", "merge", "push"]
+SchedulerKind = Literal["token", "round-robin", "priority"]
+LOCAL_GIT: tuple[GitOperation, ...] = tuple(name for name in get_args(GitOperation) if name != "push")
 
 
 @dataclass(frozen=True)
@@ -17,7 +22,7 @@ class Rates:
 
 
 @dataclass(frozen=True)
-class Settings:
+class ModelChoice:
     """None leaves a choice to the provider, or to what is known of the model."""
 
     model: str = ""
@@ -26,7 +31,44 @@ class Settings:
     price: Rates | None = None
     context_window: int | None = None
     vision: bool | None = None
-    preset: str | None = None
+
+    def overlaid(self, layer: Mapping[str, Any]) -> Self:
+        """What described a model goes when the model does. Above all, a key must not go to another's server."""
+        lower, model = self, layer.get("model", self.model)
+        if self.model and model != self.model:
+            lower = replace(lower, effort=None, price=None, context_window=None, vision=None)
+            if model.partition(":")[0] != self.model.partition(":")[0]:
+                lower = replace(lower, base_url=None)
+        return replace(lower, **layer)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentSettings(ModelChoice):
+    """What it leaves unsaid of its model comes from the run's."""
+
+    name: str
+    persona: str = ""
+    commands: tuple[str, ...] = ("bash", "str_replace_editor")
+    protocol: Literal["native", "text"] | None = None  # None: as suits the model
+    git: tuple[GitOperation, ...] = LOCAL_GIT
+    write: tuple[str, ...] | None = None  # None: everything
+    priority: int = 0
+
+
+@dataclass(frozen=True)
+class Schedule:
+    kind: SchedulerKind = "token"
+    operations: int = 1  # in one turn of round-robin
+
+
+@dataclass(frozen=True)
+class Settings(ModelChoice):
+    preset: str | None = None  # None where a rules file declares the agents
+    agents: tuple[AgentSettings, ...] = ()
+    scheduler: Schedule = Schedule()
+    commands: dict[str, str] = field(default_factory=dict)  # in place of the detected build, run, test, syntax and lint
+    summarizer: ModelChoice | None = None
+    remote: str = "origin"
     sandbox: str = "auto"
     checks: tuple[str, ...] = ()
     check_timeout: int = 900
@@ -34,3 +76,10 @@ class Settings:
     max_minutes: float | None = None
     max_tokens: int | None = None
     max_cost: float | None = None
+    address_variables: tuple[str, ...] = ()  # those of the environment that named a server
+
+    def model_of(self, own: ModelChoice) -> ModelChoice:
+        """An agent's or the summarizer's, with the run's filling in."""
+        names = [field.name for field in fields(ModelChoice)]
+        shared = ModelChoice(**{name: getattr(self, name) for name in names})
+        return shared.overlaid({name: value for name in names if (value := getattr(own, name)) not in (None, "")})

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from autodev.core.events import CallFailed, Compacted, Event, Replied
+from autodev.core.events import CallFailed, Compacted, Event, Replied, Summarized
 from autodev.core.messages import Usage
 
 
@@ -15,7 +15,7 @@ class Spending:
             self.read(event)
 
     def read(self, event: Event) -> None:
-        if isinstance(event, Replied | CallFailed | Compacted):
+        if isinstance(event, Replied | CallFailed | Compacted | Summarized):
             usage = event.reply.usage if isinstance(event, Replied) else event.usage
             self.usage += usage
             if event.cost_usd is None:

@@ -7,7 +7,7 @@ from dataclasses import astuple, dataclass
 from functools import partial
 
 from autodev.core.messages import Usage
-from autodev.core.settings import Rates, Settings
+from autodev.core.settings import ModelChoice, Rates
 from autodev.models.providers import provider_of
 
 Price = Callable[[Usage], float]
@@ -30,7 +30,7 @@ class Profile:
         return self.price(usage) if self.price else None
 
 
-def describe(settings: Settings) -> Profile:
+def describe(settings: ModelChoice) -> Profile:
     """The user's own figures come first."""
     provider = provider_of(settings.model)
     kind, _, name = settings.model.partition(":")

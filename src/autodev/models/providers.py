@@ -17,19 +17,21 @@ class Provider(NamedTuple):
     opener: str  # within this package
     seller: str | None = None  # its name in genai-prices
     preset: str = "swe"
+    protocol: str = "native"  # for an agent whose rules name none
     context_tokens: int | None = None
+    address: str = ""  # the variable that names its server
 
 
 PROVIDERS = {
-    "anthropic": Provider("anthropic_clients:open_anthropic", "anthropic"),
+    "anthropic": Provider("anthropic_clients:open_anthropic", "anthropic", address="ANTHROPIC_BASE_URL"),
     "bedrock": Provider("anthropic_clients:open_bedrock", "aws"),
     "vertex": Provider("anthropic_clients:open_vertex", "google"),
     "foundry": Provider("anthropic_clients:open_foundry", "anthropic"),
-    "openai": Provider("openai_clients:open_openai", "openai"),
-    "azure": Provider("openai_clients:open_azure", "azure"),
-    "chat": Provider("openai_clients:open_chat"),
+    "openai": Provider("openai_clients:open_openai", "openai", address="OPENAI_BASE_URL"),
+    "azure": Provider("openai_clients:open_azure", "azure", address="AZURE_OPENAI_ENDPOINT"),
+    "chat": Provider("openai_clients:open_chat", address="OPENAI_BASE_URL"),
     "ollama": Provider("openai_clients:open_ollama"),
-    "local": Provider("local:open_local", preset="paper", context_tokens=8192),
+    "local": Provider("local:open_local", preset="paper", protocol="text", context_tokens=8192),
 }
 DEFAULT_MODELS = {"ANTHROPIC_API_KEY": "anthropic:claude-sonnet-5-6", "OPENAI_API_KEY": "openai:gpt-6.2-sol"}
 

@@ -4,16 +4,19 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from itertools import pairwise
 from pathlib import Path
+from textwrap import shorten
 from typing import Any
 
 from autodev.core.errors import AutoDevError, UsageError
-from autodev.core.events import Event, Forked, Replied, Resumed, RunFinished, RunStarted, Snapshot
+from autodev.core.events import Committed, Event, Forked, Replied, Resumed, RunFinished, RunStarted, Snapshot
 from autodev.core.messages import Usage
 from autodev.core.outcome import NOT_CHECKED, StopReason, exit_code
 from autodev.core.settings import Settings
 from autodev.core.spending import Spending
 from autodev.runs.store import StoredRun
 from autodev.workspace.apply import apply_patch, undo_patch
+from autodev.workspace.branches import update_branch
+from autodev.workspace.export import commit_rest, without_uncommitted_work
 from autodev.workspace.merge import Edit
 from autodev.workspace.trees import Change, Trees
 
@@ -50,6 +53,17 @@ class Record:
         return next(event.settings for event in reversed(self.events) if isinstance(event, RunStarted | Resumed))
 
     @property
+    def all_settings(self) -> list[Settings]:
+        """At the start, and at each resume."""
+        return [event.settings for event in self.events if isinstance(event, RunStarted | Resumed)]
+
+    @property
+    def head(self) -> str | None:
+        """The agents' last commit, if they made any. A fork inherits none."""
+        last = next((event for event in reversed(self.events) if isinstance(event, Committed | Forked)), None)
+        return last.head if isinstance(last, Committed) else None
+
+    @property
     def seconds(self) -> float:
         """Without the time that it lay stopped."""
         gaps = (b.time - a.time for a, b in pairwise(self.events) if not isinstance(b, Resumed | Forked))
@@ -81,6 +95,17 @@ class Record:
     def apply(self) -> dict[str, Edit]:
         with self.stored.locked():
             return apply_patch(self.repository, Trees(self.stored.trees), self.base, self.tree, self.stored.journal)
+
+    def apply_to_branch(self, name: str) -> int:
+        """The agents' commits, then one of whatever they left uncommitted. Returns how many there are."""
+        trees, origin, repository = Trees(self.stored.trees), self.started.origin, self.repository
+        subject = shorten(self.started.objective.partition("\n")[0], 72, placeholder="...")
+        with self.stored.locked():
+            head = commit_rest(trees, self.head or origin.head, self.tree, f"{subject}\n", self.snapshot.time)
+            if (head := without_uncommitted_work(repository, trees, origin, head)) == origin.head:
+                return 0
+            update_branch(repository, trees, head, name)
+            return len(trees.commits([head], without=filter(None, [origin.head])))
 
     def undo(self) -> dict[str, Edit]:
         with self.stored.locked():
@@ -116,6 +141,7 @@ def _result(ending: RunFinished) -> dict[str, Any]:
         "summary": ending.judgement.summary,
         "stop_reason": ending.stop_reason,
         "error": ending.error,
+        "report": ending.report,
         "patch": "",
         "files": [],
         "steps": 0,

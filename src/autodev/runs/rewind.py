@@ -8,6 +8,7 @@ from itertools import takewhile
 from autodev.core import events
 from autodev.core.errors import UsageError
 from autodev.core.outcome import NOT_CHECKED, StopReason
+from autodev.runs.changes import consequences
 from autodev.runs.log_file import log_writer
 from autodev.runs.record import Record
 from autodev.runs.store import Store
@@ -34,8 +35,11 @@ def rewind(source: Record, step: int) -> Record:
         *rest,
         snapshots[step],
         events.Forked(source.stored.id, step),
-        events.RunFinished(StopReason.REWOUND, NOT_CHECKED),
     ]
+    # The model, the checks and the budget do not go back.
+    if (then := Record(fork, log).settings) != source.settings:
+        log += [events.Resumed(fork.id, source.settings), *consequences(then, source.settings)]
+    log.append(events.RunFinished(StopReason.REWOUND, NOT_CHECKED))
     with fork.locked():
         try:
             shutil.copytree(source.stored.trees, fork.trees, ignore=shutil.ignore_patterns("tmp*"))

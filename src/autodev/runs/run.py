@@ -1,31 +1,30 @@
 """Starting a run, and resuming one. Both raise only if they cannot begin: later errors end up in the record."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Protocol
 
-from autodev.config.rules import load_preset
-from autodev.conversation.caller import Caller
-from autodev.conversation.limits import Limits, require_price
+from autodev.conversation.limits import Limits
 from autodev.conversation.loose_ends import missing_results
 from autodev.core.errors import UsageError, explained
-from autodev.core.events import Event, Notice, ReasoningDropped, Resumed, RunFinished, RunStarted, Snapshot, UserSaid
+from autodev.core.events import Event, Notice, Replied, Resumed, RunFinished, RunStarted, Snapshot, UserSaid
 from autodev.core.log import Log
 from autodev.core.outcome import NOT_CHECKED, StopReason
 from autodev.core.settings import Settings
 from autodev.core.threads import in_thread
-from autodev.models.catalog import Profile, describe
-from autodev.models.keys import KeyHider, without_credentials
-from autodev.models.protocol import Model, ModelSettings
-from autodev.models.providers import default_model, import_opener
-from autodev.models.retry import RetryPolicy
+from autodev.models.catalog import Price
+from autodev.models.keys import KeyHider
 from autodev.runs import scratch
+from autodev.runs.callers import OpenModel, open_models
+from autodev.runs.changes import consequences
+from autodev.runs.layers import new_settings, resumed_settings, storable
 from autodev.runs.log_file import log_writer, read_log
-from autodev.runs.options import Options, read_attachments, with_given
+from autodev.runs.options import Options, read_attachments, require_room_for
 from autodev.runs.record import Record
 from autodev.runs.store import Store, StoredRun
 from autodev.runs.work import Work
@@ -49,16 +48,16 @@ class Observer(Protocol):
     def progress(self, text: str) -> None:
         """What is being prepared before the first request."""
 
+    async def ask(self, question: str) -> str | None:
+        """The user's answer, or None at once if nobody is there."""
+
 
 async def run(directory: Path, options: Options, observer: Observer) -> Record:
     store = Store()
     repository = _usable_repository(directory, store)
     folder = str(directory.resolve().relative_to(repository))
-    given, opening = dict(options.given), list[Event](read_attachments(options.attachments))
-    if not given.get("model"):
-        given["model"], variable = default_model()
-        opening.append(Notice(f"Using {given['model']}, as {variable} is set. --model chooses another."))
-    settings = with_given(Settings(), given)
+    opening = list[Event](read_attachments(options.attachments))
+    settings = new_settings(repository, options, lambda text: opening.append(Notice(text)))
 
     def open_with(workspace: Workspace, settings: Settings) -> list[Event]:
         started = RunStarted(stored.id, options.message, str(repository), folder, workspace.origin, settings)
@@ -79,21 +78,25 @@ async def resume(stored: StoredRun, options: Options, observer: Observer) -> Rec
     with scratch.claim(stored):
         record = Record(stored, read_log(stored.log))
         last, before = record.events[-1], record.settings
+        settings = resumed_settings(before, options)
         if (
             isinstance(last, RunFinished)
             and last.stop_reason is StopReason.FINISHED
-            and not (said or options.given.get("checks"))
+            and not (said or settings.checks != before.checks or options.given.get("checks"))
         ):
             observer.event(Notice("This run has finished. To go on with it, give a follow-up message."))
             stored.mark_resumed()
             return record
-        settings = with_given(before, options.given)
+        # A follow-up that met a spent budget is in the log already.
+        unanswered = takewhile(lambda event: not isinstance(event, Replied), reversed(record.events))
+        waiting = {(event.text, event.images) for event in unanswered if isinstance(event, UserSaid)}
+        said = [message for message in said if (message.text, message.images) not in waiting]
+        require_room_for(said, record.events)
 
         def open_with(workspace: Workspace, settings: Settings) -> list[Event]:
             stored.mark_resumed()
-            # One model cannot read another's reasoning.
-            dropped = [ReasoningDropped(reply.agent) for reply in record.replies[-1:] if settings.model != before.model]
-            return [Resumed(stored.id, settings), *missing_results(record.events), *dropped, *said]
+            changes = consequences(before, settings)
+            return [Resumed(stored.id, settings), *missing_results(record.events), *changes, *said]
 
         observer.earlier(record.events)
         copy = partial(
@@ -127,32 +130,28 @@ async def _drive(
     open_with: Callable[[Workspace, Settings], list[Event]],
     observer: Observer,
 ) -> Record:
-    (rules,) = load_preset(settings.preset or "").agents
-    policy = RetryPolicy.from_environment()
     backend = choose_backend(settings.sandbox, stored.scratch)
     async with AsyncExitStack() as stack:
         # The repository is copied while the model's SDK or weights load.
         observer.progress("Copying the repository")
         copying = asyncio.ensure_future(in_thread(copy, backend))
         try:
-            model, profile = await _open_model(stack, settings, policy, stored.id, observer)
+            models = await open_models(stack, settings, stored.id, observer.progress)
             workspace = await copying
         finally:
             await asyncio.gather(copying, return_exceptions=True)
 
         log = _open_log(stack, stored, earlier)
         log.follow(observer.event, from_start=False)
-        address = settings.base_url and without_credentials(settings.base_url)
-        for event in open_with(workspace, replace(settings, sandbox=backend.name, base_url=address)):
+        blind = {models[agent.name].name for agent in settings.agents if not models[agent.name].profile.sees_images}
+        for event in open_with(workspace, storable(replace(settings, sandbox=backend.name))):
             log.append(event)
-            if isinstance(event, UserSaid) and event.images and not profile.sees_images:
-                log.append(
-                    Notice(f"{settings.model} is not known to see images, so it gets none. --vision says that it does.")
-                )
-        limits = Limits(settings, profile, log, partial(scratch.check_disk, stored))
-        caller = Caller(rules.name, model, profile, policy, limits, log, observer.text)
+            for name in blind if isinstance(event, UserSaid) and event.images else ():
+                log.append(Notice(f"{name} is not known to see images, so it gets none. --vision says that it does."))
         record = Record(stored, log.events)
-        ending = await Work(record, log, workspace, caller, rules).carry_out()
+        limits = Limits(settings, _earlier_price(record, models), log, partial(scratch.check_disk, stored))
+        callers = {user: model.caller(user, limits, log, observer.text) for user, model in models.items()}
+        ending = await Work(record, log, workspace, callers, observer.ask).carry_out()
         try:
             log.append(ending)
         except OSError as error:
@@ -161,16 +160,10 @@ async def _drive(
     return record
 
 
-async def _open_model(
-    stack: AsyncExitStack, settings: Settings, policy: RetryPolicy, run_id: str, observer: Observer
-) -> tuple[Model, Profile]:
-    require_price(settings, profile := await in_thread(describe, settings))
-    opener = await in_thread(import_opener, settings.model)
-    name = settings.model.partition(":")[2]
-    chosen = ModelSettings(
-        name, settings.base_url, settings.effort, profile.context_tokens, policy.idle_seconds, run_id, observer.progress
-    )
-    return await stack.enter_async_context(opener(chosen)), profile
+def _earlier_price(record: Record, models: Mapping[str, OpenModel]) -> Price | None:
+    """Tokens whose price was unknown are not free, once a resume gives the price of the very model that used them."""
+    used = {settings.model_of(agent).model for settings in record.all_settings for agent in settings.agents}
+    return next(iter(models.values())).profile.price if len(used) == 1 else None
 
 
 def _open_log(stack: AsyncExitStack, stored: StoredRun, earlier: Sequence[Event]) -> Log:

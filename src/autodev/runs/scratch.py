@@ -44,9 +44,9 @@ def check_disk(run: StoredRun) -> None:
 
 
 def make_room(run: StoredRun) -> None:
-    """Remove all but the agent's copy. No sandbox may be open."""
+    """Remove all but the team's copy. No sandbox may be open."""
     (run.scratch / "reserve").unlink(missing_ok=True)
-    for folder in (*run.scratch.glob("check-*"), *run.scratch.glob("agent/sandbox-*/tmp")):
+    for folder in (*run.scratch.glob("check-*"), *run.scratch.glob("side-*"), *run.scratch.glob("agent/sandbox-*/tmp")):
         remove_folder(folder)
 
 

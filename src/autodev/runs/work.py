@@ -1,52 +1,47 @@
 """One stretch of a run, from its start or a resume until it stops."""
 
 import asyncio
+from collections.abc import Mapping
+from contextlib import AsyncExitStack, suppress
 
-from autodev.config.rules import AgentRules
-from autodev.conversation.agent import Agent
-from autodev.conversation.briefing import brief, brief_again
 from autodev.conversation.caller import Caller
 from autodev.conversation.loose_ends import has_unsaved_work
 from autodev.conversation.manager import Manager
-from autodev.conversation.parser import NativeParser, Parser
-from autodev.conversation.text_parser import TextParser
-from autodev.core.errors import LimitReached, ModelError, explained
-from autodev.core.events import Briefed, Notice, RunFinished, Snapshot
+from autodev.conversation.scheduler import Scheduler
+from autodev.core.errors import AutoDevError, LimitReached, ModelError, ToolError, explained
+from autodev.core.events import Notice, RunFinished, Snapshot
 from autodev.core.log import Log
 from autodev.core.outcome import NOT_CHECKED, StopReason
 from autodev.core.text import listed
 from autodev.core.threads import to_the_end
+from autodev.retrieval.retriever import Retriever
 from autodev.runs import scratch
+from autodev.runs.outside import Ask, Host
 from autodev.runs.record import Record
-from autodev.tools.documents import Documents
-from autodev.tools.library import TOOLS
-from autodev.tools.tool import Workbench
+from autodev.runs.team import Team, output_bytes
 from autodev.verify.verifier import Verifier
 from autodev.workspace.workspace import Workspace
 
-OUTPUT_BYTES = 16_000
-
 
 class Work:
-    def __init__(self, record: Record, log: Log, workspace: Workspace, caller: Caller, rules: AgentRules) -> None:
+    def __init__(self, record: Record, log: Log, workspace: Workspace, callers: Mapping[str, Caller], ask: Ask) -> None:
         self._record = record
         self._log = log
         self._workspace = workspace
-        self._caller = caller
-        self._rules = rules
-        settings = record.settings
-        # One result may fill about an eighth of a small model's context.
-        self._output_bytes = min(OUTPUT_BYTES, (caller.profile.context_tokens or 2 * OUTPUT_BYTES) // 2)
-        self._verifier = Verifier(workspace, settings.checks, settings.check_timeout, self._output_bytes, log)
+        self._callers = callers
+        self._ask = ask
+        least = min(output_bytes(callers[agent.name]) for agent in record.settings.agents)
+        self._verifier = Verifier(workspace, record.settings, least, log)
+        self._retriever = Retriever(workspace.trees, workspace.repository, record.stored.home / "indexes")
         self._latest = record.snapshot
         self._snapshotting = asyncio.Lock()
         self._noticed: set[str] = set()
 
     async def carry_out(self) -> RunFinished:
-        reason, judgement, message = StopReason.FINISHED, NOT_CHECKED, None
+        reason, judgement, message, report = StopReason.FINISHED, NOT_CHECKED, None, ""
         try:
             try:
-                await self._converse()
+                report = await self._converse()
             except (ModelError, LimitReached) as error:
                 reason, message = error.reason, str(error)
             finally:
@@ -61,34 +56,25 @@ class Work:
             # Whoever left the run alone still gets its work and a result.
             failure = explained(error)
             reason, message = failure.reason, str(failure)
-        return RunFinished(reason, judgement, message)
+        return RunFinished(reason, judgement, message, report)
 
-    async def _converse(self) -> None:
-        name, tools = self._rules.name, [TOOLS[name] for name in self._rules.commands]
-        parser: Parser = TextParser(tools) if self._rules.protocol == "text" else NativeParser(tools)
-        async with self._workspace.open() as sandbox:
-            bench = Workbench(
-                sandbox, sandbox.shell(), Documents(sandbox), self._verifier, self._snapshot, self._output_bytes
-            )
-            agent = Agent(name, self._caller, parser, bench, self._log)
-            await self._brief(agent)
-            await Manager(agent, self._log).converse()
+    async def _converse(self) -> str:
+        settings, workspace = self._record.settings, self._workspace
+        async with AsyncExitStack() as stack:
+            stack.callback(self._retriever.close)
+            copy = workspace.as_open(await stack.enter_async_context(workspace.open()), self._snapshot)
+            host = Host(self._record, self._log, copy, self._ask)
+            stack.push_async_callback(lambda: to_the_end(self._keep_commits(host)))
+            agents = await Team(host, workspace, self._verifier, self._retriever, self._callers).gather(stack)
+            return await Manager(agents, Scheduler(settings.agents, settings.scheduler), self._log).converse()
 
-    async def _brief(self, agent: Agent) -> None:
-        objective, work_was_lost = self._record.started.objective, has_unsaved_work(self._log.events)
-        briefing = await brief(agent.name, objective, agent.parser, agent.bench, self._workspace.files)
-        if not self._log.steps:
-            self._log.append(briefing)
-            return
-        earlier = next(event for event in reversed(self._log.events) if isinstance(event, Briefed))
-        if (earlier.example, [tool.name for tool in earlier.tools]) != (
-            briefing.example,
-            [t.name for t in briefing.tools],
-        ):
-            # Another preset: the history holds calls of commands that the agent no longer has.
-            await agent.compactor.compact(refused=True)
-            self._log.append(briefing)
-        self._log.append(brief_again(agent.name, agent.bench, work_was_lost))
+    async def _keep_commits(self, host: Host) -> None:
+        # Whatever is ending the run may have taken the sandbox or the disk with it, and that is the error to report.
+        with suppress(AutoDevError, OSError):
+            try:
+                await host.keep_commits()
+            except ToolError as error:
+                self._log.append(Notice(f"The agents' commits are not kept, but their changes are. {error}"))
 
     async def _keep_work(self) -> str:
         """The sandbox is gone by now, so nothing changes the files after this snapshot."""
@@ -104,7 +90,7 @@ class Work:
         if (step, tree) != (self._latest.step, self._latest.tree) or has_unsaved_work(self._log.events):
             self._log.append(snapshot := Snapshot(step, tree))
             self._latest = snapshot
-        for shortcoming in self._workspace.shortcomings():
+        for shortcoming in (*self._workspace.shortcomings(), *self._retriever.shortcomings):
             if shortcoming not in self._noticed:
                 self._noticed.add(shortcoming)
                 self._log.append(Notice(shortcoming))

@@ -7,6 +7,8 @@ from shlex import quote
 
 from autodev.core.errors import ToolError
 from autodev.sandbox.protocol import PathInfo, Sandbox
+from autodev.workspace.permissions import Permissions
+from autodev.workspace.transfer import stale_bytecode
 
 FILE_BYTES = 10 * 2**20
 _UNDO_DEPTH = 10
@@ -14,8 +16,9 @@ _LISTING_SECONDS = 30
 
 
 class Documents:
-    def __init__(self, sandbox: Sandbox) -> None:
+    def __init__(self, sandbox: Sandbox, permissions: Permissions) -> None:
         self._sandbox = sandbox
+        self._permissions = permissions
         self._earlier: dict[str, deque[str | None]] = {}
 
     async def locate(self, path: str) -> PathInfo:
@@ -30,6 +33,19 @@ class Documents:
         if not (self._sandbox.confined or real.is_relative_to(root) or real.is_relative_to(self._sandbox.tmp)):
             raise ToolError(f"{path} is outside your copy of the repository. Work on files in {root}.")
         return found
+
+    async def locate_to_change(self, path: str) -> PathInfo:
+        self.require_permission(file := await self.locate(path))
+        return file
+
+    def require_permission(self, file: PathInfo) -> None:
+        if (inside := self.in_repository(file)) and not self._permissions.may_write(inside):
+            raise ToolError(f"Nothing was changed, as {inside} is not yours to change. {self._permissions.about_files}")
+
+    def in_repository(self, file: PathInfo) -> str | None:
+        """Its path from the repository's root, if it is inside."""
+        real, root = PurePosixPath(file.real_path), self._sandbox.root
+        return str(real.relative_to(root)) if real.is_relative_to(root) else None
 
     async def read(self, file: PathInfo) -> str:
         """Bytes that are not UTF-8 come as surrogates, which `save` turns back."""
@@ -55,10 +71,15 @@ class Documents:
         if not (versions := self._earlier.get(file.real_path)):
             raise ToolError(f"There is no edit of {file.real_path} to undo.")
         if (earlier := versions[-1]) is None:
-            await self._sandbox.execute(f"rm -f -- {quote(file.real_path)}", _LISTING_SECONDS)
+            await self.remove(file.real_path)
         else:
             await self._write(file.real_path, earlier)
         versions.pop()
+
+    async def remove(self, path: str) -> None:
+        result = await self._sandbox.execute(f"rm -- {quote(path)}", _LISTING_SECONDS)
+        if result.exit_code != 0:
+            raise ToolError(f"Nothing was deleted: {result.output.excerpt(500).strip().removeprefix('rm: ')}.")
 
     async def listing(self, folder: PathInfo, most: int) -> str:
         """Two levels deep, without hidden entries."""
@@ -68,11 +89,9 @@ class Documents:
             rf"\( {bulky} \) -prune -printf '%P/\n' -o -type d -printf '%P/\n' -o -printf '%P\n' | sort"
         )
         result = await self._sandbox.execute(command, _LISTING_SECONDS)
-        return result.output.excerpt(most, "View a subfolder.")
+        return result.output.excerpt(most, "List a subfolder.").removesuffix("\n") or "[The folder is empty.]"
 
     async def _write(self, path: str, text: str) -> None:
         await self._sandbox.write(path, text.encode(errors="surrogateescape"))
-        if (file := PurePosixPath(path)).suffix == ".py":
-            # Python would trust its cache after an edit that keeps the size and falls within the same second.
-            stale = quote(f"{file.parent}/__pycache__/{file.stem}.") + "*.pyc"
+        if stale := stale_bytecode(path):
             await self._sandbox.execute(f"rm -f -- {stale}", _LISTING_SECONDS)

@@ -17,7 +17,7 @@ _CONTEXT_LINES = 3
 _SNIPPET_BYTES = 3000
 
 
-@tool(aliases=("str_replace_based_edit_tool",))
+@tool(aliases=("str_replace_based_edit_tool",), as_json=True)
 async def str_replace_editor(
     bench: Workbench,
     command: Literal["view", "create", "str_replace", "insert", "undo_edit"],
@@ -37,7 +37,7 @@ async def str_replace_editor(
     undo_edit: revert this tool's last edit of the file."""
     if not path.startswith("/"):
         raise ToolError(f"The path must be absolute. Did you mean {bench.sandbox.folder}/{path.removeprefix('./')}?")
-    file = await bench.documents.locate(path)
+    file = await (bench.documents.locate if command == "view" else bench.documents.locate_to_change)(path)
 
     def required(name: str, value: T | None) -> T:
         if value is None:

@@ -83,23 +83,23 @@ def _restore_bytes(original: str, line: str) -> str:
     return original[:head] + body[head : len(body) - tail] + original[len(original) - tail :] + line[len(body) :]
 
 
-def replace_once(raw: str, old: str, new: str, path: str) -> tuple[str, int]:
-    """The new content, and the line where the change starts."""
+def replace_once(raw: str, old: str, new: str, path: str, name: str = "old_str") -> tuple[str, int]:
+    """The new content, and the line where the change starts. `name` is what the tool calls `old`."""
     if not old:
-        raise ToolError("old_str is empty. Give the exact text to replace, or use insert or create.")
+        raise ToolError(f"{name} is empty. Give the exact text to replace, or use insert.")
     if old == new:
-        raise ToolError("old_str and new_str are the same, so there is nothing to change.")
+        raise ToolError(f"{name} and its replacement are the same, so there is nothing to change.")
     # Text that spells out its carriage returns is taken at its word.
     literal = "\r" in old and old in raw
     text, old, new = (raw, old, new) if literal else (view(raw), view(old) or old, new)
     starts = _occurrences(text, old)
     if not starts:
-        raise ToolError(f"old_str was not found in {path}. {_nearest(text, old)}")
+        raise ToolError(f"{name} was not found in {path}. {_nearest(text, old)}")
     if len(starts) > 1:
         count = f"{len(starts):,}{' or more' * (len(starts) == _MOST_MATCHES)}"
         lines = listed(text.count("\n", 0, start) + 1 for start in starts[:20])
         raise ToolError(
-            f"old_str matches {count} places in {path} (lines {lines}). Include more of the surrounding lines."
+            f"{name} matches {count} places in {path} (lines {lines}). Include more of the surrounding lines."
         )
     edited = text[: starts[0]] + new + text[starts[0] + len(old) :]
     return edited if literal else restore(raw, edited), text.count("\n", 0, starts[0]) + 1

@@ -1,9 +1,19 @@
 """Every tool, by name."""
 
-from autodev.tools.communication import stop
+from autodev.tools.build import build, run
+from autodev.tools.communication import ask, handoff, stop, talk
 from autodev.tools.editor import str_replace_editor
-from autodev.tools.files import cat, write
+from autodev.tools.files import delete, edit, insert, write, write_new
+from autodev.tools.git import git
+from autodev.tools.search import cat, find, grep, ls, retrieve
 from autodev.tools.shell import bash
-from autodev.tools.validation import test
+from autodev.tools.validation import lint, syntax, test
 
-TOOLS = {tool.name: tool for tool in (bash, str_replace_editor, write, cat, test, stop)}
+TOOLS = {
+    tool.name: tool
+    for tool in (
+        *(bash, str_replace_editor, write, write_new, edit, insert, delete),
+        *(grep, find, ls, cat, retrieve, build, run, test, syntax, lint),
+        *(git, talk, ask, handoff, stop),
+    )
+}

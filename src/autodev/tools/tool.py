@@ -4,15 +4,28 @@ import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 from pydantic import BaseModel, ConfigDict, create_model
 
 from autodev.core.messages import Image, ToolSpec
+from autodev.retrieval.retriever import Retriever
 from autodev.sandbox.protocol import Sandbox
 from autodev.sandbox.shell import Shell
 from autodev.tools.documents import Documents
 from autodev.verify.verifier import Verifier
+from autodev.workspace.permissions import Permissions
+from autodev.workspace.workspace import Workspace
+
+
+class Outside(Protocol):
+    """What AutoDev does for an agent beyond the sandbox."""
+
+    async def ask(self, question: str) -> str | None:
+        """None if nobody answers."""
+
+    async def push(self) -> str:
+        """Returns where it went."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +38,11 @@ class Workbench:
     verifier: Verifier
     snapshot: Callable[[], Awaitable[str]]
     output_bytes: int  # the most that one result should add to the history
+    permissions: Permissions
+    numbers_lines: bool  # False for small models, which copy the numbers into what they write
+    workspace: Workspace
+    retriever: Retriever
+    outside: Outside
 
 
 @dataclass(frozen=True)
@@ -32,7 +50,9 @@ class Outcome:
     text: str
     failed: bool = False
     stop: bool = False
+    hands_off: bool = False
     images: tuple[Image, ...] = ()
+    uncut: str = ""  # the output, where `text` had no room for all of it
 
 
 Action = Callable[..., Awaitable[Outcome]]
@@ -43,8 +63,11 @@ class Tool:
     action: Action  # takes a `Workbench`, then the model's arguments; its docstring is the description
     name: str
     aliases: tuple[str, ...]
-    block: str | None  # as text, the argument that comes in a fenced block
-    prose: str | None  # as text, the argument that takes the rest of the line
+    reads_only: bool  # it can change no file and no ref
+    # As text: the arguments that come in fenced blocks, and the one that takes the rest of the line or else a block.
+    blocks: tuple[str, ...]
+    rest: str | None
+    as_json: bool  # for a tool whose arguments have no natural order
 
     @cached_property
     def arguments(self) -> type[BaseModel]:
@@ -66,9 +89,15 @@ class Tool:
 
 
 def tool(
-    *, aliases: tuple[str, ...] = (), block: str | None = None, prose: str | None = None
+    name: str | None = None,
+    *,
+    aliases: tuple[str, ...] = (),
+    reads_only: bool = False,
+    blocks: tuple[str, ...] = (),
+    rest: str | None = None,
+    as_json: bool = False,
 ) -> Callable[[Action], Tool]:
-    return lambda action: Tool(action, action.__name__, aliases, block, prose)
+    return lambda action: Tool(action, name or action.__name__, aliases, reads_only, blocks, rest, as_json)
 
 
 def _plain(schema: dict[str, Any]) -> dict[str, Any]:

@@ -71,13 +71,19 @@ def rewind_command(run: str | None, directory: Path, step: int, as_json: bool) -
 @_run
 @_directory
 @click.option("--undo", is_flag=True, help="Take an applied patch out again.")
-def apply_command(run: str | None, directory: Path, undo: bool) -> None:
+@click.option("--branch", metavar="NAME", help="Put the work on this branch as commits, and leave your files alone.")
+def apply_command(run: str | None, directory: Path, undo: bool, branch: str | None) -> None:
     """Merge a run's patch into your files."""
     from autodev.ui import commands
 
+    if undo and branch is not None:
+        raise UsageError("--undo is for your files. To drop a branch, use `git branch -D`.")
     record = commands.open_record(run, directory, applied=undo)
     commands.require_own_repository(record, directory)
-    (commands.undo if undo else commands.apply)(record)
+    if branch is not None:
+        commands.apply_to_branch(record, branch)
+    else:
+        (commands.undo if undo else commands.apply)(record)
 
 
 @autodev.command("diff")
@@ -117,6 +123,29 @@ def runs_command(directory: Path, everywhere: bool, prune: bool, days: float | N
         raise UsageError("--older-than says which runs to delete. Add --prune.")
     else:
         listing.list_runs(None if everywhere else directory, as_json)
+
+
+@autodev.command("init")
+@_directory
+@click.option("--schema", is_flag=True, help="Only print the rules' JSON Schema, for an editor.")
+def init_command(directory: Path, schema: bool) -> None:
+    """Write a commented autodev.yaml for this repository."""
+    from autodev.ui import rules_commands
+
+    if schema:
+        rules_commands.print_schema()
+    else:
+        rules_commands.init(directory)
+
+
+@autodev.command("trust")
+@_directory
+@click.option("--revoke", is_flag=True, help="Stop trusting it.")
+def trust_command(directory: Path, revoke: bool) -> None:
+    """Accept this repository's autodev.yaml as it is now, with its models, servers and push."""
+    from autodev.ui import rules_commands
+
+    rules_commands.trust(directory, revoke)
 
 
 def main() -> NoReturn:

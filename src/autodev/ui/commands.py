@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from autodev.core.errors import ConflictError, UsageError
+from autodev.core.events import Forked
 from autodev.core.text import counted, listed
 from autodev.runs.log_file import read_log
 from autodev.runs.record import Record
@@ -12,6 +13,7 @@ from autodev.runs.scratch import tidy
 from autodev.runs.store import Store, StoredRun
 from autodev.ui.terminal import Line, emit, print_lines
 from autodev.ui.wording import event_lines, result_lines
+from autodev.workspace.journal import read_journal
 from autodev.workspace.repository import committed_blob, find_repository, uncommitted_paths
 
 
@@ -55,19 +57,42 @@ def apply_unread(record: Record, err: bool) -> None:
 
 def apply(record: Record, err: bool = False) -> None:
     repository = record.repository
+    if (source := _applied_source(record)) and not record.stored.journal.exists():
+        raise ConflictError(
+            f"Nothing was written: your files were given the patch of {source}, with the steps that this fork left "
+            f"behind. Take that out first: autodev apply --undo {source}"
+        )
     dirty = uncommitted_paths(repository)
+    earlier = read_journal(record.stored.journal)[1]
     edits = record.apply()
     if not edits:
         why = "your files already hold this patch" if record.span else "the patch is empty"
         print_lines([Line(f"Nothing changed: {why}.")], err)
         return
     lines = [Line(f"Applied to {counted(len(edits), 'file')} in {repository}: {listed(edits)}.", "green")]
-    if yours := [path for path in edits if dirty.intersection(map(str, Path(path, "_").parents))]:
+    ours = {path for path, edit in edits.items() if path in earlier and earlier[path].new == edit.old}
+    if yours := [path for path in edits if path not in ours and dirty.intersection(map(str, Path(path, "_").parents))]:
         lines.append(Line(f"This changed files that held uncommitted work of yours: {listed(yours)}.", "yellow"))
-    if record.exit_code:
-        judgement = record.ending.judgement
-        lines.append(Line(f"The run's verdict was {judgement.verdict}. {judgement.summary}", "yellow"))
-    print_lines([*lines, Line(f"To take it back: autodev apply --undo {record.stored.id}")], err)
+    print_lines([*lines, *_doubts(record), Line(f"To take it back: autodev apply --undo {record.stored.id}")], err)
+
+
+def apply_to_branch(record: Record, name: str) -> None:
+    if commits := record.apply_to_branch(name):
+        done = f"The branch {name} has the run's work, in {counted(commits, 'commit')}. Your files are as they were."
+        print_lines([Line(done, "green"), *_doubts(record)])
+    else:
+        print_lines([Line("Nothing changed: the run has no commit and its patch is empty.")])
+
+
+def _doubts(record: Record) -> list[Line]:
+    judgement = record.ending.judgement
+    return [Line(f"The run's verdict was {judgement.verdict}. {judgement.summary}", "yellow")] * bool(record.exit_code)
+
+
+def _applied_source(record: Record) -> str | None:
+    """The run that this one was forked from, if the user's files hold its patch."""
+    sources = (StoredRun(record.stored.home, e.source) for e in record.events if isinstance(e, Forked))
+    return next((source.id for source in sources if source.journal.exists()), None)
 
 
 def undo(record: Record) -> None:
@@ -90,8 +115,9 @@ def show(record: Record, as_json: bool) -> None:
     if as_json:
         emit(json.dumps(record.as_json()))
         return
+    is_team = any(len(settings.agents) > 1 for settings in record.all_settings)
     for event in record.events:
-        print_lines(event_lines(event, whole=True))
+        print_lines(event_lines(event, whole=True, names=is_team))
     if record.ending.error:
         print_lines([Line(f"Error: {record.ending.error}", "red")])
     for check in record.ending.judgement.evidence.checks:

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import click
 
-from autodev.core.settings import DEFAULT_MAX_COST, EFFORTS, Rates, Settings
+from autodev.core.settings import DEFAULT_MAX_COST, Effort, Rates, Settings
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -49,7 +49,10 @@ _FLAGS = (
     ),
     _flag("--base-url", "URL", "The model's server."),
     _flag(
-        "--effort", "LEVEL", "How hard the model thinks: low, medium, high, xhigh or max.", type=click.Choice(EFFORTS)
+        "--effort",
+        "LEVEL",
+        "How hard the model thinks: low, medium, high, xhigh or max.",
+        type=click.Choice(get_args(Effort)),
     ),
     _flag("--price", "IN,OUT", "Dollars per million tokens, where they are not known.", type=_rates),
     _flag(
@@ -59,7 +62,8 @@ _FLAGS = (
         type=click.IntRange(2048, 10**9),
     ),
     click.option("--vision/--no-vision", default=None, help="Whether the model sees images, where that is not known."),
-    _flag("--preset", "NAME", "swe or paper.", "paper for local:, else swe"),
+    _flag("--preset", "NAME", "swe, paper, team, testgen or review.", "paper for local:, else swe"),
+    _flag("--config", "FILE", "Rules, in place of the repository's autodev.yaml.", type=Path),
     click.option(
         "--attach", "attachments", multiple=True, type=Path, metavar="FILE", help="A PNG or JPEG. Repeatable."
     ),

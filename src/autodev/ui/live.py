@@ -36,6 +36,13 @@ class LiveProgress(PlainProgress):
     def progress(self, text: str) -> None:
         self._activity = text
 
+    async def ask(self, question: str) -> str | None:
+        self.display.stop()
+        try:
+            return await super().ask(question)
+        finally:
+            self.display.start()
+
     def _show(self, event: events.Event) -> None:
         match event:
             case events.Replied():
@@ -48,7 +55,7 @@ class LiveProgress(PlainProgress):
                 self._preview = ""
             case events.Briefed() | events.Advice() | events.CommandFinished() | events.Feedback():
                 self._activity = "Thinking"
-        for text, style, clip in event_lines(event):
+        for text, style, clip in event_lines(event, names=self._is_team):
             self.display.console.print(
                 Text(printable(text), style), no_wrap=clip, overflow="ellipsis" if clip else "fold"
             )

@@ -6,10 +6,11 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from autodev.core.events import Event, Replied
+from autodev.core.events import Event, Replied, Resumed, RunStarted
 from autodev.core.spending import Spending
 from autodev.core.text import dollars
 from autodev.runs.log_file import as_line
+from autodev.ui.questions import put_question, someone_is_there
 from autodev.ui.terminal import Line, emit, print_lines
 from autodev.ui.wording import clock, event_lines
 
@@ -20,12 +21,15 @@ class PlainProgress:
         self._started = time.monotonic()
         self._spending = Spending()
         self._stage = ""
+        self._is_team = False
 
     def earlier(self, log: Sequence[Event]) -> None:
         self._spending = Spending(log)
 
     def event(self, event: Event) -> None:
         self._spending.read(event)
+        if isinstance(event, RunStarted | Resumed):
+            self._is_team = len(event.settings.agents) > 1
         if self._stream_events:
             emit(as_line(event))
         with suppress(OSError):  # the terminal may be gone
@@ -40,6 +44,9 @@ class PlainProgress:
             self._stage = stage
             print_lines([Line(text)], err=True)
 
+    async def ask(self, question: str) -> str | None:
+        return await put_question(question) if someone_is_there() else None
+
     def _meter(self) -> str:
         cost = "" if self._spending.cost_usd is None else f", {dollars(self._spending.cost_usd)}"
         return f"{clock(time.monotonic() - self._started)}, {self._spending.usage.tokens:,} tokens{cost}"
@@ -47,7 +54,7 @@ class PlainProgress:
     def _show(self, event: Event) -> None:
         if isinstance(event, Replied):
             print_lines([Line(f"Step {event.step} ({self._meter()})")], err=True)
-        print_lines(event_lines(event), err=True)
+        print_lines(event_lines(event, names=self._is_team), err=True)
 
 
 @contextmanager

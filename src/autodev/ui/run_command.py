@@ -23,6 +23,11 @@ from autodev.ui.terminal import Line, emit, print_error, print_lines
 from autodev.ui.wording import result_lines
 
 _MESSAGE_BYTES = 2**20
+_NEEDED_TO_GO_ON = {
+    StopReason.COST_LIMIT: " --max-cost USD",
+    StopReason.TOKEN_LIMIT: " --max-tokens N",
+    StopReason.GAVE_UP: " MESSAGE",
+}
 Job = Callable[[Options, Observer], Awaitable[Record]]
 
 
@@ -34,7 +39,12 @@ def start(objective: str | None, directory: Path, flags: dict[str, Any]) -> int:
 
 
 def go_on(name: str | None, message: str | None, directory: Path, flags: dict[str, Any]) -> int:
-    return _carry_out(partial(resume, commands.find_run(name, directory)), _read_text(message, "message"), **flags)
+    try:
+        stored = commands.find_run(name, directory)
+    except UsageError as error:
+        hint = f' To send it as a message: echo "{name}" | autodev resume -' if name and name.isalpha() else ""
+        raise UsageError(f"{error}{hint}") from None
+    return _carry_out(partial(resume, stored), _read_text(message, "message"), **flags)
 
 
 def _read_text(argument: str | None, what: str) -> str:
@@ -47,13 +57,12 @@ def _read_text(argument: str | None, what: str) -> str:
     return text
 
 
-def _carry_out(
-    job: Job, message: str, attachments: tuple[Path, ...], apply: bool, as_json: bool, events: bool, **settings: Any
-) -> int:
+def _carry_out(job: Job, message: str, apply: bool, as_json: bool, events: bool, **flags: Any) -> int:
     if as_json and events:
         raise UsageError("--json and --events both write to standard output. Choose one.")
+    attachments, config = flags.pop("attachments"), flags.pop("config")
     options = Options(
-        message, attachments, {name: value for name, value in settings.items() if value not in (None, ())}
+        message, attachments, {name: value for name, value in flags.items() if value not in (None, ())}, config
     )
     with open_progress(events) as progress:
         try:
@@ -79,7 +88,8 @@ def _conclude(record: Record, apply: bool, as_json: bool, for_people_on_stderr: 
         hint = f"{held_back}Read it: autodev diff {record.stored.id}\nTake it: autodev apply {record.stored.id}"
         print_lines([Line(hint)], err=for_people_on_stderr)
     if record.ending.stop_reason is not StopReason.FINISHED:
-        print_lines([Line(f"Go on:   autodev resume {record.stored.id}")], err=for_people_on_stderr)
+        needed = _NEEDED_TO_GO_ON.get(record.ending.stop_reason, "")
+        print_lines([Line(f"Go on:   autodev resume {record.stored.id}{needed}")], err=for_people_on_stderr)
     if as_json:
         emit(json.dumps(record.as_json() | failure))
     return code

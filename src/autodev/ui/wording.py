@@ -2,19 +2,21 @@
 
 import re
 from collections.abc import Iterator
+from textwrap import indent
 from typing import Any
 
 from autodev.core import events
 from autodev.core.outcome import CheckResult, StopReason, Verdict
 from autodev.core.settings import Settings
 from autodev.core.spending import Spending
-from autodev.core.text import counted, dollars
+from autodev.core.text import clipped, counted, dollars, listed
 from autodev.runs.record import Record
 from autodev.ui.terminal import Line
 
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 _VERDICT_COLOURS = {Verdict.VERIFIED: "green", Verdict.PASSING: "green", Verdict.FAILED: "red"}
 _FILES_LISTED = 30
+_REPORT_LENGTH = 10_000
 _ENDINGS = {
     StopReason.REWOUND: "The run is a fork that has not been resumed yet.",
     StopReason.INTERRUPTED: "The run was interrupted. Its work so far is kept.",
@@ -23,8 +25,9 @@ _ENDINGS = {
 }
 
 
-def event_lines(event: events.Event, whole: bool = False) -> Iterator[Line]:
-    """One line for each event worth showing, or with `whole` all that it holds."""
+def event_lines(event: events.Event, whole: bool = False, names: bool = False) -> Iterator[Line]:
+    """One line for each event worth showing, or with `whole` all that it holds. `names` says which agent acts."""
+    who = f"{getattr(event, 'agent', '')}: " * names
     match event:
         case events.RunStarted():
             yield Line(f"Run {event.run_id}: {_setup(event.settings)}", "bold")
@@ -43,9 +46,13 @@ def event_lines(event: events.Event, whole: bool = False) -> Iterator[Line]:
                 "     The history was compacted" + (f":\n     {_body(event.memory, whole)}" if whole else "."), "yellow"
             )
         case events.Replied() if event.prose.strip():
-            yield Line(f"{event.step:3}  {_body(event.prose, whole)}", "dim", clip=not whole)
+            yield Line(f"{event.step:3}  {who}{_body(event.prose, whole)}", "dim", clip=not whole)
+        case events.CommandStarted(name="talk" | "handoff"):
+            yield Line(f"{event.step:3}  {who}{event.name} {_arguments(event.arguments, whole)}", "blue")
         case events.CommandStarted():
-            yield Line(f"{event.step:3}  {event.name} {_arguments(event.arguments, whole)}", "cyan", clip=not whole)
+            yield Line(
+                f"{event.step:3}  {who}{event.name} {_arguments(event.arguments, whole)}", "cyan", clip=not whole
+            )
         case events.CommandFinished() if whole or event.failed:
             yield Line(f"     {_body(event.output, whole)}", "red" if event.failed else "", clip=not whole)
         case events.CheckStarted():
@@ -70,6 +77,10 @@ def result_lines(record: Record) -> Iterator[Line]:
         yield Line(f"  {kind:9} {one_line(change.path)}{note}")
     if len(changes) > _FILES_LISTED:
         yield Line(f"  and {len(changes) - _FILES_LISTED:,} more")
+    if ending.report:
+        # Marked on every line, so that no model's words can pass for a verdict.
+        report = indent(clipped(ending.report, _REPORT_LENGTH), "  | ", lambda _: True)
+        yield Line(f"The {record.replies[-1].agent}'s own words, unchecked:\n{report}")
     yield Line(
         f"{counted(len(record.replies), 'step')}, {clock(record.seconds)}, {_spent(Spending(record.events))}", "dim"
     )
@@ -86,7 +97,9 @@ def one_line(text: str) -> str:
 
 def _setup(settings: Settings) -> str:
     sandbox = "NO SANDBOX" if settings.sandbox == "none" else f"sandbox {settings.sandbox}"
-    return f"{settings.model}, preset {settings.preset}, {sandbox}"
+    models = listed(dict.fromkeys(settings.model_of(agent).model for agent in settings.agents)) or settings.model
+    agents = f"preset {settings.preset}" if settings.preset else " + ".join(agent.name for agent in settings.agents)
+    return f"{models}, {agents}, {sandbox}"
 
 
 def _spent(spending: Spending) -> str:
@@ -106,7 +119,7 @@ def _body(text: str, whole: bool) -> str:
 
 
 def _arguments(arguments: dict[str, Any], whole: bool) -> str:
-    bulky = ("content", "file_text", "old_str", "new_str")
+    bulky = ("content", "file_text", "old_str", "new_str", "old", "new")
     head = " ".join(str(value) for name, value in arguments.items() if name not in bulky and name != "timeout")
     bodies = [f"\n{name}:\n{arguments[name]}" for name in bulky if whole and name in arguments]
     return _body(head + "".join(bodies), whole)

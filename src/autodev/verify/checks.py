@@ -3,20 +3,25 @@
 import re
 import subprocess
 import time
-from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 
 from autodev.core.errors import UsageError
 from autodev.core.outcome import CheckRun, CheckStatus
 from autodev.sandbox.protocol import Sandbox
+from autodev.sandbox.shell import Result
+from autodev.verify.organizer import organize, readable
 
-_PYTEST = "python3 -m pytest -q --tb=short"
-_PYTEST_FILE = re.compile(r"(^|/)(test_[^/]*\.py|[^/]*_test\.py|conftest\.py|pytest\.ini)$")
-_PYTHON_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini")
 _NOT_EXECUTABLE, _NOT_FOUND, _PYTEST_FOUND_NOTHING = 126, 127, 5
-# How `python -m` says it, as opposed to an import that fails in the project's code.
-_NO_SUCH_MODULE = re.compile(r"\A\S*python[\d.]*: No module named \S+\s*\Z")
+# How `python -m` and Cargo say it, as opposed to an import that fails in the project's code.
+_NOT_INSTALLED = re.compile(
+    r"\A\S*python[\d.]*: No module named \S+\s*\Z|\Aerror: (no such command|'cargo-\w+' is not installed)"
+)
+# Cargo, Go, Node, Jest and Mocha exit 0 when nothing ran.
+_NONE_RAN = re.compile(
+    r"^(running 0 tests|[#ℹ] pass 0|Tests: +\d+ skipped, \d+ total| +0 passing.*)$|\[no test(s to run| files)\]$",  # noqa: RUF001
+    re.MULTILINE,
+)
+_SOME_RAN = re.compile(r"^running [1-9]|^ok .*[s)]$|\b[1-9]\d* passed|^[#ℹ] pass [1-9]", re.MULTILINE)  # noqa: RUF001
 
 
 @dataclass(frozen=True)
@@ -27,42 +32,34 @@ class Check:
     async def run(self, sandbox: Sandbox, timeout: float, output_bytes: int) -> CheckRun:
         started = time.monotonic()
         result = await sandbox.execute(self.command, timeout)
-        output = result.output.excerpt(output_bytes)
-        seconds = round(time.monotonic() - started, 3)
-        return CheckRun(self._status(result.exit_code, output), result.exit_code, seconds, output)
+        seconds, status = round(time.monotonic() - started, 3), status_of(self.command, result)
+        output = organize(result.output, output_bytes, failed=status != "passed")
+        return CheckRun(status, result.exit_code, seconds, output)
 
-    def _status(self, exit_code: int | None, output: str) -> CheckStatus:
-        if exit_code is None:
-            return "timed_out"
-        if exit_code == 0:
-            return "passed"
-        if exit_code in (_NOT_EXECUTABLE, _NOT_FOUND) or _NO_SUCH_MODULE.match(output):
-            return "not_runnable"
-        return "no_tests" if exit_code == _PYTEST_FOUND_NOTHING and "pytest" in self.command else "failed"
+
+def status_of(command: str, result: Result) -> CheckStatus:
+    exit_code, output = result.exit_code, readable(result.output)
+    if exit_code is None:
+        return "timed_out"
+    if exit_code == 0:
+        return "no_tests" if _NONE_RAN.search(output) and not _SOME_RAN.search(output) else "passed"
+    if exit_code in (_NOT_EXECUTABLE, _NOT_FOUND) or _NOT_INSTALLED.match(output):
+        return "not_runnable"
+    found_nothing = (exit_code == _PYTEST_FOUND_NOTHING and "pytest" in command) or "No tests were found!!!" in output
+    return "no_tests" if found_nothing else "failed"
 
 
 def validate_check(command: str) -> None:
     if not command.strip():
-        raise UsageError("--check is empty, and would always pass. Give it a command.")
+        raise UsageError("A check is empty, and would always pass. Give it a command.")
     parsed = subprocess.run(["bash", "--norc", "-O", "extglob", "-n", "-c", command], env={}, capture_output=True)
     if parsed.returncode:
         cause = parsed.stderr.decode(errors="replace").partition("\n")[0].split(": ", 3)[-1]
-        raise UsageError(f"The check `{command}` is not valid bash: {cause}. Look at its quoting.")
-
-
-def detect_checks(files: Iterable[str], folder: str) -> tuple[Check, ...]:
-    """pytest, from the nearest project at or above `folder` that has tests. Paths are relative to the repository."""
-    paths = set(files)
-    tests = [PurePosixPath(path) for path in paths if _PYTEST_FILE.search(path)]
-    for levels, place in enumerate(PurePosixPath(folder, "_").parents):
-        is_project = not place.name or any(str(place / name) in paths for name in _PYTHON_PROJECT_FILES)
-        if is_project and any(test.is_relative_to(place) for test in tests):
-            return (Check(f"cd {'../' * levels} && {_PYTEST}" if levels else _PYTEST, named=False),)
-    return ()
+        raise UsageError(f"`{command}` is not valid bash: {cause}. Look at its quoting.")
 
 
 def describe(run: CheckRun) -> str:
-    """Words that follow the check's command."""
+    """Words that follow the command."""
     return {
         "passed": "passes",
         "failed": f"fails (exit code {run.exit_code})",

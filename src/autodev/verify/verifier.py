@@ -1,13 +1,17 @@
 """Running the checks on clean copies, and what to tell the agent about them."""
 
 from collections.abc import Sequence
+from functools import lru_cache, partial
 
 from autodev.core.events import CheckStarted
 from autodev.core.log import Log
 from autodev.core.outcome import CheckResult, CheckRun, Judgement
+from autodev.core.settings import Settings
 from autodev.core.text import listed
 from autodev.core.threads import in_thread
-from autodev.verify.checks import Check, describe, detect_checks
+from autodev.verify.checks import Check, describe
+from autodev.verify.overrides import filled
+from autodev.verify.projects.detection import files_of, test_commands
 from autodev.verify.split import split_patch
 from autodev.verify.verdict import could_run, judge, needs_changed_tests
 from autodev.workspace.trees import Change
@@ -15,24 +19,37 @@ from autodev.workspace.workspace import Workspace
 
 
 class Verifier:
-    def __init__(self, workspace: Workspace, named: Sequence[str], timeout: float, output_bytes: int, log: Log) -> None:
-        self.timeout = timeout
+    def __init__(self, workspace: Workspace, settings: Settings, output_bytes: int, log: Log) -> None:
+        self.timeout = settings.check_timeout
+        self.overrides = settings.commands
         self._workspace = workspace
-        self._named = tuple(Check(command, named=True) for command in dict.fromkeys(named))
+        self._named = tuple(Check(command, named=True) for command in dict.fromkeys(settings.checks))
         self._output_bytes = output_bytes
         self._log = log
         self._runs: dict[tuple[str, Check], CheckRun] = {}
+        self.files = lru_cache(maxsize=3)(partial(files_of, workspace.trees))
 
-    def checks(self, changes: Sequence[Change] = ()) -> tuple[Check, ...]:
-        files = [*self._workspace.files, *(change.path for change in changes)]
-        return self._named or detect_checks(files, self._workspace.folder)
+    async def checks(self, tree: str) -> tuple[Check, ...]:
+        """Detected in the files as they were, so that a patch cannot choose its judge. Failing that, in `tree`."""
+        if self._named:
+            return self._named
+        if override := self.overrides.get("test"):
+            return (Check(filled(override), named=False),)
+        base, changed = self._workspace.base, [change.path for change in await self.changes(tree)]
+
+        def detect(tree: str) -> tuple[Check, ...]:
+            commands = test_commands(self.files(tree), self._workspace.folder, changed)
+            return tuple(Check(command, named=False) for command in commands)
+
+        return await in_thread(lambda: detect(base) or detect(tree))
 
     async def changes(self, tree: str) -> list[Change]:
-        return await in_thread(self._workspace.trees.changes, self._workspace.base, tree)
+        base = self._workspace.base
+        return [] if tree == base else await in_thread(self._workspace.trees.changes, base, tree)
 
     async def judge(self, tree: str) -> Judgement:
         changes = await self.changes(tree)
-        checks = self.checks(changes)
+        checks = await self.checks(tree)
         patch = split_patch(changes, checks)
         results = []
         for check in checks:

@@ -21,7 +21,7 @@ def apply_patch(repository: Path, trees: Trees, old: str, new: str, journal: Pat
     changes = {change.path: change for change in trees.changes(old, new)}
     if applied not in ("", new):
         # The run went on after it was applied. A file that still holds that work needs only what came since.
-        holding = {path for path, edit in earlier.items() if read_file(repository, path) != edit.old}
+        holding = {path for path, edit in earlier.items() if _holds(read_file(repository, path), edit)}
         changes = {path: change for path, change in changes.items() if path not in holding}
         changes |= {change.path: change for change in trees.changes(applied, new) if change.path in holding}
     contents = trees.read(blob for change in changes.values() for blob in (change.old, change.new) if blob)
@@ -58,6 +58,16 @@ def undo_patch(repository: Path, journal: Path) -> dict[str, Edit]:
         write_all(repository, edits)
         journal.unlink()
     return edits
+
+
+def _holds(current: File | None, edit: Edit) -> bool:
+    """Where the user has rewritten the very lines, it may, and merging what came since will tell."""
+    if current in (edit.old, edit.new):
+        return current == edit.new
+    try:
+        return merge(edit.old, edit.new, current) == current
+    except Conflict:
+        return current is not None
 
 
 def _chain(earlier: Edit | None, edit: Edit) -> Edit:

@@ -35,6 +35,7 @@ class InnerGit:
         if not head or trees.git.line("rev-parse", f"{head}^{{tree}}") != base:
             parent = ("-p", head) if head else ()
             head = trees.git.line("commit-tree", *parent, "-m", "Uncommitted work at the start of the run", base)
+        self.start = head
         (template / "packed-refs").write_bytes(os.fsencode(history.refs and history.refs + "\n"))
         (template / "HEAD").write_bytes(os.fsencode(f"ref: {history.branch}\n" if history.branch else f"{head}\n"))
         if history.branch:

@@ -114,6 +114,22 @@ class Trees:
     def files(self, tree: str) -> list[str]:
         return self.git.records("ls-tree", "-r", "-z", "--name-only", tree)
 
+    def blobs(self, tree: str) -> dict[str, str]:
+        """The id of each regular file."""
+        entries = (record.split("\t", 1) for record in self.git.records("ls-tree", "-r", "-z", tree))
+        return {path: summary.rpartition(" ")[2] for summary, path in entries if summary.startswith("100")}
+
+    def commits(self, tips: Iterable[str], without: Iterable[str]) -> dict[str, list[str]]:
+        """Each with its parents, which come before it."""
+        revisions = "".join(f"{name}\n" for name in (*tips, *(f"^{name}" for name in without))).encode()
+        options = ("--parents", "--topo-order", "--reverse", "--ignore-missing", "--stdin")
+        lines = self.git("rev-list", *options, stdin=revisions).decode().splitlines()
+        return {commit: parents for commit, *parents in map(str.split, lines)}
+
+    def missing(self, ids: Iterable[str]) -> list[str]:
+        found = self.git("cat-file", "--batch-check", stdin="".join(f"{name}\n" for name in ids).encode()).decode()
+        return re.findall(r"^(\w+) missing$", found, re.MULTILINE)
+
     def pack(self) -> None:
         """Each step adds a few small files, which fit in a far smaller pack. `git gc` would take them for garbage."""
         if loose := [path.parent.name + path.name for path in self.path.glob("objects/??/[0-9a-f]*")]:

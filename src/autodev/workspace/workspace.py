@@ -1,12 +1,13 @@
-"""A run's copies of the repository: the agent's own, and clean ones for the checks."""
+"""A run's copies of the repository: the team's, one for each agent with restrictions, and clean ones for checks."""
 
 import os
 import shutil
 import tempfile
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from autodev.core.errors import UsageError, is_full_disk
@@ -18,9 +19,12 @@ from autodev.workspace.copying import copy_contents
 from autodev.workspace.git import GitError
 from autodev.workspace.ignored import IgnoredFiles
 from autodev.workspace.inner_git import InnerGit, restore_git_state
+from autodev.workspace.permissions import Permissions
+from autodev.workspace.refs import read_refs
 from autodev.workspace.removal import remove_folder
 from autodev.workspace.repository import Contents, History, list_contents, read_history
 from autodev.workspace.salvage import mark_saved, mark_unsaved
+from autodev.workspace.side_copy import OpenCopy, SideCopy
 from autodev.workspace.snapshots import Snapshots
 from autodev.workspace.staging import NEW_FILE_BYTES
 from autodev.workspace.trees import Trees, create_git_directory
@@ -36,7 +40,7 @@ class Workspace:
         scratch: Path,
         resumed: tuple[Origin, str] | None = None,
     ) -> None:
-        """Makes the agent's copy under `scratch`: of the repository, or of a resumed run's snapshot. This blocks."""
+        """Makes the team's copy under `scratch`: of the repository, or of a resumed run's snapshot. This blocks."""
         self.repository = repository
         self.folder = folder
         self.trees = trees
@@ -98,6 +102,21 @@ class Workspace:
         mark_unsaved(self._scratch, self._copy, self._snapshots.ignored)
         return self._open(self._copy)
 
+    def as_open(self, sandbox: Sandbox, snapshot: Callable[[], Awaitable[str]]) -> OpenCopy:
+        return OpenCopy(sandbox, snapshot, self.trees, self._inner_git.start)
+
+    @asynccontextmanager
+    async def open_side(self, team: OpenCopy, permissions: Permissions) -> AsyncIterator[SideCopy]:
+        copy = Path(tempfile.mkdtemp(prefix="side-", dir=self._scratch), self.repository.name)
+        snapshots, tree = Snapshots(self.trees, copy), await team.snapshot()
+        snapshots.ignored.update(self._snapshots.ignored)
+        self._make_folders(copy)
+        await in_thread(snapshots.restore, tree)
+        await in_thread(self._furnish, copy)
+        async with self._open(copy) as sandbox:
+            own = self.as_open(sandbox, partial(in_thread, snapshots.take))
+            yield SideCopy(own, team, permissions, tree, await read_refs(sandbox))
+
     async def save(self, tree: str) -> None:
         """Once the sandbox is gone, and `tree` is in the log."""
         await in_thread(mark_saved, self._scratch, self._copy, self.trees, self.base, tree)
@@ -115,6 +134,10 @@ class Workspace:
 
     async def snapshot(self) -> str:
         return await in_thread(self._snapshots.take)
+
+    def patch_to_read(self, tree: str) -> bytes:
+        """Without the content of binary files."""
+        return self.trees.git("diff-tree", "-r", "--patch", "--find-renames", self.base, tree)
 
     async def ignored_work(self) -> list[str]:
         return await in_thread(self._snapshots.ignored_work, self.repository)

@@ -1,5 +1,5 @@
-# For small models: a few commands, written as text.
+# For small models: file, retrieval and test commands, written as text.
 agents:
   - name: developer
     protocol: text
-    commands: [write, cat, test, stop]
+    commands: [write, write-new, edit, insert, delete, cat, ls, grep, find, retrieve, syntax, test, stop]

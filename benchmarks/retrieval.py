@@ -1,0 +1,92 @@
+"""How often `retrieve` finds the files that a bug's fix changed, and how fast, beside whole-file BM25.
+
+python -m benchmarks.retrieval QUERIES --tree REPOSITORY [--half held_out|tuning] [--embed]
+"""
+
+import argparse
+import json
+import re
+import resource
+import sqlite3
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from autodev.retrieval.retriever import Retriever
+from autodev.workspace.repository import read_history
+from autodev.workspace.trees import Blob, Trees, create_git_directory
+
+TOP = 5
+LIBRARY = re.compile(r"django/(?!test/).*\.py")
+
+
+def whole_file_bm25(trees: Trees, tree: str) -> Callable[[str], list[str]]:
+    database = sqlite3.connect(":memory:")
+    database.execute("CREATE VIRTUAL TABLE files USING fts5 (path UNINDEXED, body)")
+    blobs = {path: Blob(0, name) for path, name in trees.blobs(tree).items() if path.endswith(".py")}
+    contents = trees.read(blobs.values())
+    rows = ((path, contents[blob].decode(errors="replace")) for path, blob in blobs.items())
+    database.executemany("INSERT INTO files VALUES (?, ?)", rows)
+
+    def search(query: str) -> list[str]:
+        words = " OR ".join(f'"{word}"' for word in set(re.findall("[a-z0-9]+", query.lower())))
+        return [path for (path,) in database.execute("SELECT path FROM files(?) ORDER BY rank LIMIT ?", (words, TOP))]
+
+    return search
+
+
+def measure(name: str, search: Callable[[str], list[str]], queries: list[dict[str, Any]]) -> None:
+    found, seconds = 0, []
+    for query in queries:
+        started = time.perf_counter()
+        found += set(query["files"]) <= set(list(dict.fromkeys(search(query["query"])))[:TOP])
+        seconds.append(time.perf_counter() - started)
+    speed = f"{median(seconds) * 1000:.0f} ms, at worst {max(seconds) * 1000:.0f}"
+    print(f"  {name:18} recall@{TOP} {found / len(queries):.1%} ({found} of {len(queries)}); {speed}", flush=True)
+
+
+def compare(trees: Trees, tree: str, queries: list[dict[str, Any]], embeds: bool) -> None:
+    def search(query: str) -> list[str]:
+        return [hit.path for hit in retriever.search(tree, query)]
+
+    with tempfile.TemporaryDirectory() as cache:
+        for state in ("new", "cached"):
+            retriever, started = Retriever(trees, trees.path, Path(cache), embeds=False), time.perf_counter()
+            search("first")
+            megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+            print(
+                f"  {state} index: {time.perf_counter() - started:.2f} s; the process's peak so far {megabytes:.0f} MB"
+            )
+        measure("retrieve", search, queries)
+        if embeds:
+            retriever = Retriever(trees, trees.path, Path(cache))
+            measure("with embeddings", search, queries)
+            assert not retriever.shortcomings, retriever.shortcomings
+    measure("whole-file BM25", whole_file_bm25(trees, tree), queries)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("queries", type=Path, help="JSON lines with `query` and `files`")
+    parser.add_argument("--tree", type=Path, required=True, help="a git repository of Django 3.2's source")
+    parser.add_argument("--half", default="held_out", choices=("held_out", "tuning"))
+    parser.add_argument("--embed", action="store_true")
+    options = parser.parse_args()
+    queries = list(map(json.loads, options.queries.read_text().splitlines()))[options.half == "held_out" :: 2]
+
+    with tempfile.TemporaryDirectory() as scratch:
+        history = read_history(options.tree.resolve())
+        create_git_directory(path := Path(scratch, "trees"), history, map(str, history.object_folders))
+        trees = Trees(path)
+        print("The whole repository, with its tests:")
+        compare(trees, history.head, queries, options.embed)
+        print("Only django/, without django/test/:")
+        others = (path for path in trees.files(history.head) if not LIBRARY.fullmatch(path))
+        compare(trees, trees.edited(history.head, dict.fromkeys(others)), queries, options.embed)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,198 @@
+"""What a rules file may hold. The JSON Schema for editors derives from this."""
+
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic_core import PydanticCustomError
+
+from autodev.core.errors import UsageError
+from autodev.core.settings import AgentSettings, Effort, GitOperation, SchedulerKind
+from autodev.core.text import listed, suggestion
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """What the packages above this one know. Each function raises `UsageError` for a wrong value."""
+
+    commands: Collection[str]
+    presets: Collection[str]
+    sandboxes: Collection[str]
+    model: Callable[[str], object]
+    base_url: Callable[[str], object]
+    shell_command: Callable[[str], object]
+
+
+def _wrong(problem: str, *within: str | int) -> PydanticCustomError:
+    """`within` leads from the value that is being checked to the one at fault."""
+    return PydanticCustomError("rules", "{problem}", {"problem": problem, "within": within})
+
+
+def _one_of(what: str, known: Callable[[Vocabulary], Collection[str]]) -> BeforeValidator:
+    def check(value: Any, info: ValidationInfo) -> Any:
+        assert info.context
+        if isinstance(value, str) and value not in (names := known(info.context)):
+            owner = f' for agent "{info.data["name"]}"' if "name" in (info.data or ()) else ""
+            fix = suggestion(value, names) or f" Choose from: {listed(names, 30)}."
+            raise _wrong(f'unknown {what} "{value}"{owner}.{fix}')
+        return value
+
+    return BeforeValidator(check)
+
+
+def _passes(check_of: Callable[[Vocabulary], Callable[[str], object]]) -> AfterValidator:
+    def check(value: str, info: ValidationInfo) -> str:
+        assert info.context
+        try:
+            check_of(info.context)(value)
+        except UsageError as error:
+            raise _wrong(str(error)) from None
+        return value
+
+    return AfterValidator(check)
+
+
+def _name(value: str) -> str:
+    if not re.fullmatch(r"\w[\w .-]{0,39}", value):
+        raise _wrong(f'"{value}" cannot be a name. Use up to 40 letters, digits, spaces, dots and dashes.')
+    return value
+
+
+def _glob(value: str) -> str:
+    if not value.strip("! ") or ".." in value.split("/") or "\\" in value or not value.isprintable():
+        raise _wrong(f'"{value}" is not a pattern for paths in the repository. Write it like "tests/**".')
+    return re.sub(r"^(!?)\./", r"\1/", value.strip())
+
+
+def _not_yet(value: Any, info: ValidationInfo) -> Any:
+    if value:
+        raise _wrong(f"this version of AutoDev cannot honour sandbox.{info.field_name}. Remove it, or leave it empty.")
+    return value
+
+
+def _or_short_for(key: str) -> BeforeValidator:
+    return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
+
+
+Text = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
+Count = Annotated[int, Field(ge=1, le=10**12)]
+Amount = Annotated[float, Field(gt=0, lt=1e12)]
+Rate = Annotated[float, Field(ge=0, lt=1e12)]
+ShellCommand = Annotated[Text, _passes(lambda known: known.shell_command)]
+Reserved = Annotated[Any, AfterValidator(_not_yet), Field(description="Reserved. It must be empty.")]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, defer_build=True)
+
+
+class Price(_Section):
+    """Dollars per million tokens. Cached tokens cost as input unless you say."""
+
+    input: Rate
+    output: Rate
+    cache_read: Rate | None = None
+    cache_write: Rate | None = None
+
+
+class ModelRules(_Section):
+    model: Annotated[Text, _passes(lambda known: known.model)] | None = None
+    """PROVIDER:NAME, such as anthropic:claude-sonnet-5-6."""
+    base_url: Annotated[Text, _passes(lambda known: known.base_url)] | None = None
+    """The model's server."""
+    effort: Annotated[Effort, _one_of("effort", lambda _: get_args(Effort))] | None = None
+    """How hard the model thinks."""
+    price: Price | None = None
+    context_window: Annotated[int, Field(ge=2048, le=10**9)] | None = None
+    """In tokens."""
+    vision: bool | None = None
+    """Whether the model sees images."""
+
+
+class Agent(ModelRules):
+    name: Annotated[str, AfterValidator(_name)]
+    persona: Annotated[str, Field(max_length=16_000)] | None = None
+    """Its role, in words addressed to it."""
+    commands: Annotated[list[Annotated[str, _one_of("command", lambda known: known.commands)]], Field(min_length=1)] = (
+        Field(default=list(AgentSettings.commands))
+    )
+    """All that it is offered."""
+    protocol: Annotated[Literal["native", "text"], _one_of("protocol", lambda _: ("native", "text"))] | None = None
+    """native tool calls, or commands as text. By default text for local:, else native."""
+    git: list[Annotated[GitOperation, _one_of("git operation", lambda _: get_args(GitOperation))]] = Field(
+        default=list(AgentSettings.git)
+    )
+    """What it may do with git, by any command."""
+    write: Annotated[list[Annotated[str, AfterValidator(_glob)]], Field(max_length=100)] = Field(default=["**"])
+    """The paths that it may change, as in .gitignore. [] is none."""
+    priority: Annotated[int, Field(ge=-(10**6), le=10**6)] = 0
+    """Under the priority scheduler, the highest goes first."""
+
+
+class Scheduler(_Section):
+    kind: Annotated[SchedulerKind, _one_of("scheduler", lambda _: get_args(SchedulerKind))]
+    operations: Count = 1
+    """Commands in one turn of round-robin."""
+
+
+class Commands(_Section):
+    """In place of the detected ones. {path}, {args} and {target} stand for the agent's arguments."""
+
+    build: ShellCommand | None = None
+    run: ShellCommand | None = None
+    test: ShellCommand | None = None
+    syntax: ShellCommand | None = None
+    lint: ShellCommand | None = None
+
+
+class Limits(_Section):
+    steps: Count | None = None
+    tokens: Count | None = None
+    cost_usd: Amount | None = None
+    minutes: Amount | None = None
+    check_seconds: Annotated[int, Field(ge=1, le=10**6)] | None = None
+    """For each run of a check, and for build, test and lint."""
+
+
+class Sandbox(_Section):
+    kind: Annotated[str, _one_of("sandbox", lambda known: known.sandboxes)] | None = None
+    image: Reserved = None
+    setup: Reserved = None
+    network: Reserved = None
+    hide: Reserved = None
+    env: Reserved = None
+
+
+class Rules(ModelRules):
+    """AutoDev's rules."""
+
+    preset: Annotated[str, _one_of("preset", lambda known: known.presets)] | None = None
+    """Ready-made agents."""
+    agents: Annotated[list[Agent], Field(min_length=1, max_length=100)] | None = None
+    scheduler: Annotated[Scheduler, _or_short_for("kind")] | None = None
+    """How agents take turns. By default token: each works until it hands off."""
+    checks: Annotated[list[ShellCommand], Field(max_length=50)] | None = None
+    """Shell commands that must pass."""
+    commands: Commands | None = None
+    limits: Limits | None = None
+    sandbox: Annotated[Sandbox, _or_short_for("kind")] | None = None
+    summarizer: Annotated[ModelRules, _or_short_for("model")] | None = None
+    """A cheap model that summarizes long output."""
+    remote: Annotated[str, Field(pattern=r"^\w[\w./-]*$")] | None = None
+    """The git remote that push goes to. By default origin."""
+
+    @model_validator(mode="after")
+    def _is_a_working_team(self) -> Self:
+        agents = self.agents or []
+        names = [agent.name.casefold() for agent in agents]
+        for number, name in enumerate(names):
+            if name in names[:number]:
+                problem = f'there is already an agent named "{agents[number].name}". Give each its own name.'
+                raise _wrong(problem, "agents", number, "name")
+        # Alone, an agent with tool calls stops by making none.
+        needs_stop = len(agents) > 1 or any(agent.protocol == "text" for agent in agents)
+        if needs_stop and not any("stop" in agent.commands for agent in agents):
+            raise _wrong('nobody can stop, so the run would never end. Add "stop" to one agent\'s commands.', "agents")
+        return self

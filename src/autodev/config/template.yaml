@@ -1,0 +1,32 @@
+# AutoDev's rules for this repository. Every key is optional, and flags outrank them.
+# For completion in an editor, save the output of `autodev init --schema` as autodev.schema.json, and uncomment:
+# # yaml-language-server: $$schema=autodev.schema.json
+
+# These must pass, on a clean copy that holds the patch.
+$checks
+
+# What the agents' build, run, test, syntax and lint commands run, in place of what AutoDev detects.
+# commands:
+$commands
+
+# Ready-made agents: swe (the default), paper, team, testgen or review.
+# preset: team
+
+# Or a team of your own.
+# scheduler: {kind: token}          # or round-robin with `operations: 2`, or priority
+# agents:
+#   - name: developer
+#     persona: You fix the cause, and add a test that shows it.
+#     commands: [bash, str_replace_editor, git, talk, handoff]
+#     git: [status, diff, commit]   # by default, everything but push
+#   - name: reviewer
+#     persona: You look for what the change gets wrong.
+#     commands: [cat, grep, git, test, talk, handoff, stop]
+#     git: [status, diff, log]
+#     write: []                     # patterns as in .gitignore; by default, everything
+
+# This file can only lower your own limits.
+# limits: {steps: 200, minutes: 60}
+
+# A model, a server, push or the kind of sandbox needs `autodev trust`, after each change of this file.
+# model: anthropic:claude-sonnet-5-6

@@ -1,0 +1,51 @@
+"""Running one agent's commands, within its permissions, and logging what comes of each."""
+
+from dataclasses import dataclass, replace
+
+from autodev.conversation.offer import Command, Refusal
+from autodev.conversation.summarizer import Summarizer
+from autodev.core.errors import ToolError
+from autodev.core.events import CommandFinished, CommandStarted
+from autodev.core.log import Log
+from autodev.core.text import well_formed
+from autodev.tools.tool import Outcome, Workbench
+from autodev.workspace.side_copy import SideCopy
+
+
+@dataclass(frozen=True)
+class Executor:
+    agent: str
+    bench: Workbench
+    side: SideCopy | None  # where an agent with restrictions works
+    summarizer: Summarizer | None
+    log: Log
+
+    async def execute(self, command: Command | Refusal) -> None:
+        identity = (self.log.steps, self.agent, command.call_id)
+        outcome = Outcome(command.reason, failed=True) if isinstance(command, Refusal) else await self._run(command)
+        text = well_formed(outcome.text)
+        self.log.append(
+            CommandFinished(*identity, text, outcome.failed, outcome.images, outcome.stop, outcome.hands_off)
+        )
+
+    async def _run(self, command: Command) -> Outcome:
+        notes = await self.side.catch_up() if self.side else []
+        self.log.append(
+            CommandStarted(self.log.steps, self.agent, command.call_id, command.tool.name, command.arguments)
+        )
+        outcome = await self._attempt(command)
+        if self.side and not command.tool.reads_only:
+            notes += await self.side.hand_in()
+        if self.summarizer and outcome.uncut:
+            outcome = await self.summarizer.shorten(command, outcome, self.bench.output_bytes)
+        if notes:
+            return replace(outcome, text="\n".join([*(f"[{note}]" for note in notes), outcome.text]), failed=True)
+        return outcome
+
+    async def _attempt(self, command: Command) -> Outcome:
+        try:
+            return await command.tool.action(self.bench, **command.arguments)
+        except ToolError as error:
+            return Outcome(str(error), failed=True)
+        except OSError as error:
+            return Outcome(f"{command.tool.name} could not use that file: {error}.", failed=True)

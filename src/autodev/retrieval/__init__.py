@@ -1,0 +1,1 @@
+"""Finding code that is like a description or a snippet."""

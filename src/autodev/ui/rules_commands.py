@@ -1,0 +1,59 @@
+"""`autodev init` and `trust`."""
+
+import json
+from importlib import resources
+from pathlib import Path
+from string import Template
+
+from autodev.config.json_schema import json_schema
+from autodev.config.rules import load_rules
+from autodev.config.trust import Trust, grants
+from autodev.core.errors import UsageError
+from autodev.runs.layers import KNOWN, RULES_FILE, find_rules
+from autodev.runs.store import Store
+from autodev.ui.terminal import Line, emit, print_lines
+from autodev.verify.projects.detection import projects_at, test_commands
+from autodev.verify.projects.project import Files
+from autodev.workspace.repository import find_repository, list_contents
+
+
+def print_schema() -> None:
+    emit(json_schema(KNOWN))
+
+
+def init(directory: Path) -> None:
+    repository = find_repository(directory)
+    if existing := find_rules(repository):
+        raise UsageError(f"{existing} already exists, and was left as it is. Edit it, or move it away first.")
+    paths = {path for path in list_contents(repository).files if not (repository / path).is_symlink()}
+    files = Files(paths, lambda path: (repository / path).read_text("utf-8-sig", errors="replace"))
+    checks, projects = list(test_commands(files, ".", paths)), projects_at(files, ".")
+    commands = {
+        "build": next(filter(None, (project.build() for project in projects)), "make"),
+        "lint": " && ".join(command for project in projects for command in project.linters(".")) or "make lint",
+        "test": "make test ONLY={target}",
+    }
+    # JSON's strings are also YAML's.
+    text = Template((resources.files("autodev.config") / "template.yaml").read_text(encoding="utf-8")).substitute(
+        checks=f"checks: {json.dumps(checks)}" if checks else '# checks: ["make test"]',
+        commands="\n".join(f"#   {name}: {json.dumps(command)}" for name, command in commands.items()),
+    )
+    with (repository / RULES_FILE).open("x", encoding="utf-8") as file:
+        file.write(text)
+    found = f"The check is: {'; '.join(checks)}" if checks else "No tests were found, so name a check in it."
+    print_lines([Line(f"Wrote {repository / RULES_FILE}. {found}")])
+
+
+def trust(directory: Path, revoke: bool) -> None:
+    repository = find_repository(directory)
+    record = Trust(Store().home, repository)
+    if revoke:
+        record.revoke()
+        print_lines([Line(f"The rules in {repository} are not trusted.")])
+        return
+    if not (path := find_rules(repository)):
+        raise UsageError(f"{repository} has no {RULES_FILE}. `autodev init` writes one.")
+    record.grant(file := load_rules(path, KNOWN))
+    allowed = [Line(f"  line {line}: {what}", "yellow") for line, what in grants(file)]
+    done = f"Trusted {path}, until it changes. It may now raise your limits{', and set:' if allowed else '.'}"
+    print_lines([Line(done), *allowed, Line("To take that back: autodev trust --revoke")])

@@ -1,0 +1,1 @@
+"""How each kind of project is built, run, tested and linted."""

@@ -1,0 +1,83 @@
+"""C and C++, with CMake or Make. Make also serves any other project that has a Makefile."""
+
+import posixpath
+import re
+from pathlib import PurePosixPath
+from shlex import quote
+
+from autodev.verify.projects.project import Project, Target, argument
+
+_SOURCE = r"\.(c|cc|cpp|cxx)$"
+_MOST_SOURCES = 200
+
+
+class Compiled(Project):
+    suffixes = (".c", ".h", ".cc", ".cpp", ".cxx", ".hpp")
+
+    def run(self, path: str) -> str | None:
+        """With the other sources that have no `main`. A project that needs more is built, and its program is run."""
+        others = [other for other in self.matching(_SOURCE) if other != path and not re.search(r"(^|/)test", other)]
+        if len(others) > _MOST_SOURCES or not re.search(_SOURCE, path):
+            return None
+        sources = [path, *(other for other in others if not re.search(r"\bmain\s*\(", self.text(other)))]
+        return f'program=$(mktemp) && {self.compiler(sources)} -lm -o "$program" && "$program"'
+
+    def linters(self, path: str) -> list[str]:
+        if self.has(".clang-tidy") and (sources := self._sources(path)):
+            return [f"clang-tidy --quiet {' '.join(map(argument, sources))} -- {self._includes()}"]
+        return []
+
+    def spare_linters(self, path: str) -> list[str]:
+        return [f"{self.compiler(sources)} -fsyntax-only -Wall -Wextra"] if (sources := self._sources(path)) else []
+
+    def compiler(self, sources: list[str]) -> str:
+        program = "cc" if all(source.endswith((".c", ".h")) for source in sources) else "c++"
+        return " ".join(filter(None, (program, self._includes(), *map(argument, sources))))
+
+    def _sources(self, path: str) -> list[str]:
+        return [name for name in self.matching(_SOURCE) if PurePosixPath(name).is_relative_to(path)][:_MOST_SOURCES]
+
+    def _includes(self) -> str:
+        folders = {posixpath.dirname(header) or "." for header in self.matching(r"\.(h|hpp)$")}
+        roots = {root for folder in folders for root in re.findall(r"^(?:.*/)?include\b", folder)}
+        return " ".join(f"-I{quote(folder)}" for folder in sorted(folders | roots, key=lambda f: (len(f), f))[:30])
+
+
+class CMake(Compiled):
+    markers = ("CMakeLists.txt",)
+    runner = r"ctest\b.*"
+
+    def build(self) -> str | None:
+        return f"cmake -S . -B {self._output} --log-level=WARNING && cmake --build {self._output}"
+
+    def test(self, target: Target) -> str | None:
+        if not re.search(r"enable_testing|include\s*\(\s*CTest", self.text("CMakeLists.txt"), re.IGNORECASE):
+            return None
+        # A file's test is usually named after it.
+        name = target.case or re.sub(r"^tests?[_-]|[_-]tests?$", "", PurePosixPath(target.path).stem)
+        chosen = name and f" -R {quote(re.escape(name))}"
+        return f"{self.build()} && cd {self._output} && ctest --output-on-failure --no-tests=error{chosen}"
+
+    @property
+    def _output(self) -> str:
+        return "cmake-build" if self.matching("^build/") else "build"
+
+
+class Make(Compiled):
+    markers = ("Makefile", "GNUmakefile", "makefile")
+    runner = r"make (test|check)"
+
+    def build(self) -> str | None:
+        return "make"
+
+    def test(self, target: Target) -> str | None:
+        """Of single cases, only one that is a goal of its own."""
+        goals = [target.case] if any(target) else ["test", "check", "tests"]
+        return next((f"make {quote(goal)}" for goal in goals if self._has_goal(goal)), None)
+
+    def linters(self, path: str) -> list[str]:
+        return ["make lint"] if self._has_goal("lint") else super().linters(path)
+
+    def _has_goal(self, goal: str) -> bool:
+        rules = re.findall(r"^(\w[^:=#\n]*):(?!=)", self.text(*self.markers), re.MULTILINE)
+        return any(goal in rule.split() for rule in rules)

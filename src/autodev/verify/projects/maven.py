@@ -1,0 +1,52 @@
+"""Java, with Maven."""
+
+import re
+from pathlib import PurePosixPath
+from shlex import quote
+
+from autodev.verify.projects.project import Project, Target, argument
+
+_MAVEN = "mvn -B -o -q"
+_LINTERS = {
+    "maven-checkstyle-plugin": "checkstyle:check",
+    "maven-pmd-plugin": "pmd:check",
+    "spotbugs-maven-plugin": "compile spotbugs:check",
+}
+
+
+class Maven(Project):
+    markers = ("pom.xml",)
+    suffixes = (".java",)
+    runner = r"mvn( -[Boq])* test"
+
+    def build(self) -> str | None:
+        return f"{_MAVEN} test-compile"
+
+    def test(self, target: Target) -> str | None:
+        if not self.matching(r"(^|/)src/test/"):
+            return None
+        if target.path.endswith(".java"):
+            chosen = "#".join(filter(None, (PurePosixPath(target.path).stem, target.case)))
+        elif target.path:
+            return None
+        else:
+            chosen = re.sub(r"^(?=[a-z]\w*$)", "*#", target.case.replace("::", "#"))
+        return f"{_MAVEN} test{chosen and ' ' + quote(f'-Dtest={chosen}')}"
+
+    def run(self, path: str) -> str | None:
+        if not (self.has("pom.xml") and "src/main/java/" in path):
+            return f"java {argument(path)}"
+        name = path.partition("src/main/java/")[2].removesuffix(".java").replace("/", ".")
+        # The compiler's own log gives the dependencies. The plug-in that is made for that may not be in the cache.
+        classes = r"$(mvn -B -o -X compile | sed -n 's/, /:/g; s/.* compilePath = \[\(.*\)\]/\1/p')"
+        return f'{_MAVEN} compile && java -cp "target/classes:{classes}" {quote(name)}'
+
+    def linters(self, path: str) -> list[str]:
+        return [f"{_MAVEN} {goals}" for plugin, goals in _LINTERS.items() if plugin in self.text("pom.xml")]
+
+    def spare_linters(self, path: str) -> list[str]:
+        """The compiler's own warnings, which it gives only for what it compiles."""
+        options = "-Dmaven.compiler.fork -Dmaven.compiler.showWarnings"
+        return [
+            f"rm -rf target/classes && JDK_JAVAC_OPTIONS='-Xlint:all,-options,-path -Werror' {_MAVEN} {options} compile"
+        ]

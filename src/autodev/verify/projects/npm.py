@@ -1,0 +1,49 @@
+"""JavaScript and TypeScript, by the scripts in package.json."""
+
+import json
+import re
+from contextlib import suppress
+from shlex import quote
+
+from autodev.verify.projects.project import Project, Target, argument
+
+_TEST_FILE = r"(^|/)test/.*\.[cm]?js$|[._-]test\.[cm]?js$"
+_CASE_OPTIONS = {"jest": "-t", "vitest": "-t", "mocha": "-g"}
+
+
+class Npm(Project):
+    markers = ("package.json",)
+    suffixes = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".tsx")
+    runner = r"(npm|pnpm|yarn)( run)? test|node --test"
+
+    def build(self) -> str | None:
+        return "npm run build" if self._script("build") else "tsc" if self.has("tsconfig.json") else None
+
+    def test(self, target: Target) -> str | None:
+        script = "" if "no test specified" in self._script("test") else self._script("test")
+        path, case = target.path and f" {argument(target.path)}", quote(re.escape(target.case).replace("\\ ", " "))
+        if script and not any(target):
+            return "npm test"
+        if option := next((option for name, option in _CASE_OPTIONS.items() if name in script), None):
+            return f"npm test --{path}{target.case and f' {option} {case}'}"
+        if re.search(r"\bnode .*--test\b", script) or (not script and self.matching(_TEST_FILE)):
+            return f"node --test{target.case and f' --test-name-pattern={case}'}{path}"
+        return None
+
+    def run(self, path: str) -> str | None:
+        return f"{'node' if path.endswith('js') else 'tsx'} {argument(path)}"
+
+    def linters(self, path: str) -> list[str]:
+        has_eslint = self.matching(r"^(eslint\.config\.\w+|\.eslintrc[.\w]*)$")
+        if self._script("lint") and not (has_eslint and path != "."):
+            found = ["npm run lint"]
+        else:
+            found = [f"eslint {argument(path)}"] if has_eslint else []
+        if self._script("typecheck"):
+            return [*found, "npm run typecheck"]
+        return [*found, "tsc --noEmit"] if self.has("tsconfig.json") else found
+
+    def _script(self, name: str) -> str:
+        with suppress(ValueError, LookupError, TypeError, RecursionError):
+            return str(json.loads(self.text("package.json"))["scripts"][name])
+        return ""

@@ -1,0 +1,80 @@
+"""The agents' commits, made fit to leave the run.
+
+In the copy they stand on a commit of the user's uncommitted work. That work is nobody's to commit or publish, so it
+is taken out of each. The same commits always give the same result, which lets a later push fast-forward.
+"""
+
+import re
+import stat
+from pathlib import Path
+
+from autodev.core.errors import ConflictError
+from autodev.core.events import Origin
+from autodev.workspace.git import Git
+from autodev.workspace.merge import Conflict, File, merge
+from autodev.workspace.trees import Blob, Change, Trees
+
+
+def commit_rest(trees: Trees, head: str, tree: str, message: str, when: float) -> str:
+    """`head`, and one more commit if its files are not `tree`."""
+    if head and trees.git.line("rev-parse", f"{head}^{{tree}}") == tree:
+        return head
+    date = f"@{int(when)} +0000"
+    git = trees.git_on(trees.path, GIT_AUTHOR_DATE=date, GIT_COMMITTER_DATE=date)
+    return git("commit-tree", *(("-p", head) if head else ()), tree, stdin=message.encode()).decode().strip()
+
+
+def without_uncommitted_work(repository: Path, trees: Trees, origin: Origin, head: str) -> str:
+    """The new head, or nothing if no commit is left."""
+    empty = trees.git.line("mktree")
+    uncommitted = {change.path: change for change in trees.changes(origin.head or empty, origin.tree)}
+    users = Git.of_user(repository).line("for-each-ref", "--format=%(objectname)").split()
+    rewritten: dict[str, str] = {}
+    for commit, parents in trees.commits([head], without=filter(None, [origin.head, *users])).items():
+        new_parents = list(dict.fromkeys(filter(None, (rewritten.get(parent, parent) for parent in parents))))
+        changes = trees.changes(parents[0] if parents else empty, commit)
+        entries = {
+            change.path: _on_committed(trees, uncommitted[change.path], change.new)
+            if change.path in uncommitted
+            else change.new
+            for change in changes
+        }
+        before = trees.git.line("rev-parse", f"{new_parents[0]}^{{tree}}") if new_parents else empty
+        tree = trees.edited(before, entries)
+        if tree == before and len(new_parents) < 2 and (changes or not parents):
+            rewritten[commit] = next(iter(new_parents), "")
+        else:
+            rewritten[commit] = _rewrite(trees, commit, tree, new_parents)
+    return rewritten.get(head, head)
+
+
+def _on_committed(trees: Trees, work: Change, blob: Blob | None) -> Blob | None:
+    """The agent's version of a file, with the user's `work` taken out."""
+    if blob in (work.old, work.new):
+        return work.old
+    versions = (work.new, blob, work.old)
+    try:
+        if any(version and stat.S_IFMT(version.mode) not in (stat.S_IFREG, stat.S_IFLNK) for version in versions):
+            raise Conflict
+        contents = trees.read(filter(None, versions))
+        start, agents, committed = (version and File(version.mode, contents[version]) for version in versions)
+        if start and agents and committed and b"\r\n" in start.content and b"\r\n" not in committed.content:
+            # git converts this file's line ends on checkout.
+            start, agents = (File(file.mode, file.content.replace(b"\r\n", b"\n")) for file in (start, agents))
+        merged = merge(start, agents, committed)
+    except Conflict:
+        raise ConflictError(
+            f"The changes to {work.path} build on work that was not committed when the run began, and AutoDev never "
+            "commits that. Take them with plain `autodev apply`."
+        ) from None
+    return merged and Blob(merged.mode, _store(trees, "blob", merged.content))
+
+
+def _rewrite(trees: Trees, commit: str, tree: str, parents: list[str]) -> str:
+    header = "".join([f"tree {tree}\n", *(f"parent {parent}\n" for parent in parents)]).encode()
+    rest = re.sub(rb"\Atree \w+\n(parent \w+\n)*", b"", trees.git("cat-file", "commit", commit))
+    return _store(trees, "commit", header + rest)
+
+
+def _store(trees: Trees, kind: str, content: bytes) -> str:
+    return trees.git("hash-object", "-w", "-t", kind, "--stdin", stdin=content).decode().strip()

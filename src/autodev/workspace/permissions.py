@@ -1,0 +1,64 @@
+"""What one agent may change: which paths, and what of git's history."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import PurePosixPath
+
+from autodev.core.text import listed
+from autodev.workspace.refs import Refs
+from autodev.workspace.trees import Change, Trees
+
+
+@dataclass(frozen=True)
+class Permissions:
+    write: tuple[str, ...] | None  # None: everything
+    git: tuple[str, ...]
+
+    @property
+    def are_restricted(self) -> bool:
+        return self.write is not None or not {"branch", "commit", "merge"} <= set(self.git)
+
+    @property
+    def about_files(self) -> str:
+        return f"You may change only: {listed(self.write, 100)}." if self.write else "You may not change any file."
+
+    def may_write(self, path: str) -> bool:
+        """`path` is relative to the repository."""
+        return self.write is None or self._matches(path)
+
+    def forbidden(self, changes: Iterable[Change]) -> set[str]:
+        """Where a file and a folder swap places, one half of that cannot happen without the other."""
+        paths = {change.path for change in changes}
+        denied = {path for path in paths if not self.may_write(path)}
+        above = {folder for path in denied for folder in _folders(path)}
+        return denied | {path for path in paths if path in above or denied.intersection(_folders(path))}
+
+    def objection(self, trees: Trees, old: Refs, new: Refs, files: str) -> str | None:
+        """Why the refs may not go from `old` to `new`, beside the tree `files`."""
+        commits = trees.commits(new.tips, without=old.tips)
+        needed = {"commit"} if commits else set()
+        if any(len(parents) > 1 for parents in commits.values()):
+            needed.add("merge")
+        if old.branch != new.branch or set(old.differences(new)) - {old.branch}:
+            needed.add("branch")
+        elif old.head != new.head and not commits:
+            needed.add("commit" if trees.commits([old.head], without=[new.head]) else "merge")
+        if lacking := sorted(needed.difference(self.git)):
+            return f"you may not use git {' or '.join(lacking)}"
+        for commit, parents in commits.items() if self.write is not None else ():
+            # A commit may hold a teammate's work as it stands, and whatever its parents hold.
+            novel = [self.forbidden(trees.changes(known, commit)) for known in (files, *parents)]
+            if paths := set.intersection(*novel):
+                return f"a commit changed {listed(sorted(paths))}"
+        return None
+
+    @cached_property
+    def _matches(self) -> Callable[[str], bool]:
+        from pathspec import GitIgnoreSpec
+
+        return GitIgnoreSpec.from_lines(self.write or ()).match_file
+
+
+def _folders(path: str) -> Iterator[str]:
+    return map(str, PurePosixPath(path).parents[:-1])

@@ -1,0 +1,101 @@
+"""How permissions hold: an agent with restrictions works on a copy of its own, in a sandbox of its own.
+
+Only what it may change is carried over to the team's copy, from which the patch comes. So its background jobs, hooks
+and ignored files cannot reach the team, and nor can a command that a crash cuts off.
+"""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from autodev.core.errors import ToolError
+from autodev.core.text import listed
+from autodev.core.threads import in_thread
+from autodev.sandbox.protocol import Sandbox
+from autodev.workspace.permissions import Permissions
+from autodev.workspace.refs import Refs, import_commits, read_refs, set_refs
+from autodev.workspace.transfer import put_files
+from autodev.workspace.trees import Trees
+
+
+@dataclass(frozen=True)
+class OpenCopy:
+    sandbox: Sandbox
+    snapshot: Callable[[], Awaitable[str]]
+    trees: Trees
+    start: str  # the commit that it began at
+
+    async def commits(self) -> Refs:
+        """Its refs, once the host has all that they lead to."""
+        await import_commits(self.sandbox, self.trees, refs := await read_refs(self.sandbox), self.start)
+        return refs
+
+
+class SideCopy:
+    def __init__(self, own: OpenCopy, team: OpenCopy, permissions: Permissions, tree: str, refs: Refs) -> None:
+        self.sandbox = own.sandbox
+        self._own = own
+        self._team = team
+        self._trees = own.trees
+        self._permissions = permissions
+        # What both copies last agreed on.
+        self._tree = tree
+        self._refs = refs
+
+    async def catch_up(self) -> list[str]:
+        """Before a command: take the team's latest work. Returns what to tell the agent."""
+        return await _notes(self._take_files, self._take_refs)
+
+    async def hand_in(self) -> list[str]:
+        """After a command: pass on what is allowed, and take back the rest. Returns what to tell the agent."""
+        return await _notes(self._hand_in_files, self._hand_in_refs)
+
+    async def _take_files(self) -> None:
+        if (tree := await self._team.snapshot()) != self._tree:
+            changes = await in_thread(self._trees.changes, self._tree, tree)
+            await put_files(self.sandbox, self._trees, {change.path: change.new for change in changes})
+            self._tree = tree
+
+    async def _take_refs(self) -> None:
+        if (refs := await self._team.commits()).head:
+            await set_refs(self.sandbox, self._refs, refs)
+            self._refs = refs
+
+    async def _hand_in_files(self) -> str | None:
+        if (tree := await self._own.snapshot()) == self._tree:
+            return None
+        changes = await in_thread(self._trees.changes, self._tree, tree)
+        forbidden = self._permissions.forbidden(changes)
+        if allowed := {change.path: change.new for change in changes if change.path not in forbidden}:
+            await put_files(self._team.sandbox, self._trees, allowed)
+            self._tree = await in_thread(self._trees.edited, self._tree, allowed)
+        if not forbidden:
+            return None
+        await put_files(self.sandbox, self._trees, {c.path: c.old for c in changes if c.path in forbidden})
+        return f"Your changes to {listed(sorted(forbidden))} were reverted. {self._permissions.about_files}"
+
+    async def _hand_in_refs(self) -> str | None:
+        refs = await read_refs(self.sandbox)
+        if refs == self._refs:
+            return None
+        try:
+            await import_commits(self.sandbox, self._trees, refs, self._own.start)
+            objection = await in_thread(self._permissions.objection, self._trees, self._refs, refs, self._tree)
+        except ToolError as error:
+            objection = str(error).rstrip(".")
+        if objection or not refs.head:
+            await set_refs(self.sandbox, refs, self._refs)
+            return f"Your changes to git's commits and branches were reverted, as {objection or 'HEAD was gone'}."
+        await set_refs(self._team.sandbox, self._refs, refs)
+        self._refs = refs
+        return None
+
+
+async def _notes(*steps: Callable[[], Awaitable[str | None]]) -> list[str]:
+    """A copy that an agent has made unwritable is its own loss, and no reason to end the run."""
+    notes = []
+    for step in steps:
+        try:
+            notes.append(await step())
+        except ToolError as error:
+            notes.append(str(error))
+    return list(filter(None, notes))
