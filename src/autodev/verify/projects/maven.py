@@ -46,7 +46,8 @@ class Maven(Project):
 
     def spare_linters(self, path: str) -> list[str]:
         """The compiler's own warnings, which it gives only for what it compiles."""
-        options = "-Dmaven.compiler.fork -Dmaven.compiler.showWarnings"
+        compile_all = "mvn -B -o -Dmaven.compiler.fork -Dmaven.compiler.showWarnings compile"
         return [
-            f"rm -rf target/classes && JDK_JAVAC_OPTIONS='-Xlint:all,-options,-path -Werror' {_MAVEN} {options} compile"
+            "set -o pipefail && rm -rf target/classes && "
+            f"JDK_JAVAC_OPTIONS=-Xlint:all,-options,-path {compile_all} | sed '/^.INFO/d'"
         ]
