@@ -14,7 +14,7 @@ test: setup
 	.venv/bin/pytest -q -n auto
 
 test-slow: setup
-	.venv/bin/pytest -q -m slow
+	.venv/bin/pytest -q -n auto -m slow
 
 lint: setup
 	.venv/bin/ruff check .

@@ -1,7 +1,7 @@
 #!/bin/sh
-# Installs one package with the system's package manager. For the Makefile.
+# Installs packages with the system's package manager. For the Makefile and CI.
 set -eu
-package=$1
+package=$*
 if [ "$package" = bubblewrap ] && command -v bwrap >/dev/null; then exit 0; fi
 has() { command -v "$1" >/dev/null; }
 
@@ -26,13 +26,13 @@ fi
 
 echo "Installing $package"
 if has apt-get; then
-    $as_root apt-get -qq update && $as_root apt-get -qq install -y "$package"
+    $as_root apt-get -qq update && $as_root apt-get -qq install -y "$@"
 elif has dnf; then
-    $as_root dnf install -y "$package"
+    $as_root dnf install -y "$@"
 elif has pacman; then
-    $as_root pacman -S --noconfirm "$package"
+    $as_root pacman -S --noconfirm "$@"
 elif has zypper; then
-    $as_root zypper --non-interactive install "$package"
+    $as_root zypper --non-interactive install "$@"
 else
     echo "Found no package manager that this script knows. Install $package (Linux only), and run make again." >&2
     exit 1

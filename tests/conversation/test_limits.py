@@ -70,3 +70,8 @@ def test_a_resume_gets_new_steps_but_no_new_budget(project):
     for given, ending in (({}, ("cost_limit", 3)), ({}, ("cost_limit", 3)), ({"max_cost": 5}, ("step_limit", 5))):
         story = story.resume(server=ModelServer(script), **given)
         assert (story.json["stop_reason"], story.json["steps"]) == ending
+
+
+def test_another_models_tokens_are_not_charged_at_this_ones_price(project):
+    first = project.run(bash("true", usage=(6_000_000, 1)), max_steps=1)
+    assert first.resume(model=SONNET, max_steps=5).json["stop_reason"] == "finished"

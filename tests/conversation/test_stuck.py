@@ -54,3 +54,9 @@ def test_a_stuck_run_is_checked_and_can_be_resumed_with_a_hint(project):
     stuck = project.commit(BUGGY).run(bash(FIX), *[bash("ls")] * 9, checks=("grep -q + calc.py",))
     assert (stuck.ending, stuck.verdict) == (("stuck", 4), "verified")
     assert stuck.resume(bash("ls"), message="You are done.").ending == ("finished", 0)
+
+
+def test_each_streak_of_malformed_calls_gets_its_own_nudge(project):
+    streak = [calls(("nonsense", {}))] * 3
+    story = project.run(*streak, bash("true"), *streak)
+    assert (story.json["stop_reason"], len(story.events(Advice))) == ("finished", 2)

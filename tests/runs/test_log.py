@@ -75,3 +75,11 @@ def test_a_run_stored_in_format_1_opens_whole(project, tmp_path):
     project.write({"calc.py": BUGGY["calc.py"].replace("-", "+")})
     assert project.cli("apply", "--undo").returncode == 0
     assert (project / "calc.py").read_text() == BUGGY["calc.py"]
+
+
+def test_a_teams_log_in_format_1_opens_whole():
+    events = read_log(log := Path(__file__).parent / "samples/format-1-team.jsonl")
+    assert len(events) == len(log.read_text().splitlines())
+    assert {"answered", "summarized", "committed"} <= {event.type for event in events}
+    assert [(agent.name, agent.write) for agent in events[0].settings.agents] == [("developer", None), ("reviewer", ())]
+    assert events[-1].report == "It adds."

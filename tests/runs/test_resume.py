@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from autodev.core.errors import UsageError
+from autodev.core.events import Notice
 from autodev.runs.log_file import read_log
 from support.machine import eventually, files_in
 from support.project import BUGGY, FIX, MODELS, command, model
@@ -170,3 +171,30 @@ def test_a_resume_that_cannot_begin_loses_nothing(project):
         story.resume()
     assert story.record.stored.log.read_bytes() == before
     assert list(story.record.apply()) == ["a"]
+
+
+def test_a_patch_that_the_user_took_out_by_hand_is_applied_whole_after_a_follow_up(project):
+    first = project.commit({"f": "1\n2\n3\n4\n5\n"}).run(bash("sed -i s/1/agent/ f"))
+    first.record.apply()
+    project.write({"f": "1\n2\n3\n4\nmine\n"})
+    first.resume(bash("touch notes"), message="Add notes.").record.apply()
+    assert (project / "f").read_text() == "agent\n2\n3\n4\nmine\n"
+
+
+def test_the_user_is_told_of_checks_that_new_ones_replace(project):
+    story = project.run(bash("touch a"), checks=("false",)).resume(checks=("test -f a",))
+    assert "No longer checked, as new checks replace the old: `false`." in [
+        event.text for event in story.events(Notice)
+    ]
+
+
+def test_a_history_does_not_go_to_another_server_because_a_variable_is_gone(project, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", (server := ModelServer()).url)
+    project.run(server=server, base_url=None)
+    monkeypatch.delenv("OPENAI_BASE_URL")
+    assert "The run used the server in OPENAI_BASE_URL" in project.cli("resume", "Go on").err
+
+
+def test_a_follow_up_that_met_a_spent_budget_is_not_sent_twice(project):
+    story = project.run(bash("true"), max_tokens=1).resume(message="Mind the gap.")
+    assert story.resume(message="Mind the gap.", max_tokens=10**6).server.text().count("Mind the gap.") == 1

@@ -45,3 +45,17 @@ def test_on_the_command_line_the_fork_becomes_the_latest_run(project):
     assert (done.returncode, json.loads(project.cli("show", "--json").out)["run_id"]) == (0, done.out.strip())
     assert f"Forked from {source} at step 1" in project.cli("show").out
     assert json.loads(project.cli("rewind", source, "--to", "2", "--json").out)["files"] == ["a", "b"]
+
+
+def test_the_model_the_checks_and_the_budget_do_not_go_back(project):
+    source = project.run(bash("touch a"), max_steps=1).resume(model="chat:other", checks=("true",), max_tokens=999)
+    assert rewind(source.record, 1).settings == source.record.settings
+
+
+def test_a_fork_is_not_applied_over_the_steps_that_it_left_behind(project):
+    source = project.run(bash("touch good"), bash("touch bad")).record
+    source.apply()
+    rewind(source, 1)
+    assert f"autodev apply --undo {source.stored.id}" in project.cli("apply").err
+    assert [project.cli("apply", *flag).returncode for flag in (["--undo"], [])] == [0, 0]
+    assert [path.name for path in project.path.glob("[!.]*")] == ["good"]

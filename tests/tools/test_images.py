@@ -93,3 +93,9 @@ def test_an_image_arrives_as_a_viewer_would_show_it():
 def test_an_image_that_does_not_compress_is_made_small():
     noise = Image.frombytes("RGB", (1900, 1900), random.Random(1).randbytes(3 * 1900**2))
     assert len(prepare("noise", encoded(noise))[0].data) <= 2**20 * 4 / 3 + 4
+
+
+def test_a_run_takes_ten_attachments_in_all(project, tmp_path):
+    Image.new("RGB", (8, 8)).save(path := tmp_path / "a.png")
+    with pytest.raises(UsageError, match="at most 10 images in a run"):
+        project.run(attach=(path,) * 10).resume(attach=(path,))

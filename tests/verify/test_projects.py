@@ -1,16 +1,19 @@
 import os
 import shutil
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+import yaml
 
 from autodev.verify.projects import detection
 from autodev.verify.projects.npm import Npm
 from autodev.verify.projects.project import Files, Target
 from autodev.verify.projects.python import Python
-from support.languages import MAVEN_REPOSITORY, SAMPLES
 from support.machine import require
 from support.project import BUGGY
 
+SAMPLES = yaml.safe_load(Path(__file__).with_name("projects.yaml").read_text())
 PYTEST = "python3 -m pytest -q --tb=short"
 NPM = {"package.json": '{"scripts": {"test": "jest"}}'}
 
@@ -23,12 +26,14 @@ def checks(contents, folder=".", changed=()):
     return list(detection.test_commands(files(contents), folder, changed))
 
 
-@pytest.mark.parametrize("kind", [kind if kind == "python" else pytest.param(kind, marks=pytest.mark.slow) for kind in SAMPLES])
+@pytest.mark.parametrize(
+    "kind", [kind if kind == "python" else pytest.param(kind, marks=pytest.mark.slow) for kind in SAMPLES]
+)
 def test_a_real_project_is_built_run_tested_and_linted_with_no_shell(project, kind):
-    sample = SAMPLES[kind]
+    sample = SimpleNamespace(**SAMPLES[kind])
     for program in sample.programs.split():
         require(shutil.which(program), program)
-    require(kind != "maven" or os.path.isdir(f"{MAVEN_REPOSITORY}/junit"), "Debian's Maven plug-ins")
+    require(kind != "maven" or os.path.isdir("/usr/share/maven-repo/junit"), "Debian's Maven plug-ins")
     steps = [
         ("build", {}, "passes"),
         ("run", {"path": sample.program, "args": "42"}, "exits 0.\n"),
@@ -71,7 +76,13 @@ def test_the_rules_override_each_command(project):
         ("lint", {}),
         rules={"commands": commands},
     )
-    assert [text.partition("\n")[2] for text in story.told()] == ["built", "ran a b 1 $(id)", "x; id tested", "parsed a b", "linted . /"]
+    assert [text.partition("\n")[2] for text in story.told()] == [
+        "built",
+        "ran a b 1 $(id)",
+        "x; id tested",
+        "parsed a b",
+        "linted . /",
+    ]
     assert story.evidence["still_failing"] == ["echo  tested; false"]
 
 
@@ -84,7 +95,11 @@ def test_the_check_is_the_nearest_projects():
     api = dict.fromkeys(["api/pyproject.toml", "api/tests/test_api.py", "api/src/app.py", "web/index.js"], "")
     assert [checks(api, folder) for folder in (".", "api", "api/src")] == [[PYTEST], [PYTEST], [f"cd .. && {PYTEST}"]]
     assert checks({"latest_news.py": "", "web/test_data.json": "", "go.mod": "", "Makefile": "test = 1"}) == []
-    assert checks({"package.json": '{"scripts": {"test": "echo no test specified"}}'}) == checks({"package.json": "["}) == []
+    assert (
+        checks({"package.json": '{"scripts": {"test": "echo no test specified"}}'})
+        == checks({"package.json": "["})
+        == []
+    )
     assert checks({"Cargo.toml": "", "scripts/test_release.py": ""}) == ["cargo test -q"]
     assert checks({"Makefile": "test:\n", "test_a.py": ""}) == [PYTEST]
 
