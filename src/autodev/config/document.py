@@ -34,7 +34,7 @@ class Document:
             document._scan(content)
             root = yaml.compose(content, yaml.SafeLoader)
         except yaml.MarkedYAMLError as error:
-            raise document._syntax_error(error) from None
+            raise document._syntax_error(error, content) from None
         except yaml.reader.ReaderError as error:
             line = content.count(b"\n", 0, error.position) + 1
             raise document.error(line, "this is not plain UTF-8 text. Save the file as UTF-8.") from None
@@ -88,7 +88,7 @@ class Document:
     def _too_deep(self, line: int) -> UsageError:
         return self.error(line, f"this is nested over {_MOST_DEPTH} levels deep. Check the brackets and aliases.")
 
-    def _syntax_error(self, error: yaml.MarkedYAMLError) -> UsageError:
+    def _syntax_error(self, error: yaml.MarkedYAMLError, content: bytes) -> UsageError:
         problem = error.problem or "not valid"
         mark = error.context_mark if "<stream end>" in problem or "end of stream" in problem else None
         mark = mark or error.problem_mark
@@ -96,6 +96,8 @@ class Document:
             fix = "Indent with spaces, not tabs"
         elif "another document" in problem:
             fix = "Remove this ---"
+        elif "\N{NO-BREAK SPACE}".encode() in content:
+            fix = "The file holds no-break spaces, as text from a web page can. Replace them with plain ones"
         else:
             fix = f"Check the indentation, brackets and quotes. {_QUOTE_IT}"
         return self.error(mark.line + 1 if mark else 1, f"this is not valid YAML ({problem}). {fix}.")

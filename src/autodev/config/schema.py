@@ -55,8 +55,8 @@ def _passes(check_of: Callable[[Vocabulary], Callable[[str], object]]) -> AfterV
 
 
 def _name(value: str) -> str:
-    if not re.fullmatch(r"\w[\w .-]{0,39}", value):
-        raise _wrong(f'"{value}" cannot be a name. Use up to 40 letters, digits, spaces, dots and dashes.')
+    if not re.fullmatch(r"\w[^][\x00-\x1f]{0,39}", value):
+        raise _wrong(f'"{value}" cannot be a name. Start with a letter, and use up to 40 characters and no brackets.')
     return value
 
 

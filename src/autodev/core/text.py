@@ -29,7 +29,7 @@ def dollars(amount: float) -> str:
 def suggestion(wrong: str, known: Iterable[str]) -> str:
     from difflib import get_close_matches
 
-    close = get_close_matches(wrong, list(known), n=1)
+    close = get_close_matches(wrong.lower(), list(known), n=1)
     return f' Did you mean "{close[0]}"?' if close else ""
 
 
