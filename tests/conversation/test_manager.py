@@ -1,6 +1,9 @@
 import pytest
 
-from autodev.core.events import Snapshot
+from autodev.conversation.offer import Offer
+from autodev.conversation.text_parser import TextParser
+from autodev.core.events import Briefed, Snapshot
+from autodev.core.messages import Reply
 from autodev.workspace.trees import Trees
 from support.project import BUGGY, FIX
 from support.script import bash, calls, say
@@ -66,3 +69,15 @@ def test_agents_md_joins_the_prompt_and_else_claude_md(project):
     task = task_of(project.write({"AGENTS.md": b"\xef\xbb\xbfBe brief.\r\nVery.\r\n"}).run())
     assert task.endswith("AGENTS.md:\nBe brief.\nVery.")
     assert "tabs" not in task
+
+
+@pytest.mark.parametrize(
+    "commands", [["write", "cat", "test", "stop"], ["write", "stop"], ["bash", "stop"], ["cat", "stop"], ["ls", "stop"]]
+)
+def test_the_text_protocols_example_uses_only_the_agents_own_commands(project, commands):
+    story = project.run(say("stop"), rules={"agents": [{"name": "a", "protocol": "text", "commands": commands}]})
+    replies = story.events(Briefed)[0].example[1::2]
+    used = [
+        command.tool.name for text in replies for command in TextParser(Offer(commands, ())).parse(Reply(text)).commands
+    ]
+    assert set(used) == (set() if "ls" in commands else set(commands))

@@ -83,7 +83,10 @@ def _last_command(rules: AgentSettings) -> str | None:
 
 def _example(rules: AgentSettings) -> Iterator[str]:
     """A short conversation, with only the commands that the agent has."""
-    task, *turns = prompt("text_example" if "write" in rules.commands else "text_example_review").split("\n---\n")
+    suitable = ("cat",) if rules.write == () else ("write", "bash", "cat")
+    if not (main := next((name for name in suitable if name in rules.commands), None)):
+        return  # one that goes straight to its end would teach just that
+    task, *turns = prompt(f"example_{main}").split("\n---\n")
     yield task
     for reply, result in zip(turns[::2], turns[1::2], strict=True):
         if any(line.partition(" ")[0] in rules.commands for line in reply.split("\n")):

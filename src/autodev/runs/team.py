@@ -99,4 +99,4 @@ def _roles_when_briefed(log: Sequence[Event], agent: str) -> object:
 
 def _roles(settings: Settings, briefing: Briefed) -> object:
     """All that a briefing rests on, apart from the paths of one sandbox."""
-    return bool(briefing.example), [(a.name, a.persona, a.commands, a.git, a.write) for a in settings.agents]
+    return bool(briefing.tools), [(a.name, a.persona, a.commands, a.git, a.write) for a in settings.agents]
