@@ -26,6 +26,7 @@ def test_rules_in_format_1_open_whole():
     developer, reviewer = found.pop("agents")
     assert (developer.git, developer.write, developer.priority) == (("status", "diff", "commit"), None, 2)
     assert (reviewer.model, reviewer.write, reviewer.protocol) == ("openai:gpt-6.2-sol", (), "text")
+    assert reviewer.git == ("status", "diff", "log")
     assert found.pop("summarizer").price == Rates(1, 2, 1, 1)
     assert found == {
         "model": "anthropic:claude-sonnet-5-6",
@@ -91,6 +92,9 @@ def test_values_mean_what_they_say():
         ("model:\xa0chat:x\neffort: high", 2, "no-break spaces"),
         ("scheduler: TOKEN", 1, 'Did you mean "token"?'),
         ("agents: [{name: 'a] b'}]", 1, "cannot be a name"),
+        ("preset: review\n" + AGENT, 1, "Remove one of the two keys"),
+        (AGENT + "    write: ['!tests/']", 3, 'Put "**" first'),
+        ("commands:\n  test: pytest {file}", 2, "{file} would not be filled in"),
         ("just words", 1, "the file must be a set of keys"),
         (b"\n# caf\xe9\n", 2, "Save the file as UTF-8"),
         pytest.param("#" * 200_000, 1, "over 128 kB", id="large"),

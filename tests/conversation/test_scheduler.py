@@ -38,10 +38,10 @@ def test_the_highest_priority_goes_first():
     assert turns(Scheduler(team(1, 9, 5, 5), Schedule("priority")), "cat", *["handoff"] * 5) == "bbcdab"
 
 
-def test_a_plain_reply_stops_a_team_only_after_a_whole_idle_round():
-    scheduler = Scheduler(team(0, 0, commands=("stop",)), Schedule())
-    assert (turns(scheduler, "", "", "cat", "", ""), scheduler.closing_words) == ("abaab", None)
-    assert (turns(scheduler, ""), scheduler.closing_words) == ("a", "Words")
+def test_a_plain_reply_stops_a_lone_agent_and_never_a_team():
+    for size, words in ((1, "Words"), (2, None)):
+        turns(scheduler := Scheduler(team(*[0] * size, commands=("stop",)), Schedule()), "", "", "", "")
+        assert scheduler.closing_words == words
 
 
 def test_a_failed_check_goes_to_someone_who_can_mend_the_work():

@@ -161,6 +161,7 @@ def test_a_cheap_model_summarizes_long_output_and_its_cost_counts(project, monke
     monkeypatch.setenv("AUTODEV_API_KEY", key := "sk-dummy-123456")
     with ModelServer([say("It counts.", usage=(10**6 - 10, 10)), Error("bad_key")]) as cheap:
         summarizer = {"model": "chat:cheap", "base_url": cheap.url, "price": {"input": 2, "output": 2}}
+        summarizer["context_window"] = 100_000
         rules = {"summarizer": summarizer, "price": {"input": 0, "output": 0}}
         steps = (bash("echo short"), bash("seq 9000; cat key; false"), bash("seq 9001"), bash("seq 9002"))
         story = project.write({"key": key}).run(*steps, rules=rules)
@@ -170,3 +171,27 @@ def test_a_cheap_model_summarizes_long_output_and_its_cost_counts(project, monke
     assert "summary of it:]\nIt counts.\n[The whole output is in /tmp/" in summarized
     assert ("\n4500\n" in cheap.text(0), key in cheap.text(0), "bytes omitted" in cut) == (True, False, True)
     assert "the summarizer failed" in story.events(Notice)[-1].text
+
+
+@pytest.mark.parametrize(
+    ("words", "reason"),
+    [
+        ("I'm unable to proceed.", "gave_up"),
+        ("Sorry, I cannot go on: no access.", "gave_up"),
+        ("I tried three things.\n\n**Cannot go on:** it is missing.", "gave_up"),
+        ("Fixed. A loop that cannot continue now ends.", "finished"),
+    ],
+)
+def test_giving_up_never_exits_0_although_the_checks_pass(project, words, reason):
+    story = project.run(bash("touch junk"), say(words), checks=("true",))
+    assert story.ending == (reason, 4 if reason == "gave_up" else 0)
+
+
+def test_a_reviewers_objection_in_plain_words_never_counts_as_acceptance(project):
+    story = project.commit(BUGGY).run(bash(FIX), say("Ready."), *[say("No. Do not merge it.")] * 9, preset="team")
+    assert (story.ending, "Call stop" in story.told("reviewer")[0]) == (("stuck", 4), True)
+
+
+def test_stop_does_not_run_after_an_edit_that_was_refused(project):
+    story = project.commit(BUGGY).run(say("write calc.py 7-9\n```\nx\n```\nstop Done"), preset="paper", max_steps=1)
+    assert (story.told()[1][:16], story.json["stop_reason"]) == ("stop did not run", "step_limit")

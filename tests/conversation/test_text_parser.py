@@ -85,6 +85,10 @@ def test_prose_is_what_remains_beside_the_commands():
         ("Command: delete a.py 3-4", "delete", {"path": "a.py", "lines": "3-4"}),
         (r"grep def\s+add src", "grep", {"pattern": r"def\s+add", "path": "src"}),
         ('**grep "def add"**', "grep", {"pattern": "def add"}),
+        ("cat a.py  # a first look", "cat", {"path": "a.py"}),
+        ("### Write a.py\n```\nx\n```", "write", {"path": "a.py", "content": "x\n"}),
+        ("<think>\ndelete a.py\nNo.\n</think>\nlint", "lint", {}),
+        ("The loop did not\nstop at the right place.\nlint", "lint", {}),
         ("find *.py", "find", {"pattern": "*.py"}),
         ("Let me look around first with `ls src`.", "ls", {"path": "src"}),
         ("retrieve the user's login", "retrieve", {"query": "the user's login"}),
@@ -115,6 +119,8 @@ def test_every_tool_has_a_text_form(text, name, arguments):
     [
         ("I must not `delete a.py`.", "That is not a command"),
         ("My plan:\n1. cat a.py\n2. stop", "That is not a command"),
+        ("write a.md\n```markdown\nRun:\n```\ndelete a.py\n```\nEnd.\n```", "four backticks"),
+        ("```\nwrite a.py 2\n    return 1\ntest\nstop\n```", "both content and commands"),
         ("delete it", "reads as a sentence"),
         ("grep def add a.py", "Put one that has spaces in quotes"),
         ("ls -la", "ls takes no options"),
@@ -127,6 +133,12 @@ def test_every_tool_has_a_text_form(text, name, arguments):
 def test_what_is_not_clearly_meant_does_not_run(text, said):
     (reason,) = parse(text, parser=EVERYTHING)
     assert said in reason
+
+
+def test_code_that_was_not_saved_is_pointed_out_before_it_is_tested():
+    advice, command = parse("```python\nx = 1\n```\ntest")
+    assert ("Nothing was saved" in advice, command) == (True, ("test", {}))
+    assert "Reply with one of" in parse("```bash\npytest -q\n```")[0]
 
 
 def test_format_is_checked_first_then_the_arguments_then_permission():

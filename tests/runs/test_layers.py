@@ -113,5 +113,5 @@ def test_init_writes_rules_that_need_no_trust_and_whose_examples_work(project, s
     written = (project / "autodev.yaml").read_text()
     assert (project.cli("init").returncode, (project / "autodev.yaml").read_text()) == (2, written)
     assert settings(repository=written, model="chat:x").checks == ("python3 -m pytest -q --tb=short",)
-    uncommented = re.sub(r"^# (?=\w+:|  )", "", written, flags=re.MULTILINE)
+    uncommented = re.sub(r"^# (?!preset)(?=\w+:|  )", "", written, flags=re.MULTILINE)
     assert names(settings(config=uncommented)) == ["developer", "reviewer"]

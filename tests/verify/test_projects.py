@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 from pathlib import Path
@@ -7,6 +8,7 @@ import pytest
 import yaml
 
 from autodev.verify.projects import detection
+from autodev.verify.projects.c import Make
 from autodev.verify.projects.npm import Npm
 from autodev.verify.projects.project import Files, Target
 from autodev.verify.projects.python import Python
@@ -115,3 +117,23 @@ def test_a_projects_own_settings_choose_its_commands():
     npm = Npm(files(NPM | {"eslint.config.js": "", "tsconfig.json": ""}), ".")
     assert npm.linters("a.ts") == ["eslint a.ts", "tsc --noEmit"]
     assert npm.test(Target("a.test.js", "adds (two)")) == r"npm test -- a.test.js -t 'adds \(two\)'"
+
+
+def test_a_target_never_swaps_the_tests_for_another_check(project):
+    story = project.use(("test", {"target": "a"}), rules={"commands": {"test": "false"}}, checks=("true",))
+    assert story.told()[0].endswith("all of them ran. `false` fails (exit code 1).")
+
+
+def test_only_what_runs_tests_is_narrowed():
+    make = Make(files({"Makefile": "test: app unit\napp: main.c\nunit:\nclean:\n"}), ".")
+    assert [make.test(Target(case=case)) for case in ("unit", "app", "clean")] == ["make unit", None, None]
+    scripts = ("A=1 node --import ./a.js --test test/", "node --test && tsc")
+    found = [
+        Npm(files({"package.json": json.dumps({"scripts": {"test": s}})}), ".").test(Target("b.js")) for s in scripts
+    ]
+    assert found == ["A=1 node --import ./a.js --test b.js", None]
+
+
+def test_a_module_of_a_package_runs_as_one(project):
+    project.commit({"src/pkg/__init__.py": "NAME = 'shop'", "src/pkg/cli.py": "from pkg import NAME\nprint(NAME)"})
+    assert project.use(("run", {"path": "src/pkg/cli.py"})).told() == ["src/pkg/cli.py exits 0.\nshop"]

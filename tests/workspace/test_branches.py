@@ -137,3 +137,13 @@ def test_git_shows_the_changes_and_takes_its_arguments_as_words(project):
         True,
         ["new"],
     )
+
+
+@pytest.mark.parametrize("commit", [git("commit", "Fix"), sh("git add -Af; git commit -qm Fix")])
+def test_no_ignored_file_or_build_product_leaves_in_a_commit(project, origin, commit):
+    project.commit({".gitignore": ".env"}).write({".env": "secret"})
+    work = sh(f"{FIX}; echo other > .gitignore; mkdir target; touch target/CACHEDIR.TAG target/out 'new file'")
+    story = project.use(work, commit, git("push"), agent=MAY_PUSH)
+    assert story.record.apply_to_branch("b") == 1
+    for repository, branch in ((origin, f"autodev/{story.record.stored.id}"), (project, "b")):
+        assert repository.git("show", "--name-only", "--format=", branch) == ".gitignore\ncalc.py\nnew file\n"

@@ -149,3 +149,18 @@ def test_a_restricted_agent_that_wrecks_its_git_harms_only_itself(project):
         sh("rm -rf .git/HEAD .git/refs"), sh("touch tests/new"), agent=TESTS_ONLY, checks=("true",)
     )
     assert (story.files, story.json["stop_reason"]) == (["tests/new"], "finished")
+
+
+@pytest.mark.parametrize("write", [["**", "!tests/"], ["*", "!tests"], ["**", "!tests/**"]])
+def test_a_folder_that_is_taken_back_is_protected_with_all_that_it_holds(project, write):
+    story = project.commit(FILES).use(
+        sh("echo x | tee tests/test_old.py docs/a.md"), agent={"write": write}, checks=("true",)
+    )
+    assert story.files == ["docs/a.md"]
+
+
+def test_a_move_to_a_forbidden_place_does_not_lose_the_file(project):
+    story = project.commit(FILES).use(
+        sh("mv docs/a.md ."), sh("cat docs/a.md"), agent={"write": ["docs/"]}, checks=("true",)
+    )
+    assert (story.files, story.told()[1]) == ([], "[exit code 0]\na")

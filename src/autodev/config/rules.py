@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 from autodev.config.document import MOST_BYTES, Document, Place
 from autodev.config.schema import Agent, ModelRules, Rules, Vocabulary
 from autodev.core.errors import UsageError
-from autodev.core.settings import AgentSettings, ModelChoice, Rates, Schedule
+from autodev.core.settings import AgentSettings, GitOperation, ModelChoice, Rates, Schedule
 from autodev.core.text import clipped, listed, suggestion
 
 Layer = dict[str, Any]  # some of the fields of `Settings`
@@ -25,6 +25,7 @@ LIMITS = {
 }
 _PRESETS = resources.files("autodev.config") / "presets"
 _FAULTS_SHOWN = 5
+_READING_GIT: tuple[GitOperation, ...] = ("status", "diff", "log")
 _EXPECTED = {
     "list": "a list, as in [one, two], or [] for none",
     "model": "a set of keys, each written as `key: value`",
@@ -144,7 +145,7 @@ def _agent(agent: Agent) -> AgentSettings:
         persona=(agent.persona or "").strip(),
         commands=tuple(dict.fromkeys(agent.commands)),
         protocol=agent.protocol,
-        git=tuple(dict.fromkeys(agent.git)),
+        git=tuple(dict.fromkeys(agent.git)) if agent.write or "git" in agent.model_fields_set else _READING_GIT,
         write=None if agent.write == ["**"] else tuple(agent.write),
         priority=agent.priority,
     )

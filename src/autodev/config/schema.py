@@ -66,6 +66,18 @@ def _glob(value: str) -> str:
     return re.sub(r"^(!?)\./", r"\1/", value.strip())
 
 
+def _grants_something(patterns: list[str]) -> list[str]:
+    if patterns and patterns[0].startswith("!"):
+        raise _wrong(f'"{patterns[0]}" can only take back what a pattern before it grants. Put "**" first.')
+    return patterns
+
+
+def _known_placeholders(value: str) -> str:
+    if wrong := re.search(r"(?<!\$)\{(files?|paths|arg|arguments|tests?|targets)\}", value):
+        raise _wrong(f"{wrong[0]} would not be filled in. Use {{path}}, {{args}} or {{target}}.")
+    return value
+
+
 def _not_yet(value: Any, info: ValidationInfo) -> Any:
     if value:
         raise _wrong(f"this version of AutoDev cannot honour sandbox.{info.field_name}. Remove it, or leave it empty.")
@@ -81,6 +93,7 @@ Count = Annotated[int, Field(ge=1, le=10**12)]
 Amount = Annotated[float, Field(gt=0, lt=1e12)]
 Rate = Annotated[float, Field(ge=0, lt=1e12)]
 ShellCommand = Annotated[Text, _passes(lambda known: known.shell_command)]
+Template = Annotated[ShellCommand, AfterValidator(_known_placeholders)]
 Reserved = Annotated[Any, AfterValidator(_not_yet), Field(description="Reserved. It must be empty.")]
 
 
@@ -124,8 +137,10 @@ class Agent(ModelRules):
     git: list[Annotated[GitOperation, _one_of("git operation", lambda _: get_args(GitOperation))]] = Field(
         default=list(AgentSettings.git)
     )
-    """What it may do with git, by any command."""
-    write: Annotated[list[Annotated[str, AfterValidator(_glob)]], Field(max_length=100)] = Field(default=["**"])
+    """What it may do with git, by any command. With `write: []`, by default only status, diff and log."""
+    write: Annotated[
+        list[Annotated[str, AfterValidator(_glob)]], Field(max_length=100), AfterValidator(_grants_something)
+    ] = Field(default=["**"])
     """The paths that it may change, as in .gitignore. [] is none."""
     priority: Annotated[int, Field(ge=-(10**6), le=10**6)] = 0
     """Under the priority scheduler, the highest goes first."""
@@ -140,11 +155,11 @@ class Scheduler(_Section):
 class Commands(_Section):
     """In place of the detected ones. {path}, {args} and {target} stand for the agent's arguments."""
 
-    build: ShellCommand | None = None
-    run: ShellCommand | None = None
-    test: ShellCommand | None = None
-    syntax: ShellCommand | None = None
-    lint: ShellCommand | None = None
+    build: Template | None = None
+    run: Template | None = None
+    test: Template | None = None
+    syntax: Template | None = None
+    lint: Template | None = None
 
 
 class Limits(_Section):
@@ -186,6 +201,9 @@ class Rules(ModelRules):
     @model_validator(mode="after")
     def _is_a_working_team(self) -> Self:
         agents = self.agents or []
+        if agents and self.preset:
+            problem = "agents would replace the preset's, with none of their permissions. Remove one of the two keys."
+            raise _wrong(problem, "preset")
         names = [agent.name.casefold() for agent in agents]
         for number, name in enumerate(names):
             if name in names[:number]:

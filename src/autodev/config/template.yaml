@@ -12,7 +12,7 @@ $commands
 # Ready-made agents: swe (the default), paper, team, testgen or review.
 # preset: team
 
-# Or a team of your own.
+# Or, in its place, a team of your own.
 # scheduler: {kind: token}          # or round-robin with `operations: 2`, or priority
 # agents:
 #   - name: developer

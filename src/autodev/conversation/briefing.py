@@ -62,8 +62,7 @@ def _team(rules: AgentSettings, settings: Settings) -> Iterator[str]:
 def _restrictions(rules: AgentSettings, bench: Workbench) -> Iterator[str]:
     if rules.write is not None:
         yield bench.permissions.about_files
-    denied = [name for name in ("branch", "commit", "merge") if name not in rules.git]
-    if denied and "bash" in rules.commands:
+    if (denied := bench.permissions.git_denied) and "bash" in rules.commands:
         yield f"You may not use git {listed(denied)}."
 
 
@@ -83,7 +82,7 @@ def _last_command(rules: AgentSettings) -> str | None:
 
 def _example(rules: AgentSettings) -> Iterator[str]:
     """A short conversation, with only the commands that the agent has."""
-    suitable = ("cat",) if rules.write == () else ("write", "bash", "cat")
+    suitable = ("cat",) if rules.is_read_only else ("write", "bash", "cat")
     if not (main := next((name for name in suitable if name in rules.commands), None)):
         return  # one that goes straight to its end would teach just that
     task, *turns = prompt(f"example_{main}").split("\n---\n")

@@ -1,5 +1,6 @@
 """Running one agent's commands, within its permissions, and logging what comes of each."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from autodev.conversation.offer import Command, Refusal
@@ -20,13 +21,21 @@ class Executor:
     summarizer: Summarizer | None
     log: Log
 
-    async def execute(self, command: Command | Refusal) -> None:
-        identity = (self.log.steps, self.agent, command.call_id)
-        outcome = Outcome(command.reason, failed=True) if isinstance(command, Refusal) else await self._run(command)
-        text = well_formed(outcome.text)
-        self.log.append(
-            CommandFinished(*identity, text, outcome.failed, outcome.images, outcome.stop, outcome.hands_off)
-        )
+    async def execute(self, commands: Sequence[Command | Refusal]) -> None:
+        """Those of one reply, in order."""
+        was_refused = False
+        for command in commands:
+            if isinstance(command, Refusal):
+                outcome = Outcome(command.reason, failed=True, refused=True)
+            elif was_refused and command.tool.name in ("stop", "handoff"):
+                outcome = Outcome(f"{command.tool.name} did not run, as a command before it did not. Read why.", True)
+            else:
+                outcome = await self._run(command)
+            was_refused |= outcome.refused
+            identity, text = (self.log.steps, self.agent, command.call_id), well_formed(outcome.text)
+            self.log.append(
+                CommandFinished(*identity, text, outcome.failed, outcome.images, outcome.stop, outcome.hands_off)
+            )
 
     async def _run(self, command: Command) -> Outcome:
         notes = await self.side.catch_up() if self.side else []
@@ -46,6 +55,6 @@ class Executor:
         try:
             return await command.tool.action(self.bench, **command.arguments)
         except ToolError as error:
-            return Outcome(str(error), failed=True)
+            return Outcome(str(error), failed=True, refused=True)
         except OSError as error:
-            return Outcome(f"{command.tool.name} could not use that file: {error}.", failed=True)
+            return Outcome(f"{command.tool.name} could not use that file: {error}.", failed=True, refused=True)

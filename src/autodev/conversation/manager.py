@@ -16,7 +16,11 @@ from autodev.core.text import well_formed
 from autodev.verify.verifier import feedback
 
 FEEDBACK_ROUNDS = 3
-_GIVES_UP = re.compile(r"\W*((I|we) )?((can ?not|can.t|(am |are )?unable to) (go on|continue|proceed))", re.IGNORECASE)
+_GIVES_UP = re.compile(
+    r"(^|[.!] )\W{0,5}((sorry|unfortunately),? )?((I|we)(.m|.re| am| are)? )?(can ?not|can.t|unable to) "
+    r"(go on|continue|proceed)\b",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 class Manager:
@@ -30,8 +34,7 @@ class Manager:
         """Until the team is done, and returns its closing words. A limit ends it with `LimitReached`."""
         while (words := self._scheduler.closing_words) is None or not await self._accepts_stop(words):
             agent = self._agents[self._scheduler.next()]
-            for command in await self._next_commands(agent):
-                await agent.executor.execute(command)
+            await agent.executor.execute(await self._next_commands(agent))
         return words
 
     async def _next_commands(self, agent: Agent) -> list[Command | Refusal]:
@@ -47,12 +50,12 @@ class Manager:
 
     async def _accepts_stop(self, words: str) -> bool:
         name = next(event.agent for event in reversed(self._log.events) if isinstance(event, Replied))
-        if _GIVES_UP.match(words):
+        if _GIVES_UP.search(words):
             raise LimitReached(StopReason.GAVE_UP, f"The {name} gave up. {words}")
         benches = [agent.bench for agent in self._agents.values()]
-        objection = feedback(await benches[0].verifier.judge(await benches[0].snapshot()))
-        can_mend = any(bench.permissions.write != () for bench in benches)
-        if not (objection and can_mend) or feedback_rounds(self._log.events) >= FEEDBACK_ROUNDS:
+        writes = {bench.permissions.write for bench in benches}
+        objection = feedback(await benches[0].verifier.judge(await benches[0].snapshot()), None in writes)
+        if not objection or writes == {()} or feedback_rounds(self._log.events) >= FEEDBACK_ROUNDS:
             return True
         self._log.append(Feedback(name, well_formed(objection)))
         return False

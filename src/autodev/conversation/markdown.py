@@ -1,7 +1,7 @@
 """A reply's text as lines and fenced blocks."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from autodev.tools.edits import split_lines
@@ -13,9 +13,16 @@ class Block(NamedTuple):
     label: str
     text: str
     closed: bool
+    ticks: int
 
     def __str__(self) -> str:
         return f"```{self.label}\n{self.text}```"
+
+
+def may_end_early(block: Block, following: Iterable[str | Block]) -> bool:
+    """For a block of Markdown: a fence of its own may have closed it, and then what follows is still its text."""
+    after = next((piece for piece in following if isinstance(piece, Block)), None)
+    return after is not None and not after.label and after.ticks >= block.ticks
 
 
 def pieces(text: str) -> Iterator[str | Block]:
@@ -35,4 +42,4 @@ def pieces(text: str) -> Iterator[str | Block]:
                 if not depth:
                     break
             content.append(inner.removeprefix(indent))
-        yield Block(opening[2].strip(), "".join(content), closed=not depth)
+        yield Block(opening[2].strip(), "".join(content), closed=not depth, ticks=len(opening[1]))

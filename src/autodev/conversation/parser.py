@@ -25,7 +25,8 @@ class Parser(Protocol):
 
 
 class NativeParser:
-    def __init__(self, offer: Offer) -> None:
+    def __init__(self, offer: Offer, is_alone: bool) -> None:
+        self._must_decide = not is_alone and {"stop", "handoff"} <= set(offer.tools)
         self.specs = offer.specs()
         self._offer = offer
 
@@ -37,6 +38,10 @@ class NativeParser:
             commands = [Refusal(None, "Your reply was empty. Go on with the work, or if it is done, summarize it.")]
         elif not commands and _CALL_AS_TEXT.search(reply.text):
             commands = [Refusal(None, "That call was written as text, so it did not run. Make it as a real tool call.")]
+        elif not commands and reply.ending == "complete" and self._must_decide:
+            commands = [
+                Refusal(None, "Words alone decide nothing. Call stop to end the work, or handoff to pass it on.")
+            ]
         return Parsed(reply.text, commands)
 
     def _command(self, call: ToolCall) -> Command | Refusal:

@@ -20,7 +20,6 @@ class Scheduler:
         self._position = self._used = 0
         self._turn_is_over = False
         self._said = ""
-        self._idle: set[str] = set()  # those who have replied since anyone last gave a command
 
     def next(self) -> str:
         return self._order[(self._position + self._turn_is_over) % len(self._order)].name
@@ -36,11 +35,11 @@ class Scheduler:
                 self.closing_words = self._said if event.asks_to_stop else self.closing_words
             case events.Feedback() | events.RunFinished(stop_reason=StopReason.GAVE_UP):
                 # Whoever can change nothing cannot mend the work.
-                self._turn_is_over |= self._order[self._position].write == ()
-                self.closing_words, self._idle = None, set()
+                self._turn_is_over |= self._order[self._position].is_read_only
+                self.closing_words = None
             case events.UserSaid():
                 self._position = self._used = 0
-                self._turn_is_over, self.closing_words, self._idle = False, None, set()
+                self._turn_is_over, self.closing_words = False, None
 
     def _read_reply(self, event: events.Replied) -> None:
         position = self._positions[event.agent]
@@ -49,8 +48,6 @@ class Scheduler:
         self._said, self.closing_words = event.prose.strip(), None
         is_plain = not event.commands and event.reply.ending != "paused"
         self._turn_is_over = is_plain or self._used >= self._operations
-        # In a team a plain reply may be an objection. It asks to stop only after a round in which nobody acted.
-        had_its_round = event.agent in self._idle and "stop" in self._order[position].commands
-        if is_plain and (len(self._order) == 1 or had_its_round):
+        # In a team, a plain reply may be an objection.
+        if is_plain and len(self._order) == 1:
             self.closing_words = self._said
-        self._idle = self._idle | {event.agent} if is_plain else set()

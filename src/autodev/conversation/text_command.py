@@ -42,6 +42,12 @@ def blocks_wanted(tool: Tool, after_name: str) -> int:
     return len(tool.blocks) or (not after_name and (tool.as_json or _takes_whole_line(tool)))
 
 
+def continues_a_sentence(before: str, tool: Tool, after_name: str) -> bool:
+    """As in "The loop did not / stop at the right place.", wrapped."""
+    is_speech = _takes_whole_line(tool) and tool.name != "bash"
+    return bool(is_speech and re.search("[a-z,]$", before) and re.match(r"[a-z]+,? \w+", after_name))
+
+
 def read_command(offer: Offer, tool: Tool, after_name: str, blocks: Sequence[Block]) -> Command | Refusal | Doubt:
     fix = f"Use: {usage(tool)}."
 
@@ -56,6 +62,8 @@ def read_command(offer: Offer, tool: Tool, after_name: str, blocks: Sequence[Blo
         return offer.bind(None, tool, text if tool.as_json else {tool.rest or "": text} if text else {}, fix)
     if _SENTENCE.match(after_name):
         return refuse(f"that reads as a sentence and not as the command {tool.name}.", surely=False)
+    if not tool.rest and not re.search("['\"]", after_name):
+        after_name = re.sub(r"(^|\s)# .*", "", after_name)
     try:
         words, rest = _split(after_name, len(_words(tool)) if tool.rest else None)
     except ValueError:

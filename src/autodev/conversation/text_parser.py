@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from itertools import takewhile
 
-from autodev.conversation.markdown import FENCE, Block, pieces
+from autodev.conversation.markdown import FENCE, Block, may_end_early, pieces
 from autodev.conversation.offer import Command, Offer, Refusal
 from autodev.conversation.parser import CUT_OFF, Parsed
-from autodev.conversation.text_command import Doubt, blocks_wanted, read_command, usage
+from autodev.conversation.text_command import Doubt, blocks_wanted, continues_a_sentence, read_command, usage
 from autodev.core.messages import Reply, ToolSpec
 from autodev.core.text import listed
 from autodev.tools.tool import Tool
@@ -15,11 +15,15 @@ from autodev.tools.tool import Tool
 _SHELL_LABELS = ("bash", "sh", "shell")
 _PLAIN_LABELS = ("", "console", "text", *_SHELL_LABELS)
 _LEAD = re.compile(r"(\*\*)?(command|action|next)(\*\*)?:(\*\*)?\s+|\$ ", re.IGNORECASE)
-_LIST_MARK = re.compile(r"([-*]|\d+[.)])\s+")
+_LIST_MARK = re.compile(r"([-*]|\d+[.)]|#{1,6})\s+")
+_REASONING = re.compile(r"\A\s*<(think(?:ing)?)>.*?(</\1>|\Z)", re.DOTALL)
+_MARKDOWN = re.compile(r"\.(md|mdx|markdown)\b")
 _INLINE_CODE = re.compile(r"`([^`\n]+)`")
 _LINES_BEFORE_A_BLOCK = 2
 # Where the reply only mentions a command, these are safe to take as meant.
 _HARMLESS = ("cat", "ls", "grep", "find", "retrieve", "build", "test", "syntax", "lint")
+_UNSAVED = "Nothing was saved. To save code, put the line `write PATH` above it."
+_NESTED_FENCE = "Nothing ran from here on, as the file's end is not clear. Use: four backticks around a Markdown file."
 
 Found = Command | Refusal | Doubt | Block | str
 
@@ -38,7 +42,7 @@ class TextParser:
         return "\n".join(map(entry, self._offer.tools.values()))
 
     def parse(self, reply: Reply) -> Parsed:
-        found = list(self._scan(list(pieces(reply.text))))
+        found = list(self._scan(list(pieces(_REASONING.sub("", reply.text)))))
         prose = "\n".join(
             f.line if isinstance(f, Doubt) else str(f) for f in found if not isinstance(f, Command | Refusal)
         )
@@ -46,26 +50,36 @@ class TextParser:
         commands = [item for item in (found[:-1] if cut_off else found) if isinstance(item, Command | Refusal)]
         if cut_off:
             return Parsed(prose, [*commands, Refusal(None, CUT_OFF)])
+        names = {command.tool.name for command in commands if isinstance(command, Command)}
+        if names == {"test"} and self._has_unsaved_code(found):
+            commands.insert(0, Refusal(None, _UNSAVED))
         # An agent with no command to end its turn does so by giving none.
         if commands or (prose and not {"stop", "handoff"} & set(self._offer.tools) and not self._scripts(found)):
             return Parsed(prose, commands)
         return Parsed(prose, [*self._scripts(found)] or [*self._mentioned(found)] or [self._advice(found)])
 
     def _scan(self, parts: list[str | Block]) -> Iterator[Found]:
-        position = 0
+        position, before = 0, ""
         while position < len(parts):
             part, position = parts[position], position + 1
             if isinstance(part, Block):
+                before = ""
                 yield from self._fenced(part)
                 continue
-            # An item of a list may be only a plan, unless its content comes with it.
-            is_item = bool(mark := _LIST_MARK.match(part))
-            tool, after_name = self._command_on(part[mark.end() :] if mark else part)
+            tool, after_name = self._command_on(part)
+            # "1. write a.py" or "Write a.py" may be only a plan, unless its content comes with it.
+            if needs_content := not tool:
+                line = part[mark.end() :] if (mark := _LIST_MARK.match(part)) else part
+                tool, after_name = self._command_on(line[:1].lower() + line[1:])
+                tool = tool if tool and tool.blocks and len(after_name.split()) <= 2 else None
             blocks, prose = self._blocks_from(parts, position, tool, after_name) if tool else ([], [])
-            if not tool or (is_item and not blocks):
-                yield part
+            if not tool or (needs_content and not blocks) or continues_a_sentence(before, tool, after_name):
+                yield (before := part)
                 continue
-            position += len(blocks) + len(prose)
+            before, position = "", position + len(blocks) + len(prose)
+            if blocks and _MARKDOWN.search(after_name) and may_end_early(blocks[-1], parts[position:]):
+                yield Refusal(None, _NESTED_FENCE)
+                return
             yield from prose
             yield read_command(self._offer, tool, after_name, blocks)
 
@@ -95,7 +109,12 @@ class TextParser:
         if not tool or (is_script and tool.name not in self._offer.tools):
             yield block
         elif len(tool.blocks) == 1 and rest.strip() and not FENCE.match(rest):
-            yield read_command(self._offer, tool, after_name, [block._replace(text=rest)])
+            if rest.rstrip().rpartition("\n")[2] in self._offer.tools:
+                yield self._offer.refuse(
+                    None, tool, "one block holds both content and commands.", f"Use: {usage(tool)}."
+                )
+            else:
+                yield read_command(self._offer, tool, after_name, [block._replace(text=rest)])
         elif block.label in _PLAIN_LABELS:
             yield from self._scan(list(pieces(block.text)))
         else:
@@ -133,9 +152,13 @@ class TextParser:
         has_code = any(isinstance(item, Block) for item in found)
         return commands if not has_code and all(command.tool.name in _HARMLESS for command in commands) else []
 
+    def _has_unsaved_code(self, found: list[Found]) -> bool:
+        blocks = (item for item in found if isinstance(item, Block))
+        return "write" in self._offer.tools and any(block.label not in _PLAIN_LABELS[1:] for block in blocks)
+
     def _advice(self, found: list[Found]) -> Refusal:
-        if "write" in self._offer.tools and any(isinstance(item, Block) for item in found):
-            return Refusal(None, "Nothing was saved. To save code, put the line `write PATH` above it.")
+        if self._has_unsaved_code(found):
+            return Refusal(None, _UNSAVED)
         if doubt := next((item for item in found if isinstance(item, Doubt)), None):
             return doubt.refusal
         usages = ", ".join(map(usage, self._offer.tools.values()))

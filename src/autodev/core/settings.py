@@ -54,6 +54,10 @@ class AgentSettings(ModelChoice):
     write: tuple[str, ...] | None = None  # None: everything
     priority: int = 0
 
+    @property
+    def is_read_only(self) -> bool:
+        return self.write == ()
+
 
 @dataclass(frozen=True)
 class Schedule:

@@ -10,7 +10,6 @@ from autodev.core.text import well_formed
 from autodev.core.threads import in_thread
 from autodev.runs.record import Record
 from autodev.workspace.branches import push
-from autodev.workspace.export import without_uncommitted_work
 from autodev.workspace.git import GitError
 from autodev.workspace.side_copy import OpenCopy
 
@@ -32,10 +31,10 @@ class Host:
     async def push(self) -> str:
         record, trees = self.record, self.team.trees
         remote, branch, origin = record.settings.remote, f"autodev/{record.stored.id}", record.started.origin
+        await self.team.snapshot()
         await self.keep_commits()
         try:
-            head = record.head or self.team.start
-            commit = await in_thread(without_uncommitted_work, record.repository, trees, origin, head)
+            commit = await in_thread(record.exported, record.head or self.team.start)
             if commit == origin.head:
                 raise ToolError("There is nothing to push. Commit your work first.")
             await in_thread(push, record.repository, trees, commit, remote, branch)

@@ -16,7 +16,7 @@ from autodev.core.spending import Spending
 from autodev.runs.store import StoredRun
 from autodev.workspace.apply import apply_patch, undo_patch
 from autodev.workspace.branches import update_branch
-from autodev.workspace.export import commit_rest, without_uncommitted_work
+from autodev.workspace.export import commit_rest, fit_to_leave
 from autodev.workspace.merge import Edit
 from autodev.workspace.trees import Change, Trees
 
@@ -102,10 +102,14 @@ class Record:
         subject = shorten(self.started.objective.partition("\n")[0], 72, placeholder="...")
         with self.stored.locked():
             head = commit_rest(trees, self.head or origin.head, self.tree, f"{subject}\n", self.snapshot.time)
-            if (head := without_uncommitted_work(repository, trees, origin, head)) == origin.head:
+            if (head := self.exported(head)) == origin.head:
                 return 0
             update_branch(repository, trees, head, name)
             return len(trees.commits([head], without=filter(None, [origin.head])))
+
+    def exported(self, head: str) -> str:
+        snapshots = (event.tree for event in self.events if isinstance(event, Snapshot))
+        return fit_to_leave(self.repository, Trees(self.stored.trees), self.started.origin, head, snapshots)
 
     def undo(self) -> dict[str, Edit]:
         with self.stored.locked():

@@ -57,7 +57,8 @@ class Team:
         if permissions.are_restricted and not all(tool.reads_only for tool in offer.tools.values()):
             side = await stack.enter_async_context(self.workspace.open_side(team, permissions))
         sandbox = (side or team).sandbox
-        protocol = rules.protocol or provider_of(self.host.record.settings.model_of(rules).model).protocol
+        settings = self.host.record.settings
+        protocol = rules.protocol or provider_of(settings.model_of(rules).model).protocol
         bench = Workbench(
             sandbox=sandbox,
             shell=sandbox.shell(),
@@ -71,7 +72,7 @@ class Team:
             retriever=self.retriever,
             outside=self.host,
         )
-        parser = TextParser(offer) if protocol == "text" else NativeParser(offer)
+        parser = TextParser(offer) if protocol == "text" else NativeParser(offer, len(settings.agents) == 1)
         return Agent(rules.name, caller, parser, Executor(rules.name, bench, side, summarizer, log), log)
 
     async def _brief(self, agent: Agent, rules: AgentSettings, work_was_lost: bool) -> None:

@@ -10,7 +10,6 @@ from autodev.core.threads import in_thread
 from autodev.tools.arguments import Args, Words, split_args
 from autodev.tools.results import execute, outcome_of
 from autodev.tools.tool import Outcome, Workbench, tool
-from autodev.verify.overrides import filled, takes
 from autodev.verify.projects.detection import KINDS, projects_at
 from autodev.verify.projects.project import Project, argument
 from autodev.verify.projects.python import Python
@@ -32,6 +31,11 @@ class Subject(NamedTuple):
             for command in [found] if isinstance(found, str) else found:
                 yield project.started_in(self.folder, command)
 
+    def in_its_language(self) -> "Subject":
+        """A source file needs no project around it."""
+        loose = [kind(self.projects[0].files, self.folder) for kind in KINDS]
+        return self._replace(projects=[p for p in (*self.projects, *loose) if self.path.endswith(p.suffixes)])
+
 
 async def find_subject(bench: Workbench, path: str) -> Subject:
     place = await bench.documents.locate(path)
@@ -50,8 +54,8 @@ def nothing_found(command: str, what: str) -> ToolError:
 @tool()
 async def build(bench: Workbench) -> Outcome:
     """Build the project."""
-    if override := bench.verifier.overrides.get("build"):
-        return (await execute(bench, filled(override)))[1]
+    if override := bench.verifier.overrides.command("build"):
+        return (await execute(bench, override))[1]
     subject = await find_subject(bench, ".")
     # Python seldom has much to build, so a Makefile or another language beside it comes first.
     subject.projects.sort(key=lambda project: isinstance(project, Python))
@@ -64,22 +68,17 @@ async def build(bench: Workbench) -> Outcome:
 async def run(bench: Workbench, path: Words, args: Args = "") -> Outcome:
     """Run a source file or a program."""
     subject, quoted = await find_subject(bench, path), shlex.join(split_args(args))
-    if override := bench.verifier.overrides.get("run"):
-        template = override if takes(override, "path") or takes(override, "args") else f"{override} {{path}} {{args}}"
-        command = filled(template, path=subject.nearby, args=quoted)
-    else:
-        command = f"{_starter(subject)} {quoted}"
+    command = (
+        bench.verifier.overrides.command("run", path=subject.nearby, args=quoted) or f"{_starter(subject)} {quoted}"
+    )
     result = await bench.sandbox.execute(command, _RUN_SECONDS)
     status = f"was stopped after {_RUN_SECONDS} seconds" if result.exit_code is None else f"exits {result.exit_code}"
     return await outcome_of(bench, f"{path} {status}.", result.output, result.exit_code != 0, verbatim=True)
 
 
 def _starter(subject: Subject) -> str:
-    """A source file needs no project around it."""
-    loose = [kind(subject.projects[0].files, subject.folder) for kind in KINDS]
-    fitting = [project for project in (*subject.projects, *loose) if subject.path.endswith(project.suffixes)]
-    if not fitting:
+    if not (subject := subject.in_its_language()).projects:
         return f"bash {subject.nearby}" if subject.path.endswith((".sh", ".bash")) else f"./{subject.nearby}"
-    if command := next(subject._replace(projects=fitting).commands(lambda project, path: project.run(path)), None):
+    if command := next(subject.commands(lambda project, path: project.run(path)), None):
         return command
     raise nothing_found("run", f"run {subject.path}")

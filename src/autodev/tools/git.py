@@ -34,7 +34,11 @@ async def git(bench: Workbench, operation: GitOperation, args: Args = "") -> Out
             return await outcome_of(bench, status, patch, failed=False, verbatim=True)
         case "commit", []:
             raise ToolError('commit needs a message, as in: commit -m "Fix the total"')
-    result = await bench.sandbox.execute(_script(operation, words, "commit" in bench.permissions.git), _SECONDS)
+    script = _script(operation, words, "commit" in bench.permissions.git)
+    if operation == "commit":
+        # Exactly the patch's files. `git add` would take in what a build left, too.
+        script = f"git read-tree --reset {await bench.snapshot()} && {script}"
+    result = await bench.sandbox.execute(script, _SECONDS)
     failed = result.exit_code != 0
     status = f"git {operation} {'failed' if failed else 'is done'}{':' if result.output.size else '.'}"
     return await outcome_of(bench, status, result.output, failed, verbatim=True)
@@ -46,7 +50,7 @@ def _script(operation: str, words: list[str], may_commit: bool) -> str:
         case "branch", [name] if not name.startswith("-"):
             return f"git show-ref -q --verify refs/heads/{args} || new=-b; git checkout $new {args} --"
         case "commit", [first, *_]:
-            return f"git add -A && git commit {'' if first.startswith('-') else '-m '}{args}"
+            return f"git commit {'' if first.startswith('-') else '-m '}{args}"
         case "merge", _ if not may_commit:
             return f"git merge --ff-only {args}"
         case "log", []:

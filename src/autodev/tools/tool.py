@@ -49,6 +49,7 @@ class Workbench:
 class Outcome:
     text: str
     failed: bool = False
+    refused: bool = False  # it did nothing, unlike a program that ran and failed
     stop: bool = False
     hands_off: bool = False
     images: tuple[Image, ...] = ()

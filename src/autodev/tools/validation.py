@@ -2,48 +2,35 @@
 
 import re
 from dataclasses import replace
-from pathlib import PurePosixPath
 from shlex import quote
 
 from autodev.core.errors import ToolError
 from autodev.core.threads import in_thread
 from autodev.retrieval.grammars import syntax_errors
 from autodev.tools.arguments import Words
-from autodev.tools.build import Subject, find_subject, nothing_found
+from autodev.tools.build import find_subject, nothing_found
 from autodev.tools.results import execute
 from autodev.tools.tool import Outcome, Workbench, tool
 from autodev.verify.checks import Check
-from autodev.verify.overrides import filled, takes
-from autodev.verify.projects.c import Compiled, Make
+from autodev.verify.projects.c import Make
 from autodev.verify.projects.detection import KINDS
 from autodev.verify.projects.project import Target
 from autodev.verify.projects.python import Python, narrowing
 
 _SUFFIXES = tuple(suffix for kind in KINDS for suffix in kind.suffixes)
-_COMPILE_PYTHON = 'import sys; sys.tracebacklimit = 0; compile(open(sys.argv[1], "rb").read(), sys.argv[1], "exec")'
-# The language's own parser, where it can run on one file alone.
-_SYNTAX_CHECKERS: dict[tuple[str, ...], str] = {
-    (".py", ".pyi"): f"python3 -c {quote(_COMPILE_PYTHON)} {{path}}",
-    (".js", ".mjs", ".cjs"): "node --check {path}",
-    (".go",): "gofmt -e {path} >/dev/null",
-    (".java",): "javac -proc:none -XDshould-stop.ifError=PARSE -XDshould-stop.ifNoError=PARSE {path}",
-    (".sh", ".bash"): "bash -n {path}",
-    (".json",): "python3 -m json.tool {path} >/dev/null",
-}
 
 
 @tool()
 async def test(bench: Workbench, target: Words | None = None) -> Outcome:
     """Run the tests.
     All of them, or a target: a file, a case's name, or FILE::CASE."""
-    checks = await bench.verifier.checks(await bench.snapshot())
-    commands, note = [check.command for check in checks], ""
-    if target and (narrowed := await _narrowed(bench, checks, target)):
-        commands = [narrowed]
-    elif target:
-        note = "This project's tests cannot be run one by one, so all of them ran. "
-    elif override := bench.verifier.overrides.get("test"):
-        commands = [filled(override)]
+    checks, overrides = await bench.verifier.checks(await bench.snapshot()), bench.verifier.overrides
+    if override := overrides.command("test"):
+        whole, narrowed = [override], overrides.command("test", target=quote(target) if target else "")
+    else:
+        whole, narrowed = [check.command for check in checks], target and await _narrowed(bench, checks, target)
+    commands = [narrowed] if narrowed else whole
+    note = "This project's tests cannot be run one by one, so all of them ran. " * bool(target and commands == whole)
     if not commands:
         raise ToolError("This repository has no tests that can be run. Write a test file, or stop.")
     for command in commands:
@@ -54,8 +41,6 @@ async def test(bench: Workbench, target: Words | None = None) -> Outcome:
 
 
 async def _narrowed(bench: Workbench, checks: tuple[Check, ...], text: str) -> str | None:
-    if override := bench.verifier.overrides.get("test"):
-        return filled(override, target=quote(text)) if takes(override, "target") else None
     path, _, case = text.partition("::")
     is_path = path.endswith(_SUFFIXES) or (await bench.documents.locate(path)).kind != "missing"
     if not is_path:
@@ -74,7 +59,8 @@ async def _narrowed(bench: Workbench, checks: tuple[Check, ...], text: str) -> s
 async def syntax(bench: Workbench, path: Words) -> Outcome:
     """Check a file's syntax."""
     subject, valid = await find_subject(bench, path), Outcome(f"The syntax of {path} is valid.")
-    if command := _syntax_checker(subject, bench.verifier.overrides.get("syntax")):
+    checkers = subject.in_its_language().commands(lambda project, own: project.syntax(own))
+    if command := bench.verifier.overrides.command("syntax", path=subject.nearby) or next(checkers, None):
         run, outcome = await execute(bench, command, f"The syntax check of {path}")
         if run.status != "not_runnable":
             return valid if run.passed else outcome
@@ -84,23 +70,12 @@ async def syntax(bench: Workbench, path: Words) -> Outcome:
     return Outcome("\n".join([f"{path} has syntax errors:", *errors]), failed=True) if errors else valid
 
 
-def _syntax_checker(subject: Subject, override: str | None) -> str | None:
-    if override:
-        return filled(override if takes(override, "path") else f"{override} {{path}}", path=subject.nearby)
-    suffix = PurePosixPath(subject.path).suffix
-    if suffix in Compiled.suffixes:
-        project = Make(subject.projects[0].files, ".")
-        return project.started_in(subject.folder, f"{project.compiler([subject.path])} -fsyntax-only")
-    template = next((template for suffixes, template in _SYNTAX_CHECKERS.items() if suffix in suffixes), None)
-    return template and filled(template, path=subject.nearby)
-
-
 @tool()
 async def lint(bench: Workbench, path: Words = ".") -> Outcome:
     """Run the project's linters and type checkers, on everything or on a path."""
     subject = await find_subject(bench, path)
-    if override := bench.verifier.overrides.get("lint"):
-        return (await execute(bench, filled(override, path=subject.nearby)))[1]
+    if override := bench.verifier.overrides.command("lint", path=subject.nearby):
+        return (await execute(bench, override))[1]
     # A Makefile's lint goal is for any language.
     subject = subject._replace(projects=[p for p in subject.projects if p.covers(subject.path) or isinstance(p, Make)])
     if own := list(dict.fromkeys(subject.commands(lambda project, within: project.linters(within)))):
@@ -111,4 +86,4 @@ async def lint(bench: Workbench, path: Words = ".") -> Outcome:
         run, outcome = await execute(bench, command)
         if run.status != "not_runnable":
             return outcome
-    raise nothing_found("lint", f"lint {path}")
+    raise nothing_found("lint", f"lint {'this project' if path == '.' else path}")

@@ -10,7 +10,7 @@ from autodev.core.settings import Settings
 from autodev.core.text import listed
 from autodev.core.threads import in_thread
 from autodev.verify.checks import Check, describe
-from autodev.verify.overrides import filled
+from autodev.verify.overrides import Overrides
 from autodev.verify.projects.detection import files_of, test_commands
 from autodev.verify.split import split_patch
 from autodev.verify.verdict import could_run, judge, needs_changed_tests
@@ -21,7 +21,7 @@ from autodev.workspace.workspace import Workspace
 class Verifier:
     def __init__(self, workspace: Workspace, settings: Settings, output_bytes: int, log: Log) -> None:
         self.timeout = settings.check_timeout
-        self.overrides = settings.commands
+        self.overrides = Overrides(settings.commands)
         self._workspace = workspace
         self._named = tuple(Check(command, named=True) for command in dict.fromkeys(settings.checks))
         self._output_bytes = output_bytes
@@ -33,8 +33,8 @@ class Verifier:
         """Detected in the files as they were, so that a patch cannot choose its judge. Failing that, in `tree`."""
         if self._named:
             return self._named
-        if override := self.overrides.get("test"):
-            return (Check(filled(override), named=False),)
+        if override := self.overrides.command("test"):
+            return (Check(override, named=False),)
         base, changed = self._workspace.base, [change.path for change in await self.changes(tree)]
 
         def detect(tree: str) -> tuple[Check, ...]:
@@ -74,8 +74,8 @@ class Verifier:
         return self._runs[tree, check]
 
 
-def feedback(judgement: Judgement) -> str | None:
-    """None when there is nothing that the agent could improve."""
+def feedback(judgement: Judgement, may_write_anywhere: bool) -> str | None:
+    """None when there is nothing that the team could improve."""
     problems = []
     for check in filter(could_run, judgement.evidence.checks):
         if not check.after.passed:
@@ -89,4 +89,7 @@ def feedback(judgement: Judgement) -> str | None:
     if not problems:
         return None
     opening = "Not done yet. On a clean copy that holds only your patch:"
-    return "\n\n".join([opening, *map(str.rstrip, problems), "Find what is wrong in the code, and write a fix."])
+    advice = "Find what is wrong in the code, and write a fix."
+    if not may_write_anywhere:
+        advice += " If the fault is in a file that you may not change, weaken no test: say so, and stop again."
+    return "\n\n".join([opening, *map(str.rstrip, problems), advice])

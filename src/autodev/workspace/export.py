@@ -1,11 +1,14 @@
 """The agents' commits, made fit to leave the run.
 
 In the copy they stand on a commit of the user's uncommitted work. That work is nobody's to commit or publish, so it
-is taken out of each. The same commits always give the same result, which lets a later push fast-forward.
+is taken out of each. So is any new file that no snapshot held, such as an ignored `.env` or what a build left. The
+same commits give the same result, which lets a later push fast-forward.
 """
 
 import re
 import stat
+from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 from autodev.core.errors import ConflictError
@@ -24,20 +27,25 @@ def commit_rest(trees: Trees, head: str, tree: str, message: str, when: float) -
     return git("commit-tree", *(("-p", head) if head else ()), tree, stdin=message.encode()).decode().strip()
 
 
-def without_uncommitted_work(repository: Path, trees: Trees, origin: Origin, head: str) -> str:
+def fit_to_leave(repository: Path, trees: Trees, origin: Origin, head: str, snapshots: Iterable[str]) -> str:
     """The new head, or nothing if no commit is left."""
     empty = trees.git.line("mktree")
     uncommitted = {change.path: change for change in trees.changes(origin.head or empty, origin.tree)}
     users = Git.of_user(repository).line("for-each-ref", "--format=%(objectname)").split()
+    files = cache(trees.files)
+    known = {*files(origin.tree), *uncommitted, *trees.paths_changed(origin.tree, snapshots)}
     rewritten: dict[str, str] = {}
     for commit, parents in trees.commits([head], without=filter(None, [origin.head, *users])).items():
         new_parents = list(dict.fromkeys(filter(None, (rewritten.get(parent, parent) for parent in parents))))
         changes = trees.changes(parents[0] if parents else empty, commit)
+        # A commit may stand on another of the user's branches, with other files.
+        known |= {path for parent in parents if parent not in rewritten for path in files(parent)}
         entries = {
             change.path: _on_committed(trees, uncommitted[change.path], change.new)
             if change.path in uncommitted
             else change.new
             for change in changes
+            if change.path in known
         }
         before = trees.git.line("rev-parse", f"{new_parents[0]}^{{tree}}") if new_parents else empty
         tree = trees.edited(before, entries)

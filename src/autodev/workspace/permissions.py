@@ -1,6 +1,6 @@
 """What one agent may change: which paths, and what of git's history."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -17,20 +17,31 @@ class Permissions:
 
     @property
     def are_restricted(self) -> bool:
-        return self.write is not None or not {"branch", "commit", "merge"} <= set(self.git)
+        return self.write is not None or bool(self.git_denied)
+
+    @property
+    def git_denied(self) -> list[str]:
+        """Of the operations that change history."""
+        return [name for name in ("branch", "commit", "merge") if name not in self.git]
 
     @property
     def about_files(self) -> str:
-        return f"You may change only: {listed(self.write, 100)}." if self.write else "You may not change any file."
+        return (
+            f"You may change only: {listed(self.write, 100).replace(', !', ', but not ')}."
+            if self.write
+            else "You may not change any file."
+        )
 
     def may_write(self, path: str) -> bool:
         """`path` is relative to the repository."""
-        return self.write is None or self._matches(path)
+        return self.write is None or next((grants for grants, matches in self._patterns if matches(path)), False)
 
-    def forbidden(self, changes: Iterable[Change]) -> set[str]:
-        """Where a file and a folder swap places, one half of that cannot happen without the other."""
+    def forbidden(self, changes: Sequence[Change]) -> set[str]:
+        """A file that is moved, or swaps places with a folder, would be lost if only one half of that happened."""
         paths = {change.path for change in changes}
         denied = {path for path in paths if not self.may_write(path)}
+        arrived = {change.new.id for change in changes if change.new and change.path in denied}
+        denied |= {change.path for change in changes if change.old and not change.new and change.old.id in arrived}
         above = {folder for path in denied for folder in _folders(path)}
         return denied | {path for path in paths if path in above or denied.intersection(_folders(path))}
 
@@ -54,10 +65,14 @@ class Permissions:
         return None
 
     @cached_property
-    def _matches(self) -> Callable[[str], bool]:
+    def _patterns(self) -> list[tuple[bool, Callable[[str], bool]]]:
+        """Each on its own, the last first. Together, as in git, `!tests/` would not take back what `**` matched."""
         from pathspec import GitIgnoreSpec
 
-        return GitIgnoreSpec.from_lines(self.write or ()).match_file
+        return [
+            (not pattern.startswith("!"), GitIgnoreSpec.from_lines([pattern.removeprefix("!")]).match_file)
+            for pattern in reversed(self.write or ())
+        ]
 
 
 def _folders(path: str) -> Iterator[str]:

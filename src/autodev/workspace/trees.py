@@ -126,6 +126,12 @@ class Trees:
         lines = self.git("rev-list", *options, stdin=revisions).decode().splitlines()
         return {commit: parents for commit, *parents in map(str.split, lines)}
 
+    def paths_changed(self, base: str, trees: Iterable[str]) -> set[str]:
+        """In any of `trees`."""
+        pairs = "".join(f"{base} {tree}\n" for tree in set(trees) - {base})
+        listing = self.git("diff-tree", "--stdin", "-r", "-z", "--name-only", "--no-renames", stdin=pairs.encode())
+        return {re.sub(f"\\A{base} \\w+\n", "", path) for path in os.fsdecode(listing).split("\0")}
+
     def missing(self, ids: Iterable[str]) -> list[str]:
         found = self.git("cat-file", "--batch-check", stdin="".join(f"{name}\n" for name in ids).encode()).decode()
         return re.findall(r"^(\w+) missing$", found, re.MULTILINE)

@@ -1,5 +1,4 @@
 # A developer, and a reviewer who can run the tests but change nothing. Only the reviewer can stop.
-scheduler: token
 agents:
   - name: developer
     persona: >-

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from functools import cached_property
 from pathlib import PurePosixPath
 from shlex import quote
 
@@ -20,7 +21,10 @@ class Compiled(Project):
         if len(others) > _MOST_SOURCES or not re.search(_SOURCE, path):
             return None
         sources = [path, *(other for other in others if not re.search(r"\bmain\s*\(", self.text(other)))]
-        return f'program=$(mktemp) && {self.compiler(sources)} -lm -o "$program" && "$program"'
+        return f'program=$(mktemp) && {self._compiler(sources)} -lm -o "$program" && "$program"'
+
+    def syntax(self, path: str) -> str | None:
+        return f"{self._compiler([path])} -fsyntax-only"
 
     def linters(self, path: str) -> list[str]:
         if self.has(".clang-tidy") and (sources := self._sources(path)):
@@ -28,9 +32,9 @@ class Compiled(Project):
         return []
 
     def spare_linters(self, path: str) -> list[str]:
-        return [f"{self.compiler(sources)} -fsyntax-only -Wall -Wextra"] if (sources := self._sources(path)) else []
+        return [f"{self._compiler(sources)} -fsyntax-only -Wall -Wextra"] if (sources := self._sources(path)) else []
 
-    def compiler(self, sources: list[str]) -> str:
+    def _compiler(self, sources: list[str]) -> str:
         program = "cc" if all(source.endswith((".c", ".h")) for source in sources) else "c++"
         return " ".join(filter(None, (program, self._includes(), *map(argument, sources))))
 
@@ -71,13 +75,20 @@ class Make(Compiled):
         return "make"
 
     def test(self, target: Target) -> str | None:
-        """Of single cases, only one that is a goal of its own."""
-        goals = [target.case] if any(target) else ["test", "check", "tests"]
-        return next((f"make {quote(goal)}" for goal in goals if self._has_goal(goal)), None)
+        """Of single cases, only a goal that the tests' own goal depends on."""
+        if not (goal := next((name for name in ("test", "check", "tests") if name in self._goals), None)):
+            return None
+        if not any(target):
+            return f"make {goal}"
+        # One with prerequisites of its own probably builds a program, and runs no test.
+        is_case = target.case in self._goals[goal] and self._goals.get(target.case) == []
+        return f"make {quote(target.case)}" if is_case else None
 
     def linters(self, path: str) -> list[str]:
-        return ["make lint"] if self._has_goal("lint") else super().linters(path)
+        return ["make lint"] if "lint" in self._goals else super().linters(path)
 
-    def _has_goal(self, goal: str) -> bool:
-        rules = re.findall(r"^(\w[^:=#\n]*):(?!=)", self.text(*self.markers), re.MULTILINE)
-        return any(goal in rule.split() for rule in rules)
+    @cached_property
+    def _goals(self) -> dict[str, list[str]]:
+        """Each with its prerequisites."""
+        rules = re.findall(r"^(\w[^:=#\n]*):(?!=)(.*)", self.text(*self.markers), re.MULTILINE)
+        return {goal: needs.split() for goals, needs in rules for goal in goals.split()}

@@ -26,6 +26,9 @@ class Go(Project):
     def run(self, path: str) -> str | None:
         return f"go run {_packages(path) if self.has('go.mod') else argument(path)}"
 
+    def syntax(self, path: str) -> str | None:
+        return f"gofmt -e {argument(path)} >/dev/null"
+
     def linters(self, path: str) -> list[str]:
         found = ["golangci-lint run"] if self.matching(r"^\.golangci\.\w+$") else ["go vet"]
         found += ["staticcheck"] * self.has("staticcheck.conf")

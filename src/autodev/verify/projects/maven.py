@@ -41,6 +41,9 @@ class Maven(Project):
         classes = r"$(mvn -B -o -X compile | sed -n 's/, /:/g; s/.* compilePath = \[\(.*\)\]/\1/p')"
         return f'{_MAVEN} compile && java -cp "target/classes:{classes}" {quote(name)}'
 
+    def syntax(self, path: str) -> str | None:
+        return f"javac -proc:none -XDshould-stop.ifError=PARSE -XDshould-stop.ifNoError=PARSE {argument(path)}"
+
     def linters(self, path: str) -> list[str]:
         return [f"{_MAVEN} {goals}" for plugin, goals in _LINTERS.items() if plugin in self.text("pom.xml")]
 

@@ -26,12 +26,17 @@ class Npm(Project):
             return "npm test"
         if option := next((option for name, option in _CASE_OPTIONS.items() if name in script), None):
             return f"npm test --{path}{target.case and f' {option} {case}'}"
-        if re.search(r"\bnode .*--test\b", script) or (not script and self.matching(_TEST_FILE)):
-            return f"node --test{target.case and f' --test-name-pattern={case}'}{path}"
+        # Whatever the script has before its paths is kept.
+        runner = re.fullmatch(r"(.*\bnode .*--test(?: --[\w-]+=\S+)*)(?: [^-&|;\s][^&|;\s]*)*", script[:500])
+        if runner or (not script and self.matching(_TEST_FILE)):
+            return f"{runner[1] if runner else 'node --test'}{target.case and f' --test-name-pattern={case}'}{path}"
         return None
 
     def run(self, path: str) -> str | None:
         return f"{'node' if path.endswith('js') else 'tsx'} {argument(path)}"
+
+    def syntax(self, path: str) -> str | None:
+        return f"node --check {argument(path)}" if path.endswith("js") else None
 
     def linters(self, path: str) -> list[str]:
         has_eslint = self.matching(r"^(eslint\.config\.\w+|\.eslintrc[.\w]*)$")

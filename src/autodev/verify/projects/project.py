@@ -44,6 +44,10 @@ class Project:
         """Arguments can follow the command."""
         return None
 
+    def syntax(self, path: str) -> str | None:
+        """The language's own parser, where it can run on one file alone."""
+        return None
+
     def linters(self, path: str) -> list[str]:
         """Those that the project has set up. `path` may be a folder, or "." for all of it."""
         return []

@@ -1,11 +1,13 @@
 """Python, with pytest."""
 
 import re
+from pathlib import PurePosixPath
 from shlex import quote
 
 from autodev.verify.projects.project import Project, Target, argument
 
 _TEST_FILE = r"(^|/)(test_[^/]*\.py|[^/]*_test\.py|conftest\.py|pytest\.ini)$"
+_COMPILE = 'import sys; sys.tracebacklimit = 0; compile(open(sys.argv[1], "rb").read(), sys.argv[1], "exec")'
 _SHARED_SETTINGS = ("pyproject.toml", "setup.cfg", "tox.ini")
 # By the name of its section in those: a linter's own settings files, and its command for a path.
 _LINTERS = {
@@ -33,7 +35,17 @@ class Python(Project):
         return f"python3 -m pytest -q --tb=short{narrowing(target)}" if self.matching(_TEST_FILE) else None
 
     def run(self, path: str) -> str | None:
-        return f"python3 {argument(path)}"
+        """A module of a package runs as one, or it could not import its neighbours."""
+        root = (file := PurePosixPath(path)).parent
+        while root.name and self.has(f"{root}/__init__.py"):
+            root = root.parent
+        if root == file.parent:
+            return f"python3 {argument(path)}"
+        module = ".".join(file.relative_to(root).with_suffix("").parts)
+        return f"PYTHONPATH={quote(str(root))}${{PYTHONPATH:+:$PYTHONPATH}} python3 -m {quote(module)}"
+
+    def syntax(self, path: str) -> str | None:
+        return f"python3 -c {quote(_COMPILE)} {argument(path)}"
 
     def linters(self, path: str) -> list[str]:
         settings = self.text(*_SHARED_SETTINGS)
