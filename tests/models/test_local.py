@@ -102,7 +102,7 @@ def test_a_real_model_runs_from_safetensors_a_file_and_a_hub_repository(project,
     def steps(name):
         done = project.cli("run", "Fix add.", "--model", f"local:{name}", "--max-steps", "1", "--json")
         result = json.loads(done.out)
-        assert result["error"] is None
+        assert result["stop_reason"] in ("finished", "step_limit")
         assert result["usage"]["output_tokens"] > 0
         return result["steps"]
 
