@@ -13,7 +13,7 @@ demo: setup
 test: setup
 	.venv/bin/pytest -q -n auto
 
-test-slow: setup
+test-slow: setup .venv/js
 	.venv/bin/pytest -q -n auto -m slow
 
 lint: setup
@@ -24,6 +24,12 @@ lint: setup
 
 setup: .venv/installed
 	@sh scripts/install-system.sh bubblewrap
+
+# In .venv, which the sandbox lends to the tests' projects.
+.venv/js: .venv/installed
+	npm install --silent --prefix $@ jest@29.7.0 vitest@3.2.7 vite@6
+	ln -sf ../js/node_modules/.bin/jest ../js/node_modules/.bin/vitest .venv/bin/
+	@touch $@
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Needs Python 3.11 or later: make PYTHON=python3.11")'

@@ -1,6 +1,6 @@
 """How many small bugs a real model fixes, and whether each verdict holds when the patch is tested again.
 
-python -m benchmarks.small_bugs [--set held_out|tuning] [--model PROVIDER:NAME]
+python -m benchmarks.small_bugs [--set held_out|tuning] [--model PROVIDER:NAME] [--attempts N]
 """
 
 import argparse
@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -20,50 +21,62 @@ import yaml
 from benchmarks.harness import commit_all, run_sandboxed
 
 CHECK = "python3 -m pytest -q --tb=short"
+STEPS = 8
+
+
+def tests_of(bug: dict[str, Any], claims: list[str]) -> str:
+    functions = ", ".join(re.findall(r"^def (\w+)", bug["source"], re.MULTILINE))
+    tests = "".join(f"\n\ndef test_{n}():\n    assert {claim}\n" for n, claim in enumerate(claims, 1))
+    return f"from {bug['name']} import {functions}\n{tests}"
 
 
 def make_repository(folder: Path, bug: dict[str, Any]) -> None:
     folder.mkdir()
-    functions = ", ".join(re.findall(r"^def (\w+)", bug["source"], re.MULTILINE))
-    tests = "".join(f"\n\ndef test_{n}():\n    assert {claim}\n" for n, claim in enumerate(bug["asserts"], 1))
     (folder / f"{bug['name']}.py").write_text(bug["source"])
-    (folder / f"test_{bug['name']}.py").write_text(f"from {bug['name']} import {functions}\n{tests}")
+    (folder / f"test_{bug['name']}.py").write_text(tests_of(bug, bug["asserts"]))
     commit_all(folder)
 
 
-def attempt(folder: Path, bug: dict[str, Any], model: str) -> tuple[dict[str, Any], bool]:
-    """The run's result, and whether the original tests pass on its patch."""
-    command = ["run", bug["objective"], "-C", str(folder), "--model", model, "--check", CHECK, "--max-steps", "12"]
-    done = subprocess.run([sys.executable, "-m", "autodev", *command, "--json"], capture_output=True, text=True)
-    result = json.loads(done.stdout)
-    subprocess.run(["git", "apply", "--allow-empty"], cwd=folder, input=result["patch"], text=True, check=True)
-    retest = asyncio.run(run_sandboxed(folder, f"git checkout HEAD~ -- 'test_*' 2>/dev/null; {CHECK}"))
-    return result, retest.exit_code == 0
+def autodev(*arguments: object) -> dict[str, Any]:
+    command = [sys.executable, "-m", "autodev", *map(str, arguments), "--json"]
+    return dict(json.loads(subprocess.run(command, capture_output=True, text=True).stdout))
+
+
+def is_right(folder: Path, bug: dict[str, Any], patch: str) -> bool:
+    """By the original tests, and by hidden ones: a patch can pass the first alone by special-casing them."""
+    make_repository(folder, bug)
+    subprocess.run(["git", "apply", "--allow-empty"], cwd=folder, input=patch, text=True, check=True)
+    (folder / "test_graded.py").write_text(tests_of(bug, bug["asserts"] + bug.get("hidden", [])))
+    return asyncio.run(run_sandboxed(folder, "timeout 60 python3 -m pytest --noconftest test_graded.py")).exit_code == 0
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--set", default="held_out", choices=("held_out", "tuning"))
     parser.add_argument("--model", default="local:HuggingFaceTB/SmolLM2-1.7B-Instruct")
+    parser.add_argument("--attempts", type=int, default=1)
     options = parser.parse_args()
     bugs = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text())[options.set]
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"  # for pytest
 
-    fixed = wrongly_accepted = 0
+    totals = Counter[str]()
     with tempfile.TemporaryDirectory() as scratch:
         for bug in bugs:
             make_repository(folder := Path(scratch, bug["name"]), bug)
-            started = time.monotonic()
-            result, passes = attempt(folder, bug, options.model)
-            fixed += passes
-            wrongly_accepted += result["verdict"] in ("verified", "passing") and not passes
-            print(
-                f"{bug['name']:12} {result['verdict']:10} retest {'passes' if passes else 'fails':6} "
-                f"{result['steps']:2} steps {time.monotonic() - started:4.0f} s  {result['run_id']}",
-                flush=True,
-            )
-    print(f"{options.model}: {fixed} of {len(bugs)} fixed, {wrongly_accepted} wrong fixes accepted")
-    sys.exit(wrongly_accepted > 0)
+            started, flags = time.monotonic(), ("--model", options.model, "--attempts", options.attempts)
+            best = autodev("run", bug["objective"], "-C", folder, *flags, "--check", CHECK, "--max-steps", STEPS)
+            ranking = {s["attempt"]: autodev("show", s["run_id"]) for s in best["attempts"]} or {1: best}
+            right = {n: is_right(Path(f"{folder}-{n}"), bug, result["patch"]) for n, result in ranking.items()}
+            totals["the first attempt"] += right[1]
+            totals["the attempt ranked best"] += next(iter(right.values()))
+            totals["any attempt"] += any(right.values())
+            accepted = [n for n, result in ranking.items() if result["verdict"] in ("verified", "passing")]
+            totals["wrong"] += sum(not right[n] for n in accepted)
+            results = (f"{n}: {r['verdict']}, {'right' if right[n] else 'wrong'}" for n, r in ranking.items())
+            print(f"{bug['name']:12} {time.monotonic() - started:4.0f} s  {'; '.join(results)}", flush=True)
+    print(f"{options.model}: {totals.pop('wrong')} wrong patches accepted")
+    for name, solved in totals.items():
+        print(f"solved by {name}: {solved} of {len(bugs)}")
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ def test_the_paper_preset_fixes_a_bug_with_text_commands(project):
     assert "tools" not in story.server.requests[0]
     assert "Files: calc.py, test_calc.py" in task_of(story)
     assert "assert -1 == 5" in story.results[-2]
-    assert story.results[-1] == "Wrote calc.py.\n\nThe tests pass."
+    assert story.results[-1] == "Wrote calc.py.\n\nThe tests pass. 1 passed."
     assert story.verdict == "verified"
 
 

@@ -33,7 +33,7 @@ def test_the_papers_worked_example(project):
         preset="paper",
     )
     assert "1 failed" in story.told()[1]
-    assert story.told()[3] == "The tests pass."
+    assert story.told()[3] == "The tests pass. 1 passed."
     assert (story.verdict, story.ending, story.json["steps"]) == ("passing", ("finished", 0), 5)
     story.record.apply()
     assert (project / "test_calc.py").read_text() == tests.replace("6", "5")
@@ -59,7 +59,10 @@ def test_a_reviewer_on_another_provider_rejects_one_fix_and_accepts_the_next(pro
 
     assert (order(story), story.verdict, story.json["report"]) == ("ddrrddrr", "verified", "Right now.")
     assert story.server.refusals == reviewer.refusals == []
-    assert ("+    return 5" in story.told("reviewer")[0], story.told("reviewer")[2]) == (True, "The tests pass.")
+    assert ("+    return 5" in story.told("reviewer")[0], story.told("reviewer")[2]) == (
+        True,
+        "The tests pass. 1 passed.",
+    )
     assert f'[developer runs] bash {{"command": "{WRONG}"}}' in reviewer.text(0)
     assert f"[reviewer {'says' if kind == 'round-robin' else 'hands off'}] 5 is hard-coded" in story.server.text(2)
     offered = json.dumps(reviewer.requests[0]["tools"])

@@ -30,6 +30,9 @@ class _Silent:
 
     text = progress = earlier = event
 
+    def of_attempt(self, _):
+        return self
+
     async def ask(self, _):
         return self.answer
 

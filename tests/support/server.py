@@ -20,6 +20,10 @@ _ROUTES = {
 _BASES = {"anthropic": "", "bedrock": "", "foundry": "", "azure": "", "ollama": ""}
 
 
+def _played(item):
+    return item() if callable(item) else item
+
+
 class ModelServer(ThreadingHTTPServer):
     """Plays `script`, whose items may be functions of no arguments. After its end, the model says "Done.".
 
@@ -77,7 +81,7 @@ class ModelServer(ThreadingHTTPServer):
 
     def answer(self, request, headers):
         if not self.strict:
-            return next(self.script, say("Done."))
+            return _played(next(self.script, say("Done.")))
         self.requests.append(request)
         try:
             json.dumps(request, ensure_ascii=False, allow_nan=False).encode()
@@ -91,7 +95,7 @@ class ModelServer(ThreadingHTTPServer):
         if fault := self.fault():
             return fault
         item = next(self.summaries, say("The story so far.")) if self.is_summary() else next(self.script, say("Done."))
-        return item() if callable(item) else item
+        return _played(item)
 
     def usage(self, turn, request):
         if given := getattr(turn, "usage", None):

@@ -58,7 +58,7 @@ def test_a_real_project_is_built_run_tested_and_linted_with_no_shell(project, ki
         assert said in text
     assert told[1].endswith("\n42")
     assert "is valid" not in told[9]
-    assert told[12] != "The tests pass."
+    assert "The tests pass" not in told[12]
     assert (story.verdict, story.files) == ("verified", [sample.source])
 
 

@@ -156,7 +156,9 @@ def test_a_job_that_keeps_swapping_a_folder_for_a_link_gets_no_host_file_into_a_
     (outside / "file").write_text("secret")
     swap = "import ctypes\nwhile 1: ctypes.CDLL(None).renameat2(-100, b'folder', -100, b'link', 2)"
     project.commit({"folder/file": "mine"})
-    story = project.run(bash(f'ln -s {outside} link; python3 -c "{swap}" &'), *(bash("sleep 0.01") for _ in range(60)))
+    story = project.run(
+        bash(f'ln -s {outside} link; python3 -c "{swap}" &'), *(bash(f"sleep 0.01 # {n}") for n in range(60))
+    )
     stored = Trees(story.record.stored.trees).git("cat-file", "--batch-all-objects", "--batch")
     assert (story.json["stop_reason"], b"mine" in stored, b"secret" in stored) == ("finished", True, False)
 

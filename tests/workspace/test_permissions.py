@@ -48,7 +48,7 @@ def test_a_reviewer_runs_the_tests_and_they_change_nothing(project):
     meddling = "def test_it():\n    open('calc.py', 'a').write('# mine')\n"
     project.commit({"calc.py": "", "test_it.py": meddling, "edit.py": "open('new', 'w')"})
     story = project.use(("test", {}), ("run", {"path": "edit.py"}), agent={"write": []})
-    assert story.told()[0].endswith("calc.py were reverted. You may not change any file.]\nThe tests pass.")
+    assert story.told()[0].endswith("calc.py were reverted. You may not change any file.]\nThe tests pass. 1 passed.")
     assert ("new were reverted" in story.told()[1], story.files) == (True, [])
 
 

@@ -9,6 +9,7 @@ from autodev.core.errors import ToolError
 from autodev.core.events import CommandFinished, CommandStarted
 from autodev.core.log import Log
 from autodev.core.text import well_formed
+from autodev.tools.results import with_problems
 from autodev.tools.tool import Outcome, Workbench
 from autodev.workspace.side_copy import SideCopy
 
@@ -53,7 +54,7 @@ class Executor:
 
     async def _attempt(self, command: Command) -> Outcome:
         try:
-            return await command.tool.action(self.bench, **command.arguments)
+            return await with_problems(self.bench, await command.tool.action(self.bench, **command.arguments))
         except ToolError as error:
             return Outcome(str(error), failed=True, refused=True)
         except OSError as error:

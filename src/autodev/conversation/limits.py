@@ -28,16 +28,21 @@ def require_price(settings: Settings, model: str, profile: Profile) -> None:
 
 class Limits:
     def __init__(
-        self, settings: Settings, earlier_price: Price | None, log: Log, check_disk: Callable[[], None]
+        self,
+        settings: Settings,
+        earlier_price: Price | None,
+        log: Log,
+        check_disk: Callable[[], None],
+        spending: Spending,
     ) -> None:
-        """`earlier_price` is for the tokens that were used before their price was known."""
+        """`earlier_price` is for the tokens that were used before their price was known. Attempts share `spending`."""
         self._settings = settings
         self._log = log
         self._check_disk = check_disk
         self._last_step = log.steps + settings.max_steps
         # The monotonic clock stands still while a laptop sleeps.
         self._deadline = time.monotonic() + 60 * (settings.max_minutes or math.inf)
-        self._spending = Spending()
+        self._spending = spending
         log.follow(self._spending.read)
         self._earlier_cost = earlier_price(self._spending.unpriced) if earlier_price else 0
 

@@ -1,6 +1,7 @@
 """What a run that stopped was in the middle of."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 
 from autodev.core import events
 
@@ -34,12 +35,10 @@ def has_unsaved_work(log: Sequence[events.Event]) -> bool:
     return isinstance(next((event for event in reversed(log) if isinstance(event, kinds)), None), events.CommandStarted)
 
 
-def feedback_rounds(log: Sequence[events.Event]) -> int:
+def feedback_so_far(log: Sequence[events.Event]) -> list[events.Feedback]:
     """Since the user last spoke."""
-    rounds = 0
-    for event in log:
-        rounds = 0 if isinstance(event, events.UserSaid) else rounds + isinstance(event, events.Feedback)
-    return rounds
+    since = takewhile(lambda event: not isinstance(event, events.UserSaid), reversed(log))
+    return [event for event in since if isinstance(event, events.Feedback)]
 
 
 def _last_step(log: Sequence[events.Event]) -> tuple[events.Replied | None, Sequence[events.Event]]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from autodev.conversation.agent import Agent
-from autodev.conversation.loose_ends import feedback_rounds
+from autodev.conversation.loose_ends import feedback_so_far
 from autodev.conversation.offer import Command, Refusal
 from autodev.conversation.scheduler import Scheduler
 from autodev.core.errors import LimitReached
@@ -13,7 +13,7 @@ from autodev.core.events import Feedback, Replied
 from autodev.core.log import Log
 from autodev.core.outcome import StopReason
 from autodev.core.text import well_formed
-from autodev.verify.verifier import feedback
+from autodev.verify.feedback import object_to
 
 FEEDBACK_ROUNDS = 3
 _GIVES_UP = re.compile(
@@ -54,8 +54,10 @@ class Manager:
             raise LimitReached(StopReason.GAVE_UP, f"The {name} gave up. {words}")
         benches = [agent.bench for agent in self._agents.values()]
         writes = {bench.permissions.write for bench in benches}
-        objection = feedback(await benches[0].verifier.judge(await benches[0].snapshot()), None in writes)
-        if not objection or writes == {()} or feedback_rounds(self._log.events) >= FEEDBACK_ROUNDS:
+        assessment = await benches[0].verifier.assess(await benches[0].snapshot())
+        asked = {request for feedback in feedback_so_far(self._log.events) for request in feedback.requests}
+        objection = object_to(assessment, asked, None in writes, min(bench.output_bytes for bench in benches))
+        if not objection or writes == {()} or len(feedback_so_far(self._log.events)) >= FEEDBACK_ROUNDS:
             return True
-        self._log.append(Feedback(name, well_formed(objection)))
+        self._log.append(Feedback(name, well_formed(objection.text), objection.requests))
         return False

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from autodev.core import events
 from autodev.core.messages import Message, Reply, UserMessage
 from autodev.core.text import clipped, listed
-from autodev.verify.checks import describe
+from autodev.verify.status import describe
 from autodev.workspace.trees import Change
 
 _RUNS_TESTS = re.compile(r"\b(pytest|unittest|runtests|tox|jest|vitest|ctest|(npm|yarn|pnpm|cargo|go|mvn|make) test)\b")

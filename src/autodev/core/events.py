@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from autodev.core.messages import Image, Reply, ToolSpec, Usage
-from autodev.core.outcome import Judgement, StopReason
+from autodev.core.outcome import Judgement, Standing, StopReason
 from autodev.core.settings import Settings
 
 FORMAT_VERSION = 1
@@ -190,6 +190,7 @@ class Feedback(_Timed):
 
     agent: str
     text: str
+    requests: tuple[str, ...] = ()  # the names of those in it that are made only once
     type: Literal["feedback"] = "feedback"
 
 
@@ -208,6 +209,18 @@ class Notice(_Timed):
 
     text: str
     type: Literal["notice"] = "notice"
+
+
+@dataclass(frozen=True)
+class Ranked(_Timed):
+    """This run was one attempt of several. The budget is shared, so what the others spent counts here too."""
+
+    attempt: int
+    standings: tuple[Standing, ...]  # the best first
+    others_usage: Usage
+    others_unpriced: Usage
+    others_priced_usd: float | None
+    type: Literal["ranked"] = "ranked"
 
 
 @dataclass(frozen=True)
@@ -239,5 +252,6 @@ Event = (
     | Feedback
     | Advice
     | Notice
+    | Ranked
     | RunFinished
 )

@@ -54,7 +54,9 @@ def exit_code(reason: StopReason, verdict: Verdict = Verdict.UNVERIFIED) -> int:
     return _EXIT_BY_REASON.get(reason, _EXIT_BY_VERDICT[verdict])
 
 
-CheckStatus = Literal["passed", "failed", "timed_out", "not_runnable", "no_tests"]
+CheckStatus = Literal[
+    "passed", "failed", "timed_out", "not_runnable", "no_tests", "crashed", "needs_network", "bad_report", "no_report"
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +65,7 @@ class CheckRun:
     exit_code: int | None
     seconds: float
     output: str
+    tests: dict[str, int] | None = None  # how many passed, failed and were skipped; None where no runner reported
 
     @property
     def passed(self) -> bool:
@@ -75,18 +78,39 @@ class CheckResult:
     named: bool  # by the user, rather than detected
     before: CheckRun
     after: CheckRun
-    # These two runs happen only when the patch touches tests.
+    # These two runs happen only when the patch touches tests or runner settings.
     with_original_tests: CheckRun | None = None
     without_source_changes: CheckRun | None = None
 
 
 @dataclass(frozen=True, slots=True)
+class TargetCoverage:
+    """Of what the `testgen` preset was asked to test."""
+
+    name: str
+    called: bool  # by a new test
+    statements: int
+    run_before: int
+    run_after: int
+
+
+@dataclass(frozen=True, slots=True)
 class Evidence:
+    """docs/cli.md says what each list holds."""
+
     checks: tuple[CheckResult, ...] = ()
     fixed: tuple[str, ...] = ()
     broken: tuple[str, ...] = ()
     still_failing: tuple[str, ...] = ()
     changed_tests: tuple[str, ...] = ()
+    flaky: tuple[str, ...] = ()
+    new_tests: tuple[str, ...] = ()
+    unbuilt_before: tuple[str, ...] = ()
+    passing_before: tuple[str, ...] = ()
+    lines_not_run: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    scratch_files: tuple[str, ...] = ()
+    targets: tuple[TargetCoverage, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,6 +118,23 @@ class Judgement:
     verdict: Verdict
     summary: str
     evidence: Evidence = field(default_factory=Evidence)
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    """One attempt among several."""
+
+    attempt: int
+    run_id: str
+    model: str
+    verdict: Verdict
+    exit_code: int
+    broken: int
+    fixed: int
+    rival_tests_failed: int | None  # None where it was not needed to break a tie
+    changed_lines: int
+    steps: int
+    reason: str = ""  # for its place
 
 
 NOT_CHECKED = Judgement(Verdict.UNVERIFIED, "The run stopped before its work was checked.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from autodev.core.events import CallFailed, Compacted, Event, Replied, Summarized
+from autodev.core.events import CallFailed, Compacted, Event, Ranked, Replied, Summarized
 from autodev.core.messages import Usage
 
 
@@ -21,7 +21,15 @@ class Spending:
             if event.cost_usd is None:
                 self.unpriced += usage
             else:
-                self.priced_usd = round((self.priced_usd or 0) + event.cost_usd, 9)
+                self._pay(event.cost_usd)
+        elif isinstance(event, Ranked):
+            self.usage += event.others_usage
+            self.unpriced += event.others_unpriced
+            if event.others_priced_usd is not None:
+                self._pay(event.others_priced_usd)
+
+    def _pay(self, usd: float) -> None:
+        self.priced_usd = round((self.priced_usd or 0) + usd, 9)
 
     @property
     def cost_usd(self) -> float | None:

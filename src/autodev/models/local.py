@@ -11,7 +11,8 @@ import secrets
 import sys
 import tempfile
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import IO
 
@@ -23,6 +24,8 @@ from autodev.models.streaming import StreamingModel
 from autodev.models.wire.chat import chat_format
 
 _REPLY_TOKENS = 2048
+_VARIED = 0.7
+_MOST_SLOTS = 3  # replies that are written at once; each needs memory for a whole context
 _PACKAGES = ("xllamacpp", "gguf", "huggingface_hub", "safetensors", "ml_dtypes")
 
 
@@ -32,11 +35,51 @@ async def open_local(settings: ModelSettings) -> AsyncIterator[Model]:
         raise UsageError('local: needs the "local" extra. In your clone of AutoDev, run: pip install ".[local]"')
     if settings.base_url:
         raise UsageError("local: runs the model itself. Drop --base-url, or use chat:NAME for that server.")
+    async with _shared_server(settings) as (address, key):
+        no_proxy = openai.DefaultAsyncHttpxClient(trust_env=False)
+        async with openai.AsyncOpenAI(api_key=key, base_url=address, http_client=no_proxy) as client:
+            # Further attempts would only repeat the first, if they too always took the likeliest token.
+            sampling = {"temperature": _VARIED if settings.attempt > 1 else 0, "seed": settings.attempt}
+            format = chat_format(settings.name, settings.effort, **sampling, max_tokens=_REPLY_TOKENS)
+            # No idle timeout: on a CPU, a long prompt takes many minutes to read.
+            yield StreamingModel(openai, client, format, idle_seconds=None, key_advice="")
+
+
+@dataclass
+class _Server:
+    stack: AsyncExitStack = field(default_factory=AsyncExitStack)
+    starting: asyncio.Lock = field(default_factory=asyncio.Lock)
+    access: tuple[str, str] | None = None
+    users: int = 0
+
+
+_servers: dict[tuple[str, int | None], _Server] = {}
+
+
+@asynccontextmanager
+async def _shared_server(settings: ModelSettings) -> AsyncIterator[tuple[str, str]]:
+    """Agents and attempts share one, as several would fight over the cores and each hold the weights."""
+    server = _servers.setdefault(name := (settings.name, settings.context_tokens), _Server())
+    server.users += 1
+    try:
+        async with server.starting:
+            server.access = server.access or await server.stack.enter_async_context(_serve(settings))
+        yield server.access
+    finally:
+        server.users -= 1
+        if not server.users:
+            await _servers.pop(name).stack.aclose()
+
+
+@asynccontextmanager
+async def _serve(settings: ModelSettings) -> AsyncIterator[tuple[str, str]]:
+    """Its address and its key."""
+    sizes = (str(settings.context_tokens), str(min(settings.attempts, _MOST_SLOTS)))
     key = secrets.token_hex(16)  # other users of the machine can reach its port
     with tempfile.TemporaryFile() as complaints:
         server = await asyncio.create_subprocess_exec(
             # -P: the working directory is the user's repository, and must not supply modules.
-            *(sys.executable, "-P", "-m", "autodev.models.llama.server", settings.name, str(settings.context_tokens)),
+            *(sys.executable, "-P", "-m", "autodev.models.llama.server", settings.name, *sizes),
             env=os.environ | {"AUTODEV_LOCAL_KEY": key},
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
@@ -44,12 +87,7 @@ async def open_local(settings: ModelSettings) -> AsyncIterator[Model]:
             start_new_session=True,
         )
         try:
-            address = await _await_address(server, settings, complaints)
-            no_proxy = openai.DefaultAsyncHttpxClient(trust_env=False)
-            async with openai.AsyncOpenAI(api_key=key, base_url=address, http_client=no_proxy) as client:
-                format = chat_format(settings.name, settings.effort, temperature=0, max_tokens=_REPLY_TOKENS)
-                # No idle timeout: on a CPU, a long prompt takes many minutes to read.
-                yield StreamingModel(openai, client, format, idle_seconds=None, key_advice="")
+            yield await _await_address(server, settings, complaints), key
         finally:
             with suppress(ProcessLookupError):
                 server.kill()

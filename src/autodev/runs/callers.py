@@ -30,9 +30,9 @@ class OpenModel:
 
 
 async def open_models(
-    stack: AsyncExitStack, settings: Settings, run_id: str, report: Callable[[str], None]
+    stack: AsyncExitStack, settings: Settings, run_id: str, report: Callable[[str], None], attempt: tuple[int, int]
 ) -> dict[str, OpenModel]:
-    """By the name of whoever calls each."""
+    """By the name of whoever calls each. `attempt` is this one's number, and how many there are."""
     policy = RetryPolicy.from_environment()
     wanted: dict[str, ModelChoice] = {agent.name: settings.model_of(agent) for agent in settings.agents}
     if settings.summarizer:
@@ -43,7 +43,14 @@ async def open_models(
         opener, name = await in_thread(import_opener, choice.model), choice.model.partition(":")[2]
         cache_key = f"{run_id}-{number}" if number else run_id
         chosen = ModelSettings(
-            name, choice.base_url, choice.effort, profile.context_tokens, policy.idle_seconds, cache_key, report
+            name,
+            choice.base_url,
+            choice.effort,
+            profile.context_tokens,
+            policy.idle_seconds,
+            cache_key,
+            report,
+            *attempt,
         )
         retries = min(policy.retries, _SUMMARIZER_RETRIES) if user == SUMMARIZER else policy.retries
         model = await stack.enter_async_context(opener(chosen))

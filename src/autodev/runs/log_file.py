@@ -12,8 +12,8 @@ from autodev.core.errors import UsageError
 from autodev.core.events import FORMAT_VERSION, Event, RunStarted
 
 
-def as_line(event: Event) -> str:
-    return json.dumps({"type": event.type} | asdict(event))
+def as_line(event: Event, **more: object) -> str:
+    return json.dumps({"type": event.type} | more | asdict(event))
 
 
 @contextmanager

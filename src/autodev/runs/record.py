@@ -8,9 +8,9 @@ from textwrap import shorten
 from typing import Any
 
 from autodev.core.errors import AutoDevError, UsageError
-from autodev.core.events import Committed, Event, Forked, Replied, Resumed, RunFinished, RunStarted, Snapshot
+from autodev.core.events import Committed, Event, Forked, Ranked, Replied, Resumed, RunFinished, RunStarted, Snapshot
 from autodev.core.messages import Usage
-from autodev.core.outcome import NOT_CHECKED, StopReason, exit_code
+from autodev.core.outcome import NOT_CHECKED, Standing, StopReason, exit_code
 from autodev.core.settings import Settings
 from autodev.core.spending import Spending
 from autodev.runs.store import StoredRun
@@ -64,6 +64,16 @@ class Record:
         return last.head if isinstance(last, Committed) else None
 
     @property
+    def ranking(self) -> tuple[Standing, ...]:
+        """Of the attempts that this run was one of, as they stood when they ended together."""
+        return next((event.standings for event in self.events if isinstance(event, Ranked)), ())
+
+    @property
+    def steps(self) -> int:
+        """With those of the other attempts, like the tokens and the cost."""
+        return len(self.replies) + sum(other.steps for other in self.ranking if other.run_id != self.stored.id)
+
+    @property
     def seconds(self) -> float:
         """Without the time that it lay stopped."""
         gaps = (b.time - a.time for a, b in pairwise(self.events) if not isinstance(b, Resumed | Forked))
@@ -88,6 +98,9 @@ class Record:
 
     def changes(self) -> list[Change]:
         return Trees(self.stored.trees).changes(*span) if (span := self.span) else []
+
+    def changed_lines(self) -> int:
+        return Trees(self.stored.trees).size(*span) if (span := self.span) else 0
 
     def patch(self) -> bytes:
         return Trees(self.stored.trees).patch(*span) if (span := self.span) else b""
@@ -121,9 +134,10 @@ class Record:
             "run_id": self.stored.id,
             "patch": Trees(self.stored.trees).patch_text(*span) if (span := self.span) else "",
             "files": [change.path for change in self.changes()],
-            "steps": len(self.replies),
+            "steps": self.steps,
             "usage": asdict(spending.usage),
             "cost_usd": spending.cost_usd,
+            "attempts": [asdict(standing) for standing in self.ranking],
         }
 
     @property
@@ -151,5 +165,6 @@ def _result(ending: RunFinished) -> dict[str, Any]:
         "steps": 0,
         "usage": asdict(Usage()),
         "cost_usd": None,
+        "attempts": [],
         "evidence": asdict(ending.judgement.evidence),
     }

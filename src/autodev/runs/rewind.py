@@ -15,7 +15,9 @@ from autodev.runs.store import Store
 from autodev.workspace.removal import remove_folder
 from autodev.workspace.trees import Trees
 
-_AFTER_A_STEP = events.Replied | events.Compacted | events.ReasoningDropped | events.RunFinished | events.Resumed
+_AFTER_A_STEP = (
+    events.Replied | events.Compacted | events.ReasoningDropped | events.RunFinished | events.Resumed | events.Ranked
+)
 
 
 def rewind(source: Record, step: int) -> Record:
@@ -31,7 +33,7 @@ def rewind(source: Record, step: int) -> Record:
     fork = Store().new_run()
     log = [
         replace(source.started, run_id=fork.id, time=time.time()),
-        *source.events[1:start],
+        *(event for event in source.events[1:start] if not isinstance(event, events.Ranked)),
         *rest,
         snapshots[step],
         events.Forked(source.stored.id, step),

@@ -1,6 +1,7 @@
 """Starting a run, and resuming one. Both raise only if they cannot begin: later errors end up in the record."""
 
 import asyncio
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
@@ -12,10 +13,11 @@ from typing import Protocol
 from autodev.conversation.limits import Limits
 from autodev.conversation.loose_ends import missing_results
 from autodev.core.errors import UsageError, explained
-from autodev.core.events import Event, Notice, Replied, Resumed, RunFinished, RunStarted, Snapshot, UserSaid
+from autodev.core.events import Event, Notice, Ranked, Replied, Resumed, RunFinished, RunStarted, Snapshot, UserSaid
 from autodev.core.log import Log
 from autodev.core.outcome import NOT_CHECKED, StopReason
 from autodev.core.settings import Settings
+from autodev.core.spending import Spending
 from autodev.core.threads import in_thread
 from autodev.models.catalog import Price
 from autodev.models.keys import KeyHider
@@ -30,6 +32,7 @@ from autodev.runs.store import Store, StoredRun
 from autodev.runs.work import Work
 from autodev.sandbox.backends import choose_backend
 from autodev.sandbox.protocol import Backend
+from autodev.verify.verifier import Verifier
 from autodev.workspace.removal import remove_folder
 from autodev.workspace.repository import find_repository
 from autodev.workspace.trees import Trees
@@ -51,8 +54,22 @@ class Observer(Protocol):
     async def ask(self, question: str) -> str | None:
         """The user's answer, or None at once if nobody is there."""
 
+    def of_attempt(self, number: int) -> "Observer": ...
 
-async def run(directory: Path, options: Options, observer: Observer) -> Record:
+
+class Seat(Protocol):
+    """A run's place among several attempts."""
+
+    number: int
+    count: int
+    spending: Spending
+    start: asyncio.Barrier  # none calls its model until all can
+
+    async def hand_in(self, record: Record, verifier: Verifier, ending: RunFinished) -> Ranked:
+        """Returns once all have been ranked."""
+
+
+async def run(directory: Path, options: Options, observer: Observer, seat: Seat | None = None) -> Record:
     store = Store()
     repository = _usable_repository(directory, store)
     folder = str(directory.resolve().relative_to(repository))
@@ -67,7 +84,7 @@ async def run(directory: Path, options: Options, observer: Observer) -> Record:
     try:
         with scratch.claim(stored):
             copy = partial(Workspace, repository, folder, trees=Trees(stored.trees), scratch=stored.scratch)
-            return await _drive(stored, [], settings, copy, open_with, observer)
+            return await _drive(stored, [], settings, copy, open_with, observer, seat)
     finally:
         if not stored.first_event():
             remove_folder(stored.folder)
@@ -129,6 +146,7 @@ async def _drive(
     copy: Callable[[Backend], Workspace],
     open_with: Callable[[Workspace, Settings], list[Event]],
     observer: Observer,
+    seat: Seat | None = None,
 ) -> Record:
     backend = choose_backend(settings.sandbox, stored.scratch)
     async with AsyncExitStack() as stack:
@@ -136,11 +154,14 @@ async def _drive(
         observer.progress("Copying the repository")
         copying = asyncio.ensure_future(in_thread(copy, backend))
         try:
-            models = await open_models(stack, settings, stored.id, observer.progress)
+            attempt = (seat.number, seat.count) if seat else (1, 1)
+            models = await open_models(stack, settings, stored.id, observer.progress, attempt)
             workspace = await copying
         finally:
             await asyncio.gather(copying, return_exceptions=True)
 
+        if seat:
+            await seat.start.wait()
         log = _open_log(stack, stored, earlier)
         log.follow(observer.event, from_start=False)
         blind = {models[agent.name].name for agent in settings.agents if not models[agent.name].profile.sees_images}
@@ -149,11 +170,14 @@ async def _drive(
             for name in blind if isinstance(event, UserSaid) and event.images else ():
                 log.append(Notice(f"{name} is not known to see images, so it gets none. --vision says that it does."))
         record = Record(stored, log.events)
-        limits = Limits(settings, _earlier_price(record, models), log, partial(scratch.check_disk, stored))
+        spending = seat.spending if seat else Spending()
+        limits = Limits(settings, _earlier_price(record, models), log, partial(scratch.check_disk, stored), spending)
         callers = {user: model.caller(user, limits, log, observer.text) for user, model in models.items()}
-        ending = await Work(record, log, workspace, callers, observer.ask).carry_out()
+        ending = await (work := Work(record, log, workspace, callers, observer.ask)).carry_out()
         try:
-            log.append(ending)
+            if seat:
+                log.append(await seat.hand_in(record, work.verifier, ending))
+            log.append(replace(ending, time=time.time()))
         except OSError as error:
             # The stored run will look as if it was killed, and resumes as such.
             log.events.append(RunFinished(StopReason.SYSTEM_ERROR, NOT_CHECKED, str(explained(error))))

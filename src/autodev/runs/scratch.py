@@ -38,15 +38,19 @@ def claim(run: StoredRun) -> Iterator[None]:
 
 def check_disk(run: StoredRun) -> None:
     """Commands and checks fail in misleading ways on a full disk, so the run stops first."""
-    disk = os.statvfs(run.scratch)
-    if disk.f_blocks and (disk.f_bavail if os.geteuid() else disk.f_bfree) * disk.f_frsize < _LEAST_FREE_BYTES:
+    if is_short_of_room(run):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(run.home))
 
 
+def is_short_of_room(run: StoredRun) -> bool:
+    disk = os.statvfs(run.scratch)
+    return bool(disk.f_blocks and (disk.f_bavail if os.geteuid() else disk.f_bfree) * disk.f_frsize < _LEAST_FREE_BYTES)
+
+
 def make_room(run: StoredRun) -> None:
-    """Remove all but the team's copy. No sandbox may be open."""
+    """Remove what the agents had beside the team's copy. None of their sandboxes may be open."""
     (run.scratch / "reserve").unlink(missing_ok=True)
-    for folder in (*run.scratch.glob("check-*"), *run.scratch.glob("side-*"), *run.scratch.glob("agent/sandbox-*/tmp")):
+    for folder in (*run.scratch.glob("side-*"), *run.scratch.glob("agent/sandbox-*/tmp")):
         remove_folder(folder)
 
 
@@ -63,6 +67,8 @@ def settle(run: StoredRun) -> None:
     """Remove the copies, once the log has the work that is in them. The caller holds the lock."""
     if run.log.exists() and is_unsaved(run.scratch):
         make_room(run)
+        for folder in run.scratch.glob("check-*"):
+            remove_folder(folder)
         record = Record(run, read_log(run.log))
         salvage(run.scratch, Trees(run.trees), record.base, record.tree, lambda tree: _log_snapshot(record, tree))
     remove_folder(run.scratch)

@@ -20,6 +20,7 @@ from autodev.retrieval.retriever import Retriever
 from autodev.runs.callers import SUMMARIZER
 from autodev.runs.outside import Host
 from autodev.tools.documents import Documents
+from autodev.tools.problems import Problems
 from autodev.tools.tool import Workbench
 from autodev.verify.verifier import Verifier
 from autodev.workspace.permissions import Permissions
@@ -63,6 +64,7 @@ class Team:
             sandbox=sandbox,
             shell=sandbox.shell(),
             documents=Documents(sandbox, permissions),
+            problems=Problems(sandbox),
             verifier=self.verifier,
             snapshot=team.snapshot,
             output_bytes=output_bytes(caller),

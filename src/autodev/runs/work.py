@@ -31,7 +31,8 @@ class Work:
         self._callers = callers
         self._ask = ask
         least = min(output_bytes(callers[agent.name]) for agent in record.settings.agents)
-        self._verifier = Verifier(workspace, record.settings, least, log)
+        objective, cache = record.started.objective, record.stored.home / "baselines"
+        self.verifier = Verifier(workspace, record.settings, objective, least, log, cache)
         self._retriever = Retriever(workspace.trees, workspace.repository, record.stored.home / "indexes")
         self._latest = record.snapshot
         self._snapshotting = asyncio.Lock()
@@ -47,7 +48,7 @@ class Work:
             finally:
                 tree = await to_the_end(self._keep_work())
             if reason is not StopReason.MODEL_ERROR or tree != self._workspace.base:
-                checked = await self._verifier.judge(tree)
+                checked = (await self.verifier.assess(tree)).judgement
                 scratch.check_disk(self._record.stored)
                 judgement = checked
         except asyncio.CancelledError:
@@ -56,6 +57,8 @@ class Work:
             # Whoever left the run alone still gets its work and a result.
             failure = explained(error)
             reason, message = failure.reason, str(failure)
+        with suppress(asyncio.CancelledError):
+            await self.verifier.trials.stop()
         return RunFinished(reason, judgement, message, report)
 
     async def _converse(self) -> str:
@@ -65,7 +68,10 @@ class Work:
             copy = workspace.as_open(await stack.enter_async_context(workspace.open()), self._snapshot)
             host = Host(self._record, self._log, copy, self._ask)
             stack.push_async_callback(lambda: to_the_end(self._keep_commits(host)))
-            agents = await Team(host, workspace, self._verifier, self._retriever, self._callers).gather(stack)
+            agents = await Team(host, workspace, self.verifier, self._retriever, self._callers).gather(stack)
+            # Without a sandbox, the checks would share ports and files with the agents' commands.
+            if copy.sandbox.confined:
+                await self.verifier.start_baselines(workspace.base)
             return await Manager(agents, Scheduler(settings.agents, settings.scheduler), self._log).converse()
 
     async def _keep_commits(self, host: Host) -> None:
@@ -78,6 +84,8 @@ class Work:
 
     async def _keep_work(self) -> str:
         """The sandbox is gone by now, so nothing changes the files after this snapshot."""
+        if scratch.is_short_of_room(self._record.stored):
+            await self.verifier.trials.stop()
         scratch.make_room(self._record.stored)
         await self._workspace.save(tree := await self._snapshot())
         if ignored := await self._workspace.ignored_work():

@@ -19,6 +19,7 @@ class Documents:
     def __init__(self, sandbox: Sandbox, permissions: Permissions) -> None:
         self._sandbox = sandbox
         self._permissions = permissions
+        self.edits: list[tuple[PathInfo, str | None, str]] = []  # before and after, until someone takes them
         self._earlier: dict[str, deque[str | None]] = {}
 
     async def locate(self, path: str) -> PathInfo:
@@ -65,6 +66,7 @@ class Documents:
 
     async def save(self, file: PathInfo, text: str, earlier: str | None) -> None:
         await self._write(file.real_path, text)
+        self.edits.append((file, earlier, text))
         self._earlier.setdefault(file.real_path, deque(maxlen=_UNDO_DEPTH)).append(earlier)
 
     async def undo(self, file: PathInfo) -> None:

@@ -1,12 +1,16 @@
 """What a program printed, as the result of a command."""
 
 import hashlib
+from dataclasses import replace
 
 from autodev.core.outcome import CheckRun
+from autodev.core.threads import in_thread
 from autodev.sandbox.output import Output
 from autodev.tools.tool import Outcome, Workbench
-from autodev.verify.checks import describe, status_of
 from autodev.verify.organizer import organize, readable
+from autodev.verify.probing import run_probed
+from autodev.verify.reports.brief import failures, tally
+from autodev.verify.status import describe, status_of
 
 
 async def outcome_of(bench: Workbench, status: str, output: Output, failed: bool, verbatim: bool = False) -> Outcome:
@@ -23,6 +27,26 @@ async def execute(bench: Workbench, command: str, label: str = "") -> tuple[Chec
     run = CheckRun(status_of(command, result), result.exit_code, 0, "")
     status = f"{label or f'`{command}`'} {describe(run)}{':' if result.output.size else '.'}"
     return run, await outcome_of(bench, status, result.output, not run.passed)
+
+
+async def run_tests(bench: Workbench, command: str) -> tuple[CheckRun, Outcome]:
+    report, output = await run_probed(bench.sandbox, command, bench.verifier.timeout, bench.output_bytes)
+    run, status = report.run, f"`{command}` {describe(report.run)}"
+    if not report.cases or run.passed:
+        return run, await outcome_of(bench, status + (":" if output.size else "."), output, not run.passed)
+    hint = f"\n[{await _save(bench, output)}]" if output.size > bench.output_bytes else ""
+    return run, Outcome(f"{status}: {tally(run)}.\n{failures(report, report.failing, bench.output_bytes)}{hint}", True)
+
+
+async def with_problems(bench: Workbench, outcome: Outcome) -> Outcome:
+    """Adds the errors that the command's edits brought."""
+    while bench.documents.edits:
+        file, earlier, text = bench.documents.edits.pop()
+        if path := bench.documents.in_repository(file):
+            files = await in_thread(bench.verifier.files, bench.workspace.base)
+            if problems := await bench.problems.brought(path, earlier, text, files):
+                outcome = replace(outcome, text=f"{outcome.text}\n{problems}")
+    return outcome
 
 
 async def _save(bench: Workbench, output: Output) -> str:

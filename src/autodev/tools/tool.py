@@ -13,6 +13,7 @@ from autodev.retrieval.retriever import Retriever
 from autodev.sandbox.protocol import Sandbox
 from autodev.sandbox.shell import Shell
 from autodev.tools.documents import Documents
+from autodev.tools.problems import Problems
 from autodev.verify.verifier import Verifier
 from autodev.workspace.permissions import Permissions
 from autodev.workspace.workspace import Workspace
@@ -35,6 +36,7 @@ class Workbench:
     sandbox: Sandbox
     shell: Shell
     documents: Documents
+    problems: Problems
     verifier: Verifier
     snapshot: Callable[[], Awaitable[str]]
     output_bytes: int  # the most that one result should add to the history

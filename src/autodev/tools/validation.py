@@ -9,15 +9,14 @@ from autodev.core.threads import in_thread
 from autodev.retrieval.grammars import syntax_errors
 from autodev.tools.arguments import Words
 from autodev.tools.build import find_subject, nothing_found
-from autodev.tools.results import execute
+from autodev.tools.results import execute, run_tests
 from autodev.tools.tool import Outcome, Workbench, tool
 from autodev.verify.checks import Check
 from autodev.verify.projects.c import Make
-from autodev.verify.projects.detection import KINDS
+from autodev.verify.projects.detection import SOURCE_SUFFIXES
 from autodev.verify.projects.project import Target
 from autodev.verify.projects.python import Python, narrowing
-
-_SUFFIXES = tuple(suffix for kind in KINDS for suffix in kind.suffixes)
+from autodev.verify.reports.brief import tally
 
 
 @tool()
@@ -33,16 +32,18 @@ async def test(bench: Workbench, target: Words | None = None) -> Outcome:
     note = "This project's tests cannot be run one by one, so all of them ran. " * bool(target and commands == whole)
     if not commands:
         raise ToolError("This repository has no tests that can be run. Write a test file, or stop.")
+    counts = []
     for command in commands:
-        run, outcome = await execute(bench, command)
+        run, outcome = await run_tests(bench, command)
         if not run.passed:
             return replace(outcome, text=note + outcome.text)
-    return Outcome(f"{note}The tests pass.")
+        counts += [f" {tally(run)}."] * bool(run.tests)
+    return Outcome(f"{note}The tests pass.{''.join(counts)}")
 
 
 async def _narrowed(bench: Workbench, checks: tuple[Check, ...], text: str) -> str | None:
     path, _, case = text.partition("::")
-    is_path = path.endswith(_SUFFIXES) or (await bench.documents.locate(path)).kind != "missing"
+    is_path = path.endswith(SOURCE_SUFFIXES) or (await bench.documents.locate(path)).kind != "missing"
     if not is_path:
         path, case = "", text
     subject = await find_subject(bench, path or ".")

@@ -30,12 +30,18 @@ def autodev() -> None:
 @autodev.command("run")
 @click.argument("objective", required=False)
 @_directory
+@click.option(
+    "--attempts",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Try N times side by side, and rank the patches. Repeat --model to vary it.",
+)
 @run_flags
-def run_command(objective: str | None, directory: Path, **flags: Any) -> int:
+def run_command(objective: str | None, directory: Path, attempts: int | None, **flags: Any) -> int:
     """Work on OBJECTIVE in a private copy of the repository. With -, read it from standard input."""
     from autodev.ui.run_command import start
 
-    return start(objective, directory, flags)
+    return start(objective, directory, attempts, flags)
 
 
 @autodev.command("resume")
@@ -100,11 +106,14 @@ def diff_command(run: str | None, directory: Path) -> None:
 @_run
 @_directory
 @_json
-def show_command(run: str | None, directory: Path, as_json: bool) -> None:
+@click.option("--markdown", is_flag=True, help="Print the verdict and its evidence, for a pull request.")
+def show_command(run: str | None, directory: Path, as_json: bool, markdown: bool) -> None:
     """Print a run's steps and its verdict."""
     from autodev.ui import commands
 
-    commands.show(commands.open_record(run, directory), as_json)
+    if as_json and markdown:
+        raise UsageError("--json and --markdown both write to standard output. Choose one.")
+    commands.show(commands.open_record(run, directory), as_json, markdown)
 
 
 @autodev.command("runs")

@@ -11,6 +11,7 @@ from autodev.runs.record import Record
 from autodev.runs.rewind import rewind
 from autodev.runs.scratch import tidy
 from autodev.runs.store import Store, StoredRun
+from autodev.ui.evidence import markdown
 from autodev.ui.terminal import Line, emit, print_lines
 from autodev.ui.wording import event_lines, result_lines
 from autodev.workspace.journal import read_journal
@@ -111,9 +112,9 @@ def fork(source: Record, step: int, as_json: bool) -> None:
     emit(json.dumps(record.as_json()) if as_json else record.stored.id)
 
 
-def show(record: Record, as_json: bool) -> None:
-    if as_json:
-        emit(json.dumps(record.as_json()))
+def show(record: Record, as_json: bool, as_markdown: bool) -> None:
+    if as_json or as_markdown:
+        emit(json.dumps(record.as_json()) if as_json else markdown(record))
         return
     is_team = any(len(settings.agents) > 1 for settings in record.all_settings)
     for event in record.events:

@@ -45,7 +45,11 @@ def _flag(
 _COUNT = click.IntRange(1, 10**12)
 _FLAGS = (
     _flag(
-        "--model", "PROVIDER:NAME", "anthropic:, openai:, chat:, ollama:, local: or a cloud.", "by the key that is set"
+        "--model",
+        "PROVIDER:NAME",
+        "anthropic:, openai:, chat:, ollama:, local: or a cloud.",
+        "by the key that is set",
+        multiple=True,
     ),
     _flag("--base-url", "URL", "The model's server."),
     _flag(

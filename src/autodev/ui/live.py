@@ -36,17 +36,17 @@ class LiveProgress(PlainProgress):
     def progress(self, text: str) -> None:
         self._activity = text
 
-    async def ask(self, question: str) -> str | None:
+    async def _ask(self, question: str) -> str | None:
         self.display.stop()
         try:
-            return await super().ask(question)
+            return await super()._ask(question)
         finally:
             self.display.start()
 
-    def _show(self, event: events.Event) -> None:
+    def _show(self, event: events.Event, label: str) -> None:
         match event:
             case events.Replied():
-                self._step, self._preview = event.step, ""
+                self._step, self._preview = self._step + 1, ""
             case events.CommandStarted():
                 self._activity = f"Running {event.name}"
             case events.CheckStarted():
@@ -57,7 +57,7 @@ class LiveProgress(PlainProgress):
                 self._activity = "Thinking"
         for text, style, clip in event_lines(event, names=self._is_team):
             self.display.console.print(
-                Text(printable(text), style), no_wrap=clip, overflow="ellipsis" if clip else "fold"
+                Text(printable(label + text), style), no_wrap=clip, overflow="ellipsis" if clip else "fold"
             )
 
     def _status(self) -> Text:

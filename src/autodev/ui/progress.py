@@ -1,12 +1,14 @@
 """Showing a run as it goes, on standard error."""
 
+import asyncio
 import re
 import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 
-from autodev.core.events import Event, Replied, Resumed, RunStarted
+from autodev.core.events import Event, Ranked, Replied, Resumed, RunStarted
 from autodev.core.spending import Spending
 from autodev.core.text import dollars
 from autodev.runs.log_file import as_line
@@ -22,18 +24,23 @@ class PlainProgress:
         self._spending = Spending()
         self._stage = ""
         self._is_team = False
+        self._asking = asyncio.Lock()
 
     def earlier(self, log: Sequence[Event]) -> None:
         self._spending = Spending(log)
 
-    def event(self, event: Event) -> None:
-        self._spending.read(event)
+    def of_attempt(self, number: int) -> "_Attempt":
+        return _Attempt(self, number)
+
+    def event(self, event: Event, attempt: int = 0) -> None:
+        if not isinstance(event, Ranked):  # the other attempts' calls came this way too
+            self._spending.read(event)
         if isinstance(event, RunStarted | Resumed):
             self._is_team = len(event.settings.agents) > 1
         if self._stream_events:
-            emit(as_line(event))
+            emit(as_line(event, attempt=attempt) if attempt else as_line(event))
         with suppress(OSError):  # the terminal may be gone
-            self._show(event)
+            self._show(event, f"[{attempt}] " * bool(attempt))
 
     def text(self, fragment: str) -> None:
         """Only whole replies are printed."""
@@ -45,16 +52,48 @@ class PlainProgress:
             print_lines([Line(text)], err=True)
 
     async def ask(self, question: str) -> str | None:
+        async with self._asking:
+            return await self._ask(question)
+
+    async def _ask(self, question: str) -> str | None:
         return await put_question(question) if someone_is_there() else None
 
     def _meter(self) -> str:
         cost = "" if self._spending.cost_usd is None else f", {dollars(self._spending.cost_usd)}"
         return f"{clock(time.monotonic() - self._started)}, {self._spending.usage.tokens:,} tokens{cost}"
 
-    def _show(self, event: Event) -> None:
+    def _show(self, event: Event, label: str) -> None:
         if isinstance(event, Replied):
-            print_lines([Line(f"Step {event.step} ({self._meter()})")], err=True)
-        print_lines(event_lines(event, names=self._is_team), err=True)
+            print_lines([Line(f"{label}Step {event.step} ({self._meter()})")], err=True)
+        print_lines(
+            (line._replace(text=label + line.text) for line in event_lines(event, names=self._is_team)), err=True
+        )
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    """One attempt's part of a shared display."""
+
+    shared: PlainProgress
+    number: int
+
+    def earlier(self, log: Sequence[Event]) -> None:
+        """An attempt has nothing behind it."""
+
+    def event(self, event: Event) -> None:
+        self.shared.event(event, self.number)
+
+    def text(self, fragment: str) -> None:
+        """Replies that arrive side by side cannot be previewed on one line."""
+
+    def progress(self, text: str) -> None:
+        self.shared.progress(text)
+
+    async def ask(self, question: str) -> str | None:
+        return await self.shared.ask(f"Attempt {self.number} asks: {question}")
+
+    def of_attempt(self, number: int) -> "_Attempt":
+        return _Attempt(self.shared, number)
 
 
 @contextmanager

@@ -14,6 +14,7 @@ import click
 
 from autodev.core.errors import ConflictError, UsageError
 from autodev.core.outcome import StopReason, exit_code
+from autodev.runs.attempts import run_attempts
 from autodev.runs.options import Options
 from autodev.runs.record import Record
 from autodev.runs.run import Observer, resume, run
@@ -31,11 +32,18 @@ _NEEDED_TO_GO_ON = {
 Job = Callable[[Options, Observer], Awaitable[Record]]
 
 
-def start(objective: str | None, directory: Path, flags: dict[str, Any]) -> int:
+def start(objective: str | None, directory: Path, attempts: int | None, flags: dict[str, Any]) -> int:
     piped = objective is None and sys.stdin and not sys.stdin.isatty()
     if not (objective := _read_text("-" if piped else objective, "objective")):
         raise UsageError('The objective is empty. Say what to do, as in: autodev run "Fix the failing test"')
-    return _carry_out(partial(run, directory), objective, **flags)
+    if (attempts or 1) == 1:
+        return _carry_out(partial(run, directory), objective, **_with_one_model(flags))
+    models = flags.pop("model")
+
+    def job(options: Options, observer: Observer) -> Awaitable[Record]:
+        return run_attempts(directory, options, attempts or 1, models, observer)
+
+    return _carry_out(job, objective, **flags)
 
 
 def go_on(name: str | None, message: str | None, directory: Path, flags: dict[str, Any]) -> int:
@@ -44,7 +52,13 @@ def go_on(name: str | None, message: str | None, directory: Path, flags: dict[st
     except UsageError as error:
         hint = f' To send it as a message: echo "{name}" | autodev resume -' if name and name.isalpha() else ""
         raise UsageError(f"{error}{hint}") from None
-    return _carry_out(partial(resume, stored), _read_text(message, "message"), **flags)
+    return _carry_out(partial(resume, stored), _read_text(message, "message"), **_with_one_model(flags))
+
+
+def _with_one_model(flags: dict[str, Any]) -> dict[str, Any]:
+    if len(models := set(flags["model"])) > 1:
+        raise UsageError(f"Several models need an attempt each: autodev run --attempts {len(models)}. Or give one.")
+    return flags | {"model": models.pop() if models else None}
 
 
 def _read_text(argument: str | None, what: str) -> str:

@@ -6,11 +6,12 @@ from textwrap import indent
 from typing import Any
 
 from autodev.core import events
-from autodev.core.outcome import CheckResult, StopReason, Verdict
+from autodev.core.outcome import StopReason, Verdict
 from autodev.core.settings import Settings
 from autodev.core.spending import Spending
 from autodev.core.text import clipped, counted, dollars, listed
 from autodev.runs.record import Record
+from autodev.ui.evidence import evidence_lines, one_line, ranking_lines
 from autodev.ui.terminal import Line
 
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
@@ -69,30 +70,23 @@ def result_lines(record: Record) -> Iterator[Line]:
     yield Line(f"{verdict.upper()}: {ending.judgement.summary}", _VERDICT_COLOURS.get(verdict, "yellow"))
     if ending.stop_reason in _ENDINGS:
         yield Line(_ENDINGS[ending.stop_reason], "yellow")
-    for check in evidence.checks:
-        yield Line(f"  check     {check.command}: {_history(check)}")
+    yield from evidence_lines(evidence)
     for change in changes[:_FILES_LISTED]:
         kind = "added" if not change.old else "modified" if change.new else "deleted"
-        note = " (a test or its set-up: read this change)" if change.path in evidence.changed_tests else ""
-        yield Line(f"  {kind:9} {one_line(change.path)}{note}")
+        yield Line(f"  {kind:9} {one_line(change.path)}")
     if len(changes) > _FILES_LISTED:
         yield Line(f"  and {len(changes) - _FILES_LISTED:,} more")
     if ending.report:
         # Marked on every line, so that no model's words can pass for a verdict.
         report = indent(clipped(ending.report, _REPORT_LENGTH), "  | ", lambda _: True)
         yield Line(f"The {record.replies[-1].agent}'s own words, unchecked:\n{report}")
-    yield Line(
-        f"{counted(len(record.replies), 'step')}, {clock(record.seconds)}, {_spent(Spending(record.events))}", "dim"
-    )
+    yield from ranking_lines(record.ranking, record.stored.id)
+    yield Line(f"{counted(record.steps, 'step')}, {clock(record.seconds)}, {_spent(Spending(record.events))}", "dim")
 
 
 def clock(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes}m {rest:02}s" if minutes else f"{rest}s"
-
-
-def one_line(text: str) -> str:
-    return text.replace("\n", "\\n")
 
 
 def _setup(settings: Settings) -> str:
@@ -107,10 +101,6 @@ def _spent(spending: Spending) -> str:
     cached = f" ({usage.cache_read_tokens / usage.input_tokens:.0%} cached)" if usage.cache_read_tokens else ""
     cost = "" if spending.cost_usd is None else f", {dollars(spending.cost_usd)}"
     return f"{usage.input_tokens:,} tokens in{cached}, {usage.output_tokens:,} out{cost}"
-
-
-def _history(check: CheckResult) -> str:
-    return f"{check.before.status} before, {check.after.status} after".replace("_", " ")
 
 
 def _body(text: str, whole: bool) -> str:

@@ -26,7 +26,7 @@ def organize(output: Output, most: int, hint: str = "", failed: bool = True, ver
     lines = _without_repeats([line for line in text.split("\n") if not _BAR.search(line[:_ERROR_LENGTH])])
     errors = _errors(lines, most // 3) if failed and (len(lines) > _SHORT_LINES or len(text) > most) else ""
     if output.size > _MOST_READ:
-        return errors + _without_controls(output.excerpt(most - len(errors), hint))
+        return errors + without_controls(output.excerpt(most - len(errors), hint))
     (rest := Output()).add("\n".join(lines).encode())
     if verbatim and hint and rest.size <= most - len(errors):
         rest.add(f"[{hint}]".encode())
@@ -36,10 +36,10 @@ def organize(output: Output, most: int, hint: str = "", failed: bool = True, ver
 def readable(output: Output) -> str:
     """As a terminal would show it. Of very long output, only the two ends."""
     ends = output.head if output.size <= _MOST_READ else output.head[:_MOST_READ] + b"\n[...]\n" + output.tail
-    return _without_controls(ends.decode(errors="replace"))
+    return without_controls(ends.decode(errors="replace"))
 
 
-def _without_controls(text: str) -> str:
+def without_controls(text: str) -> str:
     lines = _ESCAPE.sub("", text).split("\n")
     return "\n".join(_last_drawn(line) if "\r" in line.removesuffix("\r") else line for line in lines)
 

@@ -1,82 +1,118 @@
-"""The verdict, from the checks' exit codes. docs/verdicts.md gives the same rules as a table."""
+"""The verdict, from what the checks found. docs/verdicts.md gives the same rules as a table."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
-from autodev.core.outcome import CheckResult, CheckRun, Evidence, Judgement, Verdict
-from autodev.core.text import listed
-from autodev.verify.checks import describe
+from autodev.core.outcome import Evidence, Judgement, Verdict
+from autodev.core.text import counted, listed
+from autodev.verify.comparison import Finding
+from autodev.verify.reports.report import FAILING, WHOLE
 from autodev.verify.split import Split
+from autodev.verify.status import describe
 
+_NAMES_SHOWN = 3
 _ADVICE = {
     "not_runnable": "Install what it needs in the project's .venv or node_modules, or for the whole system.",
     "timed_out": "Allow it more time with --check-timeout.",
     "no_tests": "Name a check with --check.",
+    "crashed": "Make it run to its end, or name another with --check.",
+    "needs_network": "There is none, so install what it fetches first, or name a check that needs none.",
+    "bad_report": "Mend the report, or have the check write none.",
+    "no_report": "Make it run to its end, or name another with --check.",
 }
 
 
-def could_run(check: CheckResult) -> bool:
-    """A check that gives no answer, and gave none before the patch either, says nothing about the patch."""
-    return check.after.status in ("passed", "failed") or check.after.status != check.before.status
+def judge(findings: Sequence[Finding], patch: Split, more: Evidence) -> Judgement:
+    """`more` holds the evidence that has no part in the verdict."""
 
+    def names(*kinds: str) -> tuple[str, ...]:
+        found = (name or f.check.command for f in findings for kind in kinds for name in getattr(f, kind))
+        return tuple(dict.fromkeys(found))
 
-def judge(checks: Sequence[CheckResult], patch: Split) -> Judgement:
-    ran = [check for check in checks if could_run(check)]
-    failing = [check for check in ran if not check.after.passed]
-    evidence = Evidence(
-        checks=tuple(checks),
-        fixed=_commands(check for check in ran if patch.source and _is_fixed(check)),
-        broken=_commands(check for check in failing if _is_broken(check)),
-        still_failing=_commands(check for check in failing if not _is_broken(check)),
-        changed_tests=tuple(change.path for change in patch.changed_tests),
+    changed = [name for finding in findings for name in (*finding.rewritten, *finding.dropped)]
+    files = [*(change.path for change in patch.changed_tests or patch.new_tests), *patch.changed_examples]
+    evidence = replace(
+        more,
+        checks=tuple(finding.result for finding in findings),
+        fixed=names("fixed"),
+        broken=names("broken"),
+        still_failing=names("still_failing"),
+        changed_tests=tuple(dict.fromkeys([*files, *filter(None, changed)])) if changed else (),
+        flaky=tuple(sorted(names("flaky"))),
+        new_tests=names("new"),
+        unbuilt_before=names("unbuilt_before"),
+        passing_before=names("passing_before"),
+        notes=(*_notes(findings, patch), *more.notes),
     )
-    return Judgement(*_first_that_fits(checks, patch, evidence), evidence)
+    if not (patch.source or patch.tests):
+        return Judgement(Verdict.UNVERIFIED, "The patch is empty.", evidence)
+    return Judgement(*_first_that_fits(findings, evidence, files, names("dropped")), evidence)
 
 
-def _first_that_fits(checks: Sequence[CheckResult], patch: Split, evidence: Evidence) -> tuple[Verdict, str]:
-    if not (patch.source or patch.new_tests or patch.changed_tests):
-        return Verdict.UNVERIFIED, "The patch is empty."
-    if not checks:
+def _first_that_fits(
+    findings: Sequence[Finding], evidence: Evidence, test_files: Sequence[str], dropped: Sequence[str]
+) -> tuple[Verdict, str]:
+    if not findings:
         return Verdict.UNVERIFIED, "No check was named or detected, so nothing tested the patch. Name one with --check."
-    if any(map(needs_changed_tests, checks)):
-        return Verdict.UNVERIFIED, f"The checks pass only because the patch changes {listed(evidence.changed_tests)}."
     if evidence.broken:
+        if set(evidence.broken) <= set(evidence.new_tests):
+            return Verdict.FAILED, f"Of the patch's new tests, these fail: {_quoted(evidence.broken)}."
         return Verdict.FAILED, f"The patch breaks {_quoted(evidence.broken)}."
-    if named := [check.command for check in checks if check.named and check.command in evidence.still_failing]:
-        return Verdict.FAILED, f"Still failing with the patch: {_quoted(named)}."
-    for check in checks:
-        if not could_run(check):
-            last_words = check.after.output.strip().rpartition("\n")[2][:200]
-            cause = f"`{check.command}` {describe(check.after)} in the sandbox{last_words and f' ({last_words})'}."
-            return Verdict.UNVERIFIED, f"{cause} {_ADVICE[check.after.status]}"
-    if evidence.still_failing:
-        return Verdict.UNVERIFIED, f"Failing both with and without the patch: {_quoted(evidence.still_failing)}."
-    if evidence.fixed:
-        return Verdict.VERIFIED, f"The patch fixes {_quoted(evidence.fixed)}, and every check passes."
+    if any(finding.rewritten for finding in findings):
+        return (
+            Verdict.UNVERIFIED,
+            f"The tests pass only because the patch changes {listed(test_files) or 'how they run'}.",
+        )
+    if dropped:
+        return Verdict.UNVERIFIED, f"With the patch, these no longer run: {_quoted(dropped)}."
+    unmet = [finding for finding in findings if finding.check.named and not finding.passes]
+    if hopeless := [finding.check.command for finding in unmet if not (finding.fixed or finding.is_blocked)]:
+        return Verdict.FAILED, f"Still failing with the patch: {_quoted(hopeless)}."
+    blocked = [finding for finding in findings if finding.is_blocked]
+    if evidence.fixed and not unmet:
+        rest = "every check passes"
+        if evidence.still_failing or blocked:
+            old = evidence.still_failing or [finding.check.command for finding in blocked]
+            rest = f"breaks nothing, but leaves {counted(len(old), 'old failure')}"
+        return Verdict.VERIFIED, f"The patch fixes {_quoted(evidence.fixed)}, and {rest}."
+    if blocked:
+        return Verdict.UNVERIFIED, _obstacle(blocked[0])
+    if evidence.still_failing or not all(finding.passes for finding in findings):
+        old = evidence.still_failing or [finding.check.command for finding in findings if not finding.passes]
+        return Verdict.UNVERIFIED, f"Failing both with and without the patch: {_quoted(old)}."
+    if unsteady := [name or f.check.command for f in findings for name in sorted(f.flaky) if _was_all_it_had(f, name)]:
+        return Verdict.UNVERIFIED, f"Failing without the patch, and only at times with it: {_quoted(unsteady)}."
     return Verdict.PASSING, "Every check passes, but none depends on a change to the source."
 
 
-def _fails(run: CheckRun | None) -> bool:
-    return run is not None and run.status not in ("passed", "no_tests")
+def _was_all_it_had(finding: Finding, name: str) -> bool:
+    """An old failure that only a second try got past is not shown to be gone."""
+    return all(report.status(name) in FAILING for report in (finding.reports.before, finding.reports.after))
 
 
-def _is_broken(check: CheckResult) -> bool:
-    return not _fails(check.before)
+def _obstacle(finding: Finding) -> str:
+    run = finding.reports.after.run
+    last_words = run.output.strip().rpartition("\n")[2][:200]
+    cause = f"`{finding.check.command}` {describe(run)} in the sandbox{last_words and f' ({last_words})'}."
+    return f"{cause} {_ADVICE[run.status]}"
 
 
-def needs_changed_tests(check: CheckResult) -> bool:
-    return check.after.passed and _fails(check.with_original_tests)
+def _notes(findings: Sequence[Finding], patch: Split) -> Iterator[str]:
+    for finding in findings:
+        command, after = finding.check.command, finding.reports.after
+        if finding.is_partial:
+            yield f"`{command}` is slow, and the tests related to the patch fail, so the rest did not run."
+        if finding.is_blocked:
+            yield f"`{command}` {describe(after.run)}, with the patch and without it."
+        elif after.status(WHOLE) == "failed" and after.run.status != "failed":
+            yield f"`{command}` {describe(after.run)} with the patch."
+        elif after.run.tests is None and not finding.reports.before.cases:
+            yield f"`{command}` reports no single tests, so only its exit code counts."
+        if finding.from_source:
+            yield f"Compared by name only, as they come with the source: {_quoted(finding.from_source)}."
+    if patch.undivided:
+        yield f"The tests in {listed(patch.undivided)} cannot be taken from their source, so are compared by name only."
 
 
-def _is_fixed(check: CheckResult) -> bool:
-    if not check.after.passed or needs_changed_tests(check):
-        return False
-    # Where the patch touches tests, the check may have failed before merely for the lack of them.
-    return _fails(check.without_source_changes or check.before)
-
-
-def _commands(checks: Iterable[CheckResult]) -> tuple[str, ...]:
-    return tuple(check.command for check in checks)
-
-
-def _quoted(commands: Iterable[str]) -> str:
-    return listed(f"`{command}`" for command in commands)
+def _quoted(names: Iterable[str]) -> str:
+    return listed((f"`{name[:200]}`" for name in names), _NAMES_SHOWN)

@@ -1,33 +1,42 @@
-"""Running the checks on clean copies, and what to tell the agent about them."""
+"""Which checks judge a run, and their judgement of one version of its files."""
 
 from collections.abc import Sequence
 from functools import lru_cache, partial
+from pathlib import Path
 
-from autodev.core.events import CheckStarted
 from autodev.core.log import Log
-from autodev.core.outcome import CheckResult, CheckRun, Judgement
+from autodev.core.outcome import Evidence
 from autodev.core.settings import Settings
-from autodev.core.text import listed
 from autodev.core.threads import in_thread
-from autodev.verify.checks import Check, describe
+from autodev.verify.checks import Check
+from autodev.verify.comparison import Finding
+from autodev.verify.examination import Examination
+from autodev.verify.feedback import Assessment
+from autodev.verify.leftovers import scratch_files
+from autodev.verify.lines import Subject, changed_statements, coverage, find_subjects, lines_not_run
 from autodev.verify.overrides import Overrides
+from autodev.verify.probing import Watch
 from autodev.verify.projects.detection import files_of, test_commands
 from autodev.verify.split import split_patch
-from autodev.verify.verdict import could_run, judge, needs_changed_tests
+from autodev.verify.trials import Trials
+from autodev.verify.verdict import judge
 from autodev.workspace.trees import Change
 from autodev.workspace.workspace import Workspace
 
 
 class Verifier:
-    def __init__(self, workspace: Workspace, settings: Settings, output_bytes: int, log: Log) -> None:
+    def __init__(
+        self, workspace: Workspace, settings: Settings, objective: str, output_bytes: int, log: Log, cache: Path
+    ) -> None:
         self.timeout = settings.check_timeout
         self.overrides = Overrides(settings.commands)
+        self.trials = Trials(workspace, self.timeout, output_bytes, log, cache)
+        self.files = lru_cache(maxsize=4)(partial(files_of, workspace.trees))
         self._workspace = workspace
+        self._objective = objective
         self._named = tuple(Check(command, named=True) for command in dict.fromkeys(settings.checks))
-        self._output_bytes = output_bytes
-        self._log = log
-        self._runs: dict[tuple[str, Check], CheckRun] = {}
-        self.files = lru_cache(maxsize=3)(partial(files_of, workspace.trees))
+        self._subjects: list[Subject] | None = None if settings.preset == "testgen" else []
+        self._latest: dict[str, Assessment] = {}
 
     async def checks(self, tree: str) -> tuple[Check, ...]:
         """Detected in the files as they were, so that a patch cannot choose its judge. Failing that, in `tree`."""
@@ -47,49 +56,48 @@ class Verifier:
         base = self._workspace.base
         return [] if tree == base else await in_thread(self._workspace.trees.changes, base, tree)
 
-    async def judge(self, tree: str) -> Judgement:
-        changes = await self.changes(tree)
-        checks = await self.checks(tree)
-        patch = split_patch(changes, checks)
-        results = []
-        for check in checks:
-            before = await self._run(check, self._workspace.base, "without the patch")
-            after = await self._run(check, tree, "with the patch")
-            original = unfixed = None
-            if after.passed and patch.changed_tests:
-                original = await self._run(check, await self._without(tree, patch.changed_tests), "with the old tests")
-            if after.passed and patch.source and (patch.new_tests or patch.changed_tests):
-                unfixed = await self._run(check, await self._without(tree, patch.source), "with the old source")
-            results.append(CheckResult(check.command, check.named, before, after, original, unfixed))
-        return judge(results, patch)
+    async def start_baselines(self, tree: str) -> None:
+        """They run in the background from here on."""
+        watch = _watching(await self._find_subjects())
+        for check in await self.checks(tree):
+            self.trials.start_baseline(check.command, watch)
 
-    async def _without(self, tree: str, changes: Sequence[Change]) -> str:
-        return await in_thread(self._workspace.trees.edited, tree, {change.path: change.old for change in changes})
+    async def assess(self, tree: str) -> Assessment:
+        if tree not in self._latest:
+            self._latest = {tree: await self._assess(tree)}
+        return self._latest[tree]
 
-    async def _run(self, check: Check, tree: str, description: str) -> CheckRun:
-        if (tree, check) not in self._runs:
-            self._log.append(CheckStarted(check.command, description))
-            async with self._workspace.open_clean(tree) as sandbox:
-                self._runs[tree, check] = await check.run(sandbox, self.timeout, self._output_bytes)
-        return self._runs[tree, check]
+    async def _assess(self, tree: str) -> Assessment:
+        await self.start_baselines(tree)
+        trees, changes, checks = self._workspace.trees, await self.changes(tree), await self.checks(tree)
+        base, subjects = await in_thread(self.files, self._workspace.base), await self._find_subjects()
+        patch = await in_thread(split_patch, changes, checks, trees, base)
+        changed = await in_thread(changed_statements, patch.source, trees)
+        watch = _watching(subjects) or Watch(changed)
+        findings: list[Finding] = [
+            await Examination(check, tree, patch, watch, self.trials, self.files).conclude() for check in checks
+        ]
+        whole = [] if any(finding.is_partial for finding in findings) else findings
+        targets = tuple(coverage(subjects, whole))
+        more = Evidence(
+            lines_not_run={} if subjects else lines_not_run(changed, whole),
+            scratch_files=tuple(
+                await in_thread(lambda: scratch_files(changes, base, self.files(tree), self._objective))
+            ),
+            targets=targets,
+        )
+        return Assessment(judge(findings, patch, more), findings, patch)
+
+    async def _find_subjects(self) -> list[Subject]:
+        if self._subjects is None:
+            base, trees = self._workspace.base, self._workspace.trees
+            self._subjects = await in_thread(lambda: find_subjects(self._objective, self.files(base), trees, base))
+        return self._subjects
 
 
-def feedback(judgement: Judgement, may_write_anywhere: bool) -> str | None:
-    """None when there is nothing that the team could improve."""
-    problems = []
-    for check in filter(could_run, judgement.evidence.checks):
-        if not check.after.passed:
-            history = "It passed before your change." if check.before.passed else "It did not pass before, either."
-            problems.append(f"`{check.command}` {describe(check.after)}. {history}\n{check.after.output}")
-        elif needs_changed_tests(check) and (original := check.with_original_tests):
-            problems.append(
-                f"`{check.command}` passes only because you changed {listed(judgement.evidence.changed_tests)}. "
-                f"Undo that and fix the source, unless the objective asks for it. Without it:\n{original.output}"
-            )
-    if not problems:
-        return None
-    opening = "Not done yet. On a clean copy that holds only your patch:"
-    advice = "Find what is wrong in the code, and write a fix."
-    if not may_write_anywhere:
-        advice += " If the fault is in a file that you may not change, weaken no test: say so, and stop again."
-    return "\n\n".join([opening, *map(str.rstrip, problems), advice])
+def _watching(subjects: Sequence[Subject]) -> Watch | None:
+    lines: dict[str, list[int]] = {}
+    for subject in subjects:
+        for path, own in subject.lines.items():
+            lines.setdefault(path, []).extend(own)
+    return Watch(lines, by_test=True) if lines else None

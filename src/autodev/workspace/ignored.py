@@ -46,6 +46,10 @@ class IgnoredFiles:
                 plan.copied.append(path)
         return plan
 
+    @property
+    def paths(self) -> list[str]:
+        return [*self.copied, *(mount.target for mount in self.mounts)]
+
     def copy_into(self, copy: Path) -> None:
         """What the user cannot read, or has deleted since, is skipped."""
         for start in range(0, len(self.copied), _PATHS_PER_COMMAND):

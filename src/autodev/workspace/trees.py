@@ -75,6 +75,11 @@ class Trees:
     def patch(self, old: str, new: str) -> bytes:
         return self._diff(old, new)
 
+    def size(self, old: str, new: str) -> int:
+        """Lines added and removed. Any file that differs counts for at least one."""
+        counts = re.findall(rb"^(\d*)-?\t(\d*)", self.git("diff-tree", "-r", "--numstat", "-M", old, new), re.MULTILINE)
+        return sum(int(added or 0) + int(removed or 0) or 1 for added, removed in counts)
+
     def patch_text(self, old: str, new: str) -> str:
         """The patch for JSON, which holds only Unicode: a file in another encoding goes in git's binary form."""
         patch = self._diff(old, new)
@@ -96,6 +101,14 @@ class Trees:
             position = start + int(stream[position:start]) + 1
             contents[blob] = stream[start : position - 1]
         return contents
+
+    def store(self, content: bytes, mode: int) -> Blob:
+        return Blob(mode, self.git("hash-object", "-w", "--stdin", stdin=content).decode().strip())
+
+    def changed_lines(self, old: Blob, new: Blob) -> list[range]:
+        """In `new`."""
+        hunks = re.findall(rb"^@@ \S+ \+(\d+)(?:,(\d+))?", self.git("diff", "-U0", old.id, new.id), re.MULTILINE)
+        return [range(int(start), int(start) + int(length or 1)) for start, length in hunks]
 
     def edited(self, tree: str, entries: Mapping[str, Blob | None]) -> str:
         """`tree` with some paths replaced or removed."""

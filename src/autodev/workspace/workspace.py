@@ -3,7 +3,6 @@
 import os
 import shutil
 import tempfile
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import replace
@@ -15,6 +14,8 @@ from autodev.core.events import Origin
 from autodev.core.text import listed
 from autodev.core.threads import in_thread
 from autodev.sandbox.protocol import Backend, Layout, Sandbox
+from autodev.sandbox.toolchains import find_toolchains
+from autodev.workspace.clean_copy import CleanCopy
 from autodev.workspace.copying import copy_contents
 from autodev.workspace.git import GitError
 from autodev.workspace.ignored import IgnoredFiles
@@ -48,6 +49,7 @@ class Workspace:
         self._scratch = scratch
         self._copy = scratch / "agent" / repository.name
         self._snapshots = Snapshots(trees, self._copy)
+        self._idle_copies: list[CleanCopy] = []
 
         history = read_history(repository)
         contents = list_contents(repository)
@@ -124,13 +126,36 @@ class Workspace:
     @asynccontextmanager
     async def open_clean(self, tree: str) -> AsyncIterator[Sandbox]:
         """A sandbox that holds `tree` and the user's ignored files, and nothing else that the agent left."""
-        copy = Path(tempfile.mkdtemp(prefix="check-", dir=self._scratch), self.repository.name)
+        copy = self._idle_copies.pop() if self._idle_copies else self._new_clean_copy()
+        await in_thread(copy.hold, tree)
+        await in_thread(self._furnish, copy.path)
         try:
-            await in_thread(self._check_out, tree, copy)
-            async with self._open(copy) as sandbox:
+            async with self._open(copy.path) as sandbox:
                 yield sandbox
         finally:
-            await in_thread(remove_folder, copy.parent)
+            for leftovers in set(copy.path.parent.glob("sandbox-*")) - {copy.path}:
+                await in_thread(remove_folder, leftovers)
+        self._idle_copies.append(copy)
+
+    async def prepare_clean(self) -> None:
+        """So that the next check need not wait for a whole checkout."""
+        if not self._idle_copies:
+            await in_thread((copy := self._new_clean_copy()).hold, self.base)
+            self._idle_copies.append(copy)
+
+    def drop_clean(self) -> None:
+        """Free their room. No check may be running."""
+        self._idle_copies.clear()
+        for folder in self._scratch.glob("check-*"):
+            remove_folder(folder)
+
+    def surroundings(self) -> list[object]:
+        """What a check depends on beside the tree, as far as that can be told quickly."""
+        toolchains = find_toolchains(self.repository, self.folder)
+        places = [*toolchains.search_path, *toolchains.lent, *(self.repository / path for path in self._ignored.paths)]
+        places += [found for path in toolchains.search_path for found in path.parent.glob("lib/python*/*-packages")]
+        times = {str(path): path.stat().st_mtime_ns for path in places if os.path.exists(path)}
+        return [self._backend.name, str(self.repository), self.folder, self.origin.head, toolchains.variables, times]
 
     async def snapshot(self) -> str:
         return await in_thread(self._snapshots.take)
@@ -153,16 +178,9 @@ class Workspace:
         }
         return [f"{what}: {listed(paths)}." for what, paths in found.items() if paths]
 
-    def _check_out(self, tree: str, copy: Path) -> None:
-        started = time.time()
-        self._make_folders(copy)
-        self.trees.check_out(tree, copy, copy.with_name(f"{copy.name}.index"))
-        # A new file may be generated and out of date. Dated before the rest, it gets built again.
-        earlier = started - 1
-        for change in self.trees.changes(self.base, tree):
-            if not change.old:
-                os.utime(copy / change.path, (earlier, earlier), follow_symlinks=False)
-        self._furnish(copy)
+    def _new_clean_copy(self) -> CleanCopy:
+        folder = Path(tempfile.mkdtemp(prefix="check-", dir=self._scratch))
+        return CleanCopy(folder / self.repository.name, self.trees, self.base, self._empty_folders)
 
     def _make_folders(self, copy: Path) -> None:
         """git records no empty folder, and tests may need one."""

@@ -14,6 +14,7 @@ from autodev.verify.projects.python import Python
 from autodev.workspace.trees import Trees
 
 KINDS: tuple[type[Project], ...] = (Python, Cargo, Go, Maven, Npm, CMake, Make)
+SOURCE_SUFFIXES = tuple(suffix for kind in KINDS for suffix in kind.suffixes)
 
 
 def files_of(trees: Trees, tree: str) -> Files:

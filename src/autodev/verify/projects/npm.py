@@ -8,6 +8,7 @@ from shlex import quote
 from autodev.verify.projects.project import Project, Target, argument
 
 _TEST_FILE = r"(^|/)test/.*\.[cm]?js$|[._-]test\.[cm]?js$"
+_ESLINT_SETTINGS = r"^(eslint\.config\.\w+|\.eslintrc[.\w]*)$"
 _CASE_OPTIONS = {"jest": "-t", "vitest": "-t", "mocha": "-g"}
 
 
@@ -39,7 +40,7 @@ class Npm(Project):
         return f"node --check {argument(path)}" if path.endswith("js") else None
 
     def linters(self, path: str) -> list[str]:
-        has_eslint = self.matching(r"^(eslint\.config\.\w+|\.eslintrc[.\w]*)$")
+        has_eslint = self.matching(_ESLINT_SETTINGS)
         if self._script("lint") and not (has_eslint and path != "."):
             found = ["npm run lint"]
         else:
@@ -47,6 +48,11 @@ class Npm(Project):
         if self._script("typecheck"):
             return [*found, "npm run typecheck"]
         return [*found, "tsc --noEmit"] if self.has("tsconfig.json") else found
+
+    def quick_linters(self, path: str) -> list[str]:
+        return [f"eslint --format json --stdin --stdin-filename {argument(path)}"] * bool(
+            self.matching(_ESLINT_SETTINGS)
+        )
 
     def _script(self, name: str) -> str:
         with suppress(ValueError, LookupError, TypeError, RecursionError):

@@ -56,6 +56,10 @@ class Project:
         """For a project that has set up none. The first that is installed runs."""
         return []
 
+    def quick_linters(self, path: str) -> list[str]:
+        """Those that read one file from standard input, fast enough for each edit. The first that is installed runs."""
+        return []
+
     def started_in(self, folder: str, command: str) -> str:
         """`command`, for a shell that is in another folder of the repository."""
         way = posixpath.relpath(f"/{self.place}", f"/{folder}")

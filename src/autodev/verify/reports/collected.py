@@ -1,0 +1,50 @@
+"""The reports that one command left, as they come out of the sandbox: paths and contents, packed."""
+
+import re
+import zlib
+from collections import Counter
+
+from autodev.core.text import clipped, well_formed
+from autodev.sandbox.output import Output
+from autodev.verify.organizer import without_controls
+from autodev.verify.reports.formats import READERS
+from autodev.verify.reports.report import Case, Unfinished
+
+REPORT_BYTES = 128 * 2**20
+_MESSAGE_LENGTH = 4000
+_REPORT_NAME = re.compile(r"junit|xunit|report|result|/TEST-[^/]*$", re.IGNORECASE)
+
+
+class Collected:
+    def __init__(self, packed: Output, home: str, root: str, command: str) -> None:
+        self.cases: dict[str, Case] | None = None  # None if no runner reported
+        self.is_unfinished, self.fault, self.notes = False, "", ""
+        self._root, self._seen = f"{root}/", Counter[str]()
+        unpacker = zlib.decompressobj(zlib.MAX_WBITS | 16)
+        parts = unpacker.decompress(packed.head, REPORT_BYTES).split(b"\0")
+        if packed.size and not unpacker.eof:
+            self.fault = f"Its reports are over {REPORT_BYTES >> 20} MB, or {len(packed.head) >> 20} MB when packed."
+            return
+        for path, content in zip((part.decode(errors="replace") for part in parts[::2]), parts[1::2], strict=False):
+            name, is_ours = path.removeprefix(self._root), path.startswith(home)
+            if is_ours and path.endswith(".lines"):
+                self.notes = content.decode(errors="replace")
+            elif is_ours or b"<testsuite" in content[:2000]:
+                self._read(path.rpartition(".")[2], content, "The runner's report" if is_ours else name)
+            elif _REPORT_NAME.search(f"/{name}") or name.rpartition("/")[2] in command:
+                self._read("xml", content, name, is_certain=False)
+
+    def _read(self, suffix: str, content: bytes, name: str, is_certain: bool = True) -> None:
+        try:
+            rows = list(READERS[suffix](content))
+        except Unfinished:
+            self.is_unfinished = True
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            self.fault = f"{name} cannot be read: {str(error)[:200]}"
+        else:
+            if rows or is_certain:
+                self.cases = self.cases or {}
+                for test, status, message in rows:
+                    self._seen[test := well_formed(test.removeprefix(self._root))] += 1
+                    message = message and well_formed(clipped(without_controls(message), _MESSAGE_LENGTH))
+                    self.cases[test if (n := self._seen[test]) == 1 else f"{test} #{n}"] = Case(status, message)
