@@ -21,7 +21,7 @@ import yaml
 from benchmarks.harness import commit_all, run_sandboxed
 
 CHECK = "python3 -m pytest -q --tb=short"
-STEPS = 8
+LIMITS = ("--max-steps", 4, "--context-window", 3072)  # a model that rambles takes minutes a reply on a CPU
 
 
 def tests_of(bug: dict[str, Any], claims: list[str]) -> str:
@@ -64,7 +64,7 @@ def main() -> None:
         for bug in bugs:
             make_repository(folder := Path(scratch, bug["name"]), bug)
             started, flags = time.monotonic(), ("--model", options.model, "--attempts", options.attempts)
-            best = autodev("run", bug["objective"], "-C", folder, *flags, "--check", CHECK, "--max-steps", STEPS)
+            best = autodev("run", bug["objective"], "-C", folder, *flags, "--check", CHECK, *LIMITS)
             ranking = {s["attempt"]: autodev("show", s["run_id"]) for s in best["attempts"]} or {1: best}
             right = {n: is_right(Path(f"{folder}-{n}"), bug, result["patch"]) for n, result in ranking.items()}
             totals["the first attempt"] += right[1]

@@ -25,8 +25,10 @@ KEYS = {
     "usage",
     "cost_usd",
     "evidence",
+    "attempts",
 }
-EVIDENCE = {"checks", "fixed", "broken", "still_failing", "changed_tests"}
+EVIDENCE = {"checks", "fixed", "broken", "still_failing", "changed_tests", "flaky", "new_tests", "notes", "targets"}
+EVIDENCE |= {"unbuilt_before", "passing_before", "lines_not_run", "scratch_files"}
 CHECK = ("--check", "grep -q + calc.py")
 
 

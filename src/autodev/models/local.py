@@ -23,9 +23,8 @@ from autodev.models.protocol import Model, ModelSettings
 from autodev.models.streaming import StreamingModel
 from autodev.models.wire.chat import chat_format
 
-_REPLY_TOKENS = 2048
-_VARIED = 0.7
-_MOST_SLOTS = 3  # replies that are written at once; each needs memory for a whole context
+_REPLIES_IN_CONTEXT = 4
+_VARIED = 0.4
 _PACKAGES = ("xllamacpp", "gguf", "huggingface_hub", "safetensors", "ml_dtypes")
 
 
@@ -40,7 +39,8 @@ async def open_local(settings: ModelSettings) -> AsyncIterator[Model]:
         async with openai.AsyncOpenAI(api_key=key, base_url=address, http_client=no_proxy) as client:
             # Further attempts would only repeat the first, if they too always took the likeliest token.
             sampling = {"temperature": _VARIED if settings.attempt > 1 else 0, "seed": settings.attempt}
-            format = chat_format(settings.name, settings.effort, **sampling, max_tokens=_REPLY_TOKENS)
+            most = (settings.context_tokens or 0) // _REPLIES_IN_CONTEXT
+            format = chat_format(settings.name, settings.effort, **sampling, max_tokens=most)
             # No idle timeout: on a CPU, a long prompt takes many minutes to read.
             yield StreamingModel(openai, client, format, idle_seconds=None, key_advice="")
 
@@ -74,12 +74,11 @@ async def _shared_server(settings: ModelSettings) -> AsyncIterator[tuple[str, st
 @asynccontextmanager
 async def _serve(settings: ModelSettings) -> AsyncIterator[tuple[str, str]]:
     """Its address and its key."""
-    sizes = (str(settings.context_tokens), str(min(settings.attempts, _MOST_SLOTS)))
     key = secrets.token_hex(16)  # other users of the machine can reach its port
     with tempfile.TemporaryFile() as complaints:
         server = await asyncio.create_subprocess_exec(
             # -P: the working directory is the user's repository, and must not supply modules.
-            *(sys.executable, "-P", "-m", "autodev.models.llama.server", settings.name, *sizes),
+            *(sys.executable, "-P", "-m", "autodev.models.llama.server", settings.name, str(settings.context_tokens)),
             env=os.environ | {"AUTODEV_LOCAL_KEY": key},
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,

@@ -24,4 +24,3 @@ class ModelSettings:
     cache_key: str  # the same for all requests that share their start
     report: Callable[[str], None]  # told what takes time before the first request
     attempt: int = 1
-    attempts: int = 1  # side by side, in this process

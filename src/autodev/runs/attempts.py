@@ -29,8 +29,8 @@ class _Entry:
 
 
 class _Seat:
-    def __init__(self, number: int, count: int, spending: Spending, start: asyncio.Barrier) -> None:
-        self.number, self.count, self.spending, self.start = number, count, spending, start
+    def __init__(self, number: int, spending: Spending, start: asyncio.Barrier) -> None:
+        self.number, self.spending, self.start = number, spending, start
         self.entry = asyncio.Future[_Entry]()
         self.outcome = asyncio.Future[Ranked]()
 
@@ -49,7 +49,7 @@ async def run_attempts(
     runs: dict[_Seat, asyncio.Task[Record]] = {}
     for number in range(1, count + 1):
         model = {"model": models[(number - 1) % len(models)]} if models else {}
-        seat, own = _Seat(number, count, spending, start), replace(options, given={**options.given, **model})
+        seat, own = _Seat(number, spending, start), replace(options, given={**options.given, **model})
         runs[seat] = asyncio.create_task(run(directory, own, observer.of_attempt(number), seat))
 
     failures: dict[int, int] = {}

@@ -30,9 +30,9 @@ class OpenModel:
 
 
 async def open_models(
-    stack: AsyncExitStack, settings: Settings, run_id: str, report: Callable[[str], None], attempt: tuple[int, int]
+    stack: AsyncExitStack, settings: Settings, run_id: str, report: Callable[[str], None], attempt: int
 ) -> dict[str, OpenModel]:
-    """By the name of whoever calls each. `attempt` is this one's number, and how many there are."""
+    """By the name of whoever calls each."""
     policy = RetryPolicy.from_environment()
     wanted: dict[str, ModelChoice] = {agent.name: settings.model_of(agent) for agent in settings.agents}
     if settings.summarizer:
@@ -50,7 +50,7 @@ async def open_models(
             policy.idle_seconds,
             cache_key,
             report,
-            *attempt,
+            attempt,
         )
         retries = min(policy.retries, _SUMMARIZER_RETRIES) if user == SUMMARIZER else policy.retries
         model = await stack.enter_async_context(opener(chosen))

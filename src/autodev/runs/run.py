@@ -61,7 +61,6 @@ class Seat(Protocol):
     """A run's place among several attempts."""
 
     number: int
-    count: int
     spending: Spending
     start: asyncio.Barrier  # none calls its model until all can
 
@@ -154,8 +153,7 @@ async def _drive(
         observer.progress("Copying the repository")
         copying = asyncio.ensure_future(in_thread(copy, backend))
         try:
-            attempt = (seat.number, seat.count) if seat else (1, 1)
-            models = await open_models(stack, settings, stored.id, observer.progress, attempt)
+            models = await open_models(stack, settings, stored.id, observer.progress, seat.number if seat else 1)
             workspace = await copying
         finally:
             await asyncio.gather(copying, return_exceptions=True)

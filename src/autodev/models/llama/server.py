@@ -11,7 +11,7 @@ from autodev.core.errors import AutoDevError, UsageError
 from autodev.models.llama.weights import find_weights
 
 
-def serve(name: str, context_tokens: int, slots: int) -> None:
+def serve(name: str, context_tokens: int) -> None:
     # Libraries print too, so the reports get the real standard output to themselves.
     parent = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
@@ -28,7 +28,7 @@ def serve(name: str, context_tokens: int, slots: int) -> None:
     tell(progress=f"Loading {weights.name}")
     params = xllamacpp.CommonParams()
     params.model.path = str(weights)
-    params.n_ctx, params.n_parallel = context_tokens * slots, slots
+    params.n_ctx, params.n_parallel = context_tokens, 1
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = min(len(os.sched_getaffinity(0)), 8)
     params.api_keys = [os.environ["AUTODEV_LOCAL_KEY"]]
     params.port = 0
@@ -46,4 +46,4 @@ def _end_with_parent() -> None:
 
 
 if __name__ == "__main__":
-    serve(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))
+    serve(sys.argv[1], int(sys.argv[2]))
