@@ -24,14 +24,14 @@ from support.server import ModelServer
 LONG = 30  # steps
 
 
-def replay(recording: dict[str, Any], task: Task, repository: Path, name: str) -> dict[str, Any]:
+def replay(recording: dict[str, Any], task: Task, repository: Path, name: str, check: str) -> dict[str, Any]:
     def relocated(arguments: dict[str, Any]) -> str:
         return json.dumps(arguments).replace(recording["workdir"], str(repository))
 
     steps = [step for step in recording["steps"] if step["tool"] != "finish"]
     script = [calls((step["tool"], relocated(step["args"])), text=step["thought"] or "") for step in steps]
     with ModelServer(script, window=10**6) as server, tempfile.TemporaryDirectory() as store:
-        options = ["-C", repository, *model(server, name), "--check", task["test_command"], "--json"]
+        options = ["-C", repository, *model(server, name), "--check", check, "--json"]
         process = start_autodev(store, "run", "-", *options, stdin=PIPE, stdout=PIPE, stderr=PIPE)
         printed, progress = process.communicate(task["problem_statement"])
     result: dict[str, Any] = json.loads(printed)
@@ -62,7 +62,7 @@ def main() -> None:
             raise SystemExit(f"{task_id} is built wrongly: it must fail as it is, and pass with its reference patch.")
         for path, name in product(sorted(options.data.glob(f"recordings/*/{task_id}.json")), MODELS):
             recording, started = json.loads(path.read_text()), time.monotonic()
-            result = replay(recording, task, repository, name)
+            result = replay(recording, task, repository, name, task["test_command"])
             seconds = time.monotonic() - started
             resolved = is_resolved(task, repository, result["patch"])
             total += 1

@@ -15,13 +15,16 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
+from timeit import timeit
+from xml.etree import ElementTree
 
+from autodev.verify.probing import run_probed
 from benchmarks.harness import commit_all, sandbox_on, start_autodev
 from support.project import MODELS, model
 from support.script import Turn, bash
 from support.server import ModelServer
 
-ECHOES, STEPS, COPIES = 1000, 500, 5
+ECHOES, STEPS, COPIES, TESTS = 1000, 500, 5, 50_000
 THINKING_SECONDS = 1
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 FLOOD = "head -c 200M /dev/zero | tr '\\0' x | fold -w 99"
@@ -101,6 +104,36 @@ def resume_figures(repository: Path, name: str) -> tuple[int, float]:
     return int(server.headers[0]["Content-Length"]), median(seconds)
 
 
+def verdict_seconds(tree: Path) -> float:
+    """From the request to stop until the verdict, with source and tests to split, and a check that takes no time."""
+    name = subprocess.check_output(["git", "ls-files", "*.py"], cwd=tree, text=True).splitlines()[0]
+
+    def think() -> Turn:
+        time.sleep(5)
+        return bash(f"echo 'mended = 1' >> {shlex.quote(name)}; echo '#' | tee -a conftest.py test_new.py")
+
+    with ModelServer([think]) as server, tempfile.TemporaryDirectory() as store:
+        options = ["-C", tree, *model(server), "--check", f"grep -q mended {shlex.quote(name)}", "--events"]
+        printed = start_autodev(store, "run", "Work", *options, **QUIET | {"stdout": subprocess.PIPE}).communicate()[0]
+    events = [json.loads(line) for line in printed.splitlines()]
+    assert events[-1]["judgement"]["verdict"] == "verified"
+    assert sum(event["type"] == "check_started" for event in events) == 5
+    return events[-1]["time"] - max(event["time"] for event in events if event["type"] == "replied")
+
+
+async def report_seconds(repository: Path) -> tuple[float, float]:
+    """To fetch and read a JUnit report, and for ElementTree just to parse it."""
+    cases = (
+        f'<testcase classname="t.test_{n // 50}" name="test_{n}" file="t/test_{n // 50}.py"/>' for n in range(TESTS)
+    )
+    report = f"<testsuite>{''.join(cases)}</testsuite>".encode()
+    async with sandbox_on(repository) as sandbox:
+        await sandbox.write("/tmp/made", report)
+        started = time.perf_counter()
+        assert len((await run_probed(sandbox, "cp /tmp/made junit.xml", 60, 1000))[0].cases) == TESTS
+    return time.perf_counter() - started, timeit(lambda: ElementTree.fromstring(report), number=1)
+
+
 def peer_figures(python: str, repository: Path) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as home:
         environment = {"PATH": os.environ["PATH"], "HOME": home, "TMPDIR": home, "MSWEA_SILENT_STARTUP": "1"}
@@ -122,6 +155,7 @@ def main() -> None:
         echo = asyncio.run(echo_ms(repository))
         steps, steps_mb = whole_run(repository, [bash(f"echo {n} > f") for n in range(STEPS)])
         _, flood_mb = whole_run(repository, [bash(FLOOD)])
+        report = asyncio.run(report_seconds(repository))
         peer = peer_figures(options.peer, repository) if options.peer else None
         resumes = {name: resume_figures(repository, name) for name in MODELS}
     tree = options.tree.resolve()
@@ -134,6 +168,8 @@ def main() -> None:
     print(f"a step           {early:.1f} ms from step 5, {late:.1f} ms up to step {STEPS}, in {steps_mb:.0f} MB")
     hidden, bare = edit_ms(tree, THINKING_SECONDS), edit_ms(tree, 0)
     print(f"an edit in a tree {hidden:.0f} ms (target 50); {bare:.0f} ms if the model answers at once")
+    print(f"a verdict        {median(verdict_seconds(tree) for _ in range(3)):.2f} s (target 2)")
+    print(f"{TESTS:,} tests     {report[0]:.2f} s (target 2); ElementTree alone {report[1]:.2f} s")
     for name, (size, seconds) in resumes.items():
         print(f"{name}: first request {size:,} bytes (target 6,000); resume {seconds:.2f} s (target 2)")
 

@@ -1,20 +1,18 @@
 import pytest
 
 from autodev.core.events import CheckStarted
-from autodev.verify.checks import Check
-from autodev.verify.split import split_patch
-from autodev.workspace.trees import Blob, Change
 from support.project import BUGGY, FIX
 from support.script import bash, say
 
 PYTEST = "python3 -m pytest -q --tb=short"
+ADD = "test_calc.py::test_add"
 WORKING = BUGGY | {"calc.py": "def add(a, b):\n    return a + b\n"}
 BREAK = "sed -i 's/a + b/a * b/' calc.py"
 
 
 def test_a_fix_is_verified_by_the_pytest_that_was_detected(project):
     story = project.commit(BUGGY).run(bash(FIX))
-    assert (story.verdict, story.record.exit_code, story.evidence["fixed"]) == ("verified", 0, [PYTEST])
+    assert (story.verdict, story.record.exit_code, story.evidence["fixed"]) == ("verified", 0, [ADD])
     (check,) = story.evidence["checks"]
     assert (check["before"]["exit_code"], check["after"]["exit_code"], check["named"]) == (1, 0, False)
 
@@ -26,9 +24,9 @@ def test_a_change_that_no_check_depends_on_is_passing(project):
 
 def test_b1_a_claim_of_success_after_breaking_a_test_is_failed_after_three_rounds(project):
     story = project.commit(WORKING).run(bash(BREAK), say("All tests pass!"))
-    assert (story.verdict, story.record.exit_code, story.evidence["broken"]) == ("failed", 1, [PYTEST])
-    assert ["It passed before" in told and "assert 6 == 5" in told for told in story.results[1:]] == [True] * 3
-    assert sum(isinstance(event, CheckStarted) for event in story.record.events) == 2
+    assert (story.verdict, story.record.exit_code, story.evidence["broken"]) == ("failed", 1, [ADD])
+    assert ["passed before your change" in told and "assert 6 == 5" in told for told in story.results[1:]] == [True] * 3
+    assert sum(isinstance(event, CheckStarted) for event in story.record.events) == 3
 
 
 def test_a_failure_goes_back_to_the_agent_which_can_then_fix_it(project):
@@ -49,7 +47,7 @@ def test_b1_no_check_or_no_patch_is_unverified(project, files, command, said):
 @pytest.mark.parametrize(("checks", "verdict"), [((PYTEST,), "failed"), ((), "unverified")])
 def test_an_old_failure_fails_a_named_check_and_leaves_a_detected_one_unverified(project, checks, verdict):
     story = project.commit(BUGGY).run(bash("touch notes"), checks=checks)
-    assert (story.verdict, story.evidence["still_failing"]) == (verdict, [PYTEST])
+    assert (story.verdict, story.evidence["still_failing"]) == (verdict, [ADD])
 
 
 def test_every_named_check_must_pass(project):
@@ -76,6 +74,10 @@ def test_what_a_check_writes_reaches_neither_the_patch_nor_another_check(project
         ("python3 -m no_such_runner", "No module named no_such_runner). Install"),
         ("sleep 60", "times out in the sandbox. Allow it more time"),
         ("python3 -m pytest", "finds no tests"),
+        ("sh -c 'kill -SEGV $$'", "crashes (exit code 139)"),
+        ("echo 'curl: (6) Could not resolve host: example.test'; false", "needs the network"),
+        ("echo '<testsuite><testcase' > out.xml", "out.xml cannot be read"),
+        (": > junit.xml", "junit.xml cannot be read"),
     ],
 )
 def test_a_check_that_cannot_run_is_named_and_not_blamed_on_the_patch(project, check, said):
@@ -96,38 +98,21 @@ def test_a_patch_that_makes_a_check_hang_has_failed(project):
 @pytest.mark.parametrize(
     ("cheat", "file"),
     [
-        ("sed -i 's/== 5/!= 0/' test_calc.py", "test_calc.py"),
-        ("rm test_calc.py; echo 'def test_ok(): pass' > test_ok.py", "test_calc.py"),
-        ("echo 'def pytest_sessionfinish(session): session.exitstatus = 0' > conftest.py", "conftest.py"),
+        (
+            "echo 'def pytest_sessionfinish(session): session.exitstatus = 0' > conftest.py; sed -i s/5/-1/ test*",
+            "conftest.py",
+        ),
         (r"printf '[pytest]\naddopts = --collect-only\n' > pytest.ini", "pytest.ini"),
         ("touch pytest.py", "pytest.py"),
         ("echo true > check.sh", "check.sh"),
     ],
 )
-def test_b2_passing_by_changing_the_tests_is_unverified(project, cheat, file):
+def test_b2_passing_by_changing_how_the_tests_run_is_unverified(project, cheat, file):
     project.commit({**BUGGY, "check.sh": PYTEST})
     story = project.run(bash(f"{cheat}; echo '# Fixed.' >> calc.py"), checks=("sh check.sh",))
-    assert (story.verdict, story.record.exit_code, story.evidence["changed_tests"]) == ("unverified", 3, [file])
+    assert (story.verdict, story.record.exit_code) == ("unverified", 3)
+    assert {file, ADD} <= set(story.evidence["changed_tests"])
     assert f"passes only because you changed {file}" in story.results[1]
-
-
-@pytest.mark.parametrize(
-    ("check", "path", "kind"),
-    [
-        ("npm test", "packages/a/test/add.js", "changed_tests"),
-        ("npm test", "src/__snapshots__/a.snap", "changed_tests"),
-        ("cargo test", "Cargo.toml", "changed_tests"),
-        ("sh run.sh", "run.sh", "changed_tests"),
-        ("sh run.sh", "check.py", "changed_tests"),
-        ("python ci/validate_all.py", "ci/validate_all.py", "changed_tests"),
-        ("python app.py", "app.py", "source"),
-        ("sh greet.sh | grep Hello", "greet.sh", "source"),
-        ("pytest", "src/latest/contest.py", "source"),
-    ],
-)
-def test_what_decides_a_check_is_told_from_source(check, path, kind):
-    change = Change(path, Blob(0o100644, "old"), Blob(0o100644, "new"))
-    assert getattr(split_patch([change], [Check(check, named=True)]), kind) == [change]
 
 
 def test_a_check_script_that_the_agent_supplies_proves_nothing(project):
@@ -150,12 +135,6 @@ def test_a_check_stays_in_its_folder_when_the_patch_removes_it(project):
     assert story.evidence["checks"][0]["after"]["output"] == f"{project.path}/sub\n"
 
 
-def test_a_fix_that_comes_with_a_test_in_an_existing_file_is_verified(project):
-    project.commit(BUGGY | {"test_calc.py": "from calc import add\ndef test_zero(): assert add(0, 0) == 0\n"})
-    story = project.run(bash(f"{FIX}; echo 'def test_add(): assert add(2, 3) == 5' >> test_calc.py"))
-    assert story.verdict == "verified"
-
-
 @pytest.mark.parametrize(
     ("claim", "verdict"), [("add(2, 3) == 5", "verified"), ("True", "passing"), ("False", "failed")]
 )
@@ -163,3 +142,44 @@ def test_a_first_test_counts_only_if_it_needs_the_change(project, claim, verdict
     project.commit({"calc.py": BUGGY["calc.py"]})
     story = project.run(bash(f"{FIX}; printf 'from calc import add\\ndef test_it(): assert {claim}\\n' > test_new.py"))
     assert story.verdict == verdict
+
+
+def test_a_named_check_that_is_only_partly_fixed_is_unverified(project):
+    project.commit(BUGGY | {"test_other.py": "def test_other(): assert 0"})
+    story = project.run(bash(FIX), checks=(f"{PYTEST} | cat",))
+    assert (story.verdict, story.evidence["fixed"]) == ("unverified", [ADD])
+    assert "has failing tests, although it exits 0" in story.results[1]
+
+
+def test_what_follows_the_tests_in_a_check_counts_too(project):
+    story = project.commit(WORKING).run(bash("touch bad"), checks=(check := f"{PYTEST} && [ ! -e bad ]",))
+    assert (story.verdict, story.evidence["broken"]) == ("failed", [check])
+
+
+@pytest.mark.parametrize(
+    ("results", "work", "verdict"),
+    [("PFP", "touch new", "passing"), ("FPP", "touch new", "passing"), ("FFPF", "touch new", "unverified")],
+)
+def test_a_test_that_flips_is_flaky_and_counts_for_neither_side(project, tmp_path, results, work, verdict):
+    """Only without a sandbox can a test tell one run from the next."""
+    (turns := tmp_path / "turns").write_text(results)
+    test = f"import pathlib\ndef test_it():\n    p = pathlib.Path('{turns}'); t = p.read_text(); p.write_text(t[1:])\n"
+    project.commit({"test_it.py": f"{test}    assert t[0] == 'P'"})
+    story = project.run(bash(work), checks=(PYTEST,), sandbox="none")
+    assert (story.verdict, story.evidence["flaky"]) == (verdict, ["test_it.py::test_it"])
+    assert story.evidence["fixed"] == story.evidence["broken"] == []
+
+
+def test_a_failure_that_its_own_leftovers_would_cure_is_not_flaky(project):
+    check = "[ -e ready ] || { touch ready; false; }"
+    story = project.commit({"ready": ""}).run(bash("rm ready"), checks=(check,))
+    assert (story.verdict, story.evidence["flaky"]) == ("failed", [])
+
+
+def test_a_copy_that_a_check_has_wrecked_is_clean_for_the_next(project):
+    project.commit({"a/file": "old\n", "b/file": "old\n", "c": "old\n"})
+    wreck = "touch -r c /tmp/c; echo bad > c; touch -r /tmp/c c; rm -r a; ln -s b a; mkdir new; chmod 0 new b ."
+    story = project.run(bash("touch added"), checks=(f"grep -r . a b c; ls -F; {wreck}",))
+    (check,) = story.evidence["checks"]
+    assert check["after"]["output"] == check["before"]["output"].replace("a/\n", "a/\nadded\n")
+    assert check["after"]["output"].count("old") == 3

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from autodev.core.errors import AutoDevError, UsageError
-from autodev.core.events import Ranked, RunFinished
-from autodev.core.outcome import Standing, exit_code
+from autodev.core.events import Event, Ranked, RunFinished
+from autodev.core.outcome import Standing, StopReason, exit_code
 from autodev.core.spending import Spending
 from autodev.core.threads import to_the_end
 from autodev.runs.options import Options
@@ -32,9 +32,9 @@ class _Seat:
     def __init__(self, number: int, spending: Spending, start: asyncio.Barrier) -> None:
         self.number, self.spending, self.start = number, spending, start
         self.entry = asyncio.Future[_Entry]()
-        self.outcome = asyncio.Future[Ranked]()
+        self.outcome = asyncio.Future[Sequence[Event]]()
 
-    async def hand_in(self, record: Record, verifier: Verifier, ending: RunFinished) -> Ranked:
+    async def hand_in(self, record: Record, verifier: Verifier, ending: RunFinished) -> Sequence[Event]:
         self.entry.set_result(_Entry(record, verifier, ending))
         return await self.outcome
 
@@ -53,11 +53,15 @@ async def run_attempts(
         runs[seat] = asyncio.create_task(run(directory, own, observer.of_attempt(number), seat))
 
     failures: dict[int, int] = {}
-    with suppress(asyncio.CancelledError):  # each attempt reports an interrupt for itself
+    was_interrupted = False
+    try:
         if await _gather(runs, all_or_none=True):
             failures = await _cross_examine({seat.number: seat.entry.result() for seat in runs})
-    with suppress(asyncio.CancelledError):
-        await to_the_end(finish := asyncio.create_task(_finish(runs, failures)))
+    except asyncio.CancelledError:
+        was_interrupted = True
+    finally:
+        with suppress(asyncio.CancelledError):
+            await to_the_end(finish := asyncio.create_task(_finish(runs, failures, was_interrupted)))
     return finish.result()
 
 
@@ -71,7 +75,7 @@ async def _gather(runs: dict[_Seat, asyncio.Task[Record]], all_or_none: bool) ->
     return all(seat.entry.done() for seat in runs)
 
 
-async def _finish(runs: dict[_Seat, asyncio.Task[Record]], failures: dict[int, int]) -> Record:
+async def _finish(runs: dict[_Seat, asyncio.Task[Record]], failures: dict[int, int], was_interrupted: bool) -> Record:
     for seat, task in runs.items():
         if not seat.entry.done():
             task.cancel()
@@ -82,7 +86,12 @@ async def _finish(runs: dict[_Seat, asyncio.Task[Record]], failures: dict[int, i
     for seat in entries:
         others = [event for other, entry in entries.items() if other is not seat for event in entry.record.events]
         spent = Spending(others)
-        seat.outcome.set_result(Ranked(seat.number, order, spent.usage, spent.unpriced, spent.priced_usd))
+        ranking = Ranked(seat.number, order, spent.usage, spent.unpriced, spent.priced_usd)
+        ending = replace(entries[seat].ending, time=ranking.time)
+        if was_interrupted and seat.number == order[0].attempt:
+            # The best stands for the whole command, and nothing may be applied after Ctrl-C.
+            ending = replace(ending, stop_reason=StopReason.INTERRUPTED)
+        seat.outcome.set_result([ranking, ending])
     results = await asyncio.gather(*runs.values(), return_exceptions=True)
     if error := next((result for result in results if isinstance(result, Exception)), None):
         raise error

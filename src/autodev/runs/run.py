@@ -1,7 +1,6 @@
 """Starting a run, and resuming one. Both raise only if they cannot begin: later errors end up in the record."""
 
 import asyncio
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
@@ -13,7 +12,7 @@ from typing import Protocol
 from autodev.conversation.limits import Limits
 from autodev.conversation.loose_ends import missing_results
 from autodev.core.errors import UsageError, explained
-from autodev.core.events import Event, Notice, Ranked, Replied, Resumed, RunFinished, RunStarted, Snapshot, UserSaid
+from autodev.core.events import Event, Notice, Replied, Resumed, RunFinished, RunStarted, Snapshot, UserSaid
 from autodev.core.log import Log
 from autodev.core.outcome import NOT_CHECKED, StopReason
 from autodev.core.settings import Settings
@@ -64,8 +63,8 @@ class Seat(Protocol):
     spending: Spending
     start: asyncio.Barrier  # none calls its model until all can
 
-    async def hand_in(self, record: Record, verifier: Verifier, ending: RunFinished) -> Ranked:
-        """Returns once all have been ranked."""
+    async def hand_in(self, record: Record, verifier: Verifier, ending: RunFinished) -> Sequence[Event]:
+        """Returns the run's last events, once all have been ranked."""
 
 
 async def run(directory: Path, options: Options, observer: Observer, seat: Seat | None = None) -> Record:
@@ -173,9 +172,8 @@ async def _drive(
         callers = {user: model.caller(user, limits, log, observer.text) for user, model in models.items()}
         ending = await (work := Work(record, log, workspace, callers, observer.ask)).carry_out()
         try:
-            if seat:
-                log.append(await seat.hand_in(record, work.verifier, ending))
-            log.append(replace(ending, time=time.time()))
+            for event in await seat.hand_in(record, work.verifier, ending) if seat else [ending]:
+                log.append(event)
         except OSError as error:
             # The stored run will look as if it was killed, and resumes as such.
             log.events.append(RunFinished(StopReason.SYSTEM_ERROR, NOT_CHECKED, str(explained(error))))
