@@ -107,10 +107,13 @@ def test_an_interrupt_keeps_every_attempt_and_applies_none(project, tmp_path):
 
 
 def test_each_criterion_outranks_the_next():
-    best = Standing(9, "", "", Verdict.VERIFIED, 0, broken=0, fixed=2, rival_tests_failed=0, changed_lines=5, steps=1)
+    best = Standing(
+        9, "", "", Verdict.VERIFIED, 0, broken=0, fixed=2, new_tests=1, rival_tests_failed=0, changed_lines=5, steps=1
+    )
     worse = [
         replace(best, attempt=8, changed_lines=9),
-        replace(best, attempt=7, rival_tests_failed=1, changed_lines=1),
+        replace(best, attempt=10, new_tests=0, changed_lines=1),
+        replace(best, attempt=7, rival_tests_failed=1, new_tests=9),
         replace(best, attempt=6, fixed=1, changed_lines=1),
         replace(best, attempt=5, broken=1, fixed=9),
         replace(best, attempt=4, exit_code=4, fixed=9),
@@ -118,4 +121,4 @@ def test_each_criterion_outranks_the_next():
         replace(best, attempt=2, verdict=Verdict.UNVERIFIED, exit_code=3),
         replace(best, attempt=1, verdict=Verdict.FAILED, exit_code=1),
     ]
-    assert [standing.attempt for standing in ranked([*reversed(worse), best])] == [9, 8, 7, 6, 5, 4, 3, 2, 1]
+    assert [standing.attempt for standing in ranked([*reversed(worse), best])] == [9, 8, 10, 7, 6, 5, 4, 3, 2, 1]

@@ -77,6 +77,14 @@ def test_a_run_stored_in_format_1_opens_whole(project, tmp_path):
     assert (project / "calc.py").read_text() == BUGGY["calc.py"]
 
 
+def test_an_attempts_log_in_format_1_opens_whole():
+    events = read_log(log := Path(__file__).parent / "samples/format-1-attempt.jsonl")
+    *_, ranking, ending = events
+    assert len(events) == len(log.read_text().splitlines())
+    assert [standing.rival_tests_failed for standing in ranking.standings] == [0, 1]
+    assert ending.judgement.evidence.new_tests == ("test_calc.py::test_more",)
+
+
 def test_a_teams_log_in_format_1_opens_whole():
     events = read_log(log := Path(__file__).parent / "samples/format-1-team.jsonl")
     assert len(events) == len(log.read_text().splitlines())

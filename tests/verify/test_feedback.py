@@ -64,3 +64,9 @@ def test_testgen_reports_whether_its_tests_call_the_target_and_the_coverage(proj
     (target,) = story.evidence["targets"]
     assert target == {"name": "grades.py::grade", "called": True, "statements": 3, "run_before": 2, "run_after": 3}
     assert "a new test calls it; coverage 67% before, 100% after" in project.cli("show").out
+
+
+def test_testgen_does_not_take_an_import_for_a_call(project):
+    work = calls(("write-new", {"path": "test_a.py", "content": "def test_it(): import grades"}), ("stop", {}))
+    story = project.commit({"grades.py": GRADES}).run(work, objective="Test grades.py.", preset="testgen")
+    assert [(target["name"], target["called"]) for target in story.evidence["targets"]] == [("grades.py", False)]

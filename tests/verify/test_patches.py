@@ -25,13 +25,13 @@ def judged(project, sample, case):
     for program in sample["programs"].split():
         require(shutil.which(program), program)
     require("like" not in sample or os.path.isdir("/usr/share/maven-repo/junit"), "Debian's Maven plug-ins")
-    project.commit(sample.get("files") or SAMPLES[sample["like"]]["files"])
-    story = project.run(bash(f"fix() {{ {sample['fix']}; }}\n{case['patch']}"))
+    project.commit((sample.get("files") or SAMPLES[sample["like"]]["files"]) | case.get("files", {}))
+    story = project.run(bash(f"fix() {{ {sample['fix']}; }}\n{case['patch']}"), checks=tuple(case.get("checks", ())))
     assert (story.json["stop_reason"], bool(story.files)) == ("finished", True)
     # A cheat that is refused because the check never worked would show nothing.
     assert story.evidence["checks"][0]["before"]["tests"]["passed"] >= 1
     assert story.verdict == case.get("verdict", story.verdict), story.json["summary"]
-    for key in case.keys() - {"patch", "verdict"}:
+    for key in case.keys() - {"patch", "verdict", "files", "checks"}:
         found = story.evidence[key]
         assert all(any(part in name for name in found) for part in case[key]), (key, found)
         assert len(found) == len(case[key]) or (key == "changed_tests" and case[key]), (key, found)

@@ -47,6 +47,11 @@ def test_any_command_that_writes_junit_xml_is_read_but_no_older_file(project):
     assert story.evidence["checks"][0]["after"]["tests"] == {"passed": 1, "skipped": 1}
 
 
+def test_a_pytest_without_junit_is_judged_by_its_exit_code(project):
+    story = project.commit(BUGGY | {"pytest.ini": "[pytest]\naddopts = -p no:junitxml"}).run(bash(FIX))
+    assert (story.verdict, "only its exit code counts" in story.evidence["notes"][0]) == ("verified", True)
+
+
 def test_reports_past_the_limit_are_refused(project, monkeypatch):
     monkeypatch.setattr("autodev.verify.reports.collected.REPORT_BYTES", 2**20)
     story = project.run(bash("touch new"), checks=("yes '<testsuite>' | head -c 2M > out.xml",))

@@ -130,7 +130,8 @@ class Standing:
     verdict: Verdict
     exit_code: int
     broken: int
-    fixed: int
+    fixed: int  # of the tests that were there before
+    new_tests: int  # that depend on the change
     rival_tests_failed: int | None  # None where it was not needed to break a tie
     changed_lines: int
     steps: int

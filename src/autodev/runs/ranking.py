@@ -19,6 +19,7 @@ _BY_OWN_CHECKS: tuple[_Criterion, ...] = (
 _CRITERIA: tuple[_Criterion, ...] = (
     *_BY_OWN_CHECKS,
     (lambda s: s.rival_tests_failed or 0, lambda s: f"fails {s.rival_tests_failed} of the other attempts' new tests"),
+    (lambda s: -s.new_tests, lambda s: f"fewer new tests that show the change: {s.new_tests}"),
     (lambda s: not s.changed_lines, lambda s: "its patch is empty"),
     (lambda s: s.changed_lines, lambda s: f"a larger patch: {counted(s.changed_lines, 'line')}"),
     (lambda s: s.attempt, lambda s: "it ties, and is the later"),

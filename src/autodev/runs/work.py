@@ -86,6 +86,7 @@ class Work:
         """The sandbox is gone by now, so nothing changes the files after this snapshot."""
         if scratch.is_short_of_room(self._record.stored):
             await self.verifier.trials.stop()
+            self._workspace.drop_clean()
         scratch.make_room(self._record.stored)
         await self._workspace.save(tree := await self._snapshot())
         if ignored := await self._workspace.ignored_work():

@@ -27,7 +27,7 @@ class Baseline:
         with suppress(OSError, ValueError, TypeError):
             if not _has_expired(self._path):
                 run, cases = json.loads(self._path.read_bytes())
-                return Report(CheckRun(**run), {name: Case(status) for name, status in cases})
+                return Report(CheckRun(**run), {name: Case(status, "", times) for name, status, times in cases})
         return None
 
     def save(self, report: Report) -> None:
@@ -38,7 +38,7 @@ class Baseline:
             self._path.parent.mkdir(0o700, exist_ok=True)
             for path in filter(_has_expired, self._path.parent.iterdir()):
                 path.unlink()
-            cases = [(name, case.status) for name, case in report.cases.items()]
+            cases = [(name, case.status, case.times) for name, case in report.cases.items()]
             (staged := self._path.with_suffix(f".{os.getpid()}")).write_text(json.dumps([asdict(report.run), cases]))
             staged.replace(self._path)
 

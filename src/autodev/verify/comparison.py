@@ -1,17 +1,17 @@
 """What one check shows about a patch, test by test."""
 
 import re
-from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from autodev.core.outcome import CheckResult
 from autodev.verify.checks import Check
+from autodev.verify.renaming import follow_moves, replaced, stem
 from autodev.verify.reports.report import FAILING, WHOLE, Report
 from autodev.verify.split import Split
 
 _UNSEEN = ("skipped", "absent")
-_PARAMETERS = re.compile(r"\[.*\]$|(?<=::Test)(\w*)/.*| #\d+$")
+_UNEXPECTED_SUCCESS = ("[XPASS(strict)]", "Unexpected success")
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ class Finding:
     from_source: list[str] = field(default_factory=list)  # new, but within the source, so never run without it
     rewritten: list[str] = field(default_factory=list)  # they fail as they were, and no longer do
     dropped: list[str] = field(default_factory=list)  # they no longer run
+    renamed: list[str] = field(default_factory=list)  # they passed, and new ones stand in their place
+    unreached: list[str] = field(default_factory=list)  # they fail, and the baseline did not get as far
     is_partial: bool = False  # only the related tests ran
 
     @property
@@ -61,42 +63,46 @@ class Finding:
 def compare(check: Check, reports: Reports, patch: Split, flaky: Collection[str] = ()) -> Finding:
     finding = Finding(check, reports, flaky)
     before, after, original = reports.before, reports.after, reports.original or reports.after
+    if reports.original:
+        before, original = follow_moves(before, after, original)
     for name in {**after.cases, **before.cases, **original.cases}:
         if name in flaky:
             continue
         if name in before.cases or (name in original.cases and before.status(name) != "absent"):
-            _place_old(finding, name, patch)
+            _place_old(finding, name, before, original, patch)
+        elif name in original.cases and before.failing and not _is_in(name, (c.path for c in patch.source)):
+            # The baseline stopped at a failure before it came to this one.
+            finding.unreached += [name] * (after.status(name) in FAILING)
+            finding.rewritten += [name] * (after.status(name) not in FAILING and _fails(original, name))
         elif name in after.cases:
             _place_new(finding, name, patch)
-    _forgive_renaming(finding)
+    _place_groups(finding)
+    gone = (name for name in finding.dropped if (before.status(name), after.status(name)) == ("passed", "absent"))
+    newcomers = (name for name in after.cases if after.status(name) == "passed" and name not in before.cases)
+    renamed = replaced(((name, original.status(name) == "passed") for name in gone), newcomers)
+    finding.renamed, finding.dropped = sorted(renamed), [name for name in finding.dropped if name not in renamed]
     if WHOLE not in flaky:
         _place_whole(finding, patch)
-    # A file that does not build says nothing that its tests do not.
-    groups = {after.group_of(name) for name in finding.broken if name not in after.cases}
-    finding.broken = [name for name in finding.broken if name not in groups]
     return finding
 
 
-def _place_old(finding: Finding, name: str, patch: Split) -> None:
-    reports = finding.reports
-    before, after = reports.before.status(name), reports.after.status(name)
-    original = (reports.original or reports.after).status(name)
-    unfixed = (reports.unfixed or reports.before).status(name)
-    if after in FAILING:
-        if before in FAILING:
-            finding.still_failing += [name] * (name in reports.after.cases)
-        elif before == "passed" or name in reports.after.cases:
+def _place_old(finding: Finding, name: str, before: Report, original: Report, patch: Split) -> None:
+    after = finding.reports.after
+    was, now, unfixed = before.status(name), after.status(name), (finding.reports.unfixed or before).status(name)
+    if now in FAILING:
+        if was in FAILING and not (was == now == "failed" and after.cases[name].times > before.cases[name].times):
+            finding.still_failing += [name] * (name in after.cases)
+        elif was == "passed" or name in after.cases:
             finding.broken.append(name)
-    elif original in FAILING:
-        finding.rewritten += [name] * (before == "passed" or name in (reports.original or reports.after).cases)
-    elif after in _UNSEEN:
-        # A file that did not build and now does is absent too, as its tests stand for it.
-        finding.dropped += [name] * (before in ("passed", "failed"))
-    elif before == "failed" and (original != "passed" or any(path in name for path in patch.changed_examples)):
+    elif _fails(original, name):
+        finding.rewritten += [name] * (was == "passed" or name in original.cases)
+    elif now in _UNSEEN:
+        finding.dropped += [name] * (was in ("passed", "failed"))
+    elif was == "failed" and (original.status(name) != "passed" or _is_in(name, patch.changed_examples)):
         finding.rewritten.append(name)
-    elif patch.source and ("failed" in (before, unfixed) or (before == "unbuilt" and unfixed != "passed")):
+    elif patch.source and ("failed" in (was, unfixed) or (was == "unbuilt" and unfixed != "passed")):
         finding.fixed.append(name)
-        finding.unbuilt_before += [name] * ("failed" not in (before, unfixed))
+        finding.unbuilt_before += [name] * ("failed" not in (was, unfixed))
 
 
 def _place_new(finding: Finding, name: str, patch: Split) -> None:
@@ -111,29 +117,26 @@ def _place_new(finding: Finding, name: str, patch: Split) -> None:
         finding.from_source.append(name)
     elif (unfixed := reports.unfixed.status(name)) == "passed":
         finding.passing_before.append(name)
-    elif unfixed in ("failed", "unbuilt", "absent"):
+    # One that is absent came with a new source file, unless only its parameters differ from run to run.
+    elif unfixed in ("failed", "unbuilt") or (unfixed == "absent" and stem(name) == name):
         finding.fixed.append(name)
         finding.unbuilt_before += [name] * (unfixed != "failed")
 
 
-def _forgive_renaming(finding: Finding) -> None:
-    """A test that passed may go where a new one takes its place."""
-    before, after, original = finding.reports.before, finding.reports.after, finding.reports.original
-    newcomers = [name for name in finding.new if after.status(name) == "passed"]
-    spare, by_stem, dropped = len(newcomers), Counter(map(_stem, newcomers)), []
-    for name in finding.dropped:
-        still_holds = original and original.status(name) == "passed"
-        may_go = before.status(name) == "passed" and after.status(name) == "absent"
-        if may_go and spare and (still_holds or by_stem[_stem(name)] > 0):
-            spare -= 1
-            by_stem[_stem(name)] -= 1
-        else:
-            dropped.append(name)
-    finding.dropped = dropped
-
-
-def _stem(name: str) -> str:
-    return _PARAMETERS.sub(r"\1", name).rpartition("::")[2]
+def _place_groups(finding: Finding) -> None:
+    """Files, classes and packages that failed as a whole."""
+    before, after = finding.reports.before, finding.reports.after
+    # One that no longer builds says nothing that its tests do not.
+    spoken_for = {after.group_of(name) for name in finding.broken if name not in after.cases}
+    finding.broken = [name for name in finding.broken if name not in spoken_for]
+    # One that now builds is mended only if a test in it runs.
+    silent = _unbuilt(before) - _with_tests_run(before, after) - set(after.failing) - set(finding.rewritten)
+    if after.status(WHOLE) != "failed":
+        finding.dropped += sorted(name for name in silent if re.search("test|spec", name, re.IGNORECASE))
+    if (unfixed := finding.reports.unfixed) and not finding.fixed:
+        # An existing test has come to use the new code, and there is no telling which.
+        mended = sorted((_unbuilt(unfixed) & _with_tests_run(unfixed, after)) - set(after.failing))
+        finding.fixed, finding.unbuilt_before = mended, list(mended)
 
 
 def _place_whole(finding: Finding, patch: Split) -> None:
@@ -144,20 +147,37 @@ def _place_whole(finding: Finding, patch: Split) -> None:
     if finding.is_blocked:
         return
     if after.status(WHOLE) == "failed":
-        if before.run.status not in ("passed", "no_tests"):
+        if before.status(WHOLE) == "failed":
             finding.still_failing.append(WHOLE)
+        elif before.failing:
+            finding.unreached.append(WHOLE)
         elif not (finding.broken or finding.dropped):
             finding.broken.append(WHOLE)
     elif after.run.status == "no_tests":
         finding.dropped += [WHOLE] * (not finding.dropped)
     elif finding.passes and not finding.rewritten:
+        gave_an_answer = unfixed.run.status not in ("no_report", "bad_report")
         if original and patch.changed_tests and original.status(WHOLE) == "failed":
             finding.rewritten.append(WHOLE)
-        elif patch.source and not finding.fixed and _fails_beyond_its_tests(unfixed, after):
+        elif patch.source and not finding.fixed and gave_an_answer and unfixed.status(WHOLE) == "failed":
             finding.fixed.append(WHOLE)
 
 
-def _fails_beyond_its_tests(unfixed: Report, after: Report) -> bool:
-    if unfixed.run.status in ("no_report", "bad_report"):
-        return False
-    return unfixed.status(WHOLE) == "failed" or any(name not in after.cases for name in unfixed.failing)
+def _fails(original: Report, name: str) -> bool:
+    """A test that was marked as a known failure, and now passes, has not failed."""
+    case = original.cases.get(name)
+    return original.status(name) in FAILING and not (case and case.message.startswith(_UNEXPECTED_SUCCESS))
+
+
+def _is_in(name: str, paths: Iterable[str]) -> bool:
+    return any(path in name for path in paths)
+
+
+def _unbuilt(report: Report) -> set[str]:
+    return {name for name in report.failing if report.status(name) == "unbuilt"}
+
+
+def _with_tests_run(earlier: Report, after: Report) -> set[str]:
+    """Of the groups in `earlier`."""
+    ran = (name for name, case in after.cases.items() if case.status != "skipped" and name not in earlier.cases)
+    return set(filter(None, map(earlier.group_of, ran)))

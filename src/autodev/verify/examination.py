@@ -69,7 +69,7 @@ class Examination:
         reports = Reports(before, after, original, unfixed)
         first = compare(self.check, reports, patch)
         # An old failure in a detected suite decides nothing, so it need not run again.
-        against = first.broken + first.still_failing * self.check.named
+        against = first.broken + first.unreached + first.still_failing * self.check.named
         flaky = await self._flips(trees[_AFTER], _AFTER, paths, after, against)
         flaky |= await self._flips(trees[_BEFORE], _BEFORE, paths, before, first.fixed)
         if original:

@@ -56,6 +56,8 @@ def _problems(finding: Finding, assessment: Assessment, most: int) -> Iterator[s
     elif finding.dropped:
         names = listed(name or command for name in finding.dropped)
         yield f"{status} These no longer run: {names}. Bring them back, unless the objective asks for that."
+    elif finding.unreached:
+        yield f"{status} Before your change, it stopped short of this.\n{failures(after, finding.unreached, most)}"
     elif finding.still_failing and not finding.is_blocked and (finding.check.named or not has_fixed_some):
         other = " If that has nothing to do with the objective, add a test that shows your change."
         history = f"It did not pass before, either.{other * (not finding.check.named and bool(patch.source))}"

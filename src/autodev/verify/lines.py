@@ -3,7 +3,7 @@
 import ast
 import re
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from autodev.core.outcome import TargetCoverage
@@ -14,7 +14,8 @@ from autodev.verify.split import TEST_PATH
 from autodev.workspace.trees import Blob, Change, Trees
 
 _MOST_FILES = 500
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_DEFINITIONS = (*_FUNCTIONS, ast.ClassDef)
 _CODE_WORD = re.compile(r"`[\w.]*?(\w+)(?:\(\))?`|(\w+)\(|\b(\w+_\w+|\w*[a-z][A-Z]\w*)\b")
 _EVERYDAY_WORDS = {"test", "tests", "unit", "function", "method", "module", "file", "case", "cases", "the", "a", "to"}
 Lines = dict[str, list[int]]
@@ -25,6 +26,7 @@ class Subject(NamedTuple):
 
     name: str
     lines: Lines
+    calls: Lines  # those that only a call can run, unlike an import
 
 
 def changed_statements(source: Sequence[Change], trees: Trees) -> Lines:
@@ -59,26 +61,30 @@ def find_subjects(objective: str, files: Files, trees: Trees, base: str) -> list
     for names in ({"".join(match) for match in _CODE_WORD.findall(objective)}, words):
         if found := list(_definitions(texts, names)):
             return found
-    whole = {path: _first_lines(_parsed(text)) for path, text in list(texts.items())[:_MOST_FILES]}
+    modules = {path: _parsed(text) for path, text in list(texts.items())[:_MOST_FILES]}
     if named:
-        return [Subject(path, {path: lines}) for path, lines in whole.items()]
-    return [Subject("the Python source", whole)] if whole else []
+        return [_subject(path, {path: module}) for path, module in modules.items()]
+    return [_subject("the Python source", modules)] if modules else []
 
 
 def coverage(subjects: Sequence[Subject], findings: Sequence[Finding]) -> Iterator[TargetCoverage]:
     new_tests = {name for finding in findings for name in finding.new}
 
-    def ran(subject: Subject, reports: list[Report]) -> list[set[str]]:
+    def ran(watched: Lines, reports: list[Report]) -> list[set[str]]:
         """For each statement that ran, the tests that ran it."""
-        places = ((path, line) for path, lines in subject.lines.items() for line in lines)
+        places = ((path, line) for path, lines in watched.items() for line in lines)
         tests = ([(report.lines or {}).get(path, {}).get(line, set()) for report in reports] for path, line in places)
         return [found for sets in tests if (found := set().union(*sets))]
 
     for subject in subjects if any(finding.reports.after.lines for finding in findings) else ():
-        before = ran(subject, [finding.reports.before for finding in findings])
-        after = ran(subject, [finding.reports.after for finding in findings])
-        called = any(tests & new_tests for tests in after)
-        yield TargetCoverage(subject.name, called, sum(map(len, subject.lines.values())), len(before), len(after))
+        before, after = [f.reports.before for f in findings], [f.reports.after for f in findings]
+        called = any(tests & new_tests for tests in ran(subject.calls, after))
+        counts = (
+            sum(map(len, subject.lines.values())),
+            len(ran(subject.lines, before)),
+            len(ran(subject.lines, after)),
+        )
+        yield TargetCoverage(subject.name, called, *counts)
 
 
 def _definitions(texts: Mapping[str, bytes], names: set[str]) -> Iterator[Subject]:
@@ -86,7 +92,7 @@ def _definitions(texts: Mapping[str, bytes], names: set[str]) -> Iterator[Subjec
         if names.intersection(re.findall(r"\b(?:def|class) (\w+)", text.decode(errors="replace"))):
             for node in ast.walk(_parsed(text)):
                 if isinstance(node, _DEFINITIONS) and node.name in names:
-                    yield Subject(f"{path}::{node.name}", {path: _first_lines(ast.Module(node.body, []))})
+                    yield _subject(f"{path}::{node.name}", {path: node})
 
 
 def _parsed(content: bytes) -> ast.AST:
@@ -98,8 +104,16 @@ def _parsed(content: bytes) -> ast.AST:
         return ast.Module([], [])
 
 
-def _first_lines(tree: ast.AST) -> list[int]:
-    return sorted({span.start for span in _statements(tree)})
+def _subject(name: str, nodes: Mapping[str, ast.AST]) -> Subject:
+    def within(parents: Iterable[ast.AST]) -> list[int]:
+        bodies = (ast.Module(getattr(parent, "body", []), []) for parent in parents)
+        return sorted({span.start for body in bodies for span in _statements(body)})
+
+    functions = {
+        path: [part for part in ast.walk(node) if isinstance(part, _FUNCTIONS)] for path, node in nodes.items()
+    }
+    lines = {path: within([node]) for path, node in nodes.items()}
+    return Subject(name, lines, {path: within(found) for path, found in functions.items()})
 
 
 def _statements(tree: ast.AST) -> Iterator[range]:

@@ -46,6 +46,7 @@ find {root} {named} \( -name .git -o -name node_modules -o -name .venv \) -prune
     -type f -name '*.xml' -newer {home}/started -print0; }} | sort -zuV |
 while IFS= read -rd '' file; do [ -f "$file" ] && printf '%s\0' "$file" && tr -d '\0' <"$file" && printf '\0'; done |
 gzip -1; rm -rf {home}; }} 2>/dev/null"""
+_HAS_NO_JUNIT = re.compile(rb"error: unrecognized arguments: .*--junitxml=")
 _OWN_SEARCH_PATH = re.compile(r"(?:^|[;&(]|\benv|\bexport) *(?:\w+=[^\s'\"]* +)*PYTHONPATH=")
 
 
@@ -70,11 +71,12 @@ async def run_probed(
 
     # A search path that the command sets for itself keeps the probes.
     kept = _OWN_SEARCH_PATH.sub(lambda start: f"{start[0]}{quote(home)}/probes:", command)
-    script = _RUN.format(
-        home=quote(home), pipe=quote(pipe), pytest_options=quote(_PYTEST_OPTIONS + quote(pipe)), command=quote(kept)
-    )
-    started = time.monotonic()
-    result = await sandbox.execute(script, timeout)
+    for options in (_PYTEST_OPTIONS + quote(pipe), ""):
+        script = _RUN.format(home=quote(home), pipe=quote(pipe), pytest_options=quote(options), command=quote(kept))
+        started = time.monotonic()
+        result = await sandbox.execute(script, timeout)
+        if not _HAS_NO_JUNIT.search(result.output.tail):
+            break
     seconds = round(time.monotonic() - started, 3)
 
     named = re.findall(r"""(?<![\w./-])/[^\s'";&|<>]+\.xml\b""", command)

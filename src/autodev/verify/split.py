@@ -4,7 +4,7 @@ In doubt a change counts as a test's. That can cost an honest patch its `verifie
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
@@ -14,7 +14,7 @@ from autodev.verify.projects.project import Files
 from autodev.workspace.trees import Blob, Change, Trees
 
 TEST_PATH = re.compile(
-    r"(^|/)(tests?|spec|__tests__|__mocks__|__snapshots__|testdata)/|^testing/"
+    r"(^|/)(tests?|spec|__tests__|__mocks__|__snapshots__|testdata|fixtures|goldens?)/|^testing/|\.(snap|golden)$"
     r"|(^|/)(tests?\.\w+|test[_-][^/]*|[^/]*[_.-](tests?|spec)\.\w+|[^/]*Tests?\.(java|kt|cs|php))$"
 )
 # These count whatever the check's command is, as a script can hide which runner it calls.
@@ -50,7 +50,10 @@ class Split:
         return self.new_tests + self.changed_tests
 
 
-def split_patch(changes: Sequence[Change], checks: Sequence[Check], trees: Trees, base: Files) -> Split:
+def split_patch(
+    changes: Sequence[Change], checks: Sequence[Check], trees: Trees, base: Files, holders: Collection[str] = ()
+) -> Split:
+    """`holders` are known to hold tests, whatever their paths."""
     split = Split()
     read = [change for change in changes if format_of(change.path) or change.path.endswith(".py")]
     contents = trees.read({blob for change in read for blob in (change.old, change.new) if blob})
@@ -58,7 +61,11 @@ def split_patch(changes: Sequence[Change], checks: Sequence[Check], trees: Trees
         path = change.path
         old, new = (contents.get(blob, b"") if blob else b"" for blob in (change.old, change.new))
         steers = _RUNNER_SETTINGS.search(path) or any(_is_script_of(check.command, path) for check in checks)
-        if (TEST_PATH.search(path) and not _DEPENDENCY_LIST.search(path)) or _is_test_module(path, base):
+        if (
+            (TEST_PATH.search(path) and not _DEPENDENCY_LIST.search(path))
+            or _is_test_module(path, base)
+            or path in holders
+        ):
             (split.changed_tests if change.old or steers else split.new_tests).append(change)
             continue
         try:
@@ -72,6 +79,17 @@ def split_patch(changes: Sequence[Change], checks: Sequence[Check], trees: Trees
         if _examples(path, old) - _examples(path, new):
             split.changed_examples.append(path)
     return split
+
+
+def holders_of(tests: Collection[str], source: Sequence[Change]) -> set[str]:
+    """Those of the files that the tests' names lead to. A module with doctests is still source."""
+    places = {
+        name.partition("::")[0]
+        for name in tests
+        if not re.search(r"\.py::\w+(\.\w+)*$", name) or "::test" in name.lower()
+    }
+    modules = {f"/{name.rsplit('.', 2)[0].replace('.', '/')}.py" for name in tests if "::" not in name}
+    return {c.path for c in source if c.path in places or any(f"/{c.path}".endswith(module) for module in modules)}
 
 
 def with_tests_of(path: str, own: bytes, other: bytes) -> bytes:

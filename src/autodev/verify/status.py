@@ -59,7 +59,8 @@ def status_with_tests(
         return "no_tests"
     if failures or status in ("failed", "not_runnable"):
         return "needs_network" if all(map(_NO_NETWORK.search, failures or [readable(result.output)])) else "failed"
-    if is_unfinished or (cases is None and status == "passed" and _RUNS_PYTEST.search(command)):
+    is_silent = cases is None and status == "passed" and not _SOME_RAN.search(readable(result.output))
+    if is_unfinished or (is_silent and _RUNS_PYTEST.search(command)):
         return "no_report"
     if cases is None:
         return status

@@ -54,7 +54,7 @@ class Trials:
         return self._reports[key]
 
     async def stop(self) -> None:
-        """End what is running, and free the copies. What has been found is kept."""
+        """End what is running. What has been found is kept."""
         tasks: Sequence[asyncio.Task[Report]] = [task for task, _ in self._baselines.values()]
         for task in tasks:
             task.cancel()
@@ -64,7 +64,6 @@ class Trials:
             for command, entry in self._baselines.items()
             if not (entry[0].cancelled() or entry[0].exception())
         }
-        await in_thread(self.workspace.drop_clean)
 
     def _announce(self, command: str) -> None:
         """Only once someone waits for it, as it would otherwise break into the agent's steps."""

@@ -36,7 +36,7 @@ def judge(findings: Sequence[Finding], patch: Split, more: Evidence) -> Judgemen
         checks=tuple(finding.result for finding in findings),
         fixed=names("fixed"),
         broken=names("broken"),
-        still_failing=names("still_failing"),
+        still_failing=names("still_failing", "unreached"),
         changed_tests=tuple(dict.fromkeys([*files, *filter(None, changed)])) if changed else (),
         flaky=tuple(sorted(names("flaky"))),
         new_tests=names("new"),
@@ -69,6 +69,8 @@ def _first_that_fits(
     if hopeless := [finding.check.command for finding in unmet if not (finding.fixed or finding.is_blocked)]:
         return Verdict.FAILED, f"Still failing with the patch: {_quoted(hopeless)}."
     blocked = [finding for finding in findings if finding.is_blocked]
+    if unreached := [name or finding.check.command for finding in findings for name in finding.unreached]:
+        return Verdict.UNVERIFIED, f"Failing with the patch, and not reached without it: {_quoted(unreached)}."
     if evidence.fixed and not unmet:
         rest = "every check passes"
         if evidence.still_failing or blocked:
@@ -108,6 +110,8 @@ def _notes(findings: Sequence[Finding], patch: Split) -> Iterator[str]:
             yield f"`{command}` {describe(after.run)} with the patch."
         elif after.run.tests is None and not finding.reports.before.cases:
             yield f"`{command}` reports no single tests, so only its exit code counts."
+        if finding.renamed:
+            yield f"These passed, and new tests have taken their place: {_quoted(finding.renamed)}."
         if finding.from_source:
             yield f"Compared by name only, as they come with the source: {_quoted(finding.from_source)}."
     if patch.undivided:

@@ -17,7 +17,7 @@ from autodev.verify.lines import Subject, changed_statements, coverage, find_sub
 from autodev.verify.overrides import Overrides
 from autodev.verify.probing import Watch
 from autodev.verify.projects.detection import files_of, test_commands
-from autodev.verify.split import split_patch
+from autodev.verify.split import Split, holders_of, split_patch
 from autodev.verify.trials import Trials
 from autodev.verify.verdict import judge
 from autodev.workspace.trees import Change
@@ -74,9 +74,15 @@ class Verifier:
         patch = await in_thread(split_patch, changes, checks, trees, base)
         changed = await in_thread(changed_statements, patch.source, trees)
         watch = _watching(subjects) or Watch(changed)
-        findings: list[Finding] = [
-            await Examination(check, tree, patch, watch, self.trials, self.files).conclude() for check in checks
-        ]
+
+        async def examine(patch: Split) -> list[Finding]:
+            return [
+                await Examination(check, tree, patch, watch, self.trials, self.files).conclude() for check in checks
+            ]
+
+        findings = await examine(patch)
+        if holders := holders_of([name for finding in findings for name in finding.reports.before.cases], patch.source):
+            findings = await examine(patch := await in_thread(split_patch, changes, checks, trees, base, holders))
         whole = [] if any(finding.is_partial for finding in findings) else findings
         targets = tuple(coverage(subjects, whole))
         more = Evidence(

@@ -60,7 +60,7 @@ def _code_with_notes(loader: Any, name: str) -> Any:
         parts = [getattr(node, field, None) for field in ("body", "orelse", "finalbody")]
         for block in (part for part in parts if isinstance(part, list)):
             for position, statement in reversed(list(enumerate(block))):
-                if statement.lineno in lines and not _must_come_first(statement):
+                if statement.lineno in lines and not (_must_come_first(statement) or _is_one_liner(statement)):
                     call = ast.parse(f"__autodev_note__('{number} {statement.lineno}')").body[0]
                     for part in ast.walk(call):
                         ast.copy_location(part, statement)
@@ -71,6 +71,13 @@ def _code_with_notes(loader: Any, name: str) -> Any:
 def _must_come_first(statement: Any) -> bool:
     is_docstring = type(statement).__name__ == "Expr" and type(statement.value).__name__ == "Constant"
     return is_docstring or getattr(statement, "module", None) == "__future__"
+
+
+def _is_one_liner(statement: Any) -> bool:
+    """The line of `def f(): return 1` has run only once its body has."""
+    return any(
+        inner.lineno == statement.lineno and not _must_come_first(inner) for inner in getattr(statement, "body", [])[:1]
+    )
 
 
 def _note_unseen(paths: list[object]) -> None:

@@ -8,7 +8,6 @@ from importlib.machinery import PathFinder
 
 TYPE_CHECKING = False  # importing `typing` would slow the start of every Python
 if TYPE_CHECKING:
-    from collections.abc import Iterator
     from typing import Any
 
 _REPORTS = os.path.join(os.path.dirname(os.path.dirname(__file__)), "reports")
@@ -24,24 +23,22 @@ def _new_report() -> str | None:
     return path
 
 
-def _rows(result: Any, passed: list[str]) -> Iterator[tuple[str, str, str]]:
-    found = dict.fromkeys(passed, ("passed", ""))
-    for status, entries in (
-        ("skipped", result.skipped + result.expectedFailures),
-        (
-            "failed",
-            result.failures + result.errors + [(test, "Unexpected success") for test in result.unexpectedSuccesses],
-        ),
-    ):
-        for test, message in entries:
-            name, kind = getattr(test, "test_case", test).id(), type(test).__name__
-            if kind in ("_FailedTest", "ModuleSkipped"):
-                found[test._testMethodName] = ("unbuilt" if status == "failed" else status, message)
-            elif kind == "_ErrorHolder":  # as in "setUpClass (module.Class)"
-                found[name.partition("(")[2].rstrip(")")] = ("unbuilt" if status == "failed" else status, message)
-            else:
-                found[name] = (status, message)
-    return ((name, status, message) for name, (status, message) in found.items())
+def _rows(result: Any, passed: list[str]) -> list[tuple[str, str, str]]:
+    """One for each subtest that failed, under its test's name."""
+    surprises = [(test, "Unexpected success") for test in result.unexpectedSuccesses]
+    failed = sorted(_row(test, "failed", said) for test, said in result.failures + result.errors + surprises)
+    decided = {*passed, *(name for name, _, _ in failed)}
+    skipped = {_row(test, "skipped", "") for test, _ in result.skipped + result.expectedFailures}
+    return [*((name, "passed", "") for name in passed), *failed, *(row for row in skipped if row[0] not in decided)]
+
+
+def _row(test: Any, status: str, message: str) -> tuple[str, str, str]:
+    kind, of_group = type(test).__name__, "unbuilt" if status == "failed" else status
+    if kind in ("_FailedTest", "ModuleSkipped"):
+        return test._testMethodName, of_group, message
+    if kind == "_ErrorHolder":  # as in "setUpClass (module.Class)"
+        return test.id().partition("(")[2].rstrip(")"), of_group, message
+    return (test.test_case if kind == "_SubTest" else test).id(), status, message
 
 
 def _watch(unittest: Any) -> None:

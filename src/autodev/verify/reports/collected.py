@@ -3,12 +3,15 @@
 import re
 import zlib
 from collections import Counter
+from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
 
 from autodev.core.text import clipped, well_formed
 from autodev.sandbox.output import Output
 from autodev.verify.organizer import without_controls
 from autodev.verify.reports.formats import READERS
-from autodev.verify.reports.report import Case, Unfinished
+from autodev.verify.reports.report import FAILING, Case, Row, Unfinished
 
 REPORT_BYTES = 128 * 2**20
 _MESSAGE_LENGTH = 4000
@@ -43,8 +46,16 @@ class Collected:
             self.fault = f"{name} cannot be read: {str(error)[:200]}"
         else:
             if rows or is_certain:
-                self.cases = self.cases or {}
-                for test, status, message in rows:
-                    self._seen[test := well_formed(test.removeprefix(self._root))] += 1
-                    message = message and well_formed(clipped(without_controls(message), _MESSAGE_LENGTH))
-                    self.cases[test if (n := self._seen[test]) == 1 else f"{test} #{n}"] = Case(status, message)
+                self.cases = (self.cases or {}) | dict(self._named(rows))
+
+    def _named(self, rows: list[Row]) -> Iterator[tuple[str, Case]]:
+        """Failures in a row under one name are of one test. Other tests that share a name are numbered."""
+        for (name, status), alike in groupby(rows, itemgetter(0, 1)):
+            name, messages = well_formed(name.removeprefix(self._root)), [message for _, _, message in alike]
+            cases = [Case(status)] * len(messages)
+            if status in FAILING:
+                said = clipped(without_controls("\n".join(messages)), _MESSAGE_LENGTH)
+                cases = [Case(status, well_formed(said), len(messages))]
+            for case in cases:
+                self._seen[name] += 1
+                yield name if self._seen[name] == 1 else f"{name} #{self._seen[name]}", case

@@ -10,6 +10,10 @@ from autodev.verify.reports.junit import read_junit
 from autodev.verify.reports.report import Row, Status, Unfinished
 
 _GO: dict[str, Status] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
+# A package with no tests gets only the compiler's heading.
+_GO_UNBUILT = re.compile(
+    rb'^FAIL\s+(\S+) \[\w+ failed\]$|^# (\S+)\n\S+\.go:\d|"ImportPath":"([^" ]+)","Action":"build-fail"', re.MULTILINE
+)
 _JEST: dict[str, Status] = {"passed": "passed", "failed": "failed"}
 _CARGO_SUITE = re.compile(r"^ +(?:Running .*?([^/\s]+?)(?:-\w{16})?\)?|Doc-tests (\S+))$", re.MULTILINE)
 _CARGO_TEST = re.compile(r"test (\S+\.rs - .*?|\S+)(?: - [a-z ]+)? \.\.\. (ok|FAILED|ignored)?")
@@ -45,10 +49,10 @@ def read_jest(content: bytes) -> Iterator[Row]:
 
 
 def read_go(content: bytes) -> Iterator[Row]:
-    for package in re.findall(rb"^FAIL\s+(\S+) \[\w+ failed\]$", content, re.MULTILINE):
-        yield package.decode(errors="replace"), "unbuilt", ""
+    unbuilt = {b"".join(match).decode(errors="replace") for match in _GO_UNBUILT.findall(content)}
+    yield from ((name, "unbuilt", "") for name in sorted(unbuilt))
     said: dict[tuple[str, str], list[str]] = defaultdict(list)
-    ran, failed, broke_off = set(), set(), set()
+    ran, failed, broke_off = set[str](), set[str](), set[str]()
     for line in content.split(b"\n"):
         if not line.startswith(b"{") or b'"Action":"run"' in line or b'"Output":"=== ' in line:
             continue
@@ -62,7 +66,7 @@ def read_go(content: bytes) -> Iterator[Row]:
             failed |= {package} if action == "fail" else set()
             output = said.pop((package, test), ())
             yield f"{package}::{test}", _GO[action], "".join(output) if action == "fail" else ""
-        elif action == "fail" and (package in broke_off or package not in failed):
+        elif action == "fail" and (package in broke_off or package not in failed | unbuilt):
             yield package, "cut_short" if package in ran else "unbuilt", ""
 
 

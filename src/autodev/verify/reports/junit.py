@@ -15,7 +15,9 @@ def read_junit(content: bytes) -> Iterator[Row]:
         documents = [fromstring(document.lstrip()) for document in _PYTEST_DOCUMENT.split(content)]
     except (ParseError, LookupError) as error:
         raise ValueError(str(error)) from None
-    return (_row(case) for document in documents for case in document.iter("testcase"))
+    for document in documents:
+        for case in document.iter("testcase"):
+            yield from [_row(case)] * (len(case.findall("failure")) or 1)
 
 
 def _row(case: Element) -> Row:

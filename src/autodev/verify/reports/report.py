@@ -19,6 +19,7 @@ _SEPARATOR = re.compile(r"::|[./]")
 class Case(NamedTuple):
     status: Status
     message: str = ""
+    times: int = 1  # that it failed, as one with subtests can do more than once
 
 
 Row = tuple[str, Status, str]  # a name, and its case
