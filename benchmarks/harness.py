@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from autodev.sandbox.backends import choose_backend
-from autodev.sandbox.protocol import Sandbox
+from autodev.sandbox.protocol import Policy, Sandbox
 from autodev.sandbox.shell import Result
 from autodev.workspace.removal import remove_folder
+from autodev.workspace.site import Site
 from autodev.workspace.trees import Trees
 from autodev.workspace.workspace import Workspace
 
@@ -27,16 +28,18 @@ def start_autodev(store: str, *arguments: object, **options: Any) -> subprocess.
     """With dummy keys, for a mock."""
     keys = dict.fromkeys(("AUTODEV_API_KEY", "ANTHROPIC_API_KEY", "OPENAI_API_KEY"), "dummy")
     environment = {"PATH": os.environ["PATH"], "HOME": str(Path.home()), "AUTODEV_HOME": store, **keys}
+    environment |= {name: value for name, value in os.environ.items() if name.startswith(("DOCKER_", "CONTAINERS_"))}
     command = [sys.executable, "-m", "autodev", *map(str, arguments)]
     return subprocess.Popen(command, env=environment, text=True, **options)
 
 
 @asynccontextmanager
-async def sandbox_on(repository: Path) -> AsyncIterator[Sandbox]:
-    """bubblewrap around a private copy, as a run makes it."""
+async def sandbox_on(repository: Path, kind: str = "bwrap", image: str = "") -> AsyncIterator[Sandbox]:
+    """A sandbox around a private copy, as a run makes it."""
     scratch = Path(tempfile.mkdtemp()).resolve()
     try:
-        workspace = Workspace(repository, ".", choose_backend("bwrap", scratch), Trees(scratch / "trees"), scratch)
+        workspace = Workspace(repository, ".", Trees(scratch / "trees"), scratch)
+        workspace.equip(Site(choose_backend(kind, scratch), Policy(), repository, image))
         async with workspace.open() as sandbox:
             yield sandbox
     finally:

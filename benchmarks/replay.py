@@ -24,14 +24,16 @@ from support.server import ModelServer
 LONG = 30  # steps
 
 
-def replay(recording: dict[str, Any], task: Task, repository: Path, name: str, check: str) -> dict[str, Any]:
+def replay(
+    recording: dict[str, Any], task: Task, repository: Path, name: str, check: str, *flags: str
+) -> dict[str, Any]:
     def relocated(arguments: dict[str, Any]) -> str:
         return json.dumps(arguments).replace(recording["workdir"], str(repository))
 
     steps = [step for step in recording["steps"] if step["tool"] != "finish"]
     script = [calls((step["tool"], relocated(step["args"])), text=step["thought"] or "") for step in steps]
     with ModelServer(script, window=10**6) as server, tempfile.TemporaryDirectory() as store:
-        options = ["-C", repository, *model(server, name), "--check", check, "--json"]
+        options = ["-C", repository, *model(server, name), "--check", check, "--json", *flags]
         process = start_autodev(store, "run", "-", *options, stdin=PIPE, stdout=PIPE, stderr=PIPE)
         printed, progress = process.communicate(task["problem_statement"])
     result: dict[str, Any] = json.loads(printed)

@@ -39,8 +39,8 @@ print(json.dumps([echo * 1000, resource.getrusage(resource.RUSAGE_SELF).ru_maxrs
 """
 
 
-async def echo_ms(repository: Path) -> float:
-    async with sandbox_on(repository) as sandbox:
+async def echo_ms(repository: Path, *where: str) -> float:
+    async with sandbox_on(repository, *where) as sandbox:
         shell, times = sandbox.shell(), []
         for _ in range(ECHOES):
             started = time.perf_counter()
@@ -50,9 +50,9 @@ async def echo_ms(repository: Path) -> float:
     return median(times) * 1000
 
 
-async def ready_seconds(tree: Path) -> float:
+async def ready_seconds(tree: Path, *where: str) -> float:
     started = time.perf_counter()
-    async with sandbox_on(tree) as sandbox:
+    async with sandbox_on(tree, *where) as sandbox:
         assert (await sandbox.execute("true", timeout=10)).exit_code == 0
         return time.perf_counter() - started
 

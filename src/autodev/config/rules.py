@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from autodev.config.document import MOST_BYTES, Document, Place
-from autodev.config.schema import Agent, ModelRules, Rules, Vocabulary
+from autodev.config.schema import Agent, ModelRules, Rules, Sandbox, Vocabulary
 from autodev.core.errors import UsageError
 from autodev.core.settings import AgentSettings, GitOperation, ModelChoice, Rates, Schedule
 from autodev.core.text import clipped, listed, suggestion
@@ -22,6 +22,9 @@ LIMITS = {
     "cost_usd": "max_cost",
     "minutes": "max_minutes",
     "check_seconds": "check_timeout",
+    "memory_mb": "max_memory_mb",
+    "processes": "max_processes",
+    "output_mb": "max_output_mb",
 }
 _PRESETS = resources.files("autodev.config") / "presets"
 _FAULTS_SHOWN = 5
@@ -51,7 +54,7 @@ class RulesFile:
             "scheduler": rules.scheduler and Schedule(**dict(rules.scheduler)),
             "checks": None if rules.checks is None else tuple(rules.checks),
             "commands": rules.commands and rules.commands.model_dump(exclude_none=True),
-            "sandbox": rules.sandbox and rules.sandbox.kind,
+            **(_sandbox(rules.sandbox) if rules.sandbox else {}),
             "summarizer": rules.summarizer and ModelChoice(**_model_choice(rules.summarizer)),
             "remote": rules.remote,
             **{setting: limits.get(key) for key, setting in LIMITS.items()},
@@ -97,6 +100,8 @@ def _faults(document: Document, errors: list[ErrorDetails]) -> Iterator[tuple[in
     for error in errors:
         if error["type"] != "missing" or error["loc"][:-1] not in misspelt:
             place = (*error["loc"], *error.get("ctx", {}).get("within", ()))
+            if place[:3] == ("sandbox", "network", "agent") and isinstance(document.data["sandbox"]["network"], list):
+                place = (*place[:2], *place[3:])  # as it was written
             yield document.line(place), _problem(error, place)
 
 
@@ -136,6 +141,14 @@ def _model_choice(rules: ModelRules) -> Layer:
         cached = (price.input if rate is None else rate for rate in (price.cache_read, price.cache_write))
         choice["price"] = Rates(price.input, price.output, *cached)
     return {name: value for name, value in choice.items() if value is not None}
+
+
+def _sandbox(rules: Sandbox) -> Layer:
+    lists = {"setup": rules.setup, "hide": rules.hide, "variables": rules.env}
+    if rules.network:
+        lists |= {"hosts": rules.network.agent, "setup_hosts": rules.network.setup}
+    given = {name: tuple(items) for name, items in lists.items() if items is not None}
+    return {"sandbox": rules.kind, "image": rules.image, "workdir": rules.workdir, **given}
 
 
 def _agent(agent: Agent) -> AgentSettings:

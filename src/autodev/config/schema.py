@@ -1,5 +1,6 @@
 """What a rules file may hold. The JSON Schema for editors derives from this."""
 
+import posixpath
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ class Vocabulary:
     model: Callable[[str], object]
     base_url: Callable[[str], object]
     shell_command: Callable[[str], object]
+    host: Callable[[str], object]
 
 
 def _wrong(problem: str, *within: str | int) -> PydanticCustomError:
@@ -78,10 +80,21 @@ def _known_placeholders(value: str) -> str:
     return value
 
 
-def _not_yet(value: Any, info: ValidationInfo) -> Any:
-    if value:
-        raise _wrong(f"this version of AutoDev cannot honour sandbox.{info.field_name}. Remove it, or leave it empty.")
+def _variable(value: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*(=[^\x00]*)?", value, re.ASCII):
+        raise _wrong(f'"{value.partition("=")[0]}" is not the name of a variable. Write NAME, or NAME=value.')
     return value
+
+
+def _workdir(value: str) -> str:
+    path = posixpath.normpath(value)
+    if not re.fullmatch(r"/(?!(proc|dev|sys|run|usr|bin|lib|etc|tmp)$|/).+", path) or not path.isprintable():
+        raise _wrong(f'the copy cannot be put at "{value}". Give a whole path, such as /app.')
+    return path
+
+
+def _hosts_for_both(value: Any) -> Any:
+    return {"agent": value} if isinstance(value, list) else value
 
 
 def _or_short_for(key: str) -> BeforeValidator:
@@ -94,7 +107,7 @@ Amount = Annotated[float, Field(gt=0, lt=1e12)]
 Rate = Annotated[float, Field(ge=0, lt=1e12)]
 ShellCommand = Annotated[Text, _passes(lambda known: known.shell_command)]
 Template = Annotated[ShellCommand, AfterValidator(_known_placeholders)]
-Reserved = Annotated[Any, AfterValidator(_not_yet), Field(description="Reserved. It must be empty.")]
+Hosts = Annotated[list[Annotated[Text, _passes(lambda known: known.host)]], Field(max_length=200)]
 
 
 class _Section(BaseModel):
@@ -169,15 +182,35 @@ class Limits(_Section):
     minutes: Amount | None = None
     check_seconds: Annotated[int, Field(ge=1, le=10**6)] | None = None
     """For each run of a check, and for build, test and lint."""
+    memory_mb: Annotated[int, Field(ge=64, le=10**9)] | None = None
+    """For each sandbox."""
+    processes: Annotated[int, Field(ge=32, le=10**6)] | None = None
+    """For each sandbox. Threads count too."""
+    output_mb: Annotated[int, Field(ge=20, le=10**6)] | None = None
+    """For each command."""
+
+
+class Network(_Section):
+    setup: Hosts = Field(default=[])
+    """For setup alone."""
+    agent: Hosts = Field(default=[])
+    """For the agents and the checks, and for setup too."""
 
 
 class Sandbox(_Section):
     kind: Annotated[str, _one_of("sandbox", lambda known: known.sandboxes)] | None = None
-    image: Reserved = None
-    setup: Reserved = None
-    network: Reserved = None
-    hide: Reserved = None
-    env: Reserved = None
+    image: Text | None = None
+    """An image's name, or the path of a Dockerfile or a devcontainer.json, from the repository's root."""
+    workdir: Annotated[str, AfterValidator(_workdir)] | None = None
+    """Where the copy appears, for an image that has the project installed there."""
+    setup: Annotated[list[ShellCommand], Field(max_length=50)] | None = None
+    """Shell commands that install the dependencies. They run once, at the repository's root."""
+    network: Annotated[Network, BeforeValidator(_hosts_for_both, json_schema_input_type=Network | Hosts)] | None = None
+    """The hosts that can be reached. A plain list is for setup, the agents and the checks."""
+    hide: Annotated[list[Annotated[str, AfterValidator(_glob)]], Field(max_length=100)] | None = None
+    """Untracked paths to leave out of the copy, as in .gitignore, beside .env files and private keys."""
+    env: Annotated[list[Annotated[str, AfterValidator(_variable)]], Field(max_length=100)] | None = None
+    """NAME passes a variable of yours, and masks its value. NAME=value sets one."""
 
 
 class Rules(ModelRules):

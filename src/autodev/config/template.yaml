@@ -9,6 +9,14 @@ $checks
 # commands:
 $commands
 
+# Commands that install the dependencies, once, in the sandbox. Without them, it borrows what you have installed.
+# sandbox:
+#   setup:
+$setup
+#   network: {setup: []}            # your package index's hosts. A run that is refused one names it
+#   hide: [secrets/]                # beside .env files and private keys
+#   image: Dockerfile               # or an image's name, for Docker and Podman
+
 # Ready-made agents: swe (the default), paper, team, testgen or review.
 # preset: team
 
@@ -28,5 +36,6 @@ $commands
 # This file can only lower your own limits.
 # limits: {steps: 200, minutes: 60}
 
-# A model, a server, push or the kind of sandbox needs `autodev trust`, after each change of this file.
+# A model, a server, push, the kind of sandbox, an image, a host or a variable needs `autodev trust`,
+# after each change of this file.
 # model: anthropic:claude-sonnet-5-6

@@ -1,4 +1,4 @@
-"""What a repository's own rules file may not set, until the user has accepted its exact content."""
+"""What a repository's own files may not set, until the user has accepted their exact content."""
 
 import hashlib
 import os
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from autodev.config.devcontainer import DevContainer
 from autodev.config.document import Place
 from autodev.config.rules import RulesFile
 from autodev.config.schema import ModelRules
@@ -14,6 +15,7 @@ from autodev.core.text import listed
 
 # Any key that is not listed needs trust, and so does one that is added later.
 _HARMLESS = ("preset", "agents", "scheduler", "checks", "commands", "limits", "sandbox")
+_HARMLESS_IN_SANDBOX = ("setup", "hide")
 
 
 def grants(file: RulesFile) -> list[tuple[int, str]]:
@@ -26,8 +28,13 @@ def _grants(file: RulesFile) -> Iterator[tuple[Place, str]]:
     for key, value in rules:
         if value is not None and key not in _HARMLESS:
             yield (key,), f"{key}: {written[key]}"
-    if rules.sandbox and rules.sandbox.kind:
-        yield ("sandbox", "kind"), f"sandbox: {rules.sandbox.kind}"
+    for key, value in rules.sandbox or ():
+        if key == "kind" and value:
+            yield ("sandbox", key), f"sandbox: {value}"
+        elif key == "hide" and (shown := [pattern for pattern in value or () if pattern.startswith("!")]):
+            yield ("sandbox", key), f"sandbox.hide with !: {listed(shown, 100)}"
+        elif key not in _HARMLESS_IN_SANDBOX and value and (key != "network" or value.setup or value.agent):
+            yield ("sandbox", key), f"sandbox.{key}: {written['sandbox'][key]}"
     for number, agent in enumerate(rules.agents or ()):
         for key in ModelRules.model_fields:
             if getattr(agent, key) is not None:
@@ -41,12 +48,12 @@ class Trust:
     home: Path
     repository: Path
 
-    def covers(self, file: RulesFile) -> bool:
-        return self._record.is_file() and self._record.read_text() == _digest(file.content)
+    def covers(self, file: RulesFile | DevContainer) -> bool:
+        return self._record.is_file() and _digest(file.content) in self._record.read_text().split()
 
-    def grant(self, file: RulesFile) -> None:
+    def grant(self, *files: RulesFile | DevContainer) -> None:
         self._record.parent.mkdir(0o700, parents=True, exist_ok=True)
-        self._record.write_text(_digest(file.content))
+        self._record.write_text("\n".join(_digest(file.content) for file in files))
 
     def revoke(self) -> None:
         self._record.unlink(missing_ok=True)
@@ -58,6 +65,14 @@ class Trust:
             raise UsageError(
                 f"{file.document.name}:{found[0][0]}: a repository cannot set this for itself ({keys}).{changed} "
                 f"Read the file. To accept it, run `autodev trust`, or pass it with --config {file.document.name}."
+            )
+
+    def refuse_image(self, file: DevContainer) -> None:
+        if not self.covers(file):
+            name = file.path.relative_to(self.repository)
+            raise UsageError(
+                f"{name} chooses {'a Dockerfile to build' if file.dockerfile else f'the image {file.image}'}, and a "
+                "repository cannot do that for itself. Read it. To accept it, run `autodev trust`. Or pass --image."
             )
 
     @property

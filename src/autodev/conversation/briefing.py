@@ -32,21 +32,31 @@ async def brief(agent: Agent, rules: AgentSettings, settings: Settings, objectiv
         shallow_first = sorted(nearby, key=lambda path: (path.startswith("."), path.count("/"), path))
         task.append(f"Files: {listed(shallow_first, _FILES_LISTED)}")
     else:
-        system = prompt("native", role=role, tmp=sandbox.tmp, ending=ending)
+        system = prompt("native", role=role, tmp=sandbox.tmp, ending=ending, network=_network(settings))
     if not as_text or "str_replace_editor" in rules.commands:
         start = "" if sandbox.folder == sandbox.root else f" Commands start in {sandbox.folder}."
         task += [f"\nThe repository is at {sandbox.root}.{start}", *await _checks(bench)]
+        if settings.setup:
+            again = "If you change a manifest, that runs again before the checks."
+            task.append(f"Dependencies come from `{'; '.join(settings.setup)}`. {again}")
     task += await _instructions(bench)
     example = tuple(_example(rules)) if as_text else ()
     return Briefed(agent.name, well_formed(system), agent.parser.specs, example, well_formed("\n".join(task)))
 
 
-async def brief_again(agent: Agent, work_was_lost: bool) -> Advice:
+async def brief_again(agent: Agent, settings: Settings, work_was_lost: bool) -> Advice:
     sandbox = agent.bench.sandbox
     lines = [prompt("resumed", root=sandbox.root, folder=sandbox.folder, tmp=sandbox.tmp)]
+    lines += [_network(settings)] * bool(settings.hosts)
     if work_was_lost:
         lines.append("The files are as they were before the last commands. If those changed any, do that again.")
     return Advice(agent.name, well_formed("\n".join([*lines, *await _checks(agent.bench)])))
+
+
+def _network(settings: Settings) -> str:
+    if settings.hosts:
+        return f"The network reaches only {listed(settings.hosts, 30)}, through the proxy in $https_proxy."
+    return "There is no network."
 
 
 def _team(rules: AgentSettings, settings: Settings) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Running one agent's commands, within its permissions, and logging what comes of each."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -12,6 +13,8 @@ from autodev.core.text import well_formed
 from autodev.tools.results import with_problems
 from autodev.tools.tool import Outcome, Workbench
 from autodev.workspace.side_copy import SideCopy
+
+_BRIEF_SECONDS = 0.02  # too little to have hit a limit, so no time is spent on looking
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,9 @@ class Executor:
         self.log.append(
             CommandStarted(self.log.steps, self.agent, command.call_id, command.tool.name, command.arguments)
         )
+        started = time.monotonic()
         outcome = await self._attempt(command)
+        notes += await self.bench.sandbox.incidents(outcome.failed or time.monotonic() - started > _BRIEF_SECONDS)
         if self.side and not command.tool.reads_only:
             notes += await self.side.hand_in()
         if self.summarizer and outcome.uncut:

@@ -9,7 +9,6 @@ from autodev.core.errors import LimitReached, ModelError
 from autodev.core.events import Notice, Summarized
 from autodev.core.messages import Request, UserMessage
 from autodev.core.text import clipped, well_formed
-from autodev.models.keys import KeyHider
 from autodev.tools.tool import Outcome
 
 _MOST_CHARACTERS = 120_000
@@ -26,8 +25,8 @@ class Summarizer:
             return outcome
         room = min(_MOST_CHARACTERS, 2 * (self.caller.profile.context_tokens or 16_000))
         what = clipped(f"{command.tool.name} {command.arguments}", 500)
-        # This output has not passed through the log, which hides keys.
-        output = UserMessage(KeyHider()(well_formed(f"{what}\n\n{clipped(outcome.uncut, room)}")))
+        # This output has not passed through the log, which masks secrets.
+        output = UserMessage(self.caller.log.mask(well_formed(f"{what}\n\n{clipped(outcome.uncut, room)}")))
         try:
             reply = await self.caller.ask(Request(prompt("output_summary"), [output], ()))
         except LimitReached:

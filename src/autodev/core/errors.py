@@ -54,6 +54,10 @@ class SandboxError(AutoDevError):
     reason = StopReason.SANDBOX_ERROR
 
 
+class SetupFailed(SandboxError):
+    """One of the setup commands did."""
+
+
 class ConflictError(AutoDevError):
     """The patch does not fit the user's files as they are now."""
 

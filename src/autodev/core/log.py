@@ -1,6 +1,7 @@
 """The append-only record of a run, from which everything else is read."""
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from autodev.core.events import Event, Replied
 
@@ -8,15 +9,19 @@ Reader = Callable[[Event], None]
 
 
 class Log:
-    def __init__(self, store: Callable[[Event], Event], earlier: Iterable[Event] = ()) -> None:
-        """`store` returns an event as it was stored. Readers get only that, so a resumed run sees what this one saw."""
+    def __init__(
+        self, store: Reader, mask: Callable[[Any], Any] = lambda it: it, earlier: Iterable[Event] = ()
+    ) -> None:
+        """Readers get an event only as it was stored, without secrets, so a resumed run sees what this one saw."""
+        self.mask = mask
         self.events = list(earlier)
         self.steps = sum(isinstance(event, Replied) for event in self.events)
         self._store = store
         self._readers: list[Reader] = []
 
     def append(self, event: Event) -> None:
-        self.events.append(event := self._store(event))
+        self._store(event := self.mask(event))
+        self.events.append(event)
         self.steps += isinstance(event, Replied)
         for reader in self._readers:
             reader(event)

@@ -1,5 +1,6 @@
 """What the user chose for a run, by rules files and flags. It is stored with the run, for `resume`."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, Self, get_args
@@ -9,6 +10,11 @@ Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 GitOperation = Literal["status", "diff", "log", "branch", "commit", "merge", "push"]
 SchedulerKind = Literal["token", "round-robin", "priority"]
 LOCAL_GIT: tuple[GitOperation, ...] = tuple(name for name in get_args(GitOperation) if name != "push")
+
+
+def names_a_file(image: str) -> bool:
+    """No image's name can look like any of these."""
+    return bool(re.search(r"^[./~]|Dockerfile[^/:]*$|Containerfile[^/:]*$|\.(dockerfile|json)$", image))
 
 
 @dataclass(frozen=True)
@@ -74,6 +80,16 @@ class Settings(ModelChoice):
     summarizer: ModelChoice | None = None
     remote: str = "origin"
     sandbox: str = "auto"
+    image: str | None = None  # a name, or the path of a Dockerfile or a devcontainer.json
+    workdir: str | None = None  # where the copy appears; None: at the repository's own path
+    setup: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()
+    setup_hosts: tuple[str, ...] = ()  # for setup alone
+    hide: tuple[str, ...] = ()
+    variables: tuple[str, ...] = ()  # each NAME, or NAME=value
+    max_memory_mb: int = 8192
+    max_processes: int = 4096
+    max_output_mb: int = 1024
     checks: tuple[str, ...] = ()
     check_timeout: int = 900
     max_steps: int = 250

@@ -2,13 +2,10 @@
 
 import os
 import re
-from dataclasses import fields, is_dataclass, replace
-from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from autodev.core.errors import UsageError
-
-T = TypeVar("T")
+from autodev.core.masking import Mask
 
 HIDDEN = "[key]"
 NO_KEY = "no-key-was-set"  # the SDKs refuse an empty one
@@ -52,23 +49,6 @@ def without_credentials(url: str) -> str:
     return re.sub(r"\?.+", f"?{HIDDEN}", re.sub(r"//[^/]*@", f"//{HIDDEN}@", url))
 
 
-class KeyHider:
-    def __init__(self) -> None:
-        values = (os.environ.get(variable, "").strip() for variable in _VARIABLES)
-        self._keys = sorted(filter(_REAL_LOOKING.fullmatch, values), key=len, reverse=True)
-
-    def __call__(self, value: T) -> T:
-        hidden: T = self._hide(value) if self._keys else value
-        return hidden
-
-    def _hide(self, value: Any) -> Any:
-        if isinstance(value, str):
-            for key in self._keys:
-                value = value.replace(key, HIDDEN) if key in value else value
-        elif isinstance(value, tuple | list):
-            return type(value)(map(self._hide, value))
-        elif isinstance(value, dict):
-            return {name: self._hide(item) for name, item in value.items()}
-        elif is_dataclass(value) and not isinstance(value, type):
-            return replace(value, **{field.name: self._hide(getattr(value, field.name)) for field in fields(value)})
-        return value
+def key_mask() -> Mask:
+    values = (os.environ.get(variable, "").strip() for variable in _VARIABLES)
+    return Mask(dict.fromkeys(filter(_REAL_LOOKING.fullmatch, values), HIDDEN))

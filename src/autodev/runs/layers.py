@@ -19,20 +19,23 @@ from autodev.models.keys import HIDDEN, find_address, without_credentials
 from autodev.models.providers import default_model, provider_of
 from autodev.runs.options import Options
 from autodev.runs.store import Store
-from autodev.sandbox.backends import BACKENDS
+from autodev.sandbox.backends import KINDS, validate_kind
+from autodev.sandbox.network.allowlist import Host
 from autodev.tools.library import TOOLS
 from autodev.verify.checks import validate_check
 
 Choice = TypeVar("Choice", bound=ModelChoice)
-KNOWN = Vocabulary(TOOLS, preset_names(), BACKENDS, provider_of, find_address, validate_check)
+KNOWN = Vocabulary(TOOLS, preset_names(), KINDS, provider_of, find_address, validate_check, Host.parse)
 RULES_FILE = "autodev.yaml"
+_ADDING_UP = ("hosts", "setup_hosts", "hide", "variables")
 
 
-def new_settings(repository: Path, options: Options, note: Callable[[str], None]) -> Settings:
+def layered_settings(repository: Path | None, options: Options, note: Callable[[str], None]) -> Settings:
+    """They may still lack a model."""
     settings = Settings()
     if (own := platformdirs.user_config_path("autodev") / "config.yaml").exists():
         settings = _over(settings, load_rules(own, KNOWN).layer())
-    if not options.config and (path := find_rules(repository)):
+    if repository and not options.config and (path := find_rules(repository)):
         file, trust = load_rules(path, KNOWN), Trust(Store().home, repository)
         layer = file.layer()
         if not trust.covers(file):
@@ -40,7 +43,10 @@ def new_settings(repository: Path, options: Options, note: Callable[[str], None]
             layer = _within_limits(layer, settings, note)
         note(f"Following the rules in {file.document.name}.")
         settings = _over(settings, layer)
-    settings = _with_options(settings, options)
+    return _with_options(settings, options)
+
+
+def with_model(settings: Settings, note: Callable[[str], None]) -> Settings:
     if not settings.model:
         own_models = [agent.model for agent in settings.agents]
         model, variable = (own_models[0], "") if own_models and all(own_models) else default_model()
@@ -82,6 +88,13 @@ def _with_options(settings: Settings, options: Options) -> Settings:
     find_address(options.given.get("base_url"))
     for check in options.given.get("checks", ()):
         validate_check(check)
+    for host in (*options.given.get("hosts", ()), *options.given.get("setup_hosts", ())):
+        Host.parse(host)
+    validate_kind(kind := options.given.get("sandbox", "auto"))
+    if "image" in options.given and kind in ("bwrap", "none"):
+        raise UsageError(f"--sandbox {kind} takes no image. Drop one of the two flags.")
+    if "image" in options.given and settings.sandbox == "bwrap":
+        settings = replace(settings, sandbox="auto")
     return _over(settings, options.given)
 
 
@@ -89,7 +102,10 @@ def _over(settings: Settings, layer: Mapping[str, Any]) -> Settings:
     preset = load_preset(layer["preset"], KNOWN) if "preset" in layer else {}
     declared = {"preset": None} if "agents" in layer else {}
     commands = {"commands": settings.commands | layer.get("commands", {})}
-    return settings.overlaid({**preset, **layer, **declared, **commands})
+    # The last pattern that fits a path decides, so a repeated one moves to the end.
+    lists = {name: (*getattr(settings, name), *layer.get(name, ())) for name in _ADDING_UP}
+    lists = {name: tuple(dict.fromkeys(items[::-1]))[::-1] for name, items in lists.items()}
+    return settings.overlaid({**preset, **layer, **declared, **commands, **lists})
 
 
 def _within_limits(layer: Layer, users: Settings, note: Callable[[str], None]) -> Layer:

@@ -10,6 +10,7 @@ from autodev.core.errors import AutoDevError
 from autodev.runs.scratch import settle
 from autodev.runs.store import Store, StoredRun
 from autodev.workspace.removal import remove_folder
+from autodev.workspace.setup_cache import SetupCache
 from autodev.workspace.trees import Trees
 
 _DAY = 24 * 3600
@@ -40,6 +41,11 @@ def prune(repository: Path | None, older_than_days: float | None) -> Pruned:
                 settle(run)
                 Trees(run.trees).pack()
         pruned.freed_bytes += before - _size(run)
+    SetupCache(store.setups).expire()
+    in_use = {Path(started["repository"]).parent for _, started in store.runs()}
+    for folder in set(store.images.glob("*")) - in_use:
+        if time.time() - folder.stat().st_mtime > _DAY:
+            remove_folder(folder)
     return pruned
 
 

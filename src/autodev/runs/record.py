@@ -7,13 +7,13 @@ from pathlib import Path
 from textwrap import shorten
 from typing import Any
 
-from autodev.core.errors import AutoDevError, UsageError
+from autodev.core.errors import AutoDevError, ConflictError, UsageError
 from autodev.core.events import Committed, Event, Forked, Ranked, Replied, Resumed, RunFinished, RunStarted, Snapshot
 from autodev.core.messages import Usage
 from autodev.core.outcome import NOT_CHECKED, Standing, StopReason, exit_code
 from autodev.core.settings import Settings
 from autodev.core.spending import Spending
-from autodev.runs.store import StoredRun
+from autodev.runs.store import Store, StoredRun
 from autodev.workspace.apply import apply_patch, undo_patch
 from autodev.workspace.branches import update_branch
 from autodev.workspace.export import commit_rest, fit_to_leave
@@ -106,11 +106,13 @@ class Record:
         return Trees(self.stored.trees).patch(*span) if (span := self.span) else b""
 
     def apply(self) -> dict[str, Edit]:
+        self._require_own_files()
         with self.stored.locked():
             return apply_patch(self.repository, Trees(self.stored.trees), self.base, self.tree, self.stored.journal)
 
     def apply_to_branch(self, name: str) -> int:
         """The agents' commits, then one of whatever they left uncommitted. Returns how many there are."""
+        self._require_own_files()
         trees, origin, repository = Trees(self.stored.trees), self.started.origin, self.repository
         subject = shorten(self.started.objective.partition("\n")[0], 72, placeholder="...")
         with self.stored.locked():
@@ -119,6 +121,17 @@ class Record:
                 return 0
             update_branch(repository, trees, head, name)
             return len(trees.commits([head], without=filter(None, [origin.head])))
+
+    @property
+    def is_from_image(self) -> bool:
+        return self.repository.is_relative_to(Store().images)
+
+    def _require_own_files(self) -> None:
+        if self.is_from_image:
+            raise ConflictError(
+                "The run's repository is inside an image, so nothing was applied. "
+                f"In a checkout of your own, run: autodev diff {self.stored.id} | git apply"
+            )
 
     def exported(self, head: str) -> str:
         snapshots = (event.tree for event in self.events if isinstance(event, Snapshot))

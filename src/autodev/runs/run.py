@@ -1,41 +1,44 @@
 """Starting a run, and resuming one. Both raise only if they cannot begin: later errors end up in the record."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol, TypeVar
 
 from autodev.conversation.limits import Limits
 from autodev.conversation.loose_ends import missing_results
-from autodev.core.errors import UsageError, explained
+from autodev.core.errors import SandboxError, explained
 from autodev.core.events import Event, Notice, Replied, Resumed, RunFinished, RunStarted, Snapshot, UserSaid
 from autodev.core.log import Log
 from autodev.core.outcome import NOT_CHECKED, StopReason
 from autodev.core.settings import Settings
 from autodev.core.spending import Spending
-from autodev.core.threads import in_thread
+from autodev.core.text import well_formed
+from autodev.core.threads import in_thread, to_the_end
 from autodev.models.catalog import Price
-from autodev.models.keys import KeyHider
 from autodev.runs import scratch
 from autodev.runs.callers import OpenModel, open_models
 from autodev.runs.changes import consequences
-from autodev.runs.layers import new_settings, resumed_settings, storable
+from autodev.runs.layers import layered_settings, resumed_settings, storable, with_model
+from autodev.runs.location import locate
 from autodev.runs.log_file import log_writer, read_log
 from autodev.runs.options import Options, read_attachments, require_room_for
+from autodev.runs.preparation import Preparation
 from autodev.runs.record import Record
 from autodev.runs.store import Store, StoredRun
+from autodev.runs.variables import masking
 from autodev.runs.work import Work
-from autodev.sandbox.backends import choose_backend
-from autodev.sandbox.protocol import Backend
+from autodev.verify.dependencies import Dependencies
 from autodev.verify.verifier import Verifier
 from autodev.workspace.removal import remove_folder
-from autodev.workspace.repository import find_repository
 from autodev.workspace.trees import Trees
 from autodev.workspace.workspace import Workspace
+
+T = TypeVar("T")
 
 
 class Observer(Protocol):
@@ -68,20 +71,21 @@ class Seat(Protocol):
 
 
 async def run(directory: Path, options: Options, observer: Observer, seat: Seat | None = None) -> Record:
-    store = Store()
-    repository = _usable_repository(directory, store)
-    folder = str(directory.resolve().relative_to(repository))
     opening = list[Event](read_attachments(options.attachments))
-    settings = new_settings(repository, options, lambda text: opening.append(Notice(text)))
+
+    def note(text: str) -> None:
+        opening.append(Notice(text))
 
     def open_with(workspace: Workspace, settings: Settings) -> list[Event]:
         started = RunStarted(stored.id, options.message, str(repository), folder, workspace.origin, settings)
         return [started, Snapshot(0, workspace.base), *opening]
 
-    stored = store.new_run()
+    stored = Store().new_run()
     try:
         with scratch.claim(stored):
-            copy = partial(Workspace, repository, folder, trees=Trees(stored.trees), scratch=stored.scratch)
+            repository, folder, options = await locate(directory, options, stored.scratch, observer.progress)
+            settings = with_model(layered_settings(repository, options, note), note)
+            copy = partial(Workspace, repository, folder, Trees(stored.trees), stored.scratch, settings.hide)
             return await _drive(stored, [], settings, copy, open_with, observer, seat)
     finally:
         if not stored.first_event():
@@ -118,59 +122,67 @@ async def resume(stored: StoredRun, options: Options, observer: Observer) -> Rec
             Workspace,
             record.repository,
             record.started.folder,
-            trees=Trees(stored.trees),
-            scratch=stored.scratch,
+            Trees(stored.trees),
+            stored.scratch,
+            settings.hide,
             resumed=(record.started.origin, record.tree),
         )
         return await _drive(stored, record.events, settings, copy, open_with, observer)
-
-
-def _usable_repository(directory: Path, store: Store) -> Path:
-    repository = find_repository(directory)
-    if Path.home().resolve().is_relative_to(repository):
-        raise UsageError(
-            f"The repository at {repository} holds your whole home folder, which an agent should not see. "
-            "Run `git init` in the project's own folder."
-        )
-    if store.home.is_relative_to(repository):
-        raise UsageError(f"Runs would be stored inside the repository, in {store.home}. Set AUTODEV_HOME elsewhere.")
-    return repository
 
 
 async def _drive(
     stored: StoredRun,
     earlier: Sequence[Event],
     settings: Settings,
-    copy: Callable[[Backend], Workspace],
+    copy: Callable[[], Workspace],
     open_with: Callable[[Workspace, Settings], list[Event]],
     observer: Observer,
     seat: Seat | None = None,
 ) -> Record:
-    backend = choose_backend(settings.sandbox, stored.scratch)
+    preparation = Preparation(settings, stored.scratch, observer.progress)
+
+    def begin(workspace: Workspace, settings: Settings) -> Log:
+        log = Log(stack.enter_context(log_writer(stored.log)), masking(settings), earlier)
+        log.follow(observer.event, from_start=False)
+        for event in open_with(workspace, storable(settings)):
+            log.append(event)
+        preparation.notes.deliver_to(lambda text: log.append(Notice(text)))
+        return log
+
+    async def equip() -> Dependencies:
+        workspace = await copying
+        return await preparation.equip(await preparation.site(backend, workspace), workspace)
+
     async with AsyncExitStack() as stack:
-        # The repository is copied while the model's SDK or weights load.
+        # The repository is copied and set up while the model's SDK or weights load.
         observer.progress("Copying the repository")
-        copying = asyncio.ensure_future(in_thread(copy, backend))
+        copying = _alongside(stack, in_thread(copy))
         try:
+            backend = await preparation.backend()
+            settings, equipping = replace(settings, sandbox=backend.name), _alongside(stack, equip())
             models = await open_models(stack, settings, stored.id, observer.progress, seat.number if seat else 1)
-            workspace = await copying
-        finally:
-            await asyncio.gather(copying, return_exceptions=True)
+            dependencies, workspace = await equipping, await copying
+        except SandboxError as error:
+            if seat:
+                raise SandboxError(masking(settings)(str(error))) from None
+            # Stored all the same, so that `resume` can take it up once the cause is mended.
+            log = begin(await copying, settings)
+            log.append(RunFinished(error.reason, NOT_CHECKED, well_formed(str(error))))
+            return Record(stored, log.events)
+        stack.push_async_callback(in_thread, dependencies.discard)
 
         if seat:
             await seat.start.wait()
-        log = _open_log(stack, stored, earlier)
-        log.follow(observer.event, from_start=False)
-        blind = {models[agent.name].name for agent in settings.agents if not models[agent.name].profile.sees_images}
-        for event in open_with(workspace, storable(replace(settings, sandbox=backend.name))):
-            log.append(event)
-            for name in blind if isinstance(event, UserSaid) and event.images else ():
+        log = begin(workspace, settings)
+        if any(isinstance(event, UserSaid) and event.images for event in log.events[len(earlier) :]):
+            own = (models[agent.name] for agent in settings.agents)
+            for name in {model.name for model in own if not model.profile.sees_images}:
                 log.append(Notice(f"{name} is not known to see images, so it gets none. --vision says that it does."))
         record = Record(stored, log.events)
         spending = seat.spending if seat else Spending()
         limits = Limits(settings, _earlier_price(record, models), log, partial(scratch.check_disk, stored), spending)
         callers = {user: model.caller(user, limits, log, observer.text) for user, model in models.items()}
-        ending = await (work := Work(record, log, workspace, callers, observer.ask)).carry_out()
+        ending = await (work := Work(record, log, workspace, dependencies, callers, observer.ask)).carry_out()
         try:
             for event in await seat.hand_in(record, work.verifier, ending) if seat else [ending]:
                 log.append(event)
@@ -180,17 +192,19 @@ async def _drive(
     return record
 
 
+def _alongside(stack: AsyncExitStack, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    """It ends with `stack` at the latest."""
+
+    async def stop() -> None:
+        task.cancel()
+        await to_the_end(asyncio.gather(task, return_exceptions=True))
+
+    task = asyncio.create_task(work)
+    stack.push_async_callback(stop)
+    return task
+
+
 def _earlier_price(record: Record, models: Mapping[str, OpenModel]) -> Price | None:
     """Tokens whose price was unknown are not free, once a resume gives the price of the very model that used them."""
     used = {settings.model_of(agent).model for settings in record.all_settings for agent in settings.agents}
     return next(iter(models.values())).profile.price if len(used) == 1 else None
-
-
-def _open_log(stack: AsyncExitStack, stored: StoredRun, earlier: Sequence[Event]) -> Log:
-    write, hide_keys = stack.enter_context(log_writer(stored.log)), KeyHider()
-
-    def store(event: Event) -> Event:
-        write(event := hide_keys(event))
-        return event
-
-    return Log(store, earlier)

@@ -10,6 +10,7 @@ from autodev.core.events import RunFinished, Snapshot
 from autodev.runs.log_file import log_writer, read_log
 from autodev.runs.record import Record
 from autodev.runs.store import Store, StoredRun
+from autodev.sandbox.containers.backend import remove_containers
 from autodev.workspace.removal import remove_folder
 from autodev.workspace.salvage import is_unsaved, salvage
 from autodev.workspace.trees import Trees
@@ -27,8 +28,8 @@ def claim(run: StoredRun) -> Iterator[None]:
         settle(run)
         run.scratch.mkdir(exist_ok=True)
         # Room for the last snapshot and the last event, should a command fill the disk.
-        with suppress(OSError), (run.scratch / "reserve").open("wb") as reserve:
-            os.posix_fallocate(reserve.fileno(), 0, _RESERVE_BYTES)
+        with suppress(OSError):
+            (run.scratch / "reserve").write_bytes(os.urandom(2**12) * (_RESERVE_BYTES >> 12))
         try:
             yield
         finally:
@@ -60,6 +61,7 @@ def tidy(run: StoredRun) -> None:
         remove_folder(run.scratch)
     elif run.scratch.exists() and not run.is_live():
         with suppress(AutoDevError, OSError), run.locked():
+            remove_containers(run.scratch)
             settle(run)
 
 

@@ -109,6 +109,8 @@ class Store:
     def __init__(self) -> None:
         chosen = os.environ.get("AUTODEV_HOME")
         self.home = (Path(chosen).expanduser() if chosen else platformdirs.user_data_path("autodev")).resolve()
+        self.setups = self.home / "setups"
+        self.images = self.home / "images"  # repositories that were copied out of one
 
     def new_run(self) -> StoredRun:
         run = StoredRun(self.home, f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(3)}")

@@ -87,7 +87,7 @@ class Team:
             # The history may hold calls of commands that the agent no longer has.
             await agent.compactor.compact(unsendable=True)
             log.append(briefing)
-        log.append(await brief_again(agent, work_was_lost))
+        log.append(await brief_again(agent, record.settings, work_was_lost))
 
 
 def _roles_when_briefed(log: Sequence[Event], agent: str) -> object:

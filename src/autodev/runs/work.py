@@ -13,18 +13,28 @@ from autodev.core.events import Notice, RunFinished, Snapshot
 from autodev.core.log import Log
 from autodev.core.outcome import NOT_CHECKED, StopReason
 from autodev.core.text import listed
-from autodev.core.threads import to_the_end
+from autodev.core.threads import in_thread, to_the_end
 from autodev.retrieval.retriever import Retriever
 from autodev.runs import scratch
 from autodev.runs.outside import Ask, Host
 from autodev.runs.record import Record
 from autodev.runs.team import Team, output_bytes
+from autodev.runs.variables import secret_values
+from autodev.verify.dependencies import Dependencies
 from autodev.verify.verifier import Verifier
 from autodev.workspace.workspace import Workspace
 
 
 class Work:
-    def __init__(self, record: Record, log: Log, workspace: Workspace, callers: Mapping[str, Caller], ask: Ask) -> None:
+    def __init__(
+        self,
+        record: Record,
+        log: Log,
+        workspace: Workspace,
+        dependencies: Dependencies,
+        callers: Mapping[str, Caller],
+        ask: Ask,
+    ) -> None:
         self._record = record
         self._log = log
         self._workspace = workspace
@@ -32,7 +42,7 @@ class Work:
         self._ask = ask
         least = min(output_bytes(callers[agent.name]) for agent in record.settings.agents)
         objective, cache = record.started.objective, record.stored.home / "baselines"
-        self.verifier = Verifier(workspace, record.settings, objective, least, log, cache)
+        self.verifier = Verifier(workspace, dependencies, record.settings, objective, least, log, cache)
         self._retriever = Retriever(workspace.trees, workspace.repository, record.stored.home / "indexes")
         self._latest = record.snapshot
         self._snapshotting = asyncio.Lock()
@@ -91,6 +101,10 @@ class Work:
         await self._workspace.save(tree := await self._snapshot())
         if ignored := await self._workspace.ignored_work():
             self._log.append(Notice(f"Left out of the patch, as ignored or generated: {listed(ignored)}."))
+        if secrets := secret_values(self._record.settings):
+            patch = (await in_thread(self._workspace.patch_to_read, tree)).decode(errors="replace")
+            if leaked := {name for value, name in secrets.items() if value in patch}:
+                self._log.append(Notice(f"The patch holds the value of {listed(sorted(leaked))}. Do not share it."))
         return tree
 
     async def _snapshot(self) -> str:

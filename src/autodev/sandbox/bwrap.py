@@ -2,21 +2,21 @@
 
 import getpass
 import os
+import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager
+from collections.abc import Iterator
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
 from autodev.core.errors import SandboxError
-from autodev.sandbox.environment import OFFLINE, UNATTENDED
-from autodev.sandbox.protocol import Layout, Sandbox
-from autodev.sandbox.supervisor import supervise
+from autodev.sandbox.protocol import Layout, Policy, Sandbox
+from autodev.sandbox.session import PIPES, open_confined
+from autodev.sandbox.supervisor import Launch
 from autodev.sandbox.toolchains import SYSTEM_FOLDERS, Toolchains, find_toolchains
-from autodev.sandbox.verbs import ShellSandbox
+from autodev.sandbox.unconfined import WITH_DEFAULT_SIGNALS
 
-_PIPES = "/run/autodev"
 # As process 1, the supervisor cannot be signalled from inside, and the kernel ends every other process with it.
 _ISOLATION = (
     *("--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--hostname", "sandbox"),
@@ -29,7 +29,15 @@ _SETTINGS = (
     *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "pki/ca-trust", "pki/tls/certs", "crypto-policies"),
     *("python3*", "java*", "maven/m2.conf", "maven/logging", "perl", "php", "R", "texmf"),
 )
-_WITHOUT = "To run with no protection at all, pass --sandbox none."
+_APPARMOR_BLOCK = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+_APPARMOR_REMEDY = """\
+AppArmor blocks it, as on Ubuntu 24.04 and later. Give it a profile:
+    echo 'abi <abi/4.0>, profile bwrap {program} flags=(unconfined) {{ userns, }}' | sudo tee /etc/apparmor.d/bwrap
+    sudo apparmor_parser -r /etc/apparmor.d/bwrap"""
+_NAMESPACES_REMEDY = (
+    "It needs user namespaces. Set the sysctl user.max_user_namespaces above 0. A container must allow them too, and "
+    "so must AppArmor."
+)
 
 
 class Bubblewrap:
@@ -39,8 +47,7 @@ class Bubblewrap:
         program = shutil.which("bwrap")
         if not program:
             raise SandboxError(
-                "No sandbox is available: bubblewrap is not installed. On Linux, install it with "
-                f"`sudo apt install bubblewrap` (or dnf, pacman, zypper). {_WITHOUT}"
+                "bubblewrap is not installed. On Linux, run `sudo apt install bubblewrap` (or dnf, pacman, zypper)."
             )
         self._program = program
         # Overlays need bubblewrap 0.11, and a kernel and a file system that allow them.
@@ -48,11 +55,9 @@ class Bubblewrap:
             Path(trial, "lower").mkdir()
             self.overlays = not self._refusal(*_overlay(Path(trial, "lower"), Path(trial, "layer"), Path("/mnt")))
         if not self.overlays and (refusal := self._refusal()):
-            raise SandboxError(
-                f"bubblewrap is installed but cannot make a sandbox here ({refusal}). It needs user namespaces. "
-                "On Ubuntu 24.04 and later, give it an AppArmor profile, as docs/sandbox.md shows. Elsewhere, set the "
-                "sysctl user.max_user_namespaces above 0. A container must allow them too. " + _WITHOUT
-            )
+            is_blocked = _APPARMOR_BLOCK.exists() and _APPARMOR_BLOCK.read_text().strip() == "1"
+            remedy = _APPARMOR_REMEDY.format(program=os.path.realpath(program)) if is_blocked else _NAMESPACES_REMEDY
+            raise SandboxError(f"bubblewrap cannot make a sandbox here ({refusal}). {remedy}")
 
     def _refusal(self, *options: str) -> str:
         command = [self._program, *_ISOLATION, *_system(), *options, "true"]
@@ -61,22 +66,22 @@ class Bubblewrap:
             return ""
         return trial.stderr.decode(errors="replace").strip() or f"exit code {trial.returncode}"
 
-    @asynccontextmanager
-    async def open(self, layout: Layout) -> AsyncIterator[Sandbox]:
-        toolchains = find_toolchains(layout.repository, layout.folder)
+    def open(self, layout: Layout, policy: Policy) -> AbstractAsyncContextManager[Sandbox]:
+        toolchains = find_toolchains(layout.repository, layout.folder, policy.lends_caches)
         home = Path.home() if Path.home() != Path("/") else Path("/home/sandbox")
         environment = {
-            **UNATTENDED,
-            **OFFLINE,
             **toolchains.variables,
             "HOME": str(home),
             "USER": _user(),
             "PATH": os.pathsep.join(map(str, toolchains.search_path)),
         }
         launcher = [self._program, *_ISOLATION, *_system(), *_file_system(layout, toolchains, home)]
-        folder = str(layout.repository / layout.folder)
-        async with supervise(launcher, environment, layout.scratch / "pipes", _PIPES, folder) as supervisor:
-            yield ShellSandbox(supervisor.connect, supervisor.family, str(layout.repository), folder, "/tmp", True)
+        command = [*WITH_DEFAULT_SIGNALS, *launcher, "bash", "--norc"]
+        # A stop for a fork bomb between two of the supervisor's looks. Earlier kernels count the host's processes too.
+        counts_apart = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (5, 14)
+        script = f"ulimit -u {2 * policy.processes} 2>/dev/null" * counts_apart
+        places = str(layout.place), str(layout.place / layout.folder)
+        return open_confined(Launch(command, environment, script, layout.scratch / "pipes", PIPES, *places), policy)
 
 
 def _user() -> str:
@@ -106,7 +111,7 @@ def _overlay(source: Path, layer: Path, target: Path) -> tuple[str, ...]:
 
 def _file_system(layout: Layout, toolchains: Toolchains, home: Path) -> Iterator[str]:
     scratch = layout.scratch
-    for name in ("home", "tmp", "pipes"):
+    for name in ("tmp", "pipes"):
         (scratch / name).mkdir()
     (scratch / "empty").touch()
     (scratch / "hosts").write_text("127.0.0.1 localhost sandbox\n::1 localhost\n")
@@ -114,19 +119,20 @@ def _file_system(layout: Layout, toolchains: Toolchains, home: Path) -> Iterator
     mounts: list[tuple[str, ...]] = [
         ("--bind", str(scratch / "tmp"), "/tmp"),
         ("--dir", "/var/tmp"),
-        ("--bind", str(scratch / "home"), str(home)),
-        ("--ro-bind", str(scratch / "pipes"), _PIPES),
+        ("--bind", str(layout.home), str(home)),
+        ("--ro-bind", str(scratch / "pipes"), PIPES),
         ("--ro-bind", str(scratch / "hosts"), "/etc/hosts"),
-        ("--bind", str(layout.copy), str(layout.repository)),
+        ("--bind", str(layout.copy), str(layout.place)),
         *map(_lend, toolchains.lent),
         *(("--ro-bind", str(scratch / "empty"), str(path)) for path in toolchains.hidden),
     ]
-    for number, mount in enumerate(layout.mounts):
-        target = layout.repository / mount.target
-        if mount.overlay:
-            mounts.append(_overlay(mount.source, scratch / f"layer-{number}", target))
-        else:
-            mounts.append(("--ro-bind", str(mount.source), str(target)))
+    for top, inner in ((layout.place, layout.mounts), (home, layout.home_mounts)):
+        for mount in inner:
+            if mount.access == "overlay":
+                mounts.append(_overlay(mount.source, scratch / f"layer-{len(mounts)}", top / mount.target))
+            else:
+                option = "--bind" if mount.access == "write" else "--ro-bind"
+                mounts.append((option, str(mount.source), str(top / mount.target)))
     # A mount covers whatever was mounted below it earlier, so the outermost go first.
     for options in sorted(mounts, key=lambda options: options[-1].count("/")):
         yield from options

@@ -2,75 +2,101 @@
 
 import asyncio
 import os
-from collections.abc import Callable
+import threading
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from pathlib import Path
 
 _CHUNK_BYTES = 2**18
+_CHUNKS_WAITING = 8
+_UNREAD_BYTES = 2**20
 _LIVENESS_SECONDS = 0.5
 
 
+class _Reader:
+    """On a thread. A command in sendfile or splice holds the pipe's lock, and then even a non-blocking read blocks."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._chunks = asyncio.Queue[bytes]()
+        self._room = threading.Semaphore(_CHUNKS_WAITING)
+        self._is_wanted = True
+        threading.Thread(target=self._read, args=(descriptor, asyncio.get_running_loop()), daemon=True).start()
+
+    async def take(self) -> bytes:
+        if not (chunk := await self._chunks.get()):
+            self._chunks.put_nowait(b"")
+        self._room.release()
+        return chunk
+
+    def discard(self) -> None:
+        """Reading goes on, or a background job would die at its next line of output."""
+        self._is_wanted = False
+        self._room.release()
+
+    def _read(self, descriptor: int, loop: asyncio.AbstractEventLoop) -> None:
+        with open(descriptor, "rb", 0) as pipe, suppress(RuntimeError):  # the loop may have ended
+            while chunk := pipe.read(_CHUNK_BYTES):
+                if self._is_wanted and self._room.acquire():
+                    loop.call_soon_threadsafe(self._chunks.put_nowait, chunk)
+            loop.call_soon_threadsafe(self._chunks.put_nowait, b"")
+
+
 class PipeConnection:
-    def __init__(self, reader: asyncio.StreamReader, incoming: asyncio.ReadTransport, outgoing: asyncio.WriteTransport):
-        self._reader = reader
+    def __init__(self, incoming: _Reader, outgoing: asyncio.WriteTransport):
         self._incoming = incoming
         self._outgoing = outgoing
-        self._discarding: asyncio.Task[None] | None = None
+        self._surplus = b""
+        self.is_closed = False
 
     @classmethod
-    async def open(cls, stdin: Path, stdout: Path, launch: Callable[[], None]) -> "PipeConnection":
+    async def open(cls, stdin: Path, stdout: Path, launch: Callable[[], Awaitable[None]]) -> "PipeConnection":
         """`launch` starts a process that opens both pipes and prints one byte."""
-        loop = asyncio.get_running_loop()
-        reader = asyncio.StreamReader(limit=_CHUNK_BYTES)
-        os.mkfifo(stdin, 0o600)
-        os.mkfifo(stdout, 0o600)
-        incoming, _ = await loop.connect_read_pipe(
-            lambda: asyncio.StreamReaderProtocol(reader),
-            open(os.open(stdout, os.O_RDONLY | os.O_NONBLOCK), "rb", 0),  # noqa: SIM115
-        )
-        # Holding both ends lets either side open the pipe without waiting for the other.
-        holder = os.open(stdin, os.O_RDWR)
+        holders = []
+        for pipe in (stdin, stdout):
+            os.mkfifo(pipe, 0o600)
+            # Holding both ends lets either side open the pipe without waiting for the other.
+            holders.append(os.open(pipe, os.O_RDWR))
+        incoming = _Reader(os.open(stdout, os.O_RDONLY))
         try:
-            launch()
-            await reader.read(1)
-            outgoing, _ = await loop.connect_write_pipe(asyncio.Protocol, stdin.open("wb", 0))
-        except BaseException:
-            incoming.close()
-            raise
+            await launch()
+            await incoming.take()
+            outgoing, _ = await asyncio.get_running_loop().connect_write_pipe(asyncio.Protocol, stdin.open("wb", 0))
         finally:
-            os.close(holder)
-            stdin.unlink()
-            stdout.unlink()
-        return cls(reader, incoming, outgoing)
-
-    @property
-    def finished(self) -> bool:
-        return self._incoming.is_closing() and self._outgoing.is_closing()
+            for holder, pipe in zip(holders, (stdin, stdout), strict=True):
+                os.close(holder)
+                pipe.unlink()
+        return cls(incoming, outgoing)
 
     def send(self, data: bytes) -> None:
-        self._outgoing.write(data)
+        if not self._outgoing.is_closing():
+            self._outgoing.write(data)
+
+    async def drain(self) -> None:
+        """Wait until little of what was sent is still unread."""
+        while self._outgoing.get_write_buffer_size() > _UNREAD_BYTES:
+            await asyncio.sleep(0.002)
 
     async def receive(self) -> bytes:
         while True:
             try:
                 async with asyncio.timeout(_LIVENESS_SECONDS):
-                    return await self._reader.read(_CHUNK_BYTES)
+                    return await self._incoming.take()
             except TimeoutError:
                 # A job may hold the output open, but only the shell reads the input.
                 if self._outgoing.is_closing():
                     return b""
 
+    async def receive_exactly(self, size: int) -> bytes:
+        """Raises `EOFError` if that much never comes."""
+        while len(self._surplus) < size:
+            if not (chunk := await self.receive()):
+                raise EOFError
+            self._surplus += chunk
+        wanted, self._surplus = self._surplus[:size], self._surplus[size:]
+        return wanted
+
     def close(self) -> None:
+        self.is_closed = True
+        self._incoming.discard()
         if not self._outgoing.is_closing():
             self._outgoing.abort()
-        self._discarding = self._discarding or asyncio.create_task(self._discard())
-
-    async def release(self) -> None:
-        self.close()
-        self._incoming.close()
-        if self._discarding:
-            await self._discarding
-
-    async def _discard(self) -> None:
-        """Without a reader, a background job would die at its next line of output."""
-        while await self._reader.read(_CHUNK_BYTES):
-            pass

@@ -14,7 +14,8 @@ from autodev.sandbox.output import TAIL_BYTES, Output
 # The shell's own copy of the output pipe. Commands run with it closed, so they cannot redirect it.
 _OUT = 87
 _KILLED = Frame("exit", 137)
-_START_SECONDS = 30
+_FLOOD = Frame("exit", 153)  # as for a file that grew too large
+_START_SECONDS = 90
 
 
 class Connection(Protocol):
@@ -38,9 +39,12 @@ class Result:
 
 
 class Shell:
-    def __init__(self, connect: Callable[[], Awaitable[Connection]], family: str, state_file: str | None) -> None:
+    def __init__(
+        self, connect: Callable[[], Awaitable[Connection]], family: str, state_file: str | None, output_mb: int
+    ) -> None:
         self._connect = connect
         self._family = family
+        self._output_mb = output_mb
         self._state_file = state_file and shlex.quote(state_file)
         self._connection: Connection | None = None
         self._framing = Framing()
@@ -62,14 +66,17 @@ class Shell:
             connection.send(stdin)
             try:
                 async with asyncio.timeout(timeout):
-                    frame = await self._read_frame(connection, output)
+                    frame = await self._read_frame(connection, output, is_limited=True)
             except TimeoutError:
                 await self._kill(tag)
                 return Result(output, None, background, restarted=True)
             except asyncio.CancelledError:
                 await self._kill(tag)
                 raise
-            if frame.kind == "exit":
+            if frame is _FLOOD:
+                await self._kill(tag)
+                output.add(f"\n[Killed at the limit of {self._output_mb:,} MB of output. Print less.]\n".encode())
+            elif frame.kind == "exit":
                 self.close()
             return Result(output, frame.status, background, restarted or frame.kind == "exit")
 
@@ -110,12 +117,14 @@ class Shell:
         connection.send(script.encode(errors="surrogateescape"))
         return connection
 
-    async def _read_frame(self, connection: Connection, output: Output) -> Frame:
+    async def _read_frame(self, connection: Connection, output: Output, is_limited: bool = False) -> Frame:
         while True:
             chunk, frame = self._framing.take()
             output.add(chunk)
             if frame:
                 return frame
+            if is_limited and output.size > self._output_mb << 20:
+                return _FLOOD
             if not (chunk := await connection.receive()):
                 return _KILLED
             self._framing.feed(chunk)

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from autodev.sandbox.environment import VIRTUAL_ENVIRONMENTS
+
 SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")
 
 # The variable that can move it, its usual place in the home folder, and the parts to lend.
@@ -17,16 +19,20 @@ _MANAGERS: tuple[tuple[str, str, tuple[str, ...]], ...] = (
     ("PYTHONUSERBASE", ".local", ("bin", "lib")),
     ("NVM_DIR", ".nvm", ("versions",)),
     ("VOLTA_HOME", ".volta", ("bin", "tools")),
-    ("npm_config_cache", ".npm", ("_cacache",)),
     ("RUSTUP_HOME", ".rustup", (".",)),
-    ("CARGO_HOME", ".cargo", ("bin", "registry", "git")),
-    ("GOPATH", "go", ("bin", "pkg/mod")),
-    ("GOMODCACHE", "go/pkg/mod", (".",)),
-    ("MAVEN_USER_HOME", ".m2", ("repository", "wrapper")),
+    ("CARGO_HOME", ".cargo", ("bin",)),
+    ("GOPATH", "go", ("bin",)),
     ("SDKMAN_DIR", ".sdkman", ("candidates",)),
     ("RBENV_ROOT", ".rbenv", (".",)),
     ("ASDF_DATA_DIR", ".asdf", (".",)),
     ("MISE_DATA_DIR", ".local/share/mise", ("installs", "shims")),
+)
+_PACKAGE_CACHES: tuple[tuple[str, str, tuple[str, ...]], ...] = (
+    ("npm_config_cache", ".npm", ("_cacache",)),
+    ("CARGO_HOME", ".cargo", ("registry", "git")),
+    ("GOPATH", "go", ("pkg/mod",)),
+    ("GOMODCACHE", "go/pkg/mod", (".",)),
+    ("MAVEN_USER_HOME", ".m2", ("repository", "wrapper")),
 )
 _INSTALLATION_VARIABLES = ("JAVA_HOME", "GOROOT")
 _VERSION_VARIABLES = ("PYENV_VERSION", "RBENV_VERSION", "RUSTUP_TOOLCHAIN")
@@ -43,14 +49,16 @@ class Toolchains:
     variables: dict[str, str]
 
 
-def find_toolchains(repository: Path, folder: str) -> Toolchains:
+def find_toolchains(repository: Path, folder: str, with_caches: bool = True) -> Toolchains:
     home = Path.home()
     variables = {name: os.environ[name] for name in _VERSION_VARIABLES if name in os.environ}
     wanted: list[Path] = []
-    for variable, usual, parts in _MANAGERS:
+    for variable, usual, parts in _MANAGERS + _PACKAGE_CACHES * with_caches:
         if moved := os.environ.get(variable):
             variables[variable] = moved
         wanted += (Path(moved or home / usual, part) for part in parts)
+    for variable, _, _ in () if with_caches else _PACKAGE_CACHES:
+        variables.pop(variable, None)  # so that downloads go to the sandbox's own home folder
     for variable in _INSTALLATION_VARIABLES:
         if installation := os.environ.get(variable):
             variables[variable] = installation
@@ -58,7 +66,7 @@ def find_toolchains(repository: Path, folder: str) -> Toolchains:
 
     # The project's own environment comes first, as if it were activated.
     nearest_first = [path for path in (repository / folder / "_").parents if path.is_relative_to(repository)]
-    venvs = [path / name for path in nearest_first for name in (".venv", "venv", "env", ".env")]
+    venvs = [path / name for path in nearest_first for name in VIRTUAL_ENVIRONMENTS]
     search_path = [venv / "bin" for venv in venvs if os.path.isfile(venv / "pyvenv.cfg")][:1]
     search_path += (path / "node_modules/.bin" for path in nearest_first)
     search_path += map(Path, [*os.get_exec_path(), "/usr/local/bin", "/usr/bin", "/bin"])

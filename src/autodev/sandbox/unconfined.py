@@ -5,42 +5,49 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from autodev.sandbox.environment import UNATTENDED
-from autodev.sandbox.protocol import Layout, Sandbox
-from autodev.sandbox.supervisor import supervise
+from autodev.core.machine import IS_LINUX
+from autodev.sandbox.environment import UNATTENDED, activation, exporting
+from autodev.sandbox.protocol import Layout, Policy, Sandbox
+from autodev.sandbox.supervisor import Launch, supervise
 from autodev.sandbox.toolchains import find_toolchains
 from autodev.sandbox.verbs import ShellSandbox
+
+# `&` and nohup make AutoDev ignore signals. Every test inside would inherit that, and bash cannot undo it.
+WITH_DEFAULT_SIGNALS = ("/usr/bin/env", "--default-signal") if IS_LINUX else ()
 
 
 class Unconfined:
     name = "none"
     overlays = False
 
-    def __init__(self, scratch: Path) -> None:
-        """There is nothing to try out."""
-
     @asynccontextmanager
-    async def open(self, layout: Layout) -> AsyncIterator[Sandbox]:
+    async def open(self, layout: Layout, policy: Policy) -> AsyncIterator[Sandbox]:
         pipes, tmp = layout.scratch / "pipes", layout.scratch / "tmp"
         pipes.mkdir()
         tmp.mkdir()
         for mount in layout.mounts:
-            if (target := layout.copy / mount.target) != mount.source:
+            if (target := layout.copy / mount.target) != mount.source and mount.access != "write":
                 target.parent.mkdir(parents=True, exist_ok=True)
                 target.symlink_to(mount.source)
 
         toolchains = find_toolchains(layout.repository, layout.folder)
-        folder = layout.copy / layout.folder
+        root, folder = str(layout.copy), str(layout.copy / layout.folder)
         # The copy cannot take the repository's path, so an editable install would import the user's files instead.
-        sources = dict.fromkeys(str(path / part) for path in (folder, layout.copy) for part in ("src", "."))
-        projects_own = [str(path) for path in toolchains.search_path if path.is_relative_to(layout.repository)]
+        sources = dict.fromkeys(str(Path(path, part)) for path in (folder, root) for part in ("src", "."))
         environment = {
             **UNATTENDED,
             **toolchains.variables,
             "HOME": str(Path.home()),
+            "SHELL": "/bin/bash",
             "TMPDIR": str(tmp),
-            "PATH": os.pathsep.join([*projects_own, *os.get_exec_path()]),
+            "PATH": os.pathsep.join(os.get_exec_path()),
             "PYTHONPATH": os.pathsep.join(sources),
         }
-        async with supervise([], environment, pipes, str(pipes), str(folder)) as supervisor:
-            yield ShellSandbox(supervisor.connect, supervisor.family, str(layout.copy), str(folder), str(tmp), False)
+        script = exporting(policy.variables) + activation(root, folder)
+        launch = Launch([*WITH_DEFAULT_SIGNALS, "bash", "--norc"], environment, script, pipes, str(pipes), root, folder)
+        async with supervise(launch, policy, confined=False) as supervisor:
+            yield ShellSandbox(supervisor, _no_incidents, policy.output_mb, root, folder, str(tmp), False)
+
+
+async def _no_incidents(look_now: bool) -> list[str]:
+    return []

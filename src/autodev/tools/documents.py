@@ -88,7 +88,8 @@ class Documents:
         bulky = "-name node_modules -o -name __pycache__"
         command = (
             f"cd {quote(folder.real_path)} && find . -mindepth 1 -maxdepth 2 -name '.*' -prune -o "
-            rf"\( {bulky} \) -prune -printf '%P/\n' -o -type d -printf '%P/\n' -o -printf '%P\n' | sort"
+            rf"\( {bulky} \) -prune -print -o -print | while IFS= read -r path; do "
+            '[ -d "$path" -a ! -L "$path" ] && path=$path/; printf "%s\\n" "${path#./}"; done | sort'
         )
         result = await self._sandbox.execute(command, _LISTING_SECONDS)
         return result.output.excerpt(most, "List a subfolder.").removesuffix("\n") or "[The folder is empty.]"

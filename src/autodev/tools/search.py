@@ -48,9 +48,10 @@ async def grep(bench: Workbench, pattern: Annotated[Words, Field(min_length=1)],
     # git leaves out what is ignored, such as .venv. That is searched only when it is asked for by name.
     in_git = f"git check-ignore -q -- {where}; [ $? = 1 ]" if bench.documents.in_repository(place) else "false"
     git_grep = "git --literal-pathspecs -c core.quotePath=false grep --untracked"
-    for syntax in ("-P", "-F"):  # what is no regular expression is taken as it stands
+    for syntax in ("-P", "-E", "-F"):  # BusyBox has no -P, and what is no regular expression is taken as it stands
         options = f"-nIH {syntax} -e {quote(pattern)} -- {where}"
-        script = f"if {{ {in_git}; }} 2>/dev/null; then {git_grep} {options}; else grep -r {options}; fi"
+        plain = f"grep -r {options} | grep -v '^\\./\\.git/'; (exit ${{PIPESTATUS[0]}})"
+        script = f"if {{ {in_git}; }} 2>/dev/null; then {git_grep} {options}; else {plain}; fi"
         result = await bench.sandbox.execute(script, _SEARCH_SECONDS)
         if result.exit_code in (0, 1, None):
             break

@@ -19,7 +19,7 @@ async def bash(
     timeout: Annotated[float, Field(gt=0, le=3600, description="Seconds")] = 120,
 ) -> Outcome:
     """Run a command in bash. The directory and variables carry over to the next command.
-    There is no network and no input, so use non-interactive options.
+    There is no input, so use non-interactive options.
     Start a server in the background, with its output sent to a file.
     Long output is cut in the middle, and saved to a file that you can search."""
     if "\0" in command:

@@ -8,7 +8,7 @@ import click
 
 from autodev.core.errors import AutoDevError, UsageError, explained
 from autodev.core.outcome import StopReason, exit_code
-from autodev.ui.flags import amount_or_zero, run_flags
+from autodev.ui.flags import amount_or_zero, doctor_flags, run_flags
 from autodev.ui.terminal import emit, print_error, print_patch
 
 _directory = click.option(
@@ -134,6 +134,17 @@ def runs_command(directory: Path, everywhere: bool, prune: bool, days: float | N
         listing.list_runs(None if everywhere else directory, as_json)
 
 
+@autodev.command("doctor")
+@_directory
+@doctor_flags
+@_json
+def doctor_command(directory: Path, as_json: bool, **flags: Any) -> int:
+    """Try git, the model, the sandbox, setup and the checks, and say how to mend what fails."""
+    from autodev.ui.doctor_command import examine
+
+    return examine(directory, as_json, flags)
+
+
 @autodev.command("init")
 @_directory
 @click.option("--schema", is_flag=True, help="Only print the rules' JSON Schema, for an editor.")
@@ -151,7 +162,7 @@ def init_command(directory: Path, schema: bool) -> None:
 @_directory
 @click.option("--revoke", is_flag=True, help="Stop trusting it.")
 def trust_command(directory: Path, revoke: bool) -> None:
-    """Accept this repository's autodev.yaml as it is now, with its models, servers and push."""
+    """Accept this repository's autodev.yaml and devcontainer.json as they are now, with all that they grant."""
     from autodev.ui import rules_commands
 
     rules_commands.trust(directory, revoke)

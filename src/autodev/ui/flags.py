@@ -1,13 +1,13 @@
 """The flags that `run` and `resume` share. One that is not given has no value, so that a stored setting can stand."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 import click
 
-from autodev.core.settings import DEFAULT_MAX_COST, Effort, Rates, Settings
+from autodev.core.settings import DEFAULT_MAX_COST, Effort, Rates, Settings, names_a_file
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -34,6 +34,13 @@ def _rates(text: str) -> Rates:
     raise click.BadParameter("Give INPUT,OUTPUT or INPUT,OUTPUT,CACHE_READ,CACHE_WRITE, in dollars per million tokens.")
 
 
+def _image(text: str) -> str:
+    if not text.strip():
+        raise click.BadParameter("It is empty.")
+    # Failing that, a file is looked for at the repository's root.
+    return str(Path(text).resolve()) if names_a_file(text) and Path(text).exists() else text
+
+
 def _flag(
     name: str, metavar: str, meaning: str, default: object = None, **options: Any
 ) -> Callable[[Command], Command]:
@@ -43,7 +50,7 @@ def _flag(
 
 
 _COUNT = click.IntRange(1, 10**12)
-_FLAGS = (
+_SHARED_WITH_DOCTOR = (
     _flag(
         "--model",
         "PROVIDER:NAME",
@@ -68,12 +75,17 @@ _FLAGS = (
     click.option("--vision/--no-vision", default=None, help="Whether the model sees images, where that is not known."),
     _flag("--preset", "NAME", "swe, paper, team, testgen or review.", "paper for local:, else swe"),
     _flag("--config", "FILE", "Rules, in place of the repository's autodev.yaml.", type=Path),
+    click.option("--check", "checks", multiple=True, metavar="CMD", help="A command that must pass. Repeatable."),
+    _flag("--check-timeout", "SECONDS", "For each check.", Settings.check_timeout, type=click.IntRange(1, 10**6)),
+    _flag("--sandbox", "KIND", "auto, bwrap, docker, podman or none.", Settings.sandbox),
+    _flag("--image", "IMAGE", "An image's name, a Dockerfile or a devcontainer.json.", type=_image),
+    click.option("--allow-host", "hosts", multiple=True, metavar="HOST", help="Let the sandbox reach it. Repeatable."),
+    click.option("--allow-setup-host", "setup_hosts", multiple=True, metavar="HOST", help="The same, for setup alone."),
+)
+_OF_A_RUN = (
     click.option(
         "--attach", "attachments", multiple=True, type=Path, metavar="FILE", help="A PNG or JPEG. Repeatable."
     ),
-    click.option("--check", "checks", multiple=True, metavar="CMD", help="A command that must pass. Repeatable."),
-    _flag("--check-timeout", "SECONDS", "For each check.", Settings.check_timeout, type=click.IntRange(1, 10**6)),
-    _flag("--sandbox", "KIND", "auto, bwrap or none.", Settings.sandbox),
     _flag("--max-steps", "N", "Replies of the model.", Settings.max_steps, type=_COUNT),
     _flag("--max-minutes", "N", "Time in which to call the model.", type=_amount),
     _flag("--max-tokens", "N", "Input and output, over the whole run.", type=_COUNT),
@@ -85,6 +97,14 @@ _FLAGS = (
 
 
 def run_flags(command: Command) -> Command:
-    for flag in reversed(_FLAGS):
+    return doctor_flags(_with(_OF_A_RUN, command))
+
+
+def doctor_flags(command: Command) -> Command:
+    return _with(_SHARED_WITH_DOCTOR, command)
+
+
+def _with(flags: Sequence[Callable[[Command], Command]], command: Command) -> Command:
+    for flag in reversed(flags):
         command = flag(command)
     return command

@@ -5,6 +5,7 @@ from importlib import resources
 from pathlib import Path
 from string import Template
 
+from autodev.config.devcontainer import find_devcontainer
 from autodev.config.json_schema import json_schema
 from autodev.config.rules import load_rules
 from autodev.config.trust import Trust, grants
@@ -33,15 +34,19 @@ def init(directory: Path) -> None:
         "lint": " && ".join(command for project in projects for command in project.linters(".")) or "make lint",
         "test": "make test ONLY={target}",
     }
+    setup = list(dict.fromkeys(command for project in projects for command in project.setup()))
     # JSON's strings are also YAML's.
     text = Template((resources.files("autodev.config") / "template.yaml").read_text(encoding="utf-8")).substitute(
         checks=f"checks: {json.dumps(checks)}" if checks else '# checks: ["make test"]',
+        setup="\n".join(f"#     - {json.dumps(command)}" for command in setup or ["make dependencies"]),
         commands="\n".join(f"#   {name}: {json.dumps(command)}" for name, command in commands.items()),
     )
     with (repository / RULES_FILE).open("x", encoding="utf-8") as file:
         file.write(text)
     found = f"The check is: {'; '.join(checks)}" if checks else "No tests were found, so name a check in it."
     print_lines([Line(f"Wrote {repository / RULES_FILE}. {found}")])
+    if setup:
+        print_lines([Line(f"To have the dependencies installed, uncomment sandbox.setup in it: {'; '.join(setup)}")])
 
 
 def trust(directory: Path, revoke: bool) -> None:
@@ -51,9 +56,16 @@ def trust(directory: Path, revoke: bool) -> None:
         record.revoke()
         print_lines([Line(f"The rules in {repository} are not trusted.")])
         return
-    if not (path := find_rules(repository)):
+    path, container = find_rules(repository), find_devcontainer(repository)
+    if not (path or container):
         raise UsageError(f"{repository} has no {RULES_FILE}. `autodev init` writes one.")
-    record.grant(file := load_rules(path, KNOWN))
-    allowed = [Line(f"  line {line}: {what}", "yellow") for line, what in grants(file)]
-    done = f"Trusted {path}, until it changes. It may now raise your limits{', and set:' if allowed else '.'}"
-    print_lines([Line(done), *allowed, Line("To take that back: autodev trust --revoke")])
+    file = load_rules(path, KNOWN) if path else None
+    record.grant(*(found for found in (file, container) if found))
+    if file:
+        allowed = [Line(f"  line {line}: {what}", "yellow") for line, what in grants(file)]
+        done = f"Trusted {path}, until it changes. It may now raise your limits{', and set:' if allowed else '.'}"
+        print_lines([Line(done), *allowed])
+    if container:
+        what = f"build {container.dockerfile}, with the network" if container.dockerfile else f"use {container.image}"
+        print_lines([Line(f"Trusted {container.path}, until it changes. It may now:"), Line(f"  {what}", "yellow")])
+    print_lines([Line("To take that back: autodev trust --revoke")])

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
@@ -29,6 +29,7 @@ _NEEDED_TO_GO_ON = {
     StopReason.TOKEN_LIMIT: " --max-tokens N",
     StopReason.GAVE_UP: " MESSAGE",
 }
+T = TypeVar("T")
 Job = Callable[[Options, Observer], Awaitable[Record]]
 
 
@@ -37,7 +38,7 @@ def start(objective: str | None, directory: Path, attempts: int | None, flags: d
     if not (objective := _read_text("-" if piped else objective, "objective")):
         raise UsageError('The objective is empty. Say what to do, as in: autodev run "Fix the failing test"')
     if (attempts or 1) == 1:
-        return _carry_out(partial(run, directory), objective, **_with_one_model(flags))
+        return _carry_out(partial(run, directory), objective, **with_one_model(flags))
     models = flags.pop("model")
 
     def job(options: Options, observer: Observer) -> Awaitable[Record]:
@@ -52,13 +53,19 @@ def go_on(name: str | None, message: str | None, directory: Path, flags: dict[st
     except UsageError as error:
         hint = f' To send it as a message: echo "{name}" | autodev resume -' if name and name.isalpha() else ""
         raise UsageError(f"{error}{hint}") from None
-    return _carry_out(partial(resume, stored), _read_text(message, "message"), **_with_one_model(flags))
+    return _carry_out(partial(resume, stored), _read_text(message, "message"), **with_one_model(flags))
 
 
-def _with_one_model(flags: dict[str, Any]) -> dict[str, Any]:
+def with_one_model(flags: dict[str, Any]) -> dict[str, Any]:
     if len(models := set(flags["model"])) > 1:
         raise UsageError(f"Several models need an attempt each: autodev run --attempts {len(models)}. Or give one.")
     return flags | {"model": models.pop() if models else None}
+
+
+def options_from(message: str, flags: dict[str, Any]) -> Options:
+    attachments, config = flags.pop("attachments", ()), flags.pop("config")
+    given = {name: value for name, value in flags.items() if value not in (None, ())}
+    return Options(message, attachments, given, config)
 
 
 def _read_text(argument: str | None, what: str) -> str:
@@ -74,15 +81,8 @@ def _read_text(argument: str | None, what: str) -> str:
 def _carry_out(job: Job, message: str, apply: bool, as_json: bool, events: bool, **flags: Any) -> int:
     if as_json and events:
         raise UsageError("--json and --events both write to standard output. Choose one.")
-    attachments, config = flags.pop("attachments"), flags.pop("config")
-    options = Options(
-        message, attachments, {name: value for name, value in flags.items() if value not in (None, ())}, config
-    )
     with open_progress(events) as progress:
-        try:
-            record = asyncio.run(_until_signalled(job(options, progress)))
-        except asyncio.CancelledError:
-            raise click.Abort from None
+        record = until_signalled(job(options_from(message, flags), progress))
     return _conclude(record, apply, as_json, for_people_on_stderr=as_json or events)
 
 
@@ -99,7 +99,8 @@ def _conclude(record: Record, apply: bool, as_json: bool, for_people_on_stderr: 
             code, failure = exit_code(error.reason), {"stop_reason": error.reason, "error": str(error)}
     elif record.span:
         held_back = "Not applied, as the run did not exit 0.\n" if apply else ""
-        hint = f"{held_back}Read it: autodev diff {record.stored.id}\nTake it: autodev apply {record.stored.id}"
+        hint = f"{held_back}Read it: autodev diff {record.stored.id}"
+        hint += f"\nTake it: autodev apply {record.stored.id}" * (not record.is_from_image)
         print_lines([Line(hint)], err=for_people_on_stderr)
     if record.ending.stop_reason is not StopReason.FINISHED:
         needed = _NEEDED_TO_GO_ON.get(record.ending.stop_reason, "")
@@ -109,7 +110,14 @@ def _conclude(record: Record, apply: bool, as_json: bool, for_people_on_stderr: 
     return code
 
 
-async def _until_signalled(work: Awaitable[Record]) -> Record:
+def until_signalled(work: Awaitable[T]) -> T:
+    try:
+        return asyncio.run(_interruptible(work))
+    except asyncio.CancelledError:
+        raise click.Abort from None
+
+
+async def _interruptible(work: Awaitable[T]) -> T:
     task = asyncio.ensure_future(work)
 
     def interrupt() -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from autodev.core.outcome import Judgement, Verdict
-from autodev.core.text import listed
+from autodev.core.text import clipped, listed
 from autodev.verify.comparison import Finding
 from autodev.verify.projects.detection import SOURCE_SUFFIXES
 from autodev.verify.reports.brief import failures
@@ -18,6 +18,7 @@ class Assessment:
     judgement: Judgement
     findings: Sequence[Finding]
     patch: Split
+    is_uninstallable: bool = False
 
 
 class Objection(NamedTuple):
@@ -27,6 +28,9 @@ class Objection(NamedTuple):
 
 def object_to(assessment: Assessment, asked: Collection[str], may_write_anywhere: bool, most: int) -> Objection | None:
     """None when there is nothing that the team could improve. `asked` names the requests that it has had."""
+    if assessment.is_uninstallable and "dependency" not in asked:
+        advice = "Correct that, or do without it. If it is right as it is, say so and stop again."
+        return Objection(f"{clipped(assessment.judgement.summary, most)}\n\n{advice}", ("dependency",))
     share = most // max(len(assessment.findings), 1)
     if problems := [text for finding in assessment.findings for text in _problems(finding, assessment, share)]:
         advice = "Find what is wrong in the code, and write a fix."

@@ -23,7 +23,7 @@ _SIGNALS = range(129, 160)
 _NO_NETWORK = re.compile(
     r"Network is unreachable|Temporary failure in name resolution|Name or service not known|Could not resolve host"
     r"|\b(EAI_AGAIN|ENETUNREACH|ENOTCACHED|UnknownHostException)\b|disabled by GOPROXY=off|in offline mode"
-    r"|you're using offline mode|--offline was specified",
+    r"|you're using offline mode|--offline was specified|Refused by AutoDev's allowlist",
     re.IGNORECASE,
 )
 _RUNS_PYTEST = re.compile(

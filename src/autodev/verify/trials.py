@@ -3,12 +3,14 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from autodev.core.events import CheckStarted
+from autodev.core.events import CheckStarted, Notice
 from autodev.core.log import Log
 from autodev.core.threads import in_thread, to_the_end
 from autodev.verify.baselines import Baseline
+from autodev.verify.dependencies import Dependencies
 from autodev.verify.probing import Watch, run_probed
 from autodev.verify.reports.report import Report
 from autodev.workspace.workspace import Workspace
@@ -18,9 +20,12 @@ _REPORTS_KEPT = 32
 
 
 class Trials:
-    def __init__(self, workspace: Workspace, timeout: float, output_bytes: int, log: Log, cache: Path) -> None:
+    def __init__(
+        self, workspace: Workspace, dependencies: Dependencies, timeout: float, output_bytes: int, log: Log, cache: Path
+    ) -> None:
         self.workspace = workspace
         self.from_cache: set[str] = set()  # commands whose baseline an earlier run made
+        self._dependencies = dependencies
         self._timeout = timeout
         self._output_bytes = output_bytes
         self._log = log
@@ -84,5 +89,8 @@ class Trials:
             return report
 
     async def _run(self, command: str, tree: str, watch: Watch | None) -> Report:
-        async with self.workspace.open_clean(tree) as sandbox:
-            return (await run_probed(sandbox, command, self._timeout, self._output_bytes, watch))[0]
+        installed = await self._dependencies.of_patch(tree, lambda text: self._log.append(Notice(text)))
+        async with self.workspace.open_clean(tree, installed) as sandbox:
+            report, _ = await run_probed(sandbox, command, self._timeout, self._output_bytes, watch)
+            incidents = "".join(f"\n[{incident}]" for incident in await sandbox.incidents(look_now=True))
+        return replace(report, run=replace(report.run, output=self._log.mask(report.run.output + incidents)))

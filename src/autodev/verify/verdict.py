@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from autodev.core.outcome import Evidence, Judgement, Verdict
+from autodev.core.outcome import CheckRun, Evidence, Judgement, Verdict
 from autodev.core.text import counted, listed
 from autodev.verify.comparison import Finding
 from autodev.verify.reports.report import FAILING, WHOLE
@@ -12,11 +12,11 @@ from autodev.verify.status import describe
 
 _NAMES_SHOWN = 3
 _ADVICE = {
-    "not_runnable": "Install what it needs in the project's .venv or node_modules, or for the whole system.",
+    "not_runnable": "Install what it needs with sandbox.setup (`autodev init` proposes it), or in the project's .venv.",
     "timed_out": "Allow it more time with --check-timeout.",
     "no_tests": "Name a check with --check.",
     "crashed": "Make it run to its end, or name another with --check.",
-    "needs_network": "There is none, so install what it fetches first, or name a check that needs none.",
+    "needs_network": "Install what it fetches with sandbox.setup, or pass --allow-host.",
     "bad_report": "Mend the report, or have the check write none.",
     "no_report": "Make it run to its end, or name another with --check.",
 }
@@ -78,7 +78,7 @@ def _first_that_fits(
             rest = f"breaks nothing, but leaves {counted(len(old), 'old failure')}"
         return Verdict.VERIFIED, f"The patch fixes {_quoted(evidence.fixed)}, and {rest}."
     if blocked:
-        return Verdict.UNVERIFIED, _obstacle(blocked[0])
+        return Verdict.UNVERIFIED, obstacle(blocked[0].check.command, blocked[0].reports.after.run)
     if evidence.still_failing or not all(finding.passes for finding in findings):
         old = evidence.still_failing or [finding.check.command for finding in findings if not finding.passes]
         return Verdict.UNVERIFIED, f"Failing both with and without the patch: {_quoted(old)}."
@@ -92,10 +92,10 @@ def _was_all_it_had(finding: Finding, name: str) -> bool:
     return all(report.status(name) in FAILING for report in (finding.reports.before, finding.reports.after))
 
 
-def _obstacle(finding: Finding) -> str:
-    run = finding.reports.after.run
+def obstacle(command: str, run: CheckRun) -> str:
+    """Why a check gives no answer, and what to do about it."""
     last_words = run.output.strip().rpartition("\n")[2][:200]
-    cause = f"`{finding.check.command}` {describe(run)} in the sandbox{last_words and f' ({last_words})'}."
+    cause = f"`{command}` {describe(run)} in the sandbox{last_words and f' ({last_words})'}."
     return f"{cause} {_ADVICE[run.status]}"
 
 

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 
+from autodev.core.errors import SetupFailed
 from autodev.core.log import Log
 from autodev.core.outcome import Evidence
 from autodev.core.settings import Settings
 from autodev.core.threads import in_thread
 from autodev.verify.checks import Check
 from autodev.verify.comparison import Finding
+from autodev.verify.dependencies import Dependencies
 from autodev.verify.examination import Examination
 from autodev.verify.feedback import Assessment
 from autodev.verify.leftovers import scratch_files
@@ -26,13 +28,21 @@ from autodev.workspace.workspace import Workspace
 
 class Verifier:
     def __init__(
-        self, workspace: Workspace, settings: Settings, objective: str, output_bytes: int, log: Log, cache: Path
+        self,
+        workspace: Workspace,
+        dependencies: Dependencies,
+        settings: Settings,
+        objective: str,
+        output_bytes: int,
+        log: Log,
+        cache: Path,
     ) -> None:
         self.timeout = settings.check_timeout
         self.overrides = Overrides(settings.commands)
-        self.trials = Trials(workspace, self.timeout, output_bytes, log, cache)
+        self.trials = Trials(workspace, dependencies, self.timeout, output_bytes, log, cache)
         self.files = lru_cache(maxsize=4)(partial(files_of, workspace.trees))
         self._workspace = workspace
+        self._dependencies = dependencies
         self._objective = objective
         self._named = tuple(Check(command, named=True) for command in dict.fromkeys(settings.checks))
         self._subjects: list[Subject] | None = None if settings.preset == "testgen" else []
@@ -64,7 +74,12 @@ class Verifier:
 
     async def assess(self, tree: str) -> Assessment:
         if tree not in self._latest:
-            self._latest = {tree: await self._assess(tree)}
+            try:
+                assessment = await self._assess(tree)
+            except SetupFailed as error:
+                judgement = await in_thread(self._dependencies.not_installed, tree, error)
+                assessment = Assessment(judgement, (), Split(), is_uninstallable=True)
+            self._latest = {tree: assessment}
         return self._latest[tree]
 
     async def _assess(self, tree: str) -> Assessment:
@@ -92,7 +107,9 @@ class Verifier:
             ),
             targets=targets,
         )
-        return Assessment(judge(findings, patch, more), findings, patch)
+        return Assessment(
+            await in_thread(self._dependencies.qualify, tree, judge(findings, patch, more)), findings, patch
+        )
 
     async def _find_subjects(self) -> list[Subject]:
         if self._subjects is None:

@@ -4,6 +4,7 @@ import errno
 import os
 from pathlib import Path
 
+from autodev.core.machine import copy_bytes
 from autodev.workspace.repository import Contents
 
 
@@ -34,8 +35,7 @@ def _copy_file(source: str, target: str) -> None:
     """`shutil.copy2` makes many more system calls, which is most of the cost on a tree of small files."""
     with open(os.open(source, os.O_RDONLY | os.O_NOFOLLOW), "rb", 0) as reader, open(target, "wb", 0) as writer:
         found = os.fstat(reader.fileno())
-        while os.sendfile(writer.fileno(), reader.fileno(), None, 2**30):
-            pass
+        copy_bytes(reader.fileno(), writer.fileno(), found.st_size)
         os.chmod(writer.fileno(), found.st_mode & 0o777)
         # Times are kept, so that build tools do not take the ignored build products for stale.
         os.utime(writer.fileno(), ns=(found.st_atime_ns, found.st_mtime_ns))

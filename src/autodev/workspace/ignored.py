@@ -2,10 +2,12 @@
 
 import os
 import subprocess
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from autodev.core.machine import IS_LINUX
 from autodev.sandbox.protocol import Mount
 from autodev.workspace import litter
 
@@ -29,16 +31,16 @@ class IgnoredFiles:
     mounts: list[Mount] = field(default_factory=list)
 
     @classmethod
-    def plan(cls, repository: Path, paths: list[str], overlays: bool) -> "IgnoredFiles":
+    def plan(cls, repository: Path, paths: list[str], overlays: bool, are_caches: bool = False) -> "IgnoredFiles":
         plan = cls(repository)
         for path in paths:
             source = repository / path
             if source.name in litter.CACHES or not os.path.lexists(source):
                 continue
             if overlays and len(plan.mounts) < _MOST_OVERLAYS and _is_own_folder(source):
-                mount, limit = Mount(source, path, overlay=True), _CHEAPER_THAN_A_MOUNT
+                mount, limit = Mount(source, path, "overlay"), _CHEAPER_THAN_A_MOUNT
             else:
-                dependencies = source.name in litter.DEPENDENCY_FOLDERS or os.path.isfile(source / "pyvenv.cfg")
+                dependencies = are_caches or litter.holds_dependencies(source)
                 mount, limit = Mount(source, path), _DEPENDENCIES_TO_COPY if dependencies else _MOST_TO_COPY
             if _exceeds(source, limit):
                 plan.mounts.append(mount)
@@ -54,11 +56,20 @@ class IgnoredFiles:
         """What the user cannot read, or has deleted since, is skipped."""
         for start in range(0, len(self.copied), _PATHS_PER_COMMAND):
             paths = [path for path in self.copied[start : start + _PATHS_PER_COMMAND] if _has_room(copy, path)]
-            command = ["cp", "-RP", "--preserve=mode,timestamps", "--reflink=auto", "--parents", "-t", str(copy), "--"]
-            subprocess.run([*command, *paths], cwd=self.repository, capture_output=True, start_new_session=True)
+            for command in _copy_commands(paths, copy):
+                subprocess.run(command, cwd=self.repository, capture_output=True, start_new_session=True)
 
     def mounts_in(self, copy: Path) -> list[Mount]:
         return [mount for mount in self.mounts if _has_room(copy, mount.target) and os.path.exists(mount.source)]
+
+
+def _copy_commands(paths: list[str], copy: Path) -> Iterator[list[str | Path]]:
+    if IS_LINUX:
+        yield ["cp", "-RP", "--preserve=mode,timestamps", "--reflink=auto", "--parents", "-t", copy, "--", *paths]
+        return
+    for path in paths:
+        (copy / path).parent.mkdir(parents=True, exist_ok=True)
+        yield ["cp", "-RPp", "--", path, copy / path]
 
 
 def _has_room(copy: Path, path: str) -> bool:

@@ -1,7 +1,9 @@
 """What tools leave behind. Unless git already tracks it, it stays out of a patch, with or without a .gitignore."""
 
+import os
 import re
 from fnmatch import fnmatch
+from pathlib import Path
 
 # Not worth copying either.
 CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis")
@@ -27,6 +29,10 @@ def generated_folder(path: str) -> str | None:
     """The folder that this file shows to be generated, provided that the folder is new."""
     match = _MARKED_FOLDER.match(path)
     return match and next(filter(None, match.groups()))
+
+
+def holds_dependencies(folder: Path) -> bool:
+    return folder.name in DEPENDENCY_FOLDERS or os.path.isfile(folder / "pyvenv.cfg")
 
 
 def is_litter(name: str) -> bool:

@@ -18,6 +18,7 @@ class Contents:
     files: list[str] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)  # an ignored folder stands for all that is in it
     unreadable: list[str] = field(default_factory=list)
+    repositories: list[str] = field(default_factory=list)  # each with its closing slash; the outermost is empty
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ def list_contents(repository: Path) -> Contents:
             with suppress(GitError) if prefix else nullcontext():
                 found = ignored_paths(Git.of_user(repository / prefix), "--git-dir=.git", "--work-tree=.")
                 ignored.update(prefix + path for path in found)
+                contents.repositories.append(prefix)
         for entry in entries:
             path = prefix + entry.name
             if entry.name == ".git":

@@ -8,16 +8,16 @@ import json
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from autodev.core.machine import boot_id
 from autodev.workspace.inner_git import keep_git_state
 from autodev.workspace.snapshots import Snapshots
 from autodev.workspace.trees import Trees
 
 _MARK = "unsaved.json"
-_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
 def mark_unsaved(scratch: Path, copy: Path, ignored: Iterable[str]) -> None:
-    mark = {"copy": str(copy.relative_to(scratch)), "ignored": list(ignored), "boot": _BOOT_ID.read_text()}
+    mark = {"copy": str(copy.relative_to(scratch)), "ignored": list(ignored), "boot": boot_id()}
     (staged := scratch / "mark").write_text(json.dumps(mark))
     staged.replace(scratch / _MARK)
 
@@ -30,7 +30,7 @@ def mark_saved(scratch: Path, copy: Path, trees: Trees, base: str, tree: str) ->
 
 def is_unsaved(scratch: Path) -> bool:
     # After a power cut the copy's files may be empty, and the patch would empty the user's.
-    return (scratch / _MARK).exists() and json.dumps(_BOOT_ID.read_text()) in (scratch / _MARK).read_text()
+    return (scratch / _MARK).exists() and boot_id() in (scratch / _MARK).read_text()
 
 
 def salvage(scratch: Path, trees: Trees, base: str, last: str, record: Callable[[str], None]) -> None:

@@ -11,6 +11,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Literal
 
+from autodev.core.machine import OPEN_FOLDER, copy_bytes
+
 NEW_FILE_BYTES = 32 * 2**20
 _COMPILED = b"\x7fELF"
 
@@ -46,17 +48,16 @@ def stage(copy: Path, path: str, staging: Path, new: bool) -> Literal["staged", 
             return "staged"
         with target.open("xb", 0) as writer:
             os.chmod(writer.fileno(), 0o600 | mode & stat.S_IXUSR)
-            while size > 0 and (sent := os.sendfile(writer.fileno(), source, None, size)):
-                size -= sent
+            copy_bytes(source, writer.fileno(), size)
         return "staged"
 
 
 @contextmanager
 def _opened_folder(root: Path, folder: str) -> Iterator[int]:
-    descriptor = os.open(root, os.O_PATH | os.O_DIRECTORY)
+    descriptor = os.open(root, OPEN_FOLDER)
     try:
         for part in filter(None, folder.split("/")):
-            outer, descriptor = descriptor, os.open(part, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=descriptor)
+            outer, descriptor = descriptor, os.open(part, OPEN_FOLDER | os.O_NOFOLLOW, dir_fd=descriptor)
             os.close(outer)
         yield descriptor
     finally:

@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import replace
 from functools import partial
@@ -13,19 +13,20 @@ from autodev.core.errors import UsageError, is_full_disk
 from autodev.core.events import Origin
 from autodev.core.text import listed
 from autodev.core.threads import in_thread
-from autodev.sandbox.protocol import Backend, Layout, Sandbox
+from autodev.sandbox.protocol import Layout, Sandbox
 from autodev.sandbox.toolchains import find_toolchains
 from autodev.workspace.clean_copy import CleanCopy
 from autodev.workspace.copying import copy_contents
 from autodev.workspace.git import GitError
-from autodev.workspace.ignored import IgnoredFiles
 from autodev.workspace.inner_git import InnerGit, restore_git_state
 from autodev.workspace.permissions import Permissions
 from autodev.workspace.refs import read_refs
 from autodev.workspace.removal import remove_folder
 from autodev.workspace.repository import Contents, History, list_contents, read_history
 from autodev.workspace.salvage import mark_saved, mark_unsaved
+from autodev.workspace.secrets import Secrets
 from autodev.workspace.side_copy import OpenCopy, SideCopy
+from autodev.workspace.site import Installed, Outfit, Site
 from autodev.workspace.snapshots import Snapshots
 from autodev.workspace.staging import NEW_FILE_BYTES
 from autodev.workspace.trees import Trees, create_git_directory
@@ -36,40 +37,51 @@ class Workspace:
         self,
         repository: Path,
         folder: str,
-        backend: Backend,
         trees: Trees,
         scratch: Path,
+        hide: Sequence[str] = (),
         resumed: tuple[Origin, str] | None = None,
     ) -> None:
         """Makes the team's copy under `scratch`: of the repository, or of a resumed run's snapshot. This blocks."""
         self.repository = repository
         self.folder = folder
         self.trees = trees
-        self._backend = backend
-        self._scratch = scratch
+        self.scratch = scratch
         self._copy = scratch / "agent" / repository.name
         self._snapshots = Snapshots(trees, self._copy)
         self._idle_copies: list[CleanCopy] = []
 
         history = read_history(repository)
         contents = list_contents(repository)
+        ignored = list(contents.ignored)
+        self._secrets = Secrets(repository, hide)
+        self._secrets.remove_from(contents)
         parents = {path.rpartition("/")[0] for path in (*contents.folders, *contents.files)}
         self._empty_folders = [path for path in contents.folders if path not in parents]
         self._unreadable = contents.unreadable
-        index = self._restore(*resumed, contents) if resumed else self._start(history, contents)
+        index = self._restore(*resumed, contents) if resumed else self._start(history, contents, ignored)
         self.base = self.origin.tree
 
-        self._snapshots.ignored.update(contents.ignored)
-        self._ignored = IgnoredFiles.plan(repository, contents.ignored, backend.overlays)
+        self._snapshots.ignored.update(
+            path for path in (*ignored, *self._secrets.hidden) if not (resumed and os.path.lexists(self._copy / path))
+        )
+        self._ignored = contents.ignored
         history = replace(history, head=self.origin.head, branch=self.origin.branch)
         self._inner_git = InnerGit(repository, history, trees, self.base, scratch / "git", index)
-        self._furnish(self._copy)
+        self._inner_git.copy_into(self._copy)
         if resumed:
             restore_git_state(self._copy, trees.git_state)
 
-    def _start(self, history: History, contents: Contents) -> Path:
+    def equip(self, site: Site, installed: Installed | None = None) -> None:
+        """Before any sandbox is opened. This blocks."""
+        self._outfit = Outfit(site, self.repository, self._ignored, installed)
+        made = installed.paths if installed else ()
+        self._snapshots.ignored.update(path for path in made if not os.path.lexists(self._copy / path))
+        self._outfit.copy_into(self._copy)
+
+    def _start(self, history: History, contents: Contents, ignored: list[str]) -> Path:
         """Returns an index of the base."""
-        if any(Path(self.folder).is_relative_to(path) for path in contents.ignored):
+        if any(Path(self.folder).is_relative_to(path) for path in ignored):
             raise UsageError(
                 f"git ignores {self.repository / self.folder}, so no work there could go in a patch. "
                 "Run `git init` in it."
@@ -81,7 +93,7 @@ class Workspace:
 
     def _restore(self, origin: Origin, tree: str, contents: Contents) -> Path:
         """Returns an index of the base. Only the ignored files come from the repository as it is now."""
-        self.origin, index = origin, self._scratch / "base-index"
+        self.origin, index = origin, self.scratch / "base-index"
         try:
             self.files = self.trees.files(origin.tree)
             self._make_folders(self._copy)
@@ -101,41 +113,51 @@ class Workspace:
 
     def open(self) -> AbstractAsyncContextManager[Sandbox]:
         """From here until `save`, the copy outlives a crash, as it may hold work that no snapshot has."""
-        mark_unsaved(self._scratch, self._copy, self._snapshots.ignored)
-        return self._open(self._copy)
+        mark_unsaved(self.scratch, self._copy, self._snapshots.ignored)
+        return self._open(self._copy, self._outfit)
 
     def as_open(self, sandbox: Sandbox, snapshot: Callable[[], Awaitable[str]]) -> OpenCopy:
         return OpenCopy(sandbox, snapshot, self.trees, self._inner_git.start)
 
     @asynccontextmanager
     async def open_side(self, team: OpenCopy, permissions: Permissions) -> AsyncIterator[SideCopy]:
-        copy = Path(tempfile.mkdtemp(prefix="side-", dir=self._scratch), self.repository.name)
+        copy = Path(tempfile.mkdtemp(prefix="side-", dir=self.scratch), self.repository.name)
         snapshots, tree = Snapshots(self.trees, copy), await team.snapshot()
         snapshots.ignored.update(self._snapshots.ignored)
         self._make_folders(copy)
         await in_thread(snapshots.restore, tree)
-        await in_thread(self._furnish, copy)
-        async with self._open(copy) as sandbox:
+        await in_thread(self._furnish, copy, self._outfit)
+        async with self._open(copy, self._outfit) as sandbox:
             own = self.as_open(sandbox, partial(in_thread, snapshots.take))
             yield SideCopy(own, team, permissions, tree, await read_refs(sandbox))
 
     async def save(self, tree: str) -> None:
         """Once the sandbox is gone, and `tree` is in the log."""
-        await in_thread(mark_saved, self._scratch, self._copy, self.trees, self.base, tree)
+        await in_thread(mark_saved, self.scratch, self._copy, self.trees, self.base, tree)
 
     @asynccontextmanager
-    async def open_clean(self, tree: str) -> AsyncIterator[Sandbox]:
-        """A sandbox that holds `tree` and the user's ignored files, and nothing else that the agent left."""
+    async def open_clean(self, tree: str, installed: Installed | None = None) -> AsyncIterator[Sandbox]:
+        """A sandbox that holds `tree`, the ignored files and what setup made, and nothing else that the agent left."""
+        outfit = self._outfit
+        if installed:
+            outfit = await in_thread(Outfit, outfit.site, self.repository, self._ignored, installed)
         copy = self._idle_copies.pop() if self._idle_copies else self._new_clean_copy()
         await in_thread(copy.hold, tree)
-        await in_thread(self._furnish, copy.path)
+        await in_thread(self._furnish, copy.path, outfit)
         try:
-            async with self._open(copy.path) as sandbox:
+            async with self._open(copy.path, outfit) as sandbox:
                 yield sandbox
         finally:
             for leftovers in set(copy.path.parent.glob("sandbox-*")) - {copy.path}:
                 await in_thread(remove_folder, leftovers)
         self._idle_copies.append(copy)
+
+    def check_out(self, tree: str, copy: Path, outfit: Outfit) -> Layout:
+        """A further copy, for setup. This blocks."""
+        self._make_folders(copy)
+        self.trees.check_out(tree, copy, copy.with_name(f"{copy.name}.index"))
+        self._furnish(copy, outfit)
+        return outfit.lay_out(copy, ".", self._inner_git.mounts)
 
     async def prepare_clean(self) -> None:
         """So that the next check need not wait for a whole checkout."""
@@ -146,16 +168,18 @@ class Workspace:
     def drop_clean(self) -> None:
         """Free their room. No check may be running."""
         self._idle_copies.clear()
-        for folder in self._scratch.glob("check-*"):
+        for folder in self.scratch.glob("check-*"):
             remove_folder(folder)
 
     def surroundings(self) -> list[object]:
         """What a check depends on beside the tree, as far as that can be told quickly."""
-        toolchains = find_toolchains(self.repository, self.folder)
-        places = [*toolchains.search_path, *toolchains.lent, *(self.repository / path for path in self._ignored.paths)]
+        site, toolchains = self._outfit.site, find_toolchains(self.repository, self.folder)
+        ignored = (plan.repository / path for plan in self._outfit.plans for path in plan.paths)
+        places = [*toolchains.search_path, *toolchains.lent, *ignored]
         places += [found for path in toolchains.search_path for found in path.parent.glob("lib/python*/*-packages")]
         times = {str(path): path.stat().st_mtime_ns for path in places if os.path.exists(path)}
-        return [self._backend.name, str(self.repository), self.folder, self.origin.head, toolchains.variables, times]
+        sandbox = [site.backend.name, site.image, str(site.place), repr(replace(site.policy, on_refusal=print))]
+        return [sandbox, str(self.repository), self.folder, self.origin.head, toolchains.variables, times]
 
     async def snapshot(self) -> str:
         return await in_thread(self._snapshots.take)
@@ -165,13 +189,18 @@ class Workspace:
         return self.trees.git("diff-tree", "-r", "--patch", "--find-renames", self.base, tree)
 
     async def ignored_work(self) -> list[str]:
-        return await in_thread(self._snapshots.ignored_work, self.repository)
+        made = self._outfit.installed.paths if self._outfit.installed else ()
+        return [path for path in await in_thread(self._snapshots.ignored_work, self.repository) if path not in made]
 
     def shortcomings(self) -> list[str]:
         """Where the copy is not quite the repository, or the patch not quite the copy."""
         found = {
             "Not copied, as you cannot read them": self._unreadable,
-            "Too large to copy, so lent read-only": [m.target for m in self._ignored.mounts if not m.overlay],
+            "Hidden from the agent": self._secrets.hidden,
+            "Not hidden, as git tracks them": self._secrets.tracked,
+            "Too large to copy, so lent read-only": [
+                mount.target for plan in self._outfit.plans for mount in plan.mounts if mount.access == "read"
+            ],
             f"Left out of the patch, as compiled, unreadable or over {NEW_FILE_BYTES >> 20} MB": sorted(
                 self._snapshots.left_out
             ),
@@ -179,7 +208,7 @@ class Workspace:
         return [f"{what}: {listed(paths)}." for what, paths in found.items() if paths]
 
     def _new_clean_copy(self) -> CleanCopy:
-        folder = Path(tempfile.mkdtemp(prefix="check-", dir=self._scratch))
+        folder = Path(tempfile.mkdtemp(prefix="check-", dir=self.scratch))
         return CleanCopy(folder / self.repository.name, self.trees, self.base, self._empty_folders)
 
     def _make_folders(self, copy: Path) -> None:
@@ -187,11 +216,11 @@ class Workspace:
         for folder in (".", *self._empty_folders):
             (copy / folder).mkdir(parents=True, exist_ok=True)
 
-    def _furnish(self, copy: Path) -> None:
-        self._ignored.copy_into(copy)
+    def _furnish(self, copy: Path, outfit: Outfit) -> None:
+        outfit.copy_into(copy)
         self._inner_git.copy_into(copy)
 
-    def _open(self, copy: Path) -> AbstractAsyncContextManager[Sandbox]:
-        scratch = Path(tempfile.mkdtemp(prefix="sandbox-", dir=copy.parent))
-        mounts = (*self._inner_git.mounts, *self._ignored.mounts_in(copy))
-        return self._backend.open(Layout(copy, self.repository, self.folder, scratch, mounts))
+    @asynccontextmanager
+    async def _open(self, copy: Path, outfit: Outfit) -> AsyncIterator[Sandbox]:
+        async with outfit.open(await in_thread(outfit.lay_out, copy, self.folder, self._inner_git.mounts)) as sandbox:
+            yield sandbox

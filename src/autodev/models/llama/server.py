@@ -8,6 +8,7 @@ import threading
 import xllamacpp
 
 from autodev.core.errors import AutoDevError, UsageError
+from autodev.core.machine import count_cores
 from autodev.models.llama.weights import find_weights
 
 
@@ -29,7 +30,7 @@ def serve(name: str, context_tokens: int) -> None:
     params = xllamacpp.CommonParams()
     params.model.path = str(weights)
     params.n_ctx, params.n_parallel = context_tokens, 1
-    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = min(len(os.sched_getaffinity(0)), 8)
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = min(count_cores(), 8)
     params.api_keys = [os.environ["AUTODEV_LOCAL_KEY"]]
     params.port = 0
     try:

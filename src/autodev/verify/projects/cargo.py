@@ -10,6 +10,10 @@ class Cargo(Project):
     markers = ("Cargo.toml",)
     suffixes = (".rs",)
     runner = r"cargo test( -q)?"
+    image = "rust:1-bookworm"
+
+    def setup(self) -> list[str]:
+        return ["cargo fetch"]
 
     def build(self) -> str | None:
         return "cargo build -q --all-targets"

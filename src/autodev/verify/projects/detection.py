@@ -37,6 +37,15 @@ def projects_at(files: Files, path: str) -> list[Project]:
     return sorted(found, key=lambda project: not path.endswith(project.suffixes))
 
 
+def default_image(files: Files, folder: str) -> str:
+    """That of the nearest project with tests, else with any code."""
+    projects = [project for project in projects_at(files, folder) if project.covers(project.place)]
+    tested_first = sorted(projects, key=lambda project: not project.test(Target()))
+    return (
+        f"docker.io/library/{tested_first[0].image if tested_first else Project.image}"  # Podman takes no short names
+    )
+
+
 def test_commands(files: Files, folder: str, changed: Iterable[str] = ()) -> Iterator[str]:
     """That of the nearest project with tests, and those of other languages that have a changed file."""
     untested, is_first = set(changed), True

@@ -11,6 +11,10 @@ class Go(Project):
     markers = ("go.mod",)
     suffixes = (".go",)
     runner = r"go test \./\.\.\."
+    image = "golang:1-bookworm"
+
+    def setup(self) -> list[str]:
+        return ["go mod download"]
 
     def build(self) -> str | None:
         return "go build -o /dev/null ./..."

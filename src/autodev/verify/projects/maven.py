@@ -18,6 +18,11 @@ class Maven(Project):
     markers = ("pom.xml",)
     suffixes = (".java",)
     runner = r"mvn( -[Boq])* test"
+    image = "maven:3-eclipse-temurin-21"
+
+    def setup(self) -> list[str]:
+        """Maven fetches a test runner only once it runs a test."""
+        return ["mvn -B -q test -Dmaven.test.failure.ignore && rm -rf target"]
 
     def build(self) -> str | None:
         return f"{_MAVEN} test-compile"

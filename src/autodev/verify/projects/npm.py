@@ -16,6 +16,13 @@ class Npm(Project):
     markers = ("package.json",)
     suffixes = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".tsx")
     runner = r"(npm|pnpm|yarn)( run)? test|node --test"
+    image = "node:22-bookworm"
+
+    def setup(self) -> list[str]:
+        if self.has("pnpm-lock.yaml"):
+            return ["npx --yes pnpm install --no-frozen-lockfile"]
+        # `npm ci` would refuse a patch that adds a dependency, as an agent with no network cannot lock it.
+        return ["npx --yes yarn install" if self.has("yarn.lock") else "npm install --no-audit --no-fund"]
 
     def build(self) -> str | None:
         return "npm run build" if self._script("build") else "tsc" if self.has("tsconfig.json") else None

@@ -30,9 +30,14 @@ class Project:
     markers: ClassVar[tuple[str, ...]]  # a file that shows where such a project is
     suffixes: ClassVar[tuple[str, ...]]
     runner: ClassVar[str]  # the pattern of its plain test command
+    image: ClassVar[str] = "buildpack-deps:bookworm"  # one of Docker's official ones
 
     files: Files
     place: str  # relative to the repository
+
+    def setup(self) -> list[str]:
+        """Commands that install its dependencies. They need no more than `image` has."""
+        return []
 
     def build(self) -> str | None:
         return None

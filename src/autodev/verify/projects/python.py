@@ -8,6 +8,7 @@ from shlex import quote
 from autodev.verify.projects.project import Project, Target, argument
 
 _TEST_FILE = r"(^|/)(test_[^/]*\.py|[^/]*_test\.py|conftest\.py|pytest\.ini)$"
+_REQUIREMENTS = r"^((dev|tests?)[-_])?requirements([-_/](base|dev|tests?))?\.txt$"
 _COMPILE = 'import sys; sys.tracebacklimit = 0; compile(open(sys.argv[1], "rb").read(), sys.argv[1], "exec")'
 _BUGS = "F63,F7,F82"
 _MOST_SAMPLED = 20
@@ -27,6 +28,24 @@ class Python(Project):
     markers = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini")
     suffixes = (".py",)
     runner = r"(python[\d.]* -m )?pytest( -[\w=-]+)*"
+    image = "python:3.12-bookworm"
+
+    def setup(self) -> list[str]:
+        if not self.matching(r"\.py$"):
+            return []
+        environment = "python3 -m venv .venv"
+        if self.has("uv.lock"):
+            return [environment, ".venv/bin/pip install uv", ".venv/bin/uv sync --frozen --inexact --all-extras"]
+        if self.has("poetry.lock") or "[tool.poetry" in self.text("pyproject.toml"):
+            poetry = "python3 -m venv /tmp/poetry && /tmp/poetry/bin/pip install poetry"
+            return [environment, poetry, "VIRTUAL_ENV=$PWD/.venv /tmp/poetry/bin/poetry install --all-extras"]
+        wanted = [f"-r {argument(path)}" for path in self.matching(_REQUIREMENTS)]
+        if self.has("setup.py") or re.search(r"^\[(project|build-system)\]", self.text("pyproject.toml"), re.MULTILINE):
+            extras = self.text("pyproject.toml").partition("[project.optional-dependencies]")[2].partition("\n[")[0]
+            names = ",".join(re.findall(r"^(dev|tests?|testing) *=", extras, re.MULTILINE))
+            wanted.append(f"-e {quote(f'.[{names}]' if names else '.')}")
+        wanted += ["pytest"] * ("pytest" in (self.test(Target()) or ""))
+        return [environment, f".venv/bin/pip install {' '.join(wanted)}"] if wanted else []
 
     def build(self) -> str | None:
         if "ext_modules" in self.text("setup.py"):

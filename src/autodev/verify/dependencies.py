@@ -1,0 +1,96 @@
+"""What is installed for a version of the files: that of the run's start, unless a patch changes what setup reads."""
+
+import re
+import secrets
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from autodev.core.errors import SetupFailed
+from autodev.core.outcome import Judgement, Verdict
+from autodev.core.text import listed
+from autodev.core.threads import in_thread
+from autodev.verify.manifests import essence, inputs_of_setup, new_entries
+from autodev.workspace.setup import Setup
+from autodev.workspace.setup_cache import SetupCache
+from autodev.workspace.site import Installed
+
+_IS_MISSING = re.compile(
+    r"No module named|Cannot find (module|package)|no matching package|GOPROXY=off|missing go\.sum|offline mode"
+)
+_INTERPRETERS = ("python3", "node")  # what is installed for one may not run on its successor
+
+
+class Dependencies:
+    def __init__(self, setup: Setup, cache: SetupCache) -> None:
+        self._setup = setup
+        self._cache = cache
+        self._workspace = setup.workspace
+        # An agent's code has run in these, so no other run may have them.
+        self._salt = secrets.token_hex(8)
+        self._own: dict[Path, Installed | SetupFailed] = {}
+
+    async def at_start(self, progress: Callable[[str], None]) -> Installed | None:
+        setup, workspace = self._setup, self._workspace
+        if not setup.commands:
+            return None
+        blobs, site = await in_thread(workspace.trees.blobs, workspace.base), setup.site
+        inputs = {path: blobs[path] for path in inputs_of_setup(blobs, setup.commands)}
+        machine = site.image or [str(Path(found).resolve()) for found in map(shutil.which, _INTERPRETERS) if found]
+        where = [site.backend.name, machine, str(site.place), str(workspace.repository), dict(site.policy.variables)]
+        entry = self._cache.entry([setup.commands, inputs, where])
+        return await self._cache.install(setup, workspace.base, entry, progress)
+
+    async def of_patch(self, tree: str, progress: Callable[[str], None]) -> Installed | None:
+        """None where those of the start will do. Raises `SetupFailed`."""
+        if not self._setup.commands:
+            return None
+        changed = await in_thread(self._changed, tree)
+        if not (inputs := {path: essence(path, new) for path, (_, new) in changed.items()}):
+            return None
+        if (entry := self._cache.entry([self._salt, inputs])) not in self._own:
+            try:
+                self._own[entry] = await self._cache.install(self._setup, tree, entry, progress)
+            except SetupFailed as error:
+                self._own[entry] = error
+        if isinstance(found := self._own[entry], SetupFailed):
+            raise found
+        return found
+
+    def not_installed(self, tree: str, error: SetupFailed) -> Judgement:
+        return Judgement(Verdict.UNVERIFIED, f"{self._needs(tree)}, and that cannot be installed. {error}")
+
+    def qualify(self, tree: str, judgement: Judgement) -> Judgement:
+        """With no setup, a new dependency is not installed, and a test that misses it says nothing of the patch."""
+        if self._setup.commands or not self._gained(tree):
+            return judgement
+        note = f"{self._needs(tree)}, and nothing was installed for it. Give the commands for that in sandbox.setup."
+        evidence = judgement.evidence
+        failed = [check.after for check in evidence.checks if not check.after.passed]
+        if judgement.verdict is Verdict.FAILED and failed and all(_IS_MISSING.search(run.output) for run in failed):
+            return Judgement(Verdict.UNVERIFIED, note, evidence)
+        return replace(judgement, evidence=replace(evidence, notes=(*evidence.notes, note)))
+
+    def discard(self) -> None:
+        """This blocks."""
+        for entry in self._own:
+            self._cache.remove(entry)
+
+    def _needs(self, tree: str) -> str:
+        gained = self._gained(tree)
+        what = f" ({listed((f'`{entry}`' for entry in gained), 5)})" * bool(gained)
+        return f"The patch changes the dependencies in {listed(self._changed(tree))}{what}"
+
+    def _gained(self, tree: str) -> Sequence[str]:
+        return [entry for path, versions in self._changed(tree).items() for entry in new_entries(path, *versions)]
+
+    def _changed(self, tree: str) -> dict[str, tuple[bytes, bytes]]:
+        """Each file as it was and as it is."""
+        trees, base = self._workspace.trees, self._workspace.base
+        changes = {change.path: change for change in (trees.changes(base, tree) if tree != base else ())}
+        inputs = [changes[path] for path in inputs_of_setup(changes, self._setup.commands)]
+        blobs = [blob for change in inputs for blob in (change.old, change.new) if blob]
+        read = trees.read(blobs) if blobs else {}
+        versions = {c.path: (read[c.old] if c.old else b"", read[c.new] if c.new else b"") for c in inputs}
+        return {path: pair for path, pair in versions.items() if essence(path, pair[0]) != essence(path, pair[1])}

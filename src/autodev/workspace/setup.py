@@ -1,0 +1,117 @@
+"""Running the setup commands on a fresh checkout, and finding what they made."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from shlex import quote
+
+from autodev.core.errors import SetupFailed
+from autodev.core.text import listed
+from autodev.core.threads import in_thread
+from autodev.sandbox.containers.backend import Containers
+from autodev.sandbox.environment import activation
+from autodev.sandbox.protocol import Sandbox
+from autodev.workspace import litter
+from autodev.workspace.site import TOOL_CACHES, Installed, Outfit, Site
+from autodev.workspace.workspace import Workspace
+
+_COMMAND_SECONDS = 3600
+_OUTPUT_BYTES = 3000
+_ONLY_FOR_DOWNLOADS = (".cache/pip", ".cache/uv", ".cache/go-build", ".npm/_logs")
+_FIND_COPIES = """\
+import glob, json, os, sys, urllib.parse
+for note in (path for folder in sys.path if folder for path in glob.glob(folder + "/*.dist-info/direct_url.json")):
+    source = json.load(open(note))
+    is_copy = not source.get("dir_info", {"editable": True}).get("editable")
+    if is_copy and (urllib.parse.unquote(source["url"]) + "/").startswith("file://" + os.getcwd() + "/"):
+        print(os.path.basename(os.path.dirname(note)).split("-")[0])
+"""
+
+
+@dataclass(frozen=True)
+class Setup:
+    commands: Sequence[str]
+    workspace: Workspace
+    site: Site
+
+    async def run(self, tree: str, folder: Path, image: str, progress: Callable[[str], None]) -> Installed:
+        """Within the empty `folder`. A container is kept as `image`."""
+        refused: dict[str, None] = {}
+
+        def refuse(host: str) -> None:
+            refused[host] = None
+            self.site.policy.on_refusal(host)
+
+        site = replace(self.site, policy=replace(self.site.policy, on_refusal=refuse))
+        outfit, copy = Outfit(site, self.workspace.repository, [], None), folder / self.workspace.repository.name
+        layout = await in_thread(self.workspace.check_out, tree, copy, outfit)
+        async with outfit.open(layout) as sandbox:
+            for command in self.commands:
+                progress(f"Setting up: {command}")
+                refused.clear()
+                await _run(sandbox, command, refused)
+            await _refuse_copies(sandbox)
+            if isinstance(site.backend, Containers):
+                progress("Keeping what setup installed")
+                await site.backend.commit(layout, image)
+        paths = await in_thread(self._tidy, tree, copy)
+        return Installed(copy, paths, layout.home, list(_in_home(layout.home)), image if site.image else "")
+
+    def _tidy(self, tree: str, copy: Path) -> list[str]:
+        """Returns what is new in `copy`."""
+        files = set(self.workspace.trees.files(tree))
+        folders = {
+            str(parent) for path in {os.path.dirname(path) for path in files} for parent in Path(path, "_").parents
+        }
+        made: list[str] = []
+        for parent, subfolders, names in os.walk(copy):
+            relative = {name: os.path.relpath(f"{parent}/{name}", copy) for name in (*subfolders, *names)}
+            made += (path for path in relative.values() if path not in files and path not in folders and path != ".git")
+            subfolders[:] = (name for name in subfolders if relative[name] in folders)
+        for place in (copy / path for path in made if not (copy / path).is_symlink()):
+            if place.name == "node_modules" and place.is_dir():
+                for name in (name for name in TOOL_CACHES if not os.path.lexists(place / name)):
+                    (place / name).mkdir()
+            elif not litter.holds_dependencies(place):
+                _backdate(place)
+        return made
+
+
+async def _run(sandbox: Sandbox, command: str, refused: dict[str, None]) -> None:
+    # Each time, as the command before may have made the environment.
+    result = await sandbox.execute(f"{activation(sandbox.root, sandbox.root)}eval {quote(command)}", _COMMAND_SECONDS)
+    incidents = await sandbox.incidents(look_now=True)
+    if result.exit_code != 0:
+        how = "ran for over an hour" if result.exit_code is None else f"failed with exit code {result.exit_code}"
+        remedy = "Correct sandbox.setup."
+        if refused:
+            remedy = "To let setup reach it, pass " + " ".join(f"--allow-setup-host {host}" for host in refused)
+        output = "".join(f"\n  {line}" for line in result.output.excerpt(_OUTPUT_BYTES).splitlines())
+        raise SetupFailed(" ".join([f"The setup command `{command}` {how}.", *incidents, remedy]) + output)
+
+
+async def _refuse_copies(sandbox: Sandbox) -> None:
+    script = f"{activation(sandbox.root, sandbox.root)}python3 -c {quote(_FIND_COPIES)} 2>/dev/null"
+    if names := (await sandbox.execute(script, 60)).output.excerpt(500).split():
+        raise SetupFailed(
+            f"Setup installed a copy of the repository's {listed(names)}, and the tests could import that and miss "
+            "the patch. Install it with `pip install -e`."
+        )
+
+
+def _backdate(top: Path) -> None:
+    """Setup's result outlives the source that it was built from, so a build tool must take it for stale."""
+    os.utime(top, (1, 1))
+    for parent, _, names in os.walk(top):
+        for name in names:
+            os.utime(f"{parent}/{name}", (1, 1), follow_symlinks=False)
+
+
+def _in_home(home: Path) -> Iterator[str]:
+    """Two levels down, so that a large cache does not make its neighbours read-only."""
+    for top in home.iterdir():
+        parts = [top] if top.is_symlink() or not top.is_dir() else list(top.iterdir())
+        # A mount leaves an empty folder behind.
+        kept = (part for part in parts if not part.is_dir() or any(names for _, _, names in os.walk(part)))
+        yield from (path for part in kept if (path := str(part.relative_to(home))) not in _ONLY_FOR_DOWNLOADS)
