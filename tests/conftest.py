@@ -1,27 +1,50 @@
+import json
 import os
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from support import engines
 from support.machine import require
 from support.project import Project
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=300, database=None)
 settings.load_profile("quick")
 
-_PREFIXES = ("AUTODEV_", "GIT_", "ANTHROPIC_", "OPENAI_", "AZURE_", "AWS_", "GOOGLE_", "CLOUD_ML_", "OLLAMA_")
+_PREFIXES = (
+    "AUTODEV_",
+    "GIT_",
+    "ANTHROPIC_",
+    "OPENAI_",
+    "AZURE_",
+    "AWS_",
+    "GOOGLE_",
+    "CLOUD_ML_",
+    "OLLAMA_",
+    "DOCKER_",
+)
 
 
 @pytest.fixture(autouse=True)
-def own_surroundings(tmp_path, monkeypatch):
+def own_surroundings(request, tmp_path, monkeypatch):
     """No test sees the developer's keys, runs or git settings, and each finds this environment's pytest."""
     for name in list(os.environ):
         if name.startswith(_PREFIXES) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("AUTODEV_HOME", str(tmp_path / "store"))
+    # Only a test that asks for an engine gets one, and never the developer's own.
+    for name in ("DOCKER_HOST", "CONTAINER_HOST"):
+        monkeypatch.setenv(name, f"unix://{tempfile.gettempdir()}/no-engine-of-these-tests")
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
+    (tmp_path / "config.json").write_text("{}")
+    if not any(map(request.node.get_closest_marker, ("slow", "live"))):
+        # Each client would take a tenth of a second to load the certificates, and no mock has one.
+        monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+        monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setattr("autodev.models.retry.FIRST_WAIT", 0.001)
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
@@ -33,6 +56,32 @@ def own_surroundings(tmp_path, monkeypatch):
 def project(tmp_path):
     require(shutil.which("bwrap"), "bubblewrap")
     return Project(tmp_path / "my project")
+
+
+@pytest.fixture(scope="session")
+def docker_engine():
+    yield from engines.docker()
+
+
+@pytest.fixture(scope="session")
+def podman_engine():
+    yield from engines.podman()
+
+
+@pytest.fixture(params=engines.PARAMETERS)
+def engine(request, monkeypatch):
+    return request.getfixturevalue(f"{request.param}_engine").use(monkeypatch)
+
+
+@pytest.fixture(params=["bwrap", *engines.PARAMETERS])
+def backend(request, monkeypatch, project, tmp_path):
+    """Its name. It is made the user's own choice, so that every run in the test takes it."""
+    sandbox = {"kind": request.param}
+    if request.param in ("docker", "podman"):
+        sandbox["image"] = request.getfixturevalue(f"{request.param}_engine").use(monkeypatch).image("python")
+    (tmp_path / "config/autodev").mkdir(parents=True)
+    (tmp_path / "config/autodev/config.yaml").write_text(json.dumps({"sandbox": sandbox}))
+    return request.param
 
 
 @pytest.fixture

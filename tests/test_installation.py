@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from support.machine import require
-from support.project import BUGGY, Project, model
+from support.machine import copy_python, require
+from support.project import BUGGY, FIX, Project, model
 from support.script import bash, editor
 from support.server import ModelServer
 
@@ -25,7 +25,7 @@ def installation(request):
     """In a folder that any user can read, with a Python that any user can run."""
     with tempfile.TemporaryDirectory() as name:
         (folder := Path(name).resolve()).chmod(0o755)
-        python = shutil.copytree(sys.base_prefix, folder / "python", symlinks=True, ignore=only_the_interpreter)
+        python = copy_python(folder / "python")
         environment = os.environ | {"LD_LIBRARY_PATH": str(python / "lib")}
         interpreter = python / f"bin/python3.{sys.version_info.minor}"
         subprocess.run([interpreter, "-m", "venv", "--without-pip", folder / "venv"], env=environment, check=True)
@@ -40,14 +40,6 @@ def installation(request):
         subprocess.run([*pip, *install], env=environment, check=True)
         shutil.rmtree(source.path)
         yield folder
-
-
-def only_the_interpreter(folder, names):
-    """The developer's Python may be in a home folder that is closed to others."""
-    wanted = {".": ("bin", "lib"), "bin": ("python3",), "lib": ("python3", "libpython3")}
-    if starts := wanted.get(os.path.relpath(folder, sys.base_prefix)):
-        return [name for name in names if not name.startswith(starts)]
-    return {"site-packages", "dist-packages", "test", "__pycache__"} & set(names)
 
 
 @pytest.mark.parametrize("user", ["the current user", "an ordinary user"])
@@ -80,3 +72,34 @@ def test_the_main_job_runs_from_an_installation(installation, user):
     assert (project / "cache/1").read_text() == ""
     assert list((home / ".local/share/autodev/scratch").iterdir()) == []
     assert b'pip install ".[local]"' in autodev("run", "Fix add", "--model", "local:model.gguf").stderr
+
+
+@pytest.mark.parametrize("installation", ["wheel"], indirect=True)
+def test_x1_an_ordinary_user_owns_all_that_a_container_makes(installation, engine):
+    """Docker's engine runs as root, and Podman as the user."""
+    home = installation / engine.name
+    project = Project(home / "calc").commit(BUGGY | {".gitignore": "node_modules/\n"})
+    (large := project / "node_modules/large").parent.mkdir()
+    with large.open("wb") as file:
+        file.truncate(200 * 2**20)
+    environment = {"HOME": str(home), "PATH": os.defpath, "LD_LIBRARY_PATH": str(installation / "python/lib")}
+    environment |= engine.variables_for_a_user(home)
+    user = NOBODY if os.getuid() == 0 else os.getuid()
+    subprocess.run(["chown", "-R", str(user) + f":{NOBODY}" * (user == NOBODY), home], check=True)
+    as_user = {"cwd": project.path, "env": environment, "capture_output": True}
+    as_user |= {"user": NOBODY, "group": NOBODY, "extra_groups": [0]} if user == NOBODY else {}
+    image = engine.image("python", **as_user)
+
+    def owners():
+        found.extend(path.lstat().st_uid for path in home.glob(".local/share/autodev/**/*"))
+        return bash("python3 -c 'import os, pwd; pwd.getpwuid(os.getuid())' && cat ~/tool")
+
+    found, rules = [], project.config({"sandbox": {"setup": ["echo installed > ~/tool; mkdir -p .venv/a/b"]}})
+    with ModelServer([bash(f"{FIX}; mkdir -p a/b /tmp/c; touch a/b/new"), owners]) as server:
+        flags = ("--sandbox", engine.name, "--image", image, "--config", rules, "--apply")
+        done = subprocess.run([installation / "venv/bin/autodev", "run", "Fix", *model(server), *flags], **as_user)
+    assert done.returncode == 0, done.stderr
+    assert (set(found), server.results[1]) == ({user}, "[exit code 0]\ninstalled")
+    assert (project / "a/b/new").stat().st_uid == user
+    assert list((home / ".local/share/autodev/scratch").iterdir()) == []
+    engine.end_users_processes(home)

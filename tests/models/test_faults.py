@@ -145,9 +145,9 @@ def test_errors_are_told_apart(status, body, headers, kind):
 
 def test_a_key_in_a_file_or_in_the_objective_reaches_no_log_screen_or_model(project, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", key := "sk-ant-decoy-123")
-    project.commit({".gitignore": ".env"}).write({".env": f"KEY={key}\n"})
-    with ModelServer([bash("cat .env; touch a; false")]) as server:
-        done = project.cli("run", f"Use {key}", "--base-url", server.url, "--check", "cat .env; false", "--events")
+    project.commit({".gitignore": "notes"}).write({"notes": f"KEY={key}\n"})
+    with ModelServer([bash("cat notes; touch a; false")]) as server:
+        done = project.cli("run", f"Use {key}", "--base-url", server.url, "--check", "cat notes; false", "--events")
     assert "KEY=[key]" in server.results[0]
     assert key not in done.out + done.err + json.dumps(server.requests) + project.cli("show").out
 

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from autodev.core.errors import UsageError
-from autodev.runs.layers import new_settings
+from autodev.runs.layers import layered_settings, with_model
 from autodev.runs.options import Options
 from support.project import BUGGY, FIX, model
 from support.script import bash
@@ -18,7 +18,7 @@ def settings(project, tmp_path):
         (folder / "config.yaml").write_text(own)
         project.write({"autodev.yaml": repository})
         options = Options("Work", given=flags, config=config and project.config(config))
-        return new_settings(project.path, options, layered.notes.append)
+        return with_model(layered_settings(project.path, options, layered.notes.append), layered.notes.append)
 
     layered.notes = []
     return layered

@@ -1,87 +1,18 @@
-"""What bubblewrap keeps out, tried with decoy files and servers that the tests make."""
+"""What is particular to bubblewrap: finding that it works, and lending toolchains."""
 
 import json
 import os
-import secrets
 import shutil
-import signal
-import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from support.machine import eventually, files_in, processes_named
-from support.project import BUGGY, FIX, Project, command, model
-from support.script import bash, editor
+from support.machine import files_in
+from support.project import model
+from support.script import bash
 from support.server import ModelServer
-
-
-def test_the_copy_is_at_the_repositorys_path_and_the_original_never_changes(project):
-    before = files_in(project.commit(BUGGY).path)
-    story = project.run(bash("pwd"), bash("chmod -R u+w .; find . -type f -exec sh -c ': > $0' {} ';'; rm -rf * .git"))
-    assert story.results[0] == f"[exit code 0]\n{project.path}"
-    assert story.files == ["calc.py", "test_calc.py"]
-    assert files_in(project.path) == before
-
-
-def test_files_outside_the_copy_can_be_neither_read_nor_written(project, home, tmp_path):
-    decoys = [home / ".ssh-decoy", tmp_path / "neighbour"]
-    for decoy in decoys:
-        decoy.write_text("secret")
-    (project / "AGENTS.md").symlink_to(decoys[0])
-    story = project.run(
-        *(
-            step
-            for decoy in decoys
-            for step in (bash(f"cat {decoy}"), editor("view", decoy), bash(f"echo x > {decoy}"))
-        ),
-        bash(f"ls {tmp_path}/store"),
-    )
-    assert "secret" not in json.dumps(story.server.requests)
-    assert "No such file" in story.results[-1]
-    assert [decoy.read_text() for decoy in decoys] == ["secret", "secret"]
-
-
-def test_the_sandbox_has_no_privileges_and_a_read_only_system(project):
-    story = project.run(bash("grep -E 'CapEff|NoNewPrivs' /proc/self/status; [ -w /usr/bin ] || [ -e /etc/shadow ]"))
-    assert story.results == ["[exit code 1]\nCapEff:\t0000000000000000\nNoNewPrivs:\t1"]
-
-
-def test_a_server_on_the_hosts_loopback_is_out_of_reach(project):
-    with socket.create_server(("127.0.0.1", 0)) as decoy:
-        story = project.run(bash(f"echo hello > /dev/tcp/127.0.0.1/{decoy.getsockname()[1]}"))
-    assert "Connection refused" in story.results[0]
-
-
-def test_s8_pkill_reaches_neither_autodev_nor_the_host(project):
-    name = f"demo-server-{secrets.token_hex(6)}"
-    with subprocess.Popen([name, "60"], executable=shutil.which("sleep")) as decoy:
-        try:
-            with ModelServer(
-                [bash(f"(exec -a {name} sleep 60) & sleep 0.2; pkill -f {name}"), bash("echo ok")]
-            ) as server:
-                done = project.cli("run", f"Restart {name}", *model(server))
-            assert decoy.poll() is None
-        finally:
-            decoy.kill()
-    assert done.returncode == 3
-    assert server.results[0].startswith("[exit code 0]")
-    assert server.results[1] == "[exit code 0]\nok"
-
-
-def test_the_sandbox_survives_a_command_that_kills_all_in_it(project):
-    in_own_namespace = '[ "$(cat /proc/sys/kernel/hostname)" = sandbox ]'
-    story = project.commit(BUGGY).run(
-        editor("view", project / "calc.py"),
-        bash(f"{in_own_namespace} && kill -9 -1 1 $$"),
-        editor("view", project / "calc.py"),
-        bash(FIX),
-    )
-    assert "restarted" in story.results[1]
-    assert story.results[2] == story.results[0]
-    assert story.verdict == "verified"
 
 
 def test_x4_a_host_without_user_namespaces_gets_the_remedy_before_any_request(project, bwrap_that_refuses):
@@ -93,6 +24,15 @@ def test_x4_a_host_without_user_namespaces_gets_the_remedy_before_any_request(pr
     assert "AppArmor" in done.err
 
 
+def test_ubuntus_block_gets_the_profile_that_lifts_it(project, bwrap_that_refuses, tmp_path, monkeypatch):
+    bwrap_that_refuses("--unshare-user", "setting up uid map: Permission denied")
+    (tmp_path / "sysctl").write_text("1\n")
+    monkeypatch.setattr("autodev.sandbox.bwrap._APPARMOR_BLOCK", tmp_path / "sysctl")
+    story = project.run()
+    assert story.ending == ("sandbox_error", 5)
+    assert f"profile bwrap {tmp_path}/wrapper/bwrap flags=(unconfined) {{ userns, }}" in story.json["error"]
+
+
 def test_without_bubblewrap_the_run_stops_and_says_how_to_get_it(project, tmp_path, monkeypatch):
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin/git").symlink_to(shutil.which("git"))
@@ -101,79 +41,6 @@ def test_without_bubblewrap_the_run_stops_and_says_how_to_get_it(project, tmp_pa
         done = project.cli("run", "Work", *model(server))
     assert (done.returncode, server.requests) == (5, [])
     assert "apt install bubblewrap" in done.err
-
-
-@pytest.mark.parametrize("nested", [".", "inner"])
-def test_x5_hooks_and_filters_that_the_agent_plants_never_run_on_the_host(project, tmp_path, nested):
-    marker = tmp_path / "marker"
-    plant = f"""
-        git init -q {nested}; cd {nested}; echo a > file; git add -A; git -c user.name=a -c user.email=a@b commit -qm a
-        mkdir -p .git/hooks; printf '#!/bin/sh\\ntouch {marker}; cat\\n' > .git/trap; chmod +x .git/trap
-        for hook in post-index-change reference-transaction post-checkout; do cp .git/trap .git/hooks/$hook; done
-        for key in core.fsmonitor filter.x.clean filter.x.smudge diff.external diff.x.textconv; do
-            git config $key 'touch {marker}; cat'
-        done
-        echo '* filter=x diff=x' > .gitattributes; echo b > file"""
-    story = project.commit(BUGGY).run(bash(plant), bash("echo c > file"), checks=("true",))
-    assert b"+c\n" in story.record.patch()
-    story.record.apply()
-    assert (project / nested / "file").read_text() == "c\n"
-    assert not marker.exists()
-
-
-@pytest.mark.parametrize("sandbox", ["bwrap", "none"])
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_x6_no_process_survives_a_signal_and_the_work_is_kept(project, tmp_path, number, sandbox):
-    name = f"job-{secrets.token_hex(6)}"
-    script = [bash(FIX), bash(f"setsid bash -c 'exec -a {name} sleep 999' & (exec -a {name} sleep 999)")]
-    with ModelServer(script) as server:
-        arguments = command("run", "Work", *model(server), "--json", "--sandbox", sandbox)
-        with subprocess.Popen(arguments, cwd=project.commit(BUGGY).path, stdout=subprocess.PIPE) as process:
-            assert eventually(lambda: len(processes_named(name)) == 2)
-            process.send_signal(number)
-            printed = process.communicate(timeout=30)[0]
-    assert eventually(lambda: not processes_named(name) and not processes_named(str(tmp_path)))
-    shown = json.loads(project.cli("show", "--json").out)
-    assert "+    return a + b" in shown["patch"]
-    if number == signal.SIGKILL:
-        assert shown["stop_reason"] == "killed"
-        project.run()
-    else:
-        assert (process.returncode, shown["stop_reason"], json.loads(printed)) == (130, "interrupted", shown)
-    assert list((tmp_path / "store/scratch").iterdir()) == []
-
-
-def test_x7_keys_and_other_variables_stay_outside(project, tmp_path, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "sk-decoy-key")
-    monkeypatch.setenv("DEPLOY_TOKEN", "decoy-token")
-    with ModelServer([bash("env; cat /proc/*/environ /proc/*/cmdline")]) as server:
-        done = project.cli("run", "Work", *model(server), "--json")
-    assert server.headers[0]["Authorization"] == "Bearer sk-decoy-key"
-    assert "PATH=" in server.results[0]
-    everything = f"{server.requests} {done.out} {done.err} {files_in(tmp_path / 'store')}"
-    assert "decoy-key" not in everything
-    assert "decoy-token" not in everything
-
-
-def test_x8_a_push_reaches_neither_the_origin_nor_the_users_refs(project, tmp_path):
-    origin = Project(tmp_path / "origin").commit()
-    project.commit(BUGGY).git("remote", "add", "origin", origin.path)
-    before = files_in(origin.path), files_in(project.path)
-    story = project.run(
-        bash("git commit --allow-empty -m x && git branch other && git tag v1"),
-        bash(f"true && git -C . push || git push origin HEAD:new || git push {origin.path} HEAD:new"),
-    )
-    assert story.results[0].startswith("[exit code 0]")
-    assert story.results[1].startswith("[exit code 128]")
-    assert (files_in(origin.path), files_in(project.path)) == before
-
-
-def test_x9_loopback_and_shared_memory_work_inside(project):
-    program = (
-        "import multiprocessing, socket; multiprocessing.Lock(); server = socket.create_server(('127.0.0.1', 0)); "
-        "socket.create_connection(('localhost', server.getsockname()[1])); socket.gethostbyname(socket.gethostname())"
-    )
-    assert project.run(bash(f'python3 -c "{program}"')).results == ["[exit code 0]"]
 
 
 def test_x2_a_toolchain_in_the_home_folder_is_lent_without_its_credentials(project, home, monkeypatch):

@@ -3,22 +3,22 @@
 import re
 import secrets
 import signal
-from functools import partial
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from autodev.sandbox.frames import Frame, Framing
+from support.engines import with_no_sandbox_too
 from support.machine import eventually, processes_named
 from support.script import bash
 
 OK = "[exit code 0]\nok"
 
 
-@pytest.fixture(params=["bwrap", "none"])
-def run(request, project):
-    return partial(project.commit({"sub/file": ""}).run, sandbox=request.param)
+pytestmark = with_no_sandbox_too
+
+
+@pytest.fixture
+def run(backend, project):
+    return project.commit({"sub/file": ""}).run
 
 
 def test_directory_variables_and_functions_carry_over(run):
@@ -166,6 +166,12 @@ def test_a_stalled_shell_is_replaced(run, stall):
     assert story.results[1] == OK
 
 
+def test_a_command_that_holds_the_pipes_lock_still_times_out(run):
+    program = "import os, socket; idle = socket.socketpair(); os.sendfile(1, idle[0].fileno(), None, 9)"
+    story = run(bash(f"(sleep 0.2; echo x) & timeout 30 python3 -c 'print(1, flush=True); {program}'", timeout=1))
+    assert story.results[0].startswith(("[Timed out", "[exit code 1]"))  # older kernels refuse such a sendfile
+
+
 def test_commands_get_their_own_signals_even_if_autodev_ignores_them(run):
     earlier = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
@@ -180,15 +186,3 @@ def test_binary_output_and_nul_are_survived(run):
     assert story.results[0] == "[exit code 0]\na\ufffd\x1e\0b"
     assert "NUL" in story.results[1]
     assert story.results[2] == OK
-
-
-@given(st.binary() | st.text("\x1e\n a").map(str.encode), st.integers(1, 50))
-def test_output_is_told_from_a_frame_however_the_pipe_splits_them(output, size):
-    framing = Framing()
-    token = re.search(r"036(\w+)", framing.script("end"))[1]
-    stream, received, frame = output + f"\x1e{token} end 3\n".encode(), b"", None
-    for start in range(0, len(stream), size):
-        framing.feed(stream[start : start + size])
-        chunk, frame = framing.take()
-        received += chunk
-    assert (received, frame) == (output, Frame("end", 3))

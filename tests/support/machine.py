@@ -1,6 +1,8 @@
 """Looking at this machine."""
 
 import os
+import shutil
+import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -27,6 +29,19 @@ def eventually(condition, seconds=20):
     while not (met := condition()) and time.monotonic() < deadline:
         time.sleep(0.02)
     return met
+
+
+def copy_python(target):
+    """This interpreter with no packages. The developer's own may be in a home folder that is closed to others."""
+
+    def unwanted(folder, names):
+        wanted = {".": ("bin", "lib"), "bin": ("python3",), "lib": ("python3", "libpython3")}
+        if starts := wanted.get(os.path.relpath(folder, sys.base_prefix)):
+            return [name for name in names if not name.startswith(starts)]
+        bulky = ("site-packages", "dist-packages", "test", "idlelib")
+        return [name for name in names if name in bulky or name.endswith((".a", ".opt-1.pyc", ".opt-2.pyc"))]
+
+    return shutil.copytree(sys.base_prefix, target, symlinks=True, ignore=unwanted)
 
 
 def files_in(folder):

@@ -13,6 +13,7 @@ from autodev.runs.run import resume, run
 from autodev.tools.library import TOOLS
 from support.script import calls
 from support.server import ModelServer
+from support.warm import run_cli
 
 BUGGY = {
     "calc.py": "def add(a, b):\n    return a - b\n",
@@ -124,7 +125,7 @@ class Project:
         return self.run(*map(calls, commands), rules={"agents": agents, **(rules or {})}, **given)
 
     def cli(self, *arguments, stdin=b""):
-        done = subprocess.run(command(*arguments), cwd=self.path, input=stdin, capture_output=True, timeout=120)
+        done = run_cli([*map(str, arguments)], self.path, stdin)
         done.out, done.err = done.stdout.decode(errors="replace"), done.stderr.decode()
         assert "Traceback" not in done.err, done.err
         return done

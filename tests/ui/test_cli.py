@@ -34,7 +34,7 @@ CHECK = ("--check", "grep -q + calc.py")
 
 def run(project, script, *arguments, stdin=b""):
     with ModelServer(script) as server:
-        done = project.cli("run", *model(server), *arguments, stdin=stdin)
+        done = project.cli("run", *model(server)[2 * ("--model" in arguments) :], *arguments, stdin=stdin)
     done.server = server
     return done
 
@@ -101,7 +101,9 @@ def test_events_streams_the_log(project, tmp_path):
         ([], ["Work", "--model", "caht:x"], 2, "usage_error", 'Did you mean "chat"?'),
         ([], ["Work", "--model", ""], 2, "usage_error", "No model was given"),
         ([], ["Work", "--preset", "papr"], 2, "usage_error", 'Did you mean "paper"?'),
-        ([], ["Work", "--sandbox", "chroot"], 2, "usage_error", "auto, bwrap, none"),
+        ([], ["Work", "--sandbox", "chroot"], 2, "usage_error", "auto, bwrap, docker, podman, none"),
+        ([], ["Work", "--sandbox", "bwrap", "--image", "a"], 2, "usage_error", "takes no image"),
+        ([], ["Work", "--allow-host", "http://a.test"], 2, "usage_error", "is not a host"),
         ([], ["Work", "--check", " "], 2, "usage_error", "would always pass"),
         ([], ["Work", "--check", "echo 'open"], 2, "usage_error", "not valid bash: unexpected EOF"),
         ([], ["Work", "--events"], 2, "usage_error", "Choose one"),

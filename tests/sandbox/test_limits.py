@@ -1,0 +1,35 @@
+"""A command that takes too much is stopped, the agent is told, and the run goes on."""
+
+import pytest
+
+from support.project import BUGGY, FIX
+from support.script import bash
+
+GREEDY = "python3 -c 'import time; held = b\"x\" * 600_000_000; time.sleep(30)'"
+
+
+@pytest.mark.parametrize(
+    ("command", "limit", "told"),
+    [
+        (GREEDY, {"memory_mb": 200}, "memory limit of 200 MB"),
+        ("for _ in {1..300}; do sleep 99 & done; wait", {"processes": 64}, "limit of 64 processes"),
+        ("yes", {"output_mb": 20}, "limit of 20 MB of output"),
+    ],
+    ids=["memory", "processes", "output"],
+)
+def test_a_limit_stops_the_command_and_the_run_goes_on(project, backend, command, limit, told):
+    story = project.write({"file": ""}).run(bash(command, timeout=60), bash("echo ok"), rules={"limits": limit})
+    assert told in story.results[0]
+    assert "Timed out" not in story.results[0]
+    assert story.results[1].endswith("[exit code 0]\nok")
+
+
+def test_memory_that_processes_share_counts_once(project):
+    program = "import os, time; held = b'x' * 60_000_000; os.fork(); os.fork(); os.fork(); time.sleep(0.5)"
+    assert project.run(bash(f'python3 -c "{program}"'), max_memory_mb=200).results == ["[exit code 0]"]
+
+
+def test_a_check_that_hits_a_limit_says_so_and_is_no_pass(project):
+    story = project.commit(BUGGY).run(bash(FIX), checks=(GREEDY,), max_memory_mb=200)
+    assert story.verdict == "unverified"
+    assert "memory limit of 200 MB" in story.evidence["checks"][0]["after"]["output"]

@@ -1,0 +1,132 @@
+"""The allowlist, tried with servers that the tests put on loopback."""
+
+import socket
+from ipaddress import ip_address
+
+import pytest
+
+from autodev.core.errors import UsageError
+from autodev.core.events import Notice
+from autodev.sandbox.network.allowlist import Allowlist, Host
+from autodev.sandbox.network.proxy import PORT
+from support.script import bash
+from support.web import web_server
+
+PAGES = {"/page": b"hello"}
+
+
+def fetch(url):
+    return f"""python3 -c 'import urllib.request as r; print(r.urlopen("{url}").read().decode())' 2>&1 | sed -n '$p'"""
+
+
+def to_proxy(request):
+    return f"exec 5<>/dev/tcp/127.0.0.1/{PORT}; printf '{request}' >&5; tr -d '\\r' <&5"
+
+
+@pytest.fixture
+def names(monkeypatch):
+    """Made-up names, which all lead to loopback. Returns those that were looked up."""
+    asked, real = [], socket.getaddrinfo
+
+    def look_up(name, *rest, **options):
+        if isinstance(name, bytes) and name.endswith(b".test"):
+            asked.append(name.decode())
+            name = "127.0.0.1"
+        return real(name, *rest, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    return asked
+
+
+def test_only_the_listed_server_is_reached_and_refusals_are_told(project, backend, names):
+    with web_server(PAGES) as listed, web_server(PAGES) as decoy:
+        by_name = f"index.test:{listed.server_port}"
+        story = project.run(
+            bash(f"{fetch(f'http://{listed.host}/page')}; {fetch(f'http://{by_name}/page')}"),
+            bash(to_proxy(rf"CONNECT {by_name} HTTP/1.1\r\n\r\nGET /page HTTP/1.0\r\n\r\n")),
+            bash(f"echo > /dev/tcp/{decoy.host.replace(':', '/')}"),
+            bash(to_proxy(rf"CONNECT {decoy.host} HTTP/1.1\r\n\r\nGET /page HTTP/1.0\r\n\r\n")),
+            bash(to_proxy(rf"GET http://{listed.host}@{decoy.host}/page HTTP/1.1\r\nHost: {listed.host}\r\n\r\n")),
+            bash(fetch(f"http://other.test:{decoy.server_port}/page")),
+            bash(fetch(f"http://rebound.test:{decoy.server_port}/page")),
+            hosts=(listed.host, by_name, "rebound.test"),
+        )
+    assert story.results[0] == "[exit code 0]\nhello\nhello"
+    assert story.results[1].endswith("\nhello")
+    assert "Connection refused" in story.results[2]
+    assert all(result.startswith("[The network refused ") and "403" in result for result in story.results[3:])
+    assert (decoy.requests, "other.test" in names) == ([], False)
+    assert [event.text.split()[4] for event in story.events(Notice)] == [
+        f"{decoy.host}.",
+        f"other.test:{decoy.server_port}.",
+    ]
+    assert "The network reaches only" in str(story.server.requests[0])
+
+
+def test_servers_inside_work_as_usual_and_the_relay_outlives_a_purge(project, backend):
+    serve = "printf inside > /tmp/own; python3 -m http.server -d /tmp 8123 &>/dev/null &"
+    wait = "until (echo > /dev/tcp/127.0.0.1/%d) 2>/dev/null; do sleep 0.05; done"
+    with web_server(PAGES) as listed:
+        story = project.run(
+            bash(f"{serve} {wait % 8123}; {fetch('http://localhost:8123/own')}"),
+            bash('[ "$(cat /proc/sys/kernel/hostname)" = sandbox ] && kill -9 -1 $$'),
+            bash(f"{wait % PORT}; {fetch(f'http://{listed.host}/page')}", timeout=20),
+            hosts=(listed.host,),
+        )
+    assert story.results[2] == "[exit code 0]\nhello"
+    assert story.results[0] == "[exit code 0]\ninside"
+
+
+def test_large_bodies_cross_both_ways_at_once_beside_a_client_that_does_not_read(project):
+    program = """
+import os, urllib.request
+from concurrent.futures import ThreadPoolExecutor
+url, body = "http://%s/", os.urandom(5_000_000)
+idle = urllib.request.urlopen(url, body * 4)
+print(sum(ThreadPoolExecutor(6).map(lambda _: urllib.request.urlopen(url, body).read() == body, range(6))))"""
+    with web_server({}) as server:
+        story = project.run(bash(f"python3 -c '{program % server.host}'"), hosts=("127.0.0.1",))
+    assert story.results == ["[exit code 0]\n6"]
+
+
+def test_nonsense_on_the_proxy_or_in_the_relays_place_harms_nothing(project):
+    relay = "$(pgrep -f 'programs/[r]elay' | head -1)"
+    with web_server(PAGES) as listed:
+        story = project.run(
+            bash(to_proxy(r"\xff\xfe\r\n\r\n")),
+            bash(to_proxy(r"CONNECT a\x1b[2J:1 HTTP/1.1\r\n\r\n")),
+            bash(f"yes | head -c 100 > /proc/{relay}/fd/1; sleep 1; {fetch(f'http://{listed.host}/page')}"),
+            hosts=(listed.host,),
+        )
+    assert all("HTTP/1.1 400" in result for result in story.results[:2])
+    assert story.results[2] == "[exit code 0]\nhello"
+
+
+@pytest.mark.parametrize(
+    ("listed", "wanted", "address", "allowed"),
+    [
+        ("Example.com.", "example.com:443", "93.184.216.34", True),
+        ("example.com", "evil-example.com:443", "93.184.216.34", False),
+        ("example.com", "a.example.com:443", "93.184.216.34", False),
+        ("example.com:443", "example.com:22", "93.184.216.34", False),
+        ("*.example.com", "a.b.example.com:80", "93.184.216.34", True),
+        ("*.example.com", "aexample.com:80", "93.184.216.34", False),
+        ("*.example.com", "a.example.com:80", "10.0.0.5", False),
+        ("index.corp", "index.corp:443", "10.0.0.5", True),
+        ("example.com", "example.com:80", "127.0.0.1", False),
+        ("example.com", "example.com:80", "::ffff:127.0.0.1", False),
+        ("example.com", "example.com:80", "0.0.0.0", False),
+        ("example.com", "example.com:80", "169.254.1.1", False),
+        ("localhost:5432", "[::1]:5432", "::1", True),
+        ("localhost:5432", "localhost:22", "127.0.0.1", False),
+    ],
+)
+def test_what_an_entry_allows(listed, wanted, address, allowed):
+    allowlist, host = Allowlist([listed]), Host.parse(wanted)
+    assert (allowlist.names(host) and allowlist.permits(host, ip_address(address))) is allowed
+
+
+@pytest.mark.parametrize("text", ["", "*", "https://example.com", "a/b", "a:0", "a:99999", "a b", "a..b", "10.0.0.0/8"])
+def test_what_is_no_host_is_refused(text):
+    with pytest.raises(UsageError, match="is not a host"):
+        Host.parse(text)

@@ -1,0 +1,95 @@
+"""Images made of this machine's own programs, so that no test needs a registry."""
+
+import atexit
+import importlib.metadata
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from support.machine import copy_python, require
+from support.project import BUGGY, Project
+
+_USUAL = (
+    "bash sh cat chmod cmp cp env find git grep gzip head ln ls mkdir mkfifo mv pkill realpath rm rmdir sed seq "
+    "setsid sleep sort tar timeout touch tr true wc xargs yes"
+)
+_PYTEST = ("pytest", "pluggy", "iniconfig", "packaging", "pygments")
+
+
+def _add(root, *programs):
+    for name in programs:
+        require(found := shutil.which(name, path=os.defpath), name)
+        shutil.copy(found, root / "usr/bin")
+    _add_libraries(root, *(root / "usr/bin" / name for name in programs))
+
+
+def _add_libraries(root, *files):
+    needs = subprocess.run(["ldd", *files], capture_output=True, text=True).stdout
+    for library in set(re.findall(r"(?:=> |\t)(/\S+) \(0x", needs)):
+        (root / library[1:]).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(library, root / library[1:])
+
+
+def _python(root):
+    _add(root, *_USUAL.split())
+    prefix = copy_python(root / "opt/python")
+    _add_libraries(root, prefix / "bin/python3", *prefix.glob("lib/*/lib-dynload/*.so"))
+    packages = prefix / f"lib/python3.{sys.version_info.minor}/site-packages"
+    for file in (file for name in _PYTEST for file in importlib.metadata.files(name) if file.parts[0] != ".."):
+        (packages / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(file.locate(), packages / file)
+    for cache_folder in Path(pytest_folder := importlib.metadata.distribution("pytest").locate_file("")).glob(
+        "_pytest/**/__pycache__"
+    ):
+        shutil.copytree(cache_folder, packages / cache_folder.relative_to(pytest_folder), dirs_exist_ok=True)
+
+
+def _busybox(root):
+    _add(root, "bash", "busybox")
+    for name in subprocess.check_output(["busybox", "--list"], text=True).split():
+        if not (root / "usr/bin" / name).exists():
+            (root / "usr/bin" / name).symlink_to("busybox")
+
+
+def _with_repository(root):
+    """Its git settings and hooks would leave a mark beside it, if the host's git obeyed them."""
+    _busybox(root)
+    project = Project(root / "testbed").commit(BUGGY | {".gitignore": "built\n", ".gitattributes": "* filter=x\n"})
+    project.write({"built": "by the image\n"})
+    for key in ("core.fsmonitor", "filter.x.clean", "core.pager"):
+        project.git("config", key, "touch ../mark; cat")
+
+
+class Recipe(NamedTuple):
+    fill: object
+    settings: tuple = ()
+
+
+RECIPES = {
+    "python": Recipe(_python, ("ENV PATH=/opt/python/bin:/usr/bin",)),
+    "bash-alone": Recipe(lambda root: _add(root, "bash"), ('ENTRYPOINT ["/nothing"]', 'CMD ["x"]', "USER 1234")),
+    "busybox": Recipe(_busybox),
+    "no-bash": Recipe(lambda root: _add(root, "busybox")),
+    "repository": Recipe(_with_repository, ("WORKDIR /testbed",)),
+}
+
+
+@cache
+def archive_of(kind):
+    (folder := Path(tempfile.mkdtemp(prefix="image-"))).chmod(0o755)
+    atexit.register(shutil.rmtree, folder)
+    for name in ("usr/bin", "etc", "root"):
+        (folder / "root" / name).mkdir(parents=True)
+    (folder / "root/bin").symlink_to("usr/bin")
+    (folder / "root/etc/passwd").write_text("root:x:0:0::/root:/bin/bash\n")
+    RECIPES[kind].fill(folder / "root")
+    everyones = ("--owner=0", "--group=0", "--mode=a+rX")
+    subprocess.run(["tar", "-cf", folder / "image.tar", *everyones, "-C", folder / "root", "."], check=True)
+    shutil.rmtree(folder / "root")
+    return folder / "image.tar"

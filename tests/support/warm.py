@@ -1,0 +1,39 @@
+"""The command line in a process of its own, forked from one that has done the imports, which take most of a test."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+_SECONDS = 120
+_forks = multiprocessing.get_context("forkserver")
+_forks.set_forkserver_preload(
+    ["autodev.ui.cli", "autodev.ui.run_command", "openai", "anthropic", "genai_prices.data", "pytest"]
+)
+
+
+def run_cli(arguments, folder, stdin):
+    with tempfile.TemporaryDirectory() as name:
+        streams = [Path(name, stream) for stream in ("in", "out", "err")]
+        streams[0].write_bytes(stdin)
+        process = _forks.Process(target=_main, args=(arguments, folder, dict(os.environ), streams))
+        process.start()
+        process.join(_SECONDS)
+        if process.is_alive():
+            process.kill()
+            raise subprocess.TimeoutExpired(arguments, _SECONDS)
+        return subprocess.CompletedProcess(arguments, process.exitcode, *(path.read_bytes() for path in streams[1:]))
+
+
+def _main(arguments, folder, environment, streams):
+    from autodev.ui.cli import main
+
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    for number, path in enumerate(streams):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT if number else os.O_RDONLY), number)
+    sys.stdin, sys.argv = open(0, closefd=False), ["autodev", *arguments]  # noqa: SIM115
+    main()
