@@ -1,6 +1,7 @@
 """What is particular to Docker and Podman: images, and an engine that fails."""
 
 import json
+import os
 import subprocess
 
 import pytest
@@ -74,6 +75,17 @@ def test_a_dockerfile_is_built_with_progress_and_without_the_secrets(project, en
     assert server.results == ["[exit code 0]\nyes\nci"]
     assert "COPY . /built" in done.err
     assert f"sandbox {engine.name}" in done.err
+
+
+def test_checks_that_run_the_images_own_copy_of_the_source_are_no_pass(project, engine):
+    dockerfile = f"FROM {engine.image('busybox')}\nCOPY . /app\nCOPY bashrc /root/.bashrc\nENV HOME=/root\n"
+    project.commit({"Dockerfile": dockerfile, "bashrc": "export APP=/app; echo noise", "src/sum.sh": "echo $((2 + 3))"})
+    given = {"image": "Dockerfile", "checks": ("[ $(bash ${APP:-/app}/src/sum.sh) = 5 ]",)}
+    story = project.run(bash("sed -i s/+/-/ src/sum.sh; echo $APP"), **given)
+    assert story.verdict == "unverified"
+    assert "may be running the copy at /app/src/sum.sh" in story.json["summary"]
+    assert story.results[0] == "[exit code 0]\n/app" or os.getuid()
+    assert project.run(bash("sed -i s/+/-/ src/sum.sh"), **given, workdir="/app").verdict == "failed"
 
 
 def test_a_devcontainer_is_used_once_it_is_trusted_and_until_it_changes(project, engine):

@@ -89,6 +89,17 @@ print(sum(ThreadPoolExecutor(6).map(lambda _: urllib.request.urlopen(url, body).
     assert story.results == ["[exit code 0]\n6"]
 
 
+def test_a_server_that_never_reads_holds_up_no_other(project):
+    with web_server(PAGES) as healthy, socket.create_server(("127.0.0.1", 0)) as stalled:
+        port = stalled.getsockname()[1]
+        story = project.run(
+            bash(f"timeout 1 head -c 99M /dev/zero > /dev/tcp/127.0.0.1/{port}"),
+            bash(fetch(f"http://{healthy.host}/page"), timeout=20),
+            hosts=(healthy.host, f"localhost:{port}"),
+        )
+    assert story.results == ["[exit code 124]", "[exit code 0]\nhello"]
+
+
 def test_nonsense_on_the_proxy_or_in_the_relays_place_harms_nothing(project):
     relay = "$(pgrep -f 'programs/[r]elay' | head -1)"
     with web_server(PAGES) as listed:

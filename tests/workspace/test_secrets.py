@@ -14,7 +14,9 @@ KEY = "-----BEGIN OPENSSH PRIVATE KEY-----\ndecoy-secret\n"
 SECRETS = {
     ".env": "A=decoy-secret",
     "api/.env.production": "A=decoy-secret",
+    ".env~": "A=decoy-secret",
     "deploy": KEY,
+    "local/deploy": KEY,
     "cloud.json": json.dumps({"private_key": KEY}),
     ".npmrc": "//host/:_authToken=decoy-secret",
     "local/deep/server.pem": "Bag Attributes\n" + KEY,
@@ -49,6 +51,11 @@ def test_untracked_secrets_cannot_be_read_and_do_not_show_as_deleted(project, ba
     assert "decoy-secret" not in json.dumps(resumed.server.requests)
     resumed.record.apply()
     assert {name: (project / name).read_text() for name in SECRETS} == SECRETS
+
+
+def test_what_a_run_already_has_is_not_said_to_be_hidden(project):
+    story = project.write({"notes": "x"}).run().resume(message="Go on.", hide=("notes",))
+    assert [event.text for event in story.events(Notice)] == ["Not hidden, as the run already has them: notes."]
 
 
 def test_the_user_can_show_a_file_that_is_hidden_by_default(project):

@@ -109,6 +109,33 @@ def test_a_setup_that_installs_a_copy_of_the_project_is_refused(project):
     assert "a copy of the repository's calc" in story.json["error"]
 
 
+@pytest.mark.parametrize(
+    ("target", "check", "edit", "verdict"),
+    [
+        ("dist", "dist", "s/+/-/", "failed"),
+        ("dist", "dist", "s/2 + 3/3 + 2/", "passing"),
+        ("node_modules", "node_modules", "s/+/-/", "unverified"),
+        ("node_modules", "src", "s/2 + 3/3 + 2/", "passing"),
+    ],
+)
+def test_what_setup_made_of_the_old_source_cannot_pass_for_the_patch(project, target, check, edit, verdict):
+    story = project.commit({"src/sum.sh": "echo $((2 + 3))"}).run(
+        bash(f"sed -i '{edit}' src/sum.sh"), setup=(f"cp -r src {target}",), checks=(f"[ $(bash {check}/sum.sh) = 5 ]",)
+    )
+    assert story.verdict == verdict
+
+
+def test_a_file_that_the_agent_puts_beside_setups_is_in_the_patch(project):
+    story = project.run(bash("cat gen/made > gen/mine"), setup=("mkdir gen; echo 1 > gen/made",))
+    assert (story.results, story.files) == (["[exit code 0]"], ["gen/mine"])
+
+
+def test_a_list_of_requirements_that_another_names_counts_too(project):
+    project.commit({"requirements.txt": "-r deps/base.txt\n", "deps/base.txt": ""})
+    story = project.run(bash("echo nowhere > deps/base.txt"), setup=("! grep -r nowhere deps",), checks=("true",))
+    assert "deps/base.txt (`nowhere`), and that cannot be installed" in story.json["summary"]
+
+
 def test_links_that_setup_leaves_lead_the_host_nowhere(project, tmp_path):
     (outside := tmp_path / "outside").mkdir()
     (outside / "decoy").write_text("decoy-secret")

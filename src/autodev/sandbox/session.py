@@ -17,6 +17,7 @@ from autodev.sandbox.supervisor import Launch, Supervisor, memory_mb, supervise
 from autodev.sandbox.verbs import ShellSandbox
 
 PIPES = "/run/autodev"
+SAVED_VARIABLES = "/dev/shm/.autodev"  # for a shell that the supervisor does not start
 _MOST_REFUSALS = 100
 
 
@@ -33,7 +34,8 @@ async def open_confined(
 
     proxy = None if policy.hosts is None else Proxy(Allowlist(policy.hosts), refuse)
     variables = {**UNATTENDED, **(proxy.variables if proxy else OFFLINE), **policy.variables}
-    script = f"export SHELL=$BASH\n{exporting(variables)}{activation(launch.root, launch.folder)}{launch.script}"
+    script = f"{launch.script}\nexport SHELL=$BASH\n{exporting(variables)}{activation(launch.root, launch.folder)}"
+    script += f"export -p >{SAVED_VARIABLES}\n"
     async with AsyncExitStack() as stack:
         supervisor = await stack.enter_async_context(supervise(replace(launch, script=script), policy, True))
         if on_start:

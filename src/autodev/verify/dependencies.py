@@ -11,7 +11,10 @@ from autodev.core.errors import SetupFailed
 from autodev.core.outcome import Judgement, Verdict
 from autodev.core.text import listed
 from autodev.core.threads import in_thread
-from autodev.verify.manifests import essence, inputs_of_setup, new_entries
+from autodev.verify.manifests import LISTS, essence, inputs_of_setup, is_manifest, new_entries
+from autodev.verify.projects.detection import files_of
+from autodev.verify.projects.project import Files
+from autodev.workspace import litter
 from autodev.workspace.setup import Setup
 from autodev.workspace.setup_cache import SetupCache
 from autodev.workspace.site import Installed
@@ -29,6 +32,9 @@ class Dependencies:
         self._workspace = setup.workspace
         # An agent's code has run in these, so no other run may have them.
         self._salt = secrets.token_hex(8)
+        self.may_hold_source = setup.site.backend.name != "none" and bool(setup.commands or setup.site.image)
+        self._has_built = False
+        self._to_build: set[str] = set()
         self._own: dict[Path, Installed | SetupFailed] = {}
 
     async def at_start(self, progress: Callable[[str], None]) -> Installed | None:
@@ -36,18 +42,28 @@ class Dependencies:
         if not setup.commands:
             return None
         blobs, site = await in_thread(workspace.trees.blobs, workspace.base), setup.site
-        inputs = {path: blobs[path] for path in inputs_of_setup(blobs, setup.commands)}
+        read = (await in_thread(files_of, workspace.trees, workspace.base)).read
+        inputs = {path: blobs[path] for path in await in_thread(inputs_of_setup, Files(blobs, read), setup.commands)}
         machine = site.image or [str(Path(found).resolve()) for found in map(shutil.which, _INTERPRETERS) if found]
         where = [site.backend.name, machine, str(site.place), str(workspace.repository), dict(site.policy.variables)]
         entry = self._cache.entry([setup.commands, inputs, where])
-        return await self._cache.install(setup, workspace.base, entry, progress)
+        installed = await self._cache.install(setup, workspace.base, entry, progress)
+        self._has_built = any(_is_built(installed.copy, path) for path in installed.paths)
+        return installed
+
+    def build_again(self, tree: str) -> bool:
+        """Have `tree` set up for itself, if setup makes anything that could come from the source."""
+        if self._has_built:
+            self._to_build.add(tree)
+        return self._has_built
 
     async def of_patch(self, tree: str, progress: Callable[[str], None]) -> Installed | None:
         """None where those of the start will do. Raises `SetupFailed`."""
         if not self._setup.commands:
             return None
         changed = await in_thread(self._changed, tree)
-        if not (inputs := {path: essence(path, new) for path, (_, new) in changed.items()}):
+        inputs = tree if tree in self._to_build else {path: essence(path, new) for path, (_, new) in changed.items()}
+        if not inputs:
             return None
         if (entry := self._cache.entry([self._salt, inputs])) not in self._own:
             try:
@@ -78,6 +94,8 @@ class Dependencies:
             self._cache.remove(entry)
 
     def _needs(self, tree: str) -> str:
+        if not self._changed(tree):
+            return "The patch changes what setup builds"
         gained = self._gained(tree)
         what = f" ({listed((f'`{entry}`' for entry in gained), 5)})" * bool(gained)
         return f"The patch changes the dependencies in {listed(self._changed(tree))}{what}"
@@ -89,8 +107,17 @@ class Dependencies:
         """Each file as it was and as it is."""
         trees, base = self._workspace.trees, self._workspace.base
         changes = {change.path: change for change in (trees.changes(base, tree) if tree != base else ())}
-        inputs = [changes[path] for path in inputs_of_setup(changes, self._setup.commands)]
+        # Only a list of requirements can be named by another, and finding that takes the whole tree.
+        names = set(inputs_of_setup(Files(changes, lambda _: ""), self._setup.commands))
+        if any(path.endswith(LISTS) for path in changes.keys() - names):
+            names.update(inputs_of_setup(files_of(trees, tree), self._setup.commands))
+        inputs = [change for path, change in changes.items() if path in names]
         blobs = [blob for change in inputs for blob in (change.old, change.new) if blob]
         read = trees.read(blobs) if blobs else {}
         versions = {c.path: (read[c.old] if c.old else b"", read[c.new] if c.new else b"") for c in inputs}
         return {path: pair for path, pair in versions.items() if essence(path, pair[0]) != essence(path, pair[1])}
+
+
+def _is_built(copy: Path, path: str) -> bool:
+    is_beside_the_point = is_manifest(path) or re.search(r"\.egg-info(/|$)|__pycache__", path)
+    return not (is_beside_the_point or litter.holds_dependencies(copy / path))

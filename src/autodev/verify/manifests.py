@@ -2,27 +2,39 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from autodev.verify.parts import format_of
+from autodev.verify.projects.project import Files
 
 _LOCK_FILE = r"[^/]+\.lock|package-lock\.json|npm-shrinkwrap\.json|pnpm-lock\.yaml|pylock[^/]*\.toml|go\.(?:work\.)?sum"
 _MANIFEST = re.compile(
-    rf"(?:^|/)(?:(?P<lock>{_LOCK_FILE})|pyproject\.toml|setup\.(?:py|cfg)|Pipfile|environment\.ya?ml|\.python-version"
+    rf"(?:^|/)(?:{_LOCK_FILE}|pyproject\.toml|setup\.(?:py|cfg)|Pipfile|environment\.ya?ml|\.python-version"
     r"|[^/]*(?:requirements|constraints)[^/]*\.(?:txt|in)|requirements/[^/]+\.(?:txt|in)|package\.json"
     r"|pnpm-workspace\.yaml|Cargo\.toml|go\.(?:mod|work)|pom\.xml|(?:build|settings)\.gradle(?:\.kts)?|Gemfile"
     r"|composer\.json)$"
 )
 _NOT_AN_ENTRY = re.compile(r"^\s*#|^\W*$|[=:]\s*$|^\s*</?(?!artifactId)\w|^[\w.-]*dependencies$|^require\s*$", re.I)
+_INCLUDED = re.compile(r"^ *(?:-[rc]|--requirement|--constraint)[ =]*(\S+)", re.MULTILINE)
+LISTS = (".txt", ".in", ".pip")
 _ENTRY_LENGTH = 80
 
 
-def inputs_of_setup(paths: Iterable[str], commands: Sequence[str]) -> list[str]:
+def is_manifest(path: str) -> bool:
+    return bool(_MANIFEST.search(path))
+
+
+def inputs_of_setup(files: Files, commands: Sequence[str]) -> list[str]:
     """Manifests, lock files, and whatever else the commands name, such as a script."""
     named = {posixpath.normpath(word) for command in commands for word in re.findall(r"""[^\s"';&|()<>=]+""", command)}
     named |= {"Makefile"} if "make" in named else set()
-    return sorted(path for path in paths if path in named or _MANIFEST.search(path))
+    found = [path for path in files.paths if path in named or is_manifest(path)]
+    for path in found:  # which grows
+        for name in _INCLUDED.findall(files.read(path)) if path.endswith(LISTS) else ():
+            included = posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
+            found += [included] * (included in files.paths and included not in found)
+    return sorted(found)
 
 
 def essence(path: str, content: bytes) -> str:
@@ -35,8 +47,7 @@ def essence(path: str, content: bytes) -> str:
 
 def new_entries(path: str, old: bytes, new: bytes) -> list[str]:
     """What a manifest has gained, in its own words, such as `requests>=2`."""
-    match = _MANIFEST.search(path)
-    if not match or match["lock"] or essence(path, old) == essence(path, new):
+    if re.search(rf"(?:^|/)(?:{_LOCK_FILE})$", path) or essence(path, old) == essence(path, new):
         return []
     before = set(_entries(old))
     return [entry[:_ENTRY_LENGTH] for entry in dict.fromkeys(_entries(new)) if entry not in before]

@@ -2,13 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from autodev.core.events import CheckStarted, Notice
 from autodev.core.log import Log
 from autodev.core.threads import in_thread, to_the_end
+from autodev.sandbox.protocol import Sandbox
 from autodev.verify.baselines import Baseline
 from autodev.verify.dependencies import Dependencies
 from autodev.verify.probing import Watch, run_probed
@@ -58,6 +60,15 @@ class Trials:
                 del self._reports[next(iter(self._reports))]
         return self._reports[key]
 
+    @asynccontextmanager
+    async def open(self, tree: str) -> AsyncIterator[Sandbox]:
+        installed = await self._dependencies.of_patch(tree, lambda text: self._log.append(Notice(text)))
+        async with self.workspace.open_clean(tree, installed) as sandbox:
+            yield sandbox
+
+    def forget(self, tree: str) -> None:
+        self._reports = {key: report for key, report in self._reports.items() if key[1] != tree}
+
     async def stop(self) -> None:
         """End what is running. What has been found is kept."""
         tasks: Sequence[asyncio.Task[Report]] = [task for task, _ in self._baselines.values()]
@@ -85,12 +96,12 @@ class Trials:
                 await workspace.prepare_clean()
                 return report
             report = await self._run(command, workspace.base, watch)
-            await in_thread(stored.save, report)
+            if self._log.mask(names := "\n".join(report.cases)) == names:  # a test's name may hold a secret
+                await in_thread(stored.save, report)
             return report
 
     async def _run(self, command: str, tree: str, watch: Watch | None) -> Report:
-        installed = await self._dependencies.of_patch(tree, lambda text: self._log.append(Notice(text)))
-        async with self.workspace.open_clean(tree, installed) as sandbox:
+        async with self.open(tree) as sandbox:
             report, _ = await run_probed(sandbox, command, self._timeout, self._output_bytes, watch)
             incidents = "".join(f"\n[{incident}]" for incident in await sandbox.incidents(look_now=True))
         return replace(report, run=replace(report.run, output=self._log.mask(report.run.output + incidents)))

@@ -1,12 +1,13 @@
 """Which checks judge a run, and their judgement of one version of its files."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 
 from autodev.core.errors import SetupFailed
 from autodev.core.log import Log
-from autodev.core.outcome import Evidence
+from autodev.core.outcome import Evidence, Verdict
 from autodev.core.settings import Settings
 from autodev.core.threads import in_thread
 from autodev.verify.checks import Check
@@ -19,6 +20,7 @@ from autodev.verify.lines import Subject, changed_statements, coverage, find_sub
 from autodev.verify.overrides import Overrides
 from autodev.verify.probing import Watch
 from autodev.verify.projects.detection import files_of, test_commands
+from autodev.verify.shadows import doubt_shadowed
 from autodev.verify.split import Split, holders_of, split_patch
 from autodev.verify.trials import Trials
 from autodev.verify.verdict import judge
@@ -75,12 +77,23 @@ class Verifier:
     async def assess(self, tree: str) -> Assessment:
         if tree not in self._latest:
             try:
-                assessment = await self._assess(tree)
+                assessment = await self._doubt_passing(tree, await self._assess(tree))
             except SetupFailed as error:
                 judgement = await in_thread(self._dependencies.not_installed, tree, error)
                 assessment = Assessment(judgement, (), Split(), is_uninstallable=True)
             self._latest = {tree: assessment}
         return self._latest[tree]
+
+    async def _doubt_passing(self, tree: str, assessment: Assessment) -> Assessment:
+        """No check depends on the patch. That may be because none sees it, but only what an image or setup made."""
+        source = assessment.patch.source
+        if assessment.judgement.verdict is Verdict.PASSING and source and self._dependencies.build_again(tree):
+            self.trials.forget(tree)
+            assessment = await self._assess(tree)
+        if assessment.judgement.verdict is not Verdict.PASSING or not self._dependencies.may_hold_source:
+            return assessment
+        judgement = await doubt_shadowed(assessment.judgement, source, tree, await self.checks(tree), self.trials)
+        return replace(assessment, judgement=judgement)
 
     async def _assess(self, tree: str) -> Assessment:
         await self.start_baselines(tree)

@@ -2,9 +2,11 @@
 
 import os
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
@@ -14,15 +16,16 @@ from autodev.workspace.git import Git
 from autodev.workspace.repository import Contents
 
 _BY_NAME = re.compile(
-    r"(?:^|/)(?:\.env(?:[.-](?!(?:.*\.)?(?:example|sample|template|dist)$)[^/]*)?|\.envrc|\.netrc|\.pypirc"
+    r"(?:^|/)(?:\.env(?:~|[._-](?!(?:.*\.)?(?:example|sample|template|dist)$)[^/]*)?|\.envrc|\.netrc|\.pypirc"
     r"|\.git-credentials|id_(?:rsa|dsa|ecdsa|ed25519)(?:_sk)?|[^/]+\.(?:env|key|p12|pfx|ppk|jks|keystore))$"
 )
-# An ignored folder may hold a hundred thousand files, so only these are opened there.
-_WORTH_OPENING = re.compile(r"\.(?:pem|p8|asc|npmrc|git/config)$|(?<![a-z])(?:key|secret|cred|account|ssh|id_)", re.I)
+# An ignored folder may hold a hundred thousand files, so past the first few only these are opened.
+_WORTH_OPENING = re.compile(r"\.(?:pem|p8|asc|npmrc|git/config)$|key|secret|cred|account|ssh|/id_", re.I)
 _BY_CONTENT = re.compile(
     rb'\A(?:\xef\xbb\xbf)?(?:[\w\s:/+=.,@*-]*\n)?-----BEGIN [A-Z ]*PRIVATE KEY|"private_key": *"-----BEGIN'
 )
 _IN_SETTINGS = re.compile(rb"_auth|_password|://[^/\s]+@|extraheader", re.IGNORECASE)
+_OPENED_IN_A_FOLDER = 2000
 _BYTES_READ = 2**14
 
 
@@ -70,9 +73,9 @@ class Secrets:
             yield from [top] * self._is_secret(top, True)
             return
         # Installed packages come with sample keys, so only the user's own patterns count there.
-        pending = [(top, False)]
+        pending, numbers = deque([(top, False)]), count()
         while pending:
-            folder, is_installed = pending.pop()
+            folder, is_installed = pending.popleft()
             if self._said(f"{folder}/"):
                 yield folder
                 continue
@@ -82,7 +85,9 @@ class Secrets:
                     path = f"{folder}/{entry.name}"
                     if entry.is_dir(follow_symlinks=False):
                         pending.append((path, is_installed))
-                    elif self._said(path) if is_installed else self._is_secret(path, False):
+                    elif (
+                        self._said(path) if is_installed else self._is_secret(path, next(numbers) < _OPENED_IN_A_FOLDER)
+                    ):
                         yield path
 
     def _around(self, path: str, secrets: set[str]) -> Iterator[str]:

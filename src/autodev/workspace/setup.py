@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from shlex import quote
 
@@ -18,6 +19,8 @@ from autodev.workspace.workspace import Workspace
 
 _COMMAND_SECONDS = 3600
 _OUTPUT_BYTES = 3000
+_FEW_FILES = 100
+_LONG_AGO = (10**9, 10**9)  # a zip file can hold this date
 _ONLY_FOR_DOWNLOADS = (".cache/pip", ".cache/uv", ".cache/go-build", ".npm/_logs")
 _FIND_COPIES = """\
 import glob, json, os, sys, urllib.parse
@@ -75,7 +78,7 @@ class Setup:
                     (place / name).mkdir()
             elif not litter.holds_dependencies(place):
                 _backdate(place)
-        return made
+        return [part for path in made for part in _file_by_file(copy, path)]
 
 
 async def _run(sandbox: Sandbox, command: str, refused: dict[str, None]) -> None:
@@ -84,7 +87,7 @@ async def _run(sandbox: Sandbox, command: str, refused: dict[str, None]) -> None
     incidents = await sandbox.incidents(look_now=True)
     if result.exit_code != 0:
         how = "ran for over an hour" if result.exit_code is None else f"failed with exit code {result.exit_code}"
-        remedy = "Correct sandbox.setup."
+        remedy = "Correct sandbox.setup. `resume` reads the rules again only if you pass them with --config."
         if refused:
             remedy = "To let setup reach it, pass " + " ".join(f"--allow-setup-host {host}" for host in refused)
         output = "".join(f"\n  {line}" for line in result.output.excerpt(_OUTPUT_BYTES).splitlines())
@@ -100,12 +103,24 @@ async def _refuse_copies(sandbox: Sandbox) -> None:
         )
 
 
+def _file_by_file(copy: Path, path: str) -> list[str]:
+    """A small folder's files count singly, so that one that the agent adds there gets into the patch."""
+    if (top := copy / path).is_symlink() or litter.holds_dependencies(top):
+        return [path]
+    walk = ((parent, name) for parent, subfolders, names in os.walk(top) for name in (*subfolders, *names))
+    parts = [Path(*part) for part in islice(walk, _FEW_FILES + 1)]
+    if len(parts) > _FEW_FILES or any(part.name == ".git" for part in parts):
+        return [path]
+    leaves = (part for part in parts if part.is_symlink() or not (part.is_dir() and any(part.iterdir())))
+    return [str(leaf.relative_to(copy)) for leaf in leaves] or [path]
+
+
 def _backdate(top: Path) -> None:
     """Setup's result outlives the source that it was built from, so a build tool must take it for stale."""
-    os.utime(top, (1, 1))
+    os.utime(top, _LONG_AGO)
     for parent, _, names in os.walk(top):
         for name in names:
-            os.utime(f"{parent}/{name}", (1, 1), follow_symlinks=False)
+            os.utime(f"{parent}/{name}", _LONG_AGO, follow_symlinks=False)
 
 
 def _in_home(home: Path) -> Iterator[str]:

@@ -65,6 +65,7 @@ class Workspace:
         self._snapshots.ignored.update(
             path for path in (*ignored, *self._secrets.hidden) if not (resumed and os.path.lexists(self._copy / path))
         )
+        self._exposed = sorted(set(self._secrets.hidden).intersection(self.files))
         self._ignored = contents.ignored
         history = replace(history, head=self.origin.head, branch=self.origin.branch)
         self._inner_git = InnerGit(repository, history, trees, self.base, scratch / "git", index)
@@ -196,7 +197,8 @@ class Workspace:
         """Where the copy is not quite the repository, or the patch not quite the copy."""
         found = {
             "Not copied, as you cannot read them": self._unreadable,
-            "Hidden from the agent": self._secrets.hidden,
+            "Hidden from the agent": [path for path in self._secrets.hidden if path not in self._exposed],
+            "Not hidden, as the run already has them": self._exposed,
             "Not hidden, as git tracks them": self._secrets.tracked,
             "Too large to copy, so lent read-only": [
                 mount.target for plan in self._outfit.plans for mount in plan.mounts if mount.access == "read"

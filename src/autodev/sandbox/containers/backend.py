@@ -20,13 +20,12 @@ from autodev.core.threads import in_thread, to_the_end
 from autodev.sandbox.containers.engine import Engine
 from autodev.sandbox.lending import Lender
 from autodev.sandbox.protocol import Layout, Mount, Policy, Sandbox
-from autodev.sandbox.session import PIPES, open_confined
+from autodev.sandbox.session import PIPES, SAVED_VARIABLES, open_confined
 from autodev.sandbox.supervisor import Launch, Supervisor, memory_mb
 
 LABEL = "autodev.run"
 _MARK = "engine"
 _HOME = "/home/sandbox"
-_SAVED_VARIABLES = "/dev/shm/.autodev"
 # The client would pass on the user's own, with any password in them.
 _PROXY_VARIABLES = [
     case(f"{name}_proxy") for name in ("http", "https", "ftp", "all", "no") for case in (str, str.upper)
@@ -41,11 +40,12 @@ _ISOLATION = (
 _TOOLS = "cat chmod find grep gzip head mkdir mkfifo realpath rm rmdir sleep sort tar tr xargs"  # AutoDev's own needs
 _SURVEY = f"""
 for name in {" ".join(_PROXY_VARIABLES)}; do [ -n "${{!name}}" ] || unset "$name"; done
+# SWE-bench's images activate their environment there.
+[ ! -r ~/.bashrc ] || eval "$(PS1=x; source ~/.bashrc </dev/null &>/dev/null; export -p)"
 export PATH=$PATH:{PIPES}/bin USER=${{USER:-sandbox}}
 [ -w "$HOME" ] && [ "$HOME" != / ] || export HOME={_HOME}
 for name in {_TOOLS}; do type -P $name >/dev/null || echo "lacks $name"; done
 read -r name </proc/sys/kernel/random/boot_id; echo "boot $name"
-export -p >{_SAVED_VARIABLES}
 """
 
 
@@ -120,7 +120,7 @@ class Containers:
         """Make up for what the image lacks, or for an engine in a virtual machine, as on macOS."""
 
         async def start_from_outside(script: str, stdin: Path, stdout: Path) -> None:
-            inside = ("exec", "--interactive", name, "bash", "-c", f"source {_SAVED_VARIABLES}; {script}")
+            inside = ("exec", "--interactive", name, "bash", "-c", f"source {SAVED_VARIABLES}; {script}")
             redirected = ("/bin/sh", "-c", 'exec <"$1" >"$2"; shift 2; exec "$@"', "-", stdin, stdout)
             clients[:] = (client for client in clients if client.returncode is None)
             clients.append(

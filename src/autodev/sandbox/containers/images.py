@@ -66,7 +66,7 @@ async def copy_out(backend: Containers, image: str, folder: str, target: Path) -
         if not await holder.stdout.readline():
             said = (await holder.communicate())[1].decode(errors="replace").strip()[-500:]
             raise SandboxError(f"The image does not start. It needs bash. {backend.name.title()} says: {said}")
-        failure = f"{folder} is neither on this machine nor in the image. Pass the repository's folder with -C."
+        failure = f"{folder} is no git repository here, and is not in the image. Check -C, or run `git init` there."
         await backend.engine.work("cp", f"{name}:{folder}/.", target, failure=failure)
     finally:
         holder.stdin.close()

@@ -9,9 +9,11 @@ import sys
 from _queue import SimpleQueue
 from _thread import allocate_lock, start_new_thread
 
-OPEN, DATA, CLOSE = range(3)
+OPEN, DATA, CLOSE, TAKEN = range(4)
+WINDOW = 8  # frames that the host has not taken yet, so that a server that stalls holds up no other
 READY = b"ready\n"
 queues: "dict[bytes, SimpleQueue[bytes]]" = {}
+credits: "dict[bytes, SimpleQueue[bool]]" = {}
 speaking = allocate_lock()
 
 
@@ -34,7 +36,9 @@ def accept(listener: _socket.socket, port: int) -> None:
         client = _socket.socket(fileno=listener._accept()[0])  # type: ignore[attr-defined]
         client.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
         channel = posix.urandom(8)
-        queues[channel] = SimpleQueue()
+        queues[channel], credits[channel] = SimpleQueue(), SimpleQueue()
+        for _ in range(WINDOW):
+            credits[channel].put(True)
         send(channel, OPEN, port.to_bytes(2, "big"))
         start_new_thread(upload, (client, channel))
         start_new_thread(download, (client, channel, queues[channel]))
@@ -43,11 +47,12 @@ def accept(listener: _socket.socket, port: int) -> None:
 def upload(client: _socket.socket, channel: bytes) -> None:
     try:
         chunk = b"-"
-        while chunk:
+        while chunk and credits[channel].get():
             chunk = client.recv(2**16)
             send(channel, DATA, chunk)
     except OSError:
         send(channel, CLOSE)
+    del credits[channel]
 
 
 def download(client: _socket.socket, channel: bytes, queue: "SimpleQueue[bytes]") -> None:
@@ -74,9 +79,12 @@ def main() -> None:
     posix.write(1, READY)
     while True:
         head = receive(13)
-        chunk, queue = receive(int.from_bytes(head[9:], "big")), queues.get(head[:8])
-        if queue:
+        channel, kind, chunk = head[:8], head[8], receive(int.from_bytes(head[9:], "big"))
+        queue, credit = queues.get(channel), credits.get(channel)
+        if queue and kind != TAKEN:
             queue.put(chunk)
+        if credit and kind != DATA:
+            credit.put(kind == TAKEN)
 
 
 if __name__ == "__main__":

@@ -53,7 +53,7 @@ class Proxy:
     async def _serve_http(self, channel: Channel) -> str | None:
         """Returns the status to answer with, if no server has answered."""
         received = b""
-        while b"\r\n\r\n" not in received and len(received) < _HEAD_BYTES and (chunk := await channel.incoming.get()):
+        while b"\r\n\r\n" not in received and len(received) < _HEAD_BYTES and (chunk := await channel.receive()):
             received += chunk
         head, is_whole, body = received.partition(b"\r\n\r\n")
         if not (is_whole and (request := _read_request(head))):
@@ -112,13 +112,11 @@ async def _join(channel: Channel, upstream: _Streams, first: bytes) -> None:
     reader, writer = upstream
 
     async def upload() -> None:
-        writer.write(first)
-        while chunk := await channel.incoming.get():
-            # The rest is still taken after a fault, or it would hold up the other channels.
-            with suppress(OSError):
-                writer.write(b"" if writer.is_closing() else chunk)
-                await writer.drain()
         with suppress(OSError):
+            writer.write(first)
+            while chunk := await channel.receive():
+                writer.write(chunk)
+                await writer.drain()
             writer.write_eof()
 
     uploading = asyncio.create_task(upload())

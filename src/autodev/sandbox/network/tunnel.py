@@ -8,13 +8,12 @@ import struct
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from autodev.sandbox.inside.relay import CLOSE, DATA, OPEN
+from autodev.sandbox.inside.relay import CLOSE, DATA, OPEN, TAKEN, WINDOW
 from autodev.sandbox.pipes import PipeConnection
 
 _HEAD = struct.Struct("!8sBI")
 _FRAME_BYTES = 2**16
 _MOST_CHANNELS = 256
-_FRAMES_WAITING = 8
 
 
 class Channel:
@@ -22,9 +21,15 @@ class Channel:
 
     def __init__(self, connection: PipeConnection, name: bytes, port: int) -> None:
         self.port = port
-        self.incoming = asyncio.Queue[bytes](_FRAMES_WAITING)  # an empty one is the end
+        self.incoming = asyncio.Queue[bytes](WINDOW)
         self._connection = connection
         self._name = name
+
+    async def receive(self) -> bytes:
+        """Nothing, at the end."""
+        chunk = await self.incoming.get()
+        self._connection.send(_HEAD.pack(self._name, TAKEN, 0))
+        return chunk
 
     async def send(self, data: bytes) -> None:
         self._connection.send(_HEAD.pack(self._name, DATA, len(data)) + data)
@@ -32,8 +37,6 @@ class Channel:
 
     def close(self) -> None:
         self._connection.send(_HEAD.pack(self._name, CLOSE, 0))
-        while not self.incoming.empty():
-            self.incoming.get_nowait()
 
 
 async def carry(connection: PipeConnection, serve: Callable[[Channel], Awaitable[None]]) -> None:
@@ -45,7 +48,7 @@ async def carry(connection: PipeConnection, serve: Callable[[Channel], Awaitable
             await serve(channel)
 
     try:
-        with suppress(EOFError):
+        with suppress(EOFError, asyncio.QueueFull):
             while True:
                 name, kind, size = _HEAD.unpack(await connection.receive_exactly(_HEAD.size))
                 if size > _FRAME_BYTES:
@@ -58,7 +61,7 @@ async def carry(connection: PipeConnection, serve: Callable[[Channel], Awaitable
                     if len(channels) > _MOST_CHANNELS:
                         task.cancel()
                 elif kind == DATA and name in channels:
-                    await channels[name][0].incoming.put(payload)
+                    channels[name][0].incoming.put_nowait(payload)
                 elif name in channels:
                     channels[name][1].cancel()
     finally:

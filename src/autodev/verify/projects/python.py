@@ -35,10 +35,10 @@ class Python(Project):
             return []
         environment = "python3 -m venv .venv"
         if self.has("uv.lock"):
-            return [environment, ".venv/bin/pip install uv", ".venv/bin/uv sync --frozen --inexact --all-extras"]
+            return [environment, ".venv/bin/pip install uv", ".venv/bin/uv sync --inexact --all-extras"]
         if self.has("poetry.lock") or "[tool.poetry" in self.text("pyproject.toml"):
             poetry = "python3 -m venv /tmp/poetry && /tmp/poetry/bin/pip install poetry"
-            return [environment, poetry, "VIRTUAL_ENV=$PWD/.venv /tmp/poetry/bin/poetry install --all-extras"]
+            return [environment, poetry, "/tmp/poetry/bin/poetry install --all-extras"]
         wanted = [f"-r {argument(path)}" for path in self.matching(_REQUIREMENTS)]
         if self.has("setup.py") or re.search(r"^\[(project|build-system)\]", self.text("pyproject.toml"), re.MULTILINE):
             extras = self.text("pyproject.toml").partition("[project.optional-dependencies]")[2].partition("\n[")[0]
