@@ -58,7 +58,8 @@ def test_a_real_project_is_built_run_tested_and_linted_with_no_shell(project, ki
         assert said in text
     assert told[1].endswith("\n42")
     assert "is valid" not in told[9]
-    assert "The tests pass" not in told[12]
+    # A Makefile does not show which cases there are.
+    assert "all of them ran" in told[12] if kind == "make" else "The tests pass" not in told[12]
     assert (story.verdict, story.files) == ("verified", [sample.source])
 
 
