@@ -72,8 +72,9 @@ def whole_run(repository: Path, script: list[Turn | Callable[[], Turn]]) -> tupl
         options = ["-C", repository, *model(server), "--check", "true", "--max-steps", STEPS + 1]
         process = start_autodev(store, "run", "Work", *options, **QUIET)
         usage = os.wait4(process.pid, 0)[2]
-    assert len(server.times) == len(script) + 1
-    return [(b - a) * 1000 for a, b in itertools.pairwise(server.times)], usage.ru_maxrss / 1024
+    times = server.times[: len(script) + 1]  # a request for a test may follow
+    assert len(times) > len(script)
+    return [(b - a) * 1000 for a, b in itertools.pairwise(times)], usage.ru_maxrss / 1024
 
 
 def edit_ms(tree: Path, thinking: float) -> float:
