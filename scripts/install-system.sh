@@ -26,7 +26,7 @@ fi
 
 echo "Installing $package"
 if has apt-get; then
-    $as_root apt-get -qq update && $as_root apt-get -qq install -y --no-install-recommends "$@"
+    $as_root apt-get -qq update && $as_root apt-get -qq install -y "$@"
 elif has dnf; then
     $as_root dnf install -y "$@"
 elif has pacman; then
