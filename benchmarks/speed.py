@@ -118,7 +118,7 @@ def verdict_seconds(tree: Path) -> float:
         printed = start_autodev(store, "run", "Work", *options, **QUIET | {"stdout": subprocess.PIPE}).communicate()[0]
     events = [json.loads(line) for line in printed.splitlines()]
     assert events[-1]["judgement"]["verdict"] == "verified"
-    assert sum(event["type"] == "check_started" for event in events) >= 4  # each version of the files
+    assert sum(event["type"] == "check_started" for event in events) == 6  # four versions, and two again
     asked = [event["time"] for event in events if event["type"] == "replied"][1]
     return next(event["time"] for event in events if event["type"] in ("feedback", "run_finished")) - asked
 
