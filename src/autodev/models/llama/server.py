@@ -11,6 +11,8 @@ from autodev.core.errors import AutoDevError, UsageError
 from autodev.core.machine import count_cores
 from autodev.models.llama.weights import find_weights
 
+_MATCHED_TOKENS, _GUESSED_TOKENS = 5, 11
+
 
 def serve(name: str, context_tokens: int) -> None:
     # Libraries print too, so the reports get the real standard output to themselves.
@@ -31,6 +33,9 @@ def serve(name: str, context_tokens: int) -> None:
     params.model.path = str(weights)
     params.n_ctx, params.n_parallel = context_tokens, 1
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = min(count_cores(), 8)
+    # A reply that rewrites a file mostly repeats it, and checking a guess from the prompt is quicker than writing.
+    params.speculative.types = [xllamacpp.common_speculative_type.COMMON_SPECULATIVE_TYPE_NGRAM_SIMPLE]
+    params.speculative.ngram_simple.size_n, params.speculative.ngram_simple.size_m = _MATCHED_TOKENS, _GUESSED_TOKENS
     params.api_keys = [os.environ["AUTODEV_LOCAL_KEY"]]
     params.port = 0
     try:
