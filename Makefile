@@ -35,5 +35,5 @@ setup: .venv/installed
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Needs Python 3.11 or later: make PYTHON=python3.11")'
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || sh scripts/install-system.sh python3-venv
 	$(PYTHON) -m venv .venv
-	.venv/bin/pip install --quiet --constraint constraints.txt --editable '.[local,embed,bedrock,vertex,dev]'
+	.venv/bin/pip install --quiet --constraint constraints.txt --editable '.[local,embed,bedrock,vertex,cluster,eval,dev]'
 	@touch $@

@@ -34,6 +34,9 @@ class _Silent:
     def of_attempt(self, _):
         return self
 
+    async def clearance(self):
+        pass
+
     async def ask(self, _):
         return self.answer
 

@@ -26,10 +26,10 @@ class Document:
     _lines: dict[Place, int] = field(default_factory=dict)
 
     @classmethod
-    def parse(cls, name: str, content: bytes) -> "Document":
+    def parse(cls, name: str, content: bytes, if_too_long: str = "Move long text to AGENTS.md.") -> "Document":
         document = cls(name)
         if len(content) > MOST_BYTES:
-            raise document.error(1, f"the file is over {MOST_BYTES >> 10} kB. Move long text to AGENTS.md.")
+            raise document.error(1, f"the file is over {MOST_BYTES >> 10} kB. {if_too_long}")
         try:
             document._scan(content)
             root = yaml.compose(content, yaml.SafeLoader)
@@ -57,7 +57,7 @@ class Document:
             if depth > _MOST_DEPTH:
                 raise self._too_deep(line)
             if getattr(event, "tag", None):
-                raise self.error(line, f"rules take no YAML tags. {_QUOTE_IT}.")
+                raise self.error(line, f"this file takes no YAML tags. {_QUOTE_IT}.")
 
     def _plain(self, node: yaml.Node, place: Place, line: int) -> Any:
         self._lines[place] = line

@@ -30,7 +30,7 @@ class Caller:
         """It is for whoever asks to log the reply's cost, with the event that the reply becomes."""
         attempts = count(1)
         while True:
-            self.limits.check()
+            await self.limits.check()
             try:
                 reply = await self.model.reply(request, self.on_text)
             except ModelError as error:

@@ -14,6 +14,7 @@ from autodev.tools.results import with_problems
 from autodev.tools.tool import Outcome, Workbench
 from autodev.workspace.side_copy import SideCopy
 
+HELD_BACK = "did not run, as a command before it did not. Read why."
 _BRIEF_SECONDS = 0.02  # too little to have hit a limit, so no time is spent on looking
 
 
@@ -32,7 +33,7 @@ class Executor:
             if isinstance(command, Refusal):
                 outcome = Outcome(command.reason, failed=True, refused=True)
             elif was_refused and command.tool.name in ("stop", "handoff"):
-                outcome = Outcome(f"{command.tool.name} did not run, as a command before it did not. Read why.", True)
+                outcome = Outcome(f"{command.tool.name} {HELD_BACK}", True)
             else:
                 outcome = await self._run(command)
             was_refused |= outcome.refused

@@ -6,7 +6,7 @@ they count over the whole run.
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from autodev.core.errors import LimitReached, UsageError
 from autodev.core.log import Log
@@ -34,11 +34,13 @@ class Limits:
         log: Log,
         check_disk: Callable[[], None],
         spending: Spending,
+        clearance: Callable[[], Awaitable[None]],
     ) -> None:
         """`earlier_price` is for the tokens that were used before their price was known. Attempts share `spending`."""
         self._settings = settings
         self._log = log
         self._check_disk = check_disk
+        self._clearance = clearance
         self._last_step = log.steps + settings.max_steps
         # The monotonic clock stands still while a laptop sleeps.
         self._deadline = time.monotonic() + 60 * (settings.max_minutes or math.inf)
@@ -50,7 +52,7 @@ class Limits:
     def seconds_left(self) -> float:
         return self._deadline - time.monotonic()
 
-    def check(self) -> None:
+    async def check(self) -> None:
         self._check_disk()
         settings, spent = self._settings, self._spending
         if (cost := (spent.priced_usd or 0) + self._earlier_cost) >= (most := settings.max_cost or DEFAULT_MAX_COST):
@@ -65,3 +67,4 @@ class Limits:
         if self.seconds_left <= 0:
             minutes = f"{settings.max_minutes:g} min"
             raise LimitReached(StopReason.TIME_LIMIT, f"The run reached its limit of {minutes} (--max-minutes).")
+        await self._clearance()

@@ -68,6 +68,13 @@ class ToolError(Exception):
     """Goes back to the model as a command's result, and the run goes on."""
 
 
+def require_extra(extra: str, user: str, *packages: str) -> None:
+    from importlib.util import find_spec
+
+    if not all(map(find_spec, packages)):
+        raise UsageError(f'{user} needs the "{extra}" extra. In your clone of AutoDev, run: pip install ".[{extra}]"')
+
+
 def is_full_disk(error: BaseException) -> bool:
     """By the text, so that git's errors count too."""
     return any(os.strerror(number) in str(error) for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))

@@ -23,10 +23,13 @@ class Spending:
             else:
                 self._pay(event.cost_usd)
         elif isinstance(event, Ranked):
-            self.usage += event.others_usage
-            self.unpriced += event.others_unpriced
-            if event.others_priced_usd is not None:
-                self._pay(event.others_priced_usd)
+            self.add(event.others_usage, event.others_unpriced, event.others_priced_usd)
+
+    def add(self, usage: Usage, unpriced: Usage, priced_usd: float | None) -> None:
+        self.usage += usage
+        self.unpriced += unpriced
+        if priced_usd is not None:
+            self._pay(priced_usd)
 
     def _pay(self, usd: float) -> None:
         self.priced_usd = round((self.priced_usd or 0) + usd, 9)

@@ -49,7 +49,7 @@ async def run_attempts(
     runs: dict[_Seat, asyncio.Task[Record]] = {}
     for number in range(1, count + 1):
         model = {"model": models[(number - 1) % len(models)]} if models else {}
-        seat, own = _Seat(number, spending, start), replace(options, given={**options.given, **model})
+        seat, own = _Seat(number, spending, start), replace(options, given={**options.given, **model}, sample=number)
         runs[seat] = asyncio.create_task(run(directory, own, observer.of_attempt(number), seat))
 
     failures: dict[int, int] = {}

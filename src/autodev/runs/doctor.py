@@ -18,15 +18,13 @@ from autodev.runs.layers import layered_settings, with_model
 from autodev.runs.location import locate
 from autodev.runs.options import Options
 from autodev.runs.preparation import Preparation
-from autodev.runs.scratch import claim
-from autodev.runs.store import Store
+from autodev.runs.scratch import temporary
 from autodev.runs.variables import masking
 from autodev.verify.dependencies import Dependencies
 from autodev.verify.reports.brief import tally
 from autodev.verify.verdict import obstacle
 from autodev.verify.verifier import Verifier
 from autodev.workspace.git import Git
-from autodev.workspace.removal import remove_folder
 from autodev.workspace.site import Outfit, Site
 from autodev.workspace.trees import Trees
 from autodev.workspace.workspace import Workspace
@@ -58,9 +56,7 @@ class Doctor:
         async with AsyncExitStack() as stack:
             scratch = workspace = None
             with self._trying("store"):
-                stored = Store().new_run()  # which never gets a log
-                stack.callback(remove_folder, stored.folder)
-                stack.enter_context(claim(stored))
+                stored = stack.enter_context(temporary())
                 scratch = stored.scratch
                 self._say("store", "ok", str(stored.home))
             if not scratch:

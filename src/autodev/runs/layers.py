@@ -30,11 +30,17 @@ RULES_FILE = "autodev.yaml"
 _ADDING_UP = ("hosts", "setup_hosts", "hide", "variables")
 
 
-def layered_settings(repository: Path | None, options: Options, note: Callable[[str], None]) -> Settings:
-    """They may still lack a model."""
+def layered_settings(
+    repository: Path | None, options: Options, note: Callable[[str], None], own_rules: Mapping[str, Any] | None = None
+) -> Settings:
+    """They may still lack a model. A benchmark has `own_rules` where a repository has its file."""
+    if options.settings:
+        return options.settings
     settings = Settings()
     if (own := platformdirs.user_config_path("autodev") / "config.yaml").exists():
         settings = _over(settings, load_rules(own, KNOWN).layer())
+    if own_rules:
+        settings = _over(settings, own_rules)
     if repository and not options.config and (path := find_rules(repository)):
         file, trust = load_rules(path, KNOWN), Trust(Store().home, repository)
         layer = file.layer()

@@ -26,6 +26,11 @@ async def locate(
         preparation = Preparation(layered_settings(None, options, lambda _: None), scratch, progress)
         repository, place = await _from_image(directory, preparation, error)
         return repository, ".", replace(options, given={**options.given, "workdir": place})
+    require_fit(repository)
+    return repository, str(directory.resolve().relative_to(repository)), options
+
+
+def require_fit(repository: Path) -> None:
     if Path.home().resolve().is_relative_to(repository):
         raise UsageError(
             f"The repository at {repository} holds your whole home folder, which an agent should not see. "
@@ -33,7 +38,6 @@ async def locate(
         )
     if (home := Store().home).is_relative_to(repository):
         raise UsageError(f"Runs would be stored inside the repository, in {home}. Set AUTODEV_HOME elsewhere.")
-    return repository, str(directory.resolve().relative_to(repository)), options
 
 
 async def _from_image(directory: Path, preparation: Preparation, otherwise: UsageError) -> tuple[Path, str]:

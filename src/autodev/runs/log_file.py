@@ -18,12 +18,18 @@ def as_line(event: Event, **more: object) -> str:
 
 @contextmanager
 def log_writer(path: Path) -> Iterator[Callable[[Event], None]]:
-    """Each event reaches the operating system before the run goes on. If it does not fit, none of it stays."""
+    with line_writer(path) as write:
+        yield lambda event: write(as_line(event))
+
+
+@contextmanager
+def line_writer(path: Path) -> Iterator[Callable[[str], None]]:
+    """Each line of JSON reaches the operating system at once. If it does not fit, none of it stays."""
     with path.open("a+b", buffering=0) as file:
         _mend(file)
 
-        def write(event: Event) -> None:
-            line, size = memoryview(f"{as_line(event)}\n".encode()), file.seek(0, os.SEEK_END)
+        def write(text: str) -> None:
+            line, size = memoryview(f"{text}\n".encode()), file.seek(0, os.SEEK_END)
             try:
                 while line:
                     line = line[file.write(line) :]

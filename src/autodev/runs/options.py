@@ -7,9 +7,11 @@ from typing import Any
 
 from autodev.core.errors import ToolError, UsageError
 from autodev.core.events import Event, UserSaid
+from autodev.core.settings import Settings
 from autodev.core.text import well_formed
 from autodev.tools import images
 
+OBJECTIVE_BYTES = 2**20
 _MOST_ATTACHMENTS = 10  # in a whole run, as no compaction drops them
 
 
@@ -19,6 +21,8 @@ class Options:
     attachments: tuple[Path, ...] = ()
     given: Mapping[str, Any] = field(default_factory=dict)  # the fields of `Settings` that flags set
     config: Path | None = None
+    settings: Settings | None = None  # layered already, perhaps on another machine, so that no rules are read
+    sample: int = 1  # from the second on, the embedded model varies its replies
 
 
 def read_attachments(paths: tuple[Path, ...]) -> list[UserSaid]:

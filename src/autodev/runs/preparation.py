@@ -57,7 +57,12 @@ class Preparation:
             self.notes.add(f"The image {settings.image} is not used, as the sandbox is {backend.name}.")
         for warning in variables.warnings(settings):
             self.notes.add(warning)
-        policy = Policy(
+        return Site(backend, self.policy, Path(settings.workdir or workspace.repository), image)
+
+    @property
+    def policy(self) -> Policy:
+        settings = self.settings
+        return Policy(
             hosts=settings.hosts or None,
             variables=variables.passed_in(settings),
             memory_mb=settings.max_memory_mb,
@@ -66,7 +71,6 @@ class Preparation:
             lends_caches=not (settings.setup and (settings.hosts or settings.setup_hosts)),
             on_refusal=lambda host: self.notes.add(f"The sandbox was refused {host}. --allow-host would allow it."),
         )
-        return Site(backend, policy, Path(settings.workdir or workspace.repository), image)
 
     async def equip(self, site: Site, workspace: Workspace) -> Dependencies:
         """Run setup, or find its result, and give that to the team's copy."""

@@ -41,9 +41,10 @@ def prune(repository: Path | None, older_than_days: float | None) -> Pruned:
                 settle(run)
                 Trees(run.trees).pack()
         pruned.freed_bytes += before - _size(run)
-    SetupCache(store.setups).expire()
+    for cache in (store.setups, store.recipes):
+        SetupCache(cache).expire()
     in_use = {Path(started["repository"]).parent for _, started in store.runs()}
-    for folder in set(store.images.glob("*")) - in_use:
+    for folder in {*store.images.glob("*"), *store.clones.glob("*")} - in_use:
         if time.time() - folder.stat().st_mtime > _DAY:
             remove_folder(folder)
     return pruned

@@ -105,6 +105,9 @@ class Record:
     def patch(self) -> bytes:
         return Trees(self.stored.trees).patch(*span) if (span := self.span) else b""
 
+    def patch_text(self) -> str:
+        return Trees(self.stored.trees).patch_text(*span) if (span := self.span) else ""
+
     def apply(self) -> dict[str, Edit]:
         self._require_own_files()
         with self.stored.locked():
@@ -145,7 +148,7 @@ class Record:
         spending = Spending(self.events)
         return _result(self.ending) | {
             "run_id": self.stored.id,
-            "patch": Trees(self.stored.trees).patch_text(*span) if (span := self.span) else "",
+            "patch": self.patch_text(),
             "files": [change.path for change in self.changes()],
             "steps": self.steps,
             "usage": asdict(spending.usage),

@@ -56,13 +56,15 @@ class Observer(Protocol):
     async def ask(self, question: str) -> str | None:
         """The user's answer, or None at once if nobody is there."""
 
+    async def clearance(self) -> None:
+        """Awaited before each call of a model. `LimitReached` ends the run."""
+
     def of_attempt(self, number: int) -> "Observer": ...
 
 
 class Seat(Protocol):
     """A run's place among several attempts."""
 
-    number: int
     spending: Spending
     start: asyncio.Barrier  # none calls its model until all can
 
@@ -86,7 +88,7 @@ async def run(directory: Path, options: Options, observer: Observer, seat: Seat 
             repository, folder, options = await locate(directory, options, stored.scratch, observer.progress)
             settings = with_model(layered_settings(repository, options, note), note)
             copy = partial(Workspace, repository, folder, Trees(stored.trees), stored.scratch, settings.hide)
-            return await _drive(stored, [], settings, copy, open_with, observer, seat)
+            return await _drive(stored, [], settings, copy, open_with, observer, seat, options.sample)
     finally:
         if not stored.first_event():
             remove_folder(stored.folder)
@@ -138,6 +140,7 @@ async def _drive(
     open_with: Callable[[Workspace, Settings], list[Event]],
     observer: Observer,
     seat: Seat | None = None,
+    sample: int = 1,
 ) -> Record:
     preparation = Preparation(settings, stored.scratch, observer.progress)
 
@@ -160,7 +163,7 @@ async def _drive(
         try:
             backend = await preparation.backend()
             settings, equipping = replace(settings, sandbox=backend.name), _alongside(stack, equip())
-            models = await open_models(stack, settings, stored.id, observer.progress, seat.number if seat else 1)
+            models = await open_models(stack, settings, stored.id, observer.progress, sample)
             dependencies, workspace = await equipping, await copying
         except SandboxError as error:
             if seat:
@@ -180,7 +183,8 @@ async def _drive(
                 log.append(Notice(f"{name} is not known to see images, so it gets none. --vision says that it does."))
         record = Record(stored, log.events)
         spending = seat.spending if seat else Spending()
-        limits = Limits(settings, _earlier_price(record, models), log, partial(scratch.check_disk, stored), spending)
+        check_disk = partial(scratch.check_disk, stored)
+        limits = Limits(settings, _earlier_price(record, models), log, check_disk, spending, observer.clearance)
         callers = {user: model.caller(user, limits, log, observer.text) for user, model in models.items()}
         ending = await (work := Work(record, log, workspace, dependencies, callers, observer.ask)).carry_out()
         try:

@@ -4,6 +4,7 @@ import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from autodev.core.errors import AutoDevError
 from autodev.core.events import RunFinished, Snapshot
@@ -35,6 +36,17 @@ def claim(run: StoredRun) -> Iterator[None]:
         finally:
             with suppress(AutoDevError, OSError):
                 settle(run)
+
+
+@contextmanager
+def temporary() -> Iterator[StoredRun]:
+    """A run that never gets a log, for its scratch folder. After a crash, the next run removes that."""
+    run = Store().new_run()
+    try:
+        with claim(run):
+            yield run
+    finally:
+        remove_folder(run.folder)
 
 
 def check_disk(run: StoredRun) -> None:
@@ -72,7 +84,9 @@ def settle(run: StoredRun) -> None:
         for folder in run.scratch.glob("check-*"):
             remove_folder(folder)
         record = Record(run, read_log(run.log))
-        salvage(run.scratch, Trees(run.trees), record.base, record.tree, lambda tree: _log_snapshot(record, tree))
+        # A task's own repository lies in a scratch folder too, and the snapshots may borrow from it.
+        if not Path(record.started.repository).is_relative_to(run.scratch.parent):
+            salvage(run.scratch, Trees(run.trees), record.base, record.tree, lambda tree: _log_snapshot(record, tree))
     remove_folder(run.scratch)
 
 

@@ -111,6 +111,8 @@ class Store:
         self.home = (Path(chosen).expanduser() if chosen else platformdirs.user_data_path("autodev")).resolve()
         self.setups = self.home / "setups"
         self.images = self.home / "images"  # repositories that were copied out of one
+        self.clones = self.home / "clones"  # of the URLs in batches
+        self.recipes = self.home / "recipes"  # tasks that were built from one
 
     def new_run(self) -> StoredRun:
         run = StoredRun(self.home, f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(3)}")

@@ -8,14 +8,14 @@ import click
 
 from autodev.core.errors import AutoDevError, UsageError, explained
 from autodev.core.outcome import StopReason, exit_code
-from autodev.ui.flags import amount_or_zero, doctor_flags, run_flags
+from autodev.ui.batch_grammar import batch_command, eval_command
+from autodev.ui.flags import amount_or_zero, doctor_flags, json_flag, run_flags
 from autodev.ui.terminal import emit, print_error, print_patch
 
 _directory = click.option(
     "-C", "directory", type=click.Path(path_type=Path), default=".", metavar="DIR", help="Act as if started in DIR."
 )
 _run = click.argument("run", required=False)
-_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110})
@@ -65,7 +65,7 @@ def resume_command(run: str | None, message: str | None, directory: Path, **flag
 @_run
 @_directory
 @click.option("--to", "step", required=True, type=click.IntRange(min=0), metavar="STEP", help="As `show` numbers them.")
-@_json
+@json_flag
 def rewind_command(run: str | None, directory: Path, step: int, as_json: bool) -> None:
     """Fork a new run, with the files and the conversation as they were after a step."""
     from autodev.ui import commands
@@ -105,7 +105,7 @@ def diff_command(run: str | None, directory: Path) -> None:
 @autodev.command("show")
 @_run
 @_directory
-@_json
+@json_flag
 @click.option("--markdown", is_flag=True, help="Print the verdict and its evidence, for a pull request.")
 def show_command(run: str | None, directory: Path, as_json: bool, markdown: bool) -> None:
     """Print a run's steps and its verdict."""
@@ -121,7 +121,7 @@ def show_command(run: str | None, directory: Path, as_json: bool, markdown: bool
 @click.option("--all", "everywhere", is_flag=True, help="The runs of every repository.")
 @click.option("--prune", is_flag=True, help="Free disk space. By itself, it deletes no run.")
 @click.option("--older-than", "days", type=amount_or_zero, metavar="DAYS", help="With --prune: delete these runs.")
-@_json
+@json_flag
 def runs_command(directory: Path, everywhere: bool, prune: bool, days: float | None, as_json: bool) -> None:
     """List this repository's runs, the latest first."""
     from autodev.ui import listing
@@ -137,7 +137,7 @@ def runs_command(directory: Path, everywhere: bool, prune: bool, days: float | N
 @autodev.command("doctor")
 @_directory
 @doctor_flags
-@_json
+@json_flag
 def doctor_command(directory: Path, as_json: bool, **flags: Any) -> int:
     """Try git, the model, the sandbox, setup and the checks, and say how to mend what fails."""
     from autodev.ui.doctor_command import examine
@@ -168,6 +168,10 @@ def trust_command(directory: Path, revoke: bool) -> None:
     rules_commands.trust(directory, revoke)
 
 
+autodev.add_command(batch_command)
+autodev.add_command(eval_command)
+
+
 def main() -> NoReturn:
     try:
         sys.exit(autodev.main(prog_name="autodev", standalone_mode=False))
@@ -192,5 +196,6 @@ def _fail(error: AutoDevError) -> NoReturn:
 
         from autodev.runs.record import failure_as_json
 
-        emit(json.dumps(failure_as_json(error)))
+        nothing_ran = {"total": 0, "passed": 0, "errors": 0, "stop_reason": error.reason, "error": str(error)}
+        emit(json.dumps(nothing_ran if sys.argv[1] in ("batch", "eval") else failure_as_json(error)))
     sys.exit(exit_code(error.reason))

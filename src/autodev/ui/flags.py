@@ -1,4 +1,4 @@
-"""The flags that `run` and `resume` share. One that is not given has no value, so that a stored setting can stand."""
+"""The flags that commands share. One that is not given has no value, so that a stored setting can stand."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -41,9 +41,7 @@ def _image(text: str) -> str:
     return str(Path(text).resolve()) if names_a_file(text) and Path(text).exists() else text
 
 
-def _flag(
-    name: str, metavar: str, meaning: str, default: object = None, **options: Any
-) -> Callable[[Command], Command]:
+def flag(name: str, metavar: str, meaning: str, default: object = None, **options: Any) -> Callable[[Command], Command]:
     return click.option(
         name, metavar=metavar, help=f"{meaning}  [default: {default}]" if default else meaning, **options
     )
@@ -51,60 +49,76 @@ def _flag(
 
 _COUNT = click.IntRange(1, 10**12)
 _SHARED_WITH_DOCTOR = (
-    _flag(
+    flag(
         "--model",
         "PROVIDER:NAME",
         "anthropic:, openai:, chat:, ollama:, local: or a cloud.",
         "by the key that is set",
         multiple=True,
     ),
-    _flag("--base-url", "URL", "The model's server."),
-    _flag(
+    flag("--base-url", "URL", "The model's server."),
+    flag(
         "--effort",
         "LEVEL",
         "How hard the model thinks: low, medium, high, xhigh or max.",
         type=click.Choice(get_args(Effort)),
     ),
-    _flag("--price", "IN,OUT", "Dollars per million tokens, where they are not known.", type=_rates),
-    _flag(
+    flag("--price", "IN,OUT", "Dollars per million tokens, where they are not known.", type=_rates),
+    flag(
         "--context-window",
         "TOKENS",
         "The history is compacted before it reaches this.",
         type=click.IntRange(2048, 10**9),
     ),
     click.option("--vision/--no-vision", default=None, help="Whether the model sees images, where that is not known."),
-    _flag("--preset", "NAME", "swe, paper, team, testgen or review.", "paper for local:, else swe"),
-    _flag("--config", "FILE", "Rules, in place of the repository's autodev.yaml.", type=Path),
+    flag("--preset", "NAME", "swe, paper, team, testgen or review.", "paper for local:, else swe"),
+    flag("--config", "FILE", "Rules, in place of the repository's autodev.yaml.", type=Path),
     click.option("--check", "checks", multiple=True, metavar="CMD", help="A command that must pass. Repeatable."),
-    _flag("--check-timeout", "SECONDS", "For each check.", Settings.check_timeout, type=click.IntRange(1, 10**6)),
-    _flag("--sandbox", "KIND", "auto, bwrap, docker, podman or none.", Settings.sandbox),
-    _flag("--image", "IMAGE", "An image's name, a Dockerfile or a devcontainer.json.", type=_image),
+    flag("--check-timeout", "SECONDS", "For each check.", Settings.check_timeout, type=click.IntRange(1, 10**6)),
+    flag("--sandbox", "KIND", "auto, bwrap, docker, podman or none.", Settings.sandbox),
+    flag("--image", "IMAGE", "An image's name, a Dockerfile or a devcontainer.json.", type=_image),
     click.option("--allow-host", "hosts", multiple=True, metavar="HOST", help="Let the sandbox reach it. Repeatable."),
     click.option("--allow-setup-host", "setup_hosts", multiple=True, metavar="HOST", help="The same, for setup alone."),
+)
+json_flag = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+_OF_A_BATCH = (
+    flag("--max-steps", "N", "Replies of the model, for each task.", type=_COUNT),
+    flag("--max-minutes", "N", "For each task.", type=_amount),
+    flag("--max-task-cost", "USD", "For each task.", f"{DEFAULT_MAX_COST:g}, where the price is known", type=_amount),
+    flag("--max-cost", "USD", "For all tasks together, reruns included.", type=_amount),
+    flag("--max-tokens", "N", "For all tasks together, reruns included.", type=_COUNT),
+    flag("--workers", "N", "Tasks at a time.", "4, or all of a cluster's threads", type=click.IntRange(1, 10**4)),
+    flag("--cluster", "ADDRESS", "Run on the workers of this Dask scheduler."),
+    flag("--out", "DIR", "Where results are kept.", "in the store", type=Path),
+    json_flag,
 )
 _OF_A_RUN = (
     click.option(
         "--attach", "attachments", multiple=True, type=Path, metavar="FILE", help="A PNG or JPEG. Repeatable."
     ),
-    _flag("--max-steps", "N", "Replies of the model.", Settings.max_steps, type=_COUNT),
-    _flag("--max-minutes", "N", "Time in which to call the model.", type=_amount),
-    _flag("--max-tokens", "N", "Input and output, over the whole run.", type=_COUNT),
-    _flag("--max-cost", "USD", "Over the whole run.", f"{DEFAULT_MAX_COST:g}, where the price is known", type=_amount),
+    flag("--max-steps", "N", "Replies of the model.", Settings.max_steps, type=_COUNT),
+    flag("--max-minutes", "N", "Time in which to call the model.", type=_amount),
+    flag("--max-tokens", "N", "Input and output, over the whole run.", type=_COUNT),
+    flag("--max-cost", "USD", "Over the whole run.", f"{DEFAULT_MAX_COST:g}, where the price is known", type=_amount),
     click.option("--apply", is_flag=True, help="Apply the patch if the run exits 0."),
-    click.option("--json", "as_json", is_flag=True, help="Print the result as JSON."),
+    json_flag,
     click.option("--events", is_flag=True, help="Stream the log as JSON lines."),
 )
 
 
 def run_flags(command: Command) -> Command:
-    return doctor_flags(_with(_OF_A_RUN, command))
+    return doctor_flags(with_flags(_OF_A_RUN, command))
+
+
+def batch_flags(command: Command) -> Command:
+    return doctor_flags(with_flags(_OF_A_BATCH, command))
 
 
 def doctor_flags(command: Command) -> Command:
-    return _with(_SHARED_WITH_DOCTOR, command)
+    return with_flags(_SHARED_WITH_DOCTOR, command)
 
 
-def _with(flags: Sequence[Callable[[Command], Command]], command: Command) -> Command:
+def with_flags(flags: Sequence[Callable[[Command], Command]], command: Command) -> Command:
     for flag in reversed(flags):
         command = flag(command)
     return command

@@ -55,6 +55,9 @@ class PlainProgress:
         async with self._asking:
             return await self._ask(question)
 
+    async def clearance(self) -> None:
+        """A run by itself has only its own limits."""
+
     async def _ask(self, question: str) -> str | None:
         return await put_question(question) if someone_is_there() else None
 
@@ -91,6 +94,9 @@ class _Attempt:
 
     async def ask(self, question: str) -> str | None:
         return await self.shared.ask(f"Attempt {self.number} asks: {question}")
+
+    async def clearance(self) -> None:
+        await self.shared.clearance()
 
     def of_attempt(self, number: int) -> "_Attempt":
         return _Attempt(self.shared, number)

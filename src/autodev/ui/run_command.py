@@ -15,7 +15,7 @@ import click
 from autodev.core.errors import ConflictError, UsageError
 from autodev.core.outcome import StopReason, exit_code
 from autodev.runs.attempts import run_attempts
-from autodev.runs.options import Options
+from autodev.runs.options import OBJECTIVE_BYTES, Options
 from autodev.runs.record import Record
 from autodev.runs.run import Observer, resume, run
 from autodev.ui import commands
@@ -23,7 +23,6 @@ from autodev.ui.progress import open_progress
 from autodev.ui.terminal import Line, emit, print_error, print_lines
 from autodev.ui.wording import result_lines
 
-_MESSAGE_BYTES = 2**20
 _NEEDED_TO_GO_ON = {
     StopReason.COST_LIMIT: " --max-cost USD",
     StopReason.TOKEN_LIMIT: " --max-tokens N",
@@ -69,9 +68,9 @@ def options_from(message: str, flags: dict[str, Any]) -> Options:
 
 
 def _read_text(argument: str | None, what: str) -> str:
-    given = sys.stdin.buffer.read(_MESSAGE_BYTES + 1) if argument == "-" else os.fsencode(argument or "")
-    if len(given) > _MESSAGE_BYTES:
-        raise UsageError(f"The {what} is over {_MESSAGE_BYTES >> 20} MB. Put the bulk in a file in the repository.")
+    given = sys.stdin.buffer.read(OBJECTIVE_BYTES + 1) if argument == "-" else os.fsencode(argument or "")
+    if len(given) > OBJECTIVE_BYTES:
+        raise UsageError(f"The {what} is over {OBJECTIVE_BYTES >> 20} MB. Put the bulk in a file in the repository.")
     text = given.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").strip()
     if "\0" in text:
         raise UsageError(f"The {what} is not UTF-8 text. Save it as UTF-8.")

@@ -7,6 +7,7 @@ import os
 import time
 from contextlib import suppress
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 from weakref import WeakValueDictionary
 
@@ -18,8 +19,8 @@ _turns: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
 
 
 class Baseline:
-    def __init__(self, cache: Path, key: object) -> None:
-        self._path = cache / f"{hashlib.sha256(json.dumps(key).encode()).hexdigest()}.json"
+    def __init__(self, folder: Path, key: object) -> None:
+        self._path = folder / f"{hashlib.sha256(json.dumps(key).encode()).hexdigest()}.json"
         # Attempts start together, and only the first need run the check.
         self.turn = _turns.setdefault(self._path, asyncio.Lock())
 
@@ -36,11 +37,17 @@ class Baseline:
             return
         with suppress(OSError):
             self._path.parent.mkdir(0o700, exist_ok=True)
-            for path in filter(_has_expired, self._path.parent.iterdir()):
-                path.unlink()
+            _expire(self._path.parent)
             cases = [(name, case.status, case.times) for name, case in report.cases.items()]
             (staged := self._path.with_suffix(f".{os.getpid()}")).write_text(json.dumps([asdict(report.run), cases]))
             staged.replace(self._path)
+
+
+@cache
+def _expire(folder: Path) -> None:
+    """Once, or a batch would read the whole folder for each of its tasks."""
+    for path in filter(_has_expired, folder.iterdir()):
+        path.unlink()
 
 
 def _has_expired(path: Path) -> bool:

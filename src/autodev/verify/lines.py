@@ -59,7 +59,7 @@ def find_subjects(objective: str, files: Files, trees: Trees, base: str) -> list
     contents = trees.read(Blob(0, blobs[path]) for path in named or sources)
     texts = {path: contents[Blob(0, blobs[path])] for path in named or sources}
     for names in ({"".join(match) for match in _CODE_WORD.findall(objective)}, words):
-        if found := list(_definitions(texts, names)):
+        if found := list(definitions(texts, names)):
             return found
     modules = {path: _parsed(text) for path, text in list(texts.items())[:_MOST_FILES]}
     if named:
@@ -87,7 +87,7 @@ def coverage(subjects: Sequence[Subject], findings: Sequence[Finding]) -> Iterat
         yield TargetCoverage(subject.name, called, *counts)
 
 
-def _definitions(texts: Mapping[str, bytes], names: set[str]) -> Iterator[Subject]:
+def definitions(texts: Mapping[str, bytes], names: set[str]) -> Iterator[Subject]:
     for path, text in texts.items():
         if names.intersection(re.findall(r"\b(?:def|class) (\w+)", text.decode(errors="replace"))):
             for node in ast.walk(_parsed(text)):

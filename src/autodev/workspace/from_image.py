@@ -25,7 +25,7 @@ async def take_repository(backend: Containers, image: str, folder: str, cache: P
         (staged := target.parent / f".part-{secrets.token_hex(4)}").mkdir(parents=True)
         try:
             await copy_out(backend, image, folder, staged / "files")
-            await in_thread(_disarm, staged / "files", staged / "git")
+            await in_thread(disarm, staged / "files", staged / "git")
             with suppress(OSError):  # another run was quicker
                 (staged / "files").rename(target)
         finally:
@@ -33,7 +33,7 @@ async def take_repository(backend: Containers, image: str, folder: str, cache: P
     return target
 
 
-def _disarm(repository: Path, spare: Path) -> None:
+def disarm(repository: Path, spare: Path) -> None:
     """Keep the history, in a git directory of our own making: no settings, no hooks, no way to other folders."""
     git = repository / ".git"
     if git.is_dir() and not git.is_symlink():

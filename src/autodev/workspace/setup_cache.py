@@ -35,7 +35,7 @@ class SetupCache:
 
     async def install(self, setup: Setup, tree: str, entry: Path, progress: Callable[[str], None]) -> Installed:
         backend = setup.site.backend
-        async with self._turn(entry, progress):
+        async with take_turn(entry, progress):
             if (found := _load(entry)) and (
                 not isinstance(backend, Containers) or await find_image(backend.engine, found.image)
             ):
@@ -70,18 +70,19 @@ class SetupCache:
         remove_folder(entry)
         entry.with_suffix(".lock").unlink(missing_ok=True)
 
-    @asynccontextmanager
-    async def _turn(self, entry: Path, progress: Callable[[str], None]) -> AsyncIterator[None]:
-        """Attempts and batches start together, and only the first need do the work."""
-        self.folder.mkdir(0o700, exist_ok=True)
-        with entry.with_suffix(".lock").open("w") as lock:
-            while True:
-                with suppress(BlockingIOError):
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                progress("Waiting for another run's setup")
-                await asyncio.sleep(_WAIT_SECONDS)
-            yield
+
+@asynccontextmanager
+async def take_turn(entry: Path, progress: Callable[[str], None]) -> AsyncIterator[None]:
+    """Attempts and batches start together, and only the first need do the work."""
+    entry.parent.mkdir(0o700, exist_ok=True)
+    with entry.with_suffix(".lock").open("w") as lock:
+        while True:
+            with suppress(BlockingIOError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            progress("Waiting for another run's setup")
+            await asyncio.sleep(_WAIT_SECONDS)
+        yield
 
 
 def _load(entry: Path) -> Installed | None:

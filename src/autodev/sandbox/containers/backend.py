@@ -81,9 +81,13 @@ class Containers:
             del self._running[layout.scratch]
             await to_the_end(self._end(None if is_gone else name, clients))
 
+    def mark(self) -> None:
+        """Tells `remove_containers` which engine to ask."""
+        (self._scratch / _MARK).write_text(self.name)
+
     def command(self, name: str, image: str, *options: str) -> list[str]:
         """Starts a bash, in a container that is removed once its input ends."""
-        (self._scratch / _MARK).write_text(self.name)
+        self.mark()
         identity = (f"--name={name}", f"--label={LABEL}={self._scratch.name}")
         return [self.engine.program, "run", *_ISOLATION, *identity, *options, image, "--norc"]
 

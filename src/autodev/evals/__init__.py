@@ -1,0 +1,1 @@
+"""`autodev eval`: public benchmarks, run as batches, and their reports."""

@@ -1,0 +1,1 @@
+"""SWE-bench, in its official images or built from recipes."""

@@ -1,0 +1,16 @@
+"""The file that the official harness and the leaderboard take."""
+
+import json
+from collections.abc import Iterable
+
+from autodev.runs.batches.ledger import Ledger
+from autodev.runs.batches.results import Result
+
+
+def write_predictions(results: Iterable[Result], model: str, ledger: Ledger) -> None:
+    """A task with no patch has an empty one, so that it stays in the total."""
+    with (ledger.folder / "predictions.jsonl").open("w") as file:
+        for result in (result for result in results if result.arm == "agent"):
+            patch = (ledger.read(result, "patch") or b"").decode(errors="replace")
+            prediction = {"instance_id": result.task, "model_name_or_path": f"autodev-{model}", "model_patch": patch}
+            print(json.dumps(prediction), file=file)
