@@ -1,7 +1,7 @@
 """The container targets, each beside its floor in the same run. With --data, also whether recordings give the same
 patch as under bubblewrap; the image must then have the tasks' Pythons, at the host's paths.
 
-python -m benchmarks.containers IMAGE [--engine docker|podman] [--data DATA --trees FOLDER [--only TEXT]...]
+python -m benchmarks.containers IMAGE [--engine docker|podman] [--data DATA [--only TEXT]...]
 """
 
 import argparse
@@ -18,7 +18,7 @@ from statistics import median
 from benchmarks.harness import commit_all, start_autodev
 from benchmarks.replay import replay
 from benchmarks.speed import QUIET, echo_ms, ready_seconds
-from benchmarks.tasks import build
+from benchmarks.tasks import built_tasks
 from support.project import model
 from support.server import ModelServer
 
@@ -42,18 +42,14 @@ def first_request_seconds(repository: Path, store: str, sandbox: dict[str, objec
 
 
 def same_patches(options: argparse.Namespace) -> Iterator[bool]:
-    for task in map(json.loads, (options.data / "tasks.jsonl").read_text().splitlines()):
-        if any(text in task["instance_id"] for text in options.only or [""]):
-            build(task, repository := options.trees.resolve() / task["instance_id"])
-            for path in sorted(options.data.glob(f"recordings/*/{task['instance_id']}.json")):
-                given = json.loads(path.read_text()), task, repository, "chat:mock", task["test_command"]
-                ours = replay(*given, "--sandbox", options.engine, "--image", options.image)
-                theirs = replay(*given, "--sandbox", "bwrap")
-                yield (same := ours["patch"] == theirs["patch"])
-                verdicts = f"{ours['verdict']} and {theirs['verdict']}"
-                print(
-                    f"{path.stem} {path.parent.name}: {'the same' if same else 'ANOTHER'} patch, {verdicts}", flush=True
-                )
+    for task, repository in built_tasks(options.data, options.only):
+        for path in sorted(options.data.glob(f"recordings/*/{task.name}.json")):
+            given = json.loads(path.read_text()), task, repository, "chat:mock", task.test_command
+            ours = replay(*given, "--sandbox", options.engine, "--image", options.image)
+            theirs = replay(*given, "--sandbox", "bwrap")
+            yield (same := ours["patch"] == theirs["patch"])
+            verdicts = f"{ours['verdict']} and {theirs['verdict']}"
+            print(f"{path.stem} {path.parent.name}: {'the same' if same else 'ANOTHER'} patch, {verdicts}", flush=True)
 
 
 def main() -> None:
@@ -61,7 +57,6 @@ def main() -> None:
     parser.add_argument("image")
     parser.add_argument("--engine", default="docker", choices=("docker", "podman"))
     parser.add_argument("--data", type=Path, help="holds tasks.jsonl and recordings/")
-    parser.add_argument("--trees", type=Path, help="where the tasks are built, and kept for next time")
     parser.add_argument("--only", action="append", help="tasks whose id holds this text")
     options = parser.parse_args()
     engine, image = options.engine, options.image

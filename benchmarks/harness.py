@@ -9,13 +9,10 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
-from autodev.sandbox.backends import choose_backend
-from autodev.sandbox.protocol import Policy, Sandbox
+from autodev.core.settings import Settings
+from autodev.runs.sandboxes import on_copy
+from autodev.sandbox.protocol import Sandbox
 from autodev.sandbox.shell import Result
-from autodev.workspace.removal import remove_folder
-from autodev.workspace.site import Site
-from autodev.workspace.trees import Trees
-from autodev.workspace.workspace import Workspace
 
 
 def commit_all(folder: Path) -> None:
@@ -35,15 +32,9 @@ def start_autodev(store: str, *arguments: object, **options: Any) -> subprocess.
 
 @asynccontextmanager
 async def sandbox_on(repository: Path, kind: str = "bwrap", image: str = "") -> AsyncIterator[Sandbox]:
-    """A sandbox around a private copy, as a run makes it."""
-    scratch = Path(tempfile.mkdtemp()).resolve()
-    try:
-        workspace = Workspace(repository, ".", Trees(scratch / "trees"), scratch)
-        workspace.equip(Site(choose_backend(kind, scratch), Policy(), repository, image))
-        async with workspace.open() as sandbox:
+    with tempfile.TemporaryDirectory() as scratch:
+        async with on_copy(repository, Settings(sandbox=kind, image=image), Path(scratch).resolve()) as sandbox:
             yield sandbox
-    finally:
-        remove_folder(scratch)
 
 
 async def run_sandboxed(repository: Path, command: str) -> Result:

@@ -2,7 +2,7 @@
 
 This tests AutoDev, and scores no model. docs/performance.md describes the data.
 
-python -m benchmarks.replay DATA --trees FOLDER [--only TEXT]
+python -m benchmarks.replay DATA [--only TEXT]
 """
 
 import argparse
@@ -15,8 +15,9 @@ from pathlib import Path
 from subprocess import PIPE
 from typing import Any
 
+from autodev.evals.swebench.instance import Instance
 from benchmarks.harness import start_autodev
-from benchmarks.tasks import Task, build, is_resolved
+from benchmarks.tasks import built_tasks, is_resolved
 from support.project import MODELS, model
 from support.script import calls
 from support.server import ModelServer
@@ -25,7 +26,7 @@ LONG = 30  # steps
 
 
 def replay(
-    recording: dict[str, Any], task: Task, repository: Path, name: str, check: str, *flags: str
+    recording: dict[str, Any], task: Instance, repository: Path, name: str, check: str, *flags: str
 ) -> dict[str, Any]:
     def relocated(arguments: dict[str, Any]) -> str:
         return json.dumps(arguments).replace(recording["workdir"], str(repository))
@@ -35,10 +36,10 @@ def replay(
     with ModelServer(script, window=10**6) as server, tempfile.TemporaryDirectory() as store:
         options = ["-C", repository, *model(server, name), "--check", check, "--json", *flags]
         process = start_autodev(store, "run", "-", *options, stdin=PIPE, stdout=PIPE, stderr=PIPE)
-        printed, progress = process.communicate(task["problem_statement"])
+        printed, progress = process.communicate(task.problem_statement)
     result: dict[str, Any] = json.loads(printed)
     if result["stop_reason"] != "finished" or result["steps"] <= len(script) or server.refusals:
-        raise SystemExit(f"{task['instance_id']} did not play to its end: {server.refusals}\n{progress[-2000:]}")
+        raise SystemExit(f"{task.name} did not play to its end: {server.refusals}\n{progress[-2000:]}")
     return result
 
 
@@ -50,28 +51,22 @@ def reusable(usages: list[dict[str, int]]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds tasks.jsonl and recordings/")
-    parser.add_argument("--trees", type=Path, required=True, help="where the tasks are built, and kept for next time")
-    parser.add_argument("--only", default="", help="tasks whose id holds this text")
+    parser.add_argument("--only", action="append", help="tasks whose id holds this text")
     options = parser.parse_args()
 
     agreed = total = 0
     long_runs: dict[str, list[dict[str, int]]] = {name: [] for name in MODELS}
-    for task in map(json.loads, (options.data / "tasks.jsonl").read_text().splitlines()):
-        if options.only not in (task_id := task["instance_id"]):
-            continue
-        build(task, repository := options.trees.resolve() / task_id)
-        if is_resolved(task, repository, "") or not is_resolved(task, repository, task["patch"]):
-            raise SystemExit(f"{task_id} is built wrongly: it must fail as it is, and pass with its reference patch.")
-        for path, name in product(sorted(options.data.glob(f"recordings/*/{task_id}.json")), MODELS):
+    for task, repository in built_tasks(options.data, options.only):
+        for path, name in product(sorted(options.data.glob(f"recordings/*/{task.name}.json")), MODELS):
             recording, started = json.loads(path.read_text()), time.monotonic()
-            result = replay(recording, task, repository, name, task["test_command"])
+            result = replay(recording, task, repository, name, task.test_command)
             seconds = time.monotonic() - started
             resolved = is_resolved(task, repository, result["patch"])
             total += 1
             agreed += resolved == recording["resolved"]
             long_runs[name] += [result["usage"]] * (len(recording["steps"]) >= LONG)
             print(
-                f"{task_id:24} {path.parent.name:18} {name.partition(':')[0]:9} recorded {recording['resolved']!s:5} "
+                f"{task.name:24} {path.parent.name:18} {name.partition(':')[0]:9} recorded {recording['resolved']!s:5} "
                 f"replayed {resolved!s:5} {result['steps']:2} steps {seconds:3.0f} s "
                 f"{reusable([result['usage']]):4.0%} reusable  {result['verdict']}",
                 flush=True,

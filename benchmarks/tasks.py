@@ -1,65 +1,28 @@
-"""SWE-bench tasks, built from a source archive and a recipe, and graded by their own tests."""
+"""SWE-bench tasks with recipes, built and graded as `autodev eval swebench` does. They are kept in the store."""
 
 import asyncio
-import hashlib
-import json
-import re
-import shlex
-import subprocess
-import tarfile
-import tempfile
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from benchmarks.harness import commit_all, run_sandboxed
+from autodev.core.settings import Settings
+from autodev.evals.swebench import recipes
+from autodev.evals.swebench.grading import grade_in_copy
+from autodev.evals.swebench.instance import Instance
+from autodev.runs.batches.rows import read_rows
+from autodev.runs.scratch import temporary
 
-Task = dict[str, Any]
-# How pytest, Django's runner and SymPy's each report a test that passed.
-_PASSED = (r"^PASSED (\S+)", r"^(.+?) \.\.\. ok$", r"^(test_\w+) ok\b")
-
-
-def build(task: Task, repository: Path) -> None:
-    """A git repository with the project installed, editable, in its own ignored `.venv`."""
-    if (repository / ".git/built").exists():
-        return
-    repository.mkdir(parents=True, exist_ok=True)
-
-    def shell(command: str) -> None:
-        done = subprocess.run(["bash", "-ec", command], cwd=repository, capture_output=True, text=True)
-        if done.returncode:
-            raise SystemExit(f"{task['instance_id']}: `{command}` failed:\n{done.stderr[-2000:]}")
-
-    activate = "source .venv/bin/activate"
-    shell(f"python{task['python']} -m venv .venv; {activate}; pip install {shlex.join(task['pip'])}")
-    with tempfile.TemporaryDirectory() as downloads:
-        only_source = "--no-deps --no-binary :all: --no-build-isolation"
-        shell(f"{activate}; pip download {only_source} -d {downloads} {shlex.quote(task['sdist'])}")
-        (archive,) = Path(downloads).iterdir()
-        if hashlib.sha256(archive.read_bytes()).hexdigest() != task["sdist_sha256"]:
-            raise SystemExit(f"{archive.name} does not have the recipe's checksum.")
-        with tarfile.open(archive) as sources:
-            sources.extractall(Path(downloads, "tree"), filter="data")
-        shell(f"cp -a {downloads}/tree/*/. .")
-    shell(f"{activate}; {task['install']}; git init -q; echo .venv >> .git/info/exclude")
-    commit_all(repository)
-    (repository / ".git/built").touch()
+_SETTINGS = Settings(sandbox="bwrap")
 
 
-def is_resolved(task: Task, repository: Path, patch: str) -> bool:
-    """Leaves the repository as it found it."""
+def built_tasks(data: Path, only: list[str] | None) -> Iterator[tuple[Instance, Path]]:
+    """Those whose id holds a text of `only`, each with its repository."""
+    for task in (row.parsed(Instance) for row in read_rows(data / "tasks.jsonl")):
+        if any(text in task.name for text in only or [""]):
+            with temporary() as run:
+                repository = asyncio.run(recipes.build(task, _SETTINGS, run.scratch))
+            yield task, repository
 
-    def git(*arguments: str, stdin: str = "", check: bool = True) -> None:
-        subprocess.run(["git", *arguments], cwd=repository, input=stdin, text=True, check=check, capture_output=True)
 
-    try:
-        git("apply", "--allow-empty", stdin=patch)
-        for path in re.findall(r"^\+\+\+ b/(.+)$", task["test_patch"], re.MULTILINE):
-            (repository / path).unlink(missing_ok=True)
-            git("checkout", "--", path, check=False)
-        git("apply", stdin=task["test_patch"])
-        report = asyncio.run(run_sandboxed(repository, task["test_command"])).output.head.decode(errors="replace")
-    finally:
-        git("reset", "--hard")
-        git("clean", "-fd")
-    passed = {name for pattern in _PASSED for name in re.findall(pattern, report, re.MULTILINE)}
-    return passed >= {*json.loads(task["FAIL_TO_PASS"]), *json.loads(task["PASS_TO_PASS"])}
+def is_resolved(task: Instance, repository: Path, patch: str) -> bool:
+    with temporary() as run:
+        return asyncio.run(grade_in_copy(task, patch, _SETTINGS, repository, run.scratch))[0].passed

@@ -1,6 +1,6 @@
 """AutoDev's verdict on each recorded run, beside the result of the task's hidden tests. This scores no model.
 
-python -m benchmarks.verdicts DATA --trees FOLDER [--only TEXT]
+python -m benchmarks.verdicts DATA [--only TEXT]
 """
 
 import argparse
@@ -11,35 +11,32 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+from autodev.evals.swebench.instance import Instance
 from benchmarks.replay import replay
-from benchmarks.tasks import Task, build, is_resolved
+from benchmarks.tasks import built_tasks, is_resolved
 
 HIDDEN = ".venv/hidden.patch"  # ignored, so it is in every copy and in no patch
 
 
-def with_hidden_tests(task: Task) -> str:
-    paths = re.findall(r"^\+\+\+ b/(.+)$", task["test_patch"], re.MULTILINE)
+def with_hidden_tests(task: Instance) -> str:
+    paths = re.findall(r"^\+\+\+ b/(.+)$", task.test_patch, re.MULTILINE)
     restore = "".join(f"rm -f {path}; git checkout -q HEAD -- {path}; " for path in map(shlex.quote, paths))
-    return f"{restore}git apply {HIDDEN} && {task['test_command']}"
+    return f"{restore}git apply {HIDDEN} && {task.test_command}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds tasks.jsonl and recordings/")
-    parser.add_argument("--trees", type=Path, required=True, help="where the tasks are built, and kept for next time")
-    parser.add_argument("--only", default="", help="tasks whose id holds this text")
+    parser.add_argument("--only", action="append", help="tasks whose id holds this text")
     options = parser.parse_args()
 
     outcomes, disagreements = Counter[tuple[str, bool]](), 0
     print("| Task | Recording | Hidden tests | Verdict | With the hidden tests as the check |\n|---|---|---|---|---|")
-    for task in map(json.loads, (options.data / "tasks.jsonl").read_text().splitlines()):
-        if options.only not in (task_id := task["instance_id"]):
-            continue
-        build(task, repository := options.trees.resolve() / task_id)
-        for path in sorted(options.data.glob(f"recordings/*/{task_id}.json")):
+    for task, repository in built_tasks(options.data, options.only):
+        for path in sorted(options.data.glob(f"recordings/*/{task.name}.json")):
             recording = json.loads(path.read_text())
-            own = replay(recording, task, repository, "chat:mock", task["test_command"])
-            (repository / HIDDEN).write_text(task["test_patch"])
+            own = replay(recording, task, repository, "chat:mock", task.test_command)
+            (repository / HIDDEN).write_text(task.test_patch)
             try:
                 hidden = replay(recording, task, repository, "chat:mock", with_hidden_tests(task))
             finally:
@@ -47,7 +44,7 @@ def main() -> None:
             resolved = is_resolved(task, repository, own["patch"])
             outcomes[own["verdict"], resolved] += 1
             disagreements += resolved != (hidden["verdict"] in ("verified", "passing"))
-            cells = (task_id.partition("__")[2], path.parent.name, "pass" if resolved else "fail")
+            cells = (task.name.partition("__")[2], path.parent.name, "pass" if resolved else "fail")
             print(f"| {' | '.join(cells)} | `{own['verdict']}` | `{hidden['verdict']}` |", flush=True)
             print(f"  {own['summary']}\n  {hidden['summary']}", file=sys.stderr)
     for (verdict, resolved), count in sorted(outcomes.items()):

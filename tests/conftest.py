@@ -9,6 +9,7 @@ import pytest
 from hypothesis import settings
 
 from support import engines
+from support.hub import mock_hub
 from support.machine import require
 from support.project import Project
 
@@ -82,6 +83,12 @@ def backend(request, monkeypatch, project, tmp_path):
     (tmp_path / "config/autodev").mkdir(parents=True)
     (tmp_path / "config/autodev/config.yaml").write_text(json.dumps({"sandbox": sandbox}))
     return request.param
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    with mock_hub(tmp_path, monkeypatch) as serve:
+        yield serve
 
 
 @pytest.fixture

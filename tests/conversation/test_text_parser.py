@@ -7,15 +7,15 @@ from autodev.conversation.text_parser import TextParser
 from autodev.core.messages import Reply
 from autodev.tools.library import TOOLS
 
-PARSER = TextParser(Offer(("write", "cat", "test", "stop"), ()))
+OFFER = Offer(("write", "cat", "test", "stop"), ())
 WRITE = ("write", {"path": "a.py", "content": "x = 1\n"})
 
 
 EVERYTHING = TextParser(Offer(list(TOOLS), ("status", "commit")))
 
 
-def parse(text, ending="complete", parser=PARSER):
-    commands = parser.parse(Reply(text, ending=ending)).commands
+def parse(text, ending="complete", parser=None):
+    commands = (parser or TextParser(OFFER)).parse(Reply(text, ending=ending)).commands
     return [c.reason if isinstance(c, Refusal) else (c.tool.name, c.arguments) for c in commands]
 
 
@@ -47,7 +47,7 @@ def test_commands_are_found_among_prose_and_fences(text, expected):
         ("", "That is not a command. Reply with one of: write PATH"),
         ("grep x a.py", "you may not use grep. Your commands are: write, cat, test, stop"),
         ("gerp x a.py", "That is not a command"),
-        ("Here is the fix:\n```python\ntest = 1\n```", "put the line `write PATH` above it"),
+        ("Here is the fix:\n```python\ntest = 1\n```", "reply with write and a file's name"),
         ("write a.py", "write lacks its content"),
         ("cat", "cat lacks its path"),
         ("write a.py\n```\nx = 1", "no closing ```"),
@@ -59,6 +59,13 @@ def test_a_reply_that_cannot_run_is_told_the_right_form(text, said):
     assert said in reason
 
 
+def test_code_with_no_command_is_saved_by_a_bare_write_in_the_next_reply_only():
+    parser, code = TextParser(OFFER, "Test `f` of b.py, in a.py.\nSee c.py."), "```python\nx = 1\n```"
+    assert parse(code, parser=parser)[0].endswith("reply: write a.py")
+    assert parse("write a.py", parser=parser) == [WRITE]
+    assert "lacks its content" in parse("write a.py", parser=parser)[0]
+
+
 def test_the_command_that_was_cut_off_does_not_run():
     first, second = parse("cat a.py\nwrite a.py\n```\nx =", ending="cut_off")
     assert first == ("cat", {"path": "a.py"})
@@ -66,7 +73,10 @@ def test_the_command_that_was_cut_off_does_not_run():
 
 
 def test_prose_is_what_remains_beside_the_commands():
-    assert PARSER.parse(Reply("The sign is wrong.\nwrite a.py\n```\nx = 1\n```\ntest")).prose == "The sign is wrong."
+    assert (
+        TextParser(OFFER).parse(Reply("The sign is wrong.\nwrite a.py\n```\nx = 1\n```\ntest")).prose
+        == "The sign is wrong."
+    )
 
 
 @pytest.mark.parametrize(
@@ -150,7 +160,7 @@ def test_format_is_checked_first_then_the_arguments_then_permission():
 PIECES = [*TOOLS, " ", " ", "\n", "\n", "\n```\n", "```", "`", "**", "- ", "a", '"', "\\", "1-2", "{", "the", "commit"]
 
 
-@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=2)), st.sampled_from([PARSER, EVERYTHING]))
+@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=2)), st.sampled_from([None, EVERYTHING]))
 def test_any_text_gives_offered_commands_or_the_way_to_write_one(parts, parser):
     found = parse("".join(parts), parser=parser)
     assert found

@@ -1,11 +1,7 @@
 """Embedded llama.cpp. The hub is a mock on loopback, except where the real small model is downloaded."""
 
-import hashlib
 import json
-import os
 import subprocess
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.util import find_spec
 
 import platformdirs
@@ -20,49 +16,6 @@ TINY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 @pytest.fixture(autouse=True)
 def local_extra():
     require(find_spec("xllamacpp"), "the local extra")
-
-
-class Hub(BaseHTTPRequestHandler):
-    def do_HEAD(self):
-        files, name = self.server.files, self.path.partition("/resolve/main/")[2]
-        if self.path.startswith("/api/models/acme/model"):
-            body = json.dumps({"id": "acme/model", "siblings": [{"rfilename": file} for file in files]}).encode()
-        else:
-            body = files.get(name)
-        self.send_response(404 if body is None else 200)
-        self.send_header(
-            "X-Error-Code" if body is None else "X-Repo-Commit", "RepoNotFound" if body is None else "a" * 40
-        )
-        self.send_header("ETag", hashlib.sha256(name.encode()).hexdigest())
-        self.send_header("Content-Length", str(len(body or b"")))
-        self.end_headers()
-        if self.command == "GET" and body:
-            self.server.downloads += filter(None, [name])
-            self.wfile.write(body)
-
-    do_GET = do_HEAD
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def hub(tmp_path, monkeypatch):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.files, server.downloads = {}, []
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-
-        def serve(files):
-            server.files = files
-            for name in [name for name in os.environ if name.startswith("HF_")]:
-                monkeypatch.delenv(name)
-            monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
-            monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
-            monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-            return server
-
-        yield serve
-        server.shutdown()
 
 
 @pytest.mark.parametrize(

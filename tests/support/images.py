@@ -19,6 +19,11 @@ _USUAL = (
     "bash sh cat chmod cmp cp env find git grep gzip head ln ls mkdir mkfifo mv pkill realpath rm rmdir sed seq "
     "setsid sleep sort tar timeout touch tr true wc xargs yes"
 )
+SOLVABLE = {
+    "calc.py": BUGGY["calc.py"],
+    "test_calc.py": "from calc import add\n\ndef test_zero():\n    assert add(0, 0) == 0\n",
+    "tox.ini": "[tox]\n",
+}
 _PYTEST = ("pytest", "pluggy", "iniconfig", "packaging", "pygments")
 
 
@@ -66,6 +71,26 @@ def _with_repository(root):
         project.git("config", key, "touch ../mark; cat")
 
 
+def plant_future(project):
+    """The fix is behind a branch, a tag, the reflog and no name, and set-up has changed a file. Returns its objects."""
+    project.git("switch", "-qc", "later")
+    project.commit({"calc.py": "def add(a, b):\n    return a + b  # the later fix\n"}).git("tag", "v2")
+    later = project.git("rev-parse", "HEAD", "HEAD:calc.py").split()
+    project.git("update-ref", "refs/remotes/origin/main", "HEAD")
+    later += project.commit({"notes": "the later fix"}).git("rev-parse", "HEAD", "HEAD:notes").split()
+    project.git("repack", "-qad")
+    project.git("reset", "-q", "--hard", "HEAD~")
+    project.git("switch", "-q", "main")
+    project.write({"tox.ini": "[tox]\n# changed by set-up\n"})
+    return later
+
+
+def _as_in_swebench(root):
+    _python(root)
+    _add(root, "tail")
+    plant_future(Project(root / "testbed").commit(SOLVABLE))
+
+
 class Recipe(NamedTuple):
     fill: object
     settings: tuple = ()
@@ -76,6 +101,7 @@ RECIPES = {
     "bash-alone": Recipe(lambda root: _add(root, "bash"), ('ENTRYPOINT ["/nothing"]', 'CMD ["x"]', "USER 1234")),
     "busybox": Recipe(_busybox),
     "no-bash": Recipe(lambda root: _add(root, "busybox")),
+    "swebench": Recipe(_as_in_swebench, ("ENV PATH=/usr/bin", "WORKDIR /testbed")),
     "repository": Recipe(_with_repository, ("WORKDIR /testbed",)),
 }
 

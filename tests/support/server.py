@@ -186,3 +186,20 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+class Respondent(ModelServer):
+    """For many conversations at once. `respond` gets the latest task's text, and how many replies it has had."""
+
+    request_queue_size = 128
+
+    def __init__(self, respond, keeps_requests=True):
+        super().__init__()
+        self.respond, self.keeps_requests = respond, keeps_requests
+
+    def answer(self, request, headers):
+        self.api.check(request, headers, self)
+        self.requests += [request] * self.keeps_requests
+        said = self.api.said(request)
+        start = max((number for number, (_, text) in enumerate(said) if text.startswith("Objective:")), default=0)
+        return self.respond(said[start][1], sum(role == "assistant" for role, _ in said[start:]))

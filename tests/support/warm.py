@@ -10,7 +10,16 @@ from pathlib import Path
 _SECONDS = 120
 _forks = multiprocessing.get_context("forkserver")
 _forks.set_forkserver_preload(
-    ["autodev.ui.cli", "autodev.ui.run_command", "openai", "anthropic", "genai_prices.data", "pytest"]
+    [
+        "autodev.ui.cli",
+        "autodev.ui.run_command",
+        "openai",
+        "anthropic",
+        "genai_prices.data",
+        "pytest",
+        "autodev.ui.batch_commands",
+        "autodev.evals.reports.plots",
+    ]
 )
 
 

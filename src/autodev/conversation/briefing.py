@@ -40,7 +40,7 @@ async def brief(agent: Agent, rules: AgentSettings, settings: Settings, objectiv
             again = "If you change a manifest, that runs again before the checks."
             task.append(f"Dependencies come from `{'; '.join(settings.setup)}`. {again}")
     task += await _instructions(bench)
-    example = tuple(_example(rules)) if as_text else ()
+    example = tuple(_example(rules, settings.preset == "testgen")) if as_text else ()
     return Briefed(agent.name, well_formed(system), agent.parser.specs, example, well_formed("\n".join(task)))
 
 
@@ -90,12 +90,12 @@ def _last_command(rules: AgentSettings) -> str | None:
     return next((name for name in ("stop", "handoff") if name in rules.commands), None)
 
 
-def _example(rules: AgentSettings) -> Iterator[str]:
+def _example(rules: AgentSettings, writes_tests: bool) -> Iterator[str]:
     """A short conversation, with only the commands that the agent has."""
     suitable = ("cat",) if rules.is_read_only else ("write", "bash", "cat")
     if not (main := next((name for name in suitable if name in rules.commands), None)):
         return  # one that goes straight to its end would teach just that
-    task, *turns = prompt(f"example_{main}").split("\n---\n")
+    task, *turns = prompt("example_tests" if writes_tests else f"example_{main}").split("\n---\n")
     yield task
     for reply, result in zip(turns[::2], turns[1::2], strict=True):
         if any(line.partition(" ")[0] in rules.commands for line in reply.split("\n")):

@@ -11,6 +11,7 @@ from autodev.conversation.text_command import Doubt, blocks_wanted, continues_a_
 from autodev.core.messages import Reply, ToolSpec
 from autodev.core.text import listed
 from autodev.tools.tool import Tool
+from autodev.verify.projects.detection import SOURCE_SUFFIXES
 
 _SHELL_LABELS = ("bash", "sh", "shell")
 _PLAIN_LABELS = ("", "console", "text", *_SHELL_LABELS)
@@ -22,7 +23,7 @@ _INLINE_CODE = re.compile(r"`([^`\n]+)`")
 _LINES_BEFORE_A_BLOCK = 2
 # Where the reply only mentions a command, these are safe to take as meant.
 _HARMLESS = ("cat", "ls", "grep", "find", "retrieve", "build", "test", "syntax", "lint")
-_UNSAVED = "Nothing was saved. To save code, put the line `write PATH` above it."
+_SOURCE_FILE = re.compile(rf"(?<![\w./-])[\w./-]{{1,200}}(?:{'|'.join(map(re.escape, SOURCE_SUFFIXES))})\b")
 _NESTED_FENCE = "Nothing ran from here on, as the file's end is not clear. Use: four backticks around a Markdown file."
 
 Found = Command | Refusal | Doubt | Block | str
@@ -31,8 +32,11 @@ Found = Command | Refusal | Doubt | Block | str
 class TextParser:
     specs: tuple[ToolSpec, ...] = ()
 
-    def __init__(self, offer: Offer) -> None:
+    def __init__(self, offer: Offer, objective: str = "") -> None:
         self._offer = offer
+        # Advice names a likely file, as a small model would copy a placeholder.
+        self._likely_file = "".join(_SOURCE_FILE.findall(objective.partition("\n")[0])[-1:])
+        self._unsaved: list[Block] = []  # the last reply's, which a `write` with no block of its own saves
 
     def manual(self) -> str:
         def entry(tool: Tool) -> str:
@@ -43,6 +47,14 @@ class TextParser:
 
     def parse(self, reply: Reply) -> Parsed:
         found = list(self._scan(list(pieces(_REASONING.sub("", reply.text)))))
+        self._unsaved = []
+        parsed = self._interpret(reply, found)
+        for command in (command for command in parsed.commands if isinstance(command, Command)):
+            if command.tool.name == "write" or (command.tool.name == "cat" and not self._likely_file):
+                self._likely_file = command.arguments["path"]
+        return parsed
+
+    def _interpret(self, reply: Reply, found: list[Found]) -> Parsed:
         prose = "\n".join(
             f.line if isinstance(f, Doubt) else str(f) for f in found if not isinstance(f, Command | Refusal)
         )
@@ -52,7 +64,7 @@ class TextParser:
             return Parsed(prose, [*commands, Refusal(None, CUT_OFF)])
         names = {command.tool.name for command in commands if isinstance(command, Command)}
         if names == {"test"} and self._has_unsaved_code(found):
-            commands.insert(0, Refusal(None, _UNSAVED))
+            commands.insert(0, self._offer_to_save(found))
         # An agent with no command to end its turn does so by giving none.
         if commands or (prose and not {"stop", "handoff"} & set(self._offer.tools) and not self._scripts(found)):
             return Parsed(prose, commands)
@@ -81,6 +93,8 @@ class TextParser:
                 yield Refusal(None, _NESTED_FENCE)
                 return
             yield from prose
+            if tool.name == "write" and not any(isinstance(other, Block) for other in parts):
+                blocks = self._unsaved
             yield read_command(self._offer, tool, after_name, blocks)
 
     def _blocks_from(
@@ -156,9 +170,17 @@ class TextParser:
         blocks = (item for item in found if isinstance(item, Block))
         return "write" in self._offer.tools and any(block.label not in _PLAIN_LABELS[1:] for block in blocks)
 
+    def _offer_to_save(self, found: list[Found]) -> Refusal:
+        code = [item for item in found if isinstance(item, Block) and item.label not in _PLAIN_LABELS[1:]]
+        self._unsaved = code[:1]
+        what = "that code" if len(code) == 1 else "the first block"
+        if not (file := self._likely_file):
+            return Refusal(None, f"Nothing was saved. To save {what}, reply with write and a file's name.")
+        return Refusal(None, f"Nothing was saved. To save {what} as {file}, reply: write {file}")
+
     def _advice(self, found: list[Found]) -> Refusal:
         if self._has_unsaved_code(found):
-            return Refusal(None, _UNSAVED)
+            return self._offer_to_save(found)
         if doubt := next((item for item in found if isinstance(item, Doubt)), None):
             return doubt.refusal
         usages = ", ".join(map(usage, self._offer.tools.values()))

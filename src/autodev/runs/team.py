@@ -74,7 +74,8 @@ class Team:
             retriever=self.retriever,
             outside=self.host,
         )
-        parser = TextParser(offer) if protocol == "text" else NativeParser(offer, len(settings.agents) == 1)
+        objective, is_alone = self.host.record.started.objective, len(settings.agents) == 1
+        parser = TextParser(offer, objective) if protocol == "text" else NativeParser(offer, is_alone)
         return Agent(rules.name, caller, parser, Executor(rules.name, bench, side, summarizer, log), log)
 
     async def _brief(self, agent: Agent, rules: AgentSettings, work_was_lost: bool) -> None:

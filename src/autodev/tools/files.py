@@ -3,10 +3,11 @@
 import posixpath
 
 from autodev.core.errors import ToolError
-from autodev.core.text import counted
+from autodev.core.text import counted, listed
 from autodev.sandbox.protocol import PathInfo
 from autodev.tools import edits, views
 from autodev.tools.arguments import Lines, Words, first_and_last
+from autodev.tools.keeping import keep_what_is_used
 from autodev.tools.tool import Outcome, Workbench, tool
 
 
@@ -15,8 +16,12 @@ async def write(bench: Workbench, path: str, content: str, lines: Lines = None) 
     """Replace the whole file, or a range of its lines such as 3-7."""
     file = await bench.documents.locate_to_change(path)
     if lines is None:
+        kept: list[str] = []
+        if path.endswith(".py") and file.kind == "file":
+            content, kept = keep_what_is_used(edits.view(await bench.documents.read(file)), content)
         changed = await write_whole(bench, file, content)
-        return Outcome(f"Wrote {path}." if changed else f"{path} already held exactly that, so nothing changed.")
+        note = f" It still uses {listed(kept)}, so that was kept." * bool(kept)
+        return Outcome(f"Wrote {path}.{note}" if changed else f"{path} already held exactly that, so nothing changed.")
     return Outcome(f"Wrote lines {lines} of {path}.{await _replace_range(bench, file, lines, content)}")
 
 

@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from autodev.core.settings import DEFAULT_MAX_COST
 from autodev.core.spending import Spending
 from autodev.core.text import counted, dollars
 from autodev.runs.batches.dispatch import Scale
@@ -46,8 +45,7 @@ class BatchProgress:
         earlier = f" {self._done:,} are done already; another --out would start afresh." * bool(self._done)
         self.note(f"{counted(self._total, 'job')}, with results in {ledger.folder}.{earlier}")
         if main == "agent" and not (self._scale.max_cost or self._scale.max_tokens) and self._done < self._total:
-            own = f"by default {dollars(DEFAULT_MAX_COST)}"
-            self.note(f"Only each task has a limit on its cost, {own}. --max-cost sets one for the whole.")
+            self.note("There is no budget for the whole, only each task's own. --max-cost or --max-tokens sets one.")
 
     def finished(self, result: Result) -> None:
         self._count(result)

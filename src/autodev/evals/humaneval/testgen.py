@@ -58,8 +58,10 @@ class Tests:
 
 async def _ask_agent(task: Problem, settings: Settings, desk: Desk) -> dict[str, bytes]:
     repository = await in_thread(make_repository, desk.scratch / "task", {SOLUTION: task.reference})
-    objective = f"Write pytest tests for `{task.entry_point}` of {SOLUTION}, in {_TESTS}."
-    settings = replace(settings, checks=settings.checks or (_PYTEST,), variables=(*settings.variables, _NO_PLUGINS))
+    objective = f"Write tests for `{task.entry_point}` of {SOLUTION}, in {_TESTS}."
+    agents = tuple(replace(agent, protocol=agent.protocol or "text") for agent in settings.agents)  # as in the paper
+    checks, variables = settings.checks or (_PYTEST,), (*settings.variables, _NO_PLUGINS)
+    settings = replace(settings, agents=agents, checks=checks, variables=variables)
     return await in_thread(files_written, await desk.run_agent(repository, objective, settings))
 
 

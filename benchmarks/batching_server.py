@@ -1,0 +1,157 @@
+"""Serves SmolLM2 over Chat Completions, always taking the likeliest token, for many conversations at once.
+
+On two cores, an evaluation through this takes a fraction of its time through `local:`. It needs torch on x86,
+tokenizers, safetensors and huggingface_hub, and about 16 GB for 16 conversations.
+
+python benchmarks/batching_server.py HuggingFaceTB/SmolLM2-1.7B-Instruct PORT
+"""
+
+import json
+import queue
+import sys
+import threading
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import torch
+from huggingface_hub import snapshot_download
+from safetensors import safe_open
+from tokenizers import Tokenizer
+from torch.nn.functional import rms_norm, silu
+
+MOST_TOKENS, IDLE_HISTORIES = 512, 6
+attend = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+linear = torch.ops.quantized.linear_dynamic_fp16
+
+
+@dataclass(eq=False)
+class History:
+    shared: "History | None"  # the briefing, which is the same for every task
+    tokens: list[int] = field(default_factory=list)
+    known: int = 0  # how many of them are in the cache
+    cache: dict[int, torch.Tensor] = field(default_factory=dict)
+
+
+class Model:
+    def __init__(self, folder: Path) -> None:
+        self.config = json.loads((folder / "config.json").read_text())
+        with safe_open(folder / "model.safetensors", "pt") as file:
+
+            def packed(*names: str) -> object:
+                weights = torch.cat([file.get_tensor(f"model.{name}.weight") for name in names])
+                return torch.ops.quantized.linear_prepack_fp16(weights.float())
+
+            def norm(name: str) -> torch.Tensor:
+                return file.get_tensor(f"model.{name}.weight").float()
+
+            self.embeddings, self.head, self.norm = norm("embed_tokens"), packed("embed_tokens"), norm("norm")
+            self.layers = [
+                (
+                    norm(f"layers.{n}.input_layernorm"),
+                    packed(*(f"layers.{n}.self_attn.{part}_proj" for part in "qkv")),
+                    packed(f"layers.{n}.self_attn.o_proj"),
+                    norm(f"layers.{n}.post_attention_layernorm"),
+                    packed(f"layers.{n}.mlp.gate_proj", f"layers.{n}.mlp.up_proj"),
+                    packed(f"layers.{n}.mlp.down_proj"),
+                )
+                for n in range(self.config["num_hidden_layers"])
+            ]
+
+    @torch.inference_mode()
+    def step(self, histories: list[History]) -> list[int]:
+        """The next token of each."""
+        heads, width, epsilon = (self.config[key] for key in ("num_attention_heads", "hidden_size", "rms_norm_eps"))
+        sizes = [len(own.tokens) - own.known for own in histories]
+        starts = [own.shared.known if own.shared else 0 for own in histories]
+        places = [
+            start + n for own, start in zip(histories, starts, strict=True) for n in range(own.known, len(own.tokens))
+        ]
+        angles = torch.tensor(places)[:, None] * self.config["rope_theta"] ** -torch.arange(0, 1, 2 * heads / width)
+        cos, sin = torch.cat([angles.cos()] * 2, -1), torch.cat([-angles.sin(), angles.sin()], -1)
+        rows = torch.arange(len(places)).split(sizes)
+        x = self.embeddings[[token for own in histories for token in own.tokens[own.known :]]]
+        for n, (first_norm, qkv, out, second_norm, up, down) in enumerate(self.layers):
+            parts = (
+                linear(rms_norm(x, (width,), first_norm, epsilon), qkv).view(len(x), 3, heads, -1).permute(1, 2, 0, 3)
+            )
+            parts[:2] = parts[:2] * cos + parts[:2].roll(width // heads // 2, -1) * sin
+            pieces = [self._own(own, n, part) for own, part in zip(histories, parts.split(sizes, 2), strict=True)]
+            mixed, weight = (torch.cat(column, 2) for column in zip(*pieces, strict=True))
+            for shared in {own.shared for own in histories} - {None}:
+                chosen = torch.cat([row for own, row in zip(histories, rows, strict=True) if own.shared is shared])
+                more, its_weight = attend(parts[:1, :, chosen], *shared.cache[n][:, None, :, : shared.known])
+                mixed[:, :, chosen] = mixed[:, :, chosen].lerp(
+                    more, (its_weight - weight[:, :, chosen]).sigmoid()[..., None]
+                )
+            x = x + linear(mixed[0].transpose(0, 1).reshape(len(x), -1), out)
+            gate, value = linear(rms_norm(x, (width,), second_norm, epsilon), up).chunk(2, -1)
+            x = x + linear(silu(gate) * value, down)
+        for own in histories:
+            own.known = len(own.tokens)
+        last = x[[int(row[-1]) for row in rows]]
+        return linear(rms_norm(last, (width,), self.norm, epsilon), self.head).argmax(-1).tolist()
+
+    @staticmethod
+    def _own(own: History, layer: int, part: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        end, cache = len(own.tokens), own.cache.get(layer, part[1:, :, :0])
+        if cache.shape[2] < end:
+            cache = own.cache[layer] = torch.nn.functional.pad(cache, (0, 0, 0, end + 64 - cache.shape[2]))
+        cache[:, :, own.known : end] = part[1:]
+        mask = torch.full((end - own.known, end), -torch.inf).triu(own.known + 1) if end - own.known > 1 else None
+        return attend(part[:1], *cache[:, None, :, :end], attn_mask=mask)
+
+
+def serve_forever(model: Model, requests: queue.Queue, stop: int) -> None:
+    briefings: dict[tuple[int, ...], History] = {}
+    idle: list[History] = []
+    active: dict[History, tuple[int, queue.Queue]] = {}
+    while True:
+        while not (active and requests.empty()):
+            briefing, rest, answer = requests.get()
+            if briefing and briefing not in briefings:
+                model.step([briefings.setdefault(briefing, History(None, list(briefing)))])
+            shared = briefings.get(briefing)
+            fitting = (own for own in idle if own.shared is shared and rest[: own.known] == own.tokens[: own.known])
+            own = max(fitting, key=lambda own: own.known, default=None) or History(shared)
+            idle[:] = (other for other in idle if other is not own)
+            own.tokens, own.known = rest, min(own.known, len(rest) - 1)
+            active[own] = len(rest), answer
+        for own, token in zip(list(active), model.step(list(active)), strict=True):
+            own.tokens.append(token)
+            if token == stop or len(own.tokens) - active[own][0] >= MOST_TOKENS:
+                start, answer = active.pop(own)
+                answer.put(own.tokens[start:])
+                idle[:] = [*idle, own][-IDLE_HISTORIES:]
+
+
+def main(name: str, port: int) -> None:
+    folder = Path(snapshot_download(name, allow_patterns=["config.json", "tokenizer.json", "model.safetensors"]))
+    model, tokenizer, requests = Model(folder), Tokenizer.from_file(str(folder / "tokenizer.json")), queue.Queue()
+    stop = tokenizer.token_to_id("<|im_end|>")
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            messages = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"]
+            text = "".join(f"<|im_start|>{message['role']}\n{message['content']}<|im_end|>\n" for message in messages)
+            cut = max(text.rfind("<|im_start|>user\nObjective:"), 0)
+            briefing, rest = (
+                tokenizer.encode(part).ids for part in (text[:cut], f"{text[cut:]}<|im_start|>assistant\n")
+            )
+            usage = {"prompt_tokens": len(briefing) + len(rest)}
+            requests.put((tuple(briefing), rest, answer := queue.Queue()))
+            usage["completion_tokens"] = len(tokens := answer.get())
+            ending = "stop" if tokens[-1] == stop else "length"
+            choice = {"index": 0, "delta": {"content": tokenizer.decode(tokens)}, "finish_reason": ending}
+            self.send_response(200)
+            self.send_header("Content-Type", "text/event-stream")
+            self.end_headers()
+            self.wfile.write(f"data: {json.dumps({'choices': [choice], 'usage': usage})}\n\ndata: [DONE]\n\n".encode())
+
+    threading.Thread(target=ThreadingHTTPServer(("127.0.0.1", port), Handler).serve_forever, daemon=True).start()
+    print("Ready", flush=True)
+    serve_forever(model, requests, stop)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], int(sys.argv[2]))

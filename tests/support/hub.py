@@ -1,0 +1,56 @@
+"""A Hugging Face hub on loopback, with one repository."""
+
+import hashlib
+import json
+import os
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+_COMMIT = "a" * 40
+
+
+class _Hub(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        files, repository = self.server.files, self.server.repository
+        name = self.path.partition("/resolve/")[2].partition("/")[2]
+        if self.path.startswith(f"/api/{repository}") and "/tree/" in self.path:
+            entries = [{"type": "file", "path": file, "size": len(files[file]), "oid": _COMMIT} for file in files]
+            body = json.dumps(entries).encode()
+        elif self.path.startswith(f"/api/{repository}"):
+            siblings = [{"rfilename": file} for file in files]
+            body = json.dumps({"id": repository.partition("/")[2], "sha": _COMMIT, "siblings": siblings}).encode()
+        else:
+            body = files.get(name)
+        self.send_response(404 if body is None else 200)
+        self.send_header(*(("X-Error-Code", "RepoNotFound") if body is None else ("X-Repo-Commit", _COMMIT)))
+        self.send_header("ETag", hashlib.sha256(name.encode()).hexdigest())
+        self.send_header("Content-Length", str(len(body or b"")))
+        self.end_headers()
+        if self.command == "GET" and body:
+            self.server.downloads += filter(None, [name])
+            self.wfile.write(body)
+
+    do_GET = do_HEAD
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def mock_hub(tmp_path, monkeypatch):
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Hub) as server:
+        server.downloads = []
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+
+        def serve(files, repository="models/acme/model"):
+            server.files, server.repository = files, repository
+            for name in [name for name in os.environ if name.startswith("HF_")]:
+                monkeypatch.delenv(name)
+            monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+            monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))
+            monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+            return server
+
+        yield serve
+        server.shutdown()
