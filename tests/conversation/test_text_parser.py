@@ -160,12 +160,12 @@ def test_format_is_checked_first_then_the_arguments_then_permission():
 PIECES = [*TOOLS, " ", " ", "\n", "\n", "\n```\n", "```", "`", "**", "- ", "a", '"', "\\", "1-2", "{", "the", "commit"]
 
 
-@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=2)), st.sampled_from([None, EVERYTHING]))
+@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=2)), st.sampled_from([TextParser(OFFER), EVERYTHING]))
 def test_any_text_gives_offered_commands_or_the_way_to_write_one(parts, parser):
     found = parse("".join(parts), parser=parser)
     assert found
     for item in found:
         if isinstance(item, str):
-            assert any(fix in item for fix in ("Use: ", "Your commands are", "Reply with one of", "`write PATH`"))
+            assert any(fix in item for fix in ("Use: ", "Your commands are", "Reply with one of", "Nothing was saved"))
         else:
             assert f"\n{item[0]}" in f"\n{parser.manual()}"

@@ -94,7 +94,8 @@ def recipe(monkeypatch):
     backend = (
         "import os\ndef prepare_metadata_for_build_wheel(folder, config_settings=None):\n"
         "    os.mkdir(folder + '/calc-1.dist-info')\n"
-        "    open(folder + '/calc-1.dist-info/METADATA', 'w').write('Metadata-Version: 2.1\\nName: calc\\nVersion: 1\\n')\n"
+        "    file = open(folder + '/calc-1.dist-info/METADATA', 'w')\n"
+        "    file.write('Metadata-Version: 2.1\\nName: calc\\nVersion: 1\\n')\n"
         "    return 'calc-1.dist-info'\n"
     )
     settings = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'

@@ -97,7 +97,10 @@ def _example(rules: AgentSettings, writes_tests: bool) -> Iterator[str]:
         return  # one that goes straight to its end would teach just that
     task, *turns = prompt("example_tests" if writes_tests else f"example_{main}").split("\n---\n")
     yield task
-    for reply, result in zip(turns[::2], turns[1::2], strict=True):
+    steps = list(zip(turns[::2], turns[1::2], strict=True))
+    if "test" not in rules.commands and main == "write":
+        steps = steps[:2]  # the rest answers a failing test
+    for reply, result in steps:
         if any(line.partition(" ")[0] in rules.commands for line in reply.split("\n")):
             yield from (reply, result)
     yield {"stop": "stop", "handoff": "handoff greet is right now."}.get(_last_command(rules) or "", "It is done.")

@@ -48,16 +48,16 @@ class DataSet(Generic[Own]):
 def _fetch(name: str, split: str) -> tuple[Path, ...]:
     """The hub's own cache keeps it, and serves it when there is no network."""
     require_extra("eval", f"Fetching {name}", "huggingface_hub", "pyarrow")
-    import huggingface_hub
+    from huggingface_hub import errors, snapshot_download, utils
 
-    huggingface_hub.utils.disable_progress_bars()  # type: ignore[attr-defined]
+    utils.disable_progress_bars()  # type: ignore[attr-defined]
     patterns = [f"{split}.parquet", f"{split}-*.parquet"]
     try:
         wanted = [*patterns, *(f"*/{pattern}" for pattern in patterns)]
-        folder = Path(huggingface_hub.snapshot_download(name, repo_type="dataset", allow_patterns=wanted))
+        folder = Path(snapshot_download(name, repo_type="dataset", allow_patterns=wanted))
     except Exception as error:  # its HTTP library's too
         cause = str(error).strip().partition("\n")[0][:200]
-        is_wrong = isinstance(error, huggingface_hub.errors.RepositoryNotFoundError | ValueError)
+        is_wrong = isinstance(error, errors.RepositoryNotFoundError | ValueError)
         raise (UsageError if is_wrong else AutoDevError)(
             f"{name} is no file, and cannot be fetched from the Hugging Face hub ({cause}). "
             "Check the name and the network, or give --data a JSONL or Parquet file."

@@ -69,7 +69,7 @@ class Team:
             snapshot=team.snapshot,
             output_bytes=output_bytes(caller),
             permissions=permissions,
-            numbers_lines=protocol == "native",
+            speaks_text=protocol == "text",
             workspace=self.workspace,
             retriever=self.retriever,
             outside=self.host,

@@ -29,7 +29,7 @@ async def cat(bench: Workbench, path: str, lines: Lines = None) -> Outcome:
     if file.kind == "folder":
         return Outcome(await bench.documents.listing(file, bench.output_bytes))
     raw, (first, last) = await bench.documents.read(file), first_and_last(lines) if lines else (1, None)
-    numbered = bench.numbers_lines or raw.count("\n") > _COUNTABLE_LINES
+    numbered = not bench.speaks_text or raw.count("\n") > _COUNTABLE_LINES
     return Outcome(_fenced(views.show(raw, bench.output_bytes, first, last, numbered)))
 
 

@@ -41,7 +41,7 @@ class Workbench:
     snapshot: Callable[[], Awaitable[str]]
     output_bytes: int  # the most that one result should add to the history
     permissions: Permissions
-    numbers_lines: bool  # False for small models, which copy the numbers into what they write
+    speaks_text: bool  # as small models do, which copy line numbers into what they write, and need more prompting
     workspace: Workspace
     retriever: Retriever
     outside: Outside

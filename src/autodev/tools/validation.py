@@ -36,7 +36,9 @@ async def test(bench: Workbench, target: Words | None = None) -> Outcome:
     for command in commands:
         run, outcome = await run_tests(bench, command)
         if not run.passed:
-            return replace(outcome, text=note + outcome.text)
+            # Left to itself, a small model stops here.
+            prompt = "\nSay what is wrong, and write a fix." * (bench.speaks_text and bench.permissions.write != ())
+            return replace(outcome, text=note + outcome.text + prompt)
         counts += [f" {tally(run)}."] * bool(run.tests)
     return Outcome(f"{note}The tests pass.{''.join(counts)}")
 

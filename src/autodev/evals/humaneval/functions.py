@@ -59,7 +59,8 @@ class Functions:
         elif examples := tests_of_examples(task):
             contents["test_examples.py"] = examples
         repository = await in_thread(make_repository, desk.scratch / "task", contents)
-        objective = f"Write the body of `{task.entry_point}` in {SOLUTION}:\n```\n{task.stub.strip()}\n```"
+        objective = f"Complete `{task.entry_point}` in {SOLUTION}:\n```\n{task.stub.strip()}\n```"
+        objective += f"\nStart your reply with: write {SOLUTION}" * ("write" in settings.agents[0].commands)
         settings = replace(settings, checks=settings.checks or (_CHECK,) * (len(contents) > 1))
         return await in_thread(files_written, await desk.run_agent(repository, objective, settings))
 

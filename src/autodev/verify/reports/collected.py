@@ -14,6 +14,7 @@ from autodev.verify.reports.formats import READERS
 from autodev.verify.reports.report import FAILING, Case, Row, Unfinished
 
 REPORT_BYTES = 128 * 2**20
+_HEADING = "Traceback (most recent call last):\n"
 _MESSAGE_LENGTH = 4000
 _REPORT_NAME = re.compile(r"junit|xunit|report|result|/TEST-[^/]*$", re.IGNORECASE)
 
@@ -54,7 +55,8 @@ class Collected:
             name, messages = well_formed(name.removeprefix(self._root)), [message for _, _, message in alike]
             cases = [Case(status)] * len(messages)
             if status in FAILING:
-                said = clipped(without_controls("\n".join(messages)), _MESSAGE_LENGTH)
+                said = "\n".join(messages).replace(_HEADING, "").replace(f'File "{self._root}', 'File "')
+                said = clipped(without_controls(said), _MESSAGE_LENGTH)
                 cases = [Case(status, well_formed(said), len(messages))]
             for case in cases:
                 self._seen[name] += 1
