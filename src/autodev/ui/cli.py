@@ -9,7 +9,7 @@ import click
 from autodev.core.errors import AutoDevError, UsageError, explained
 from autodev.core.outcome import StopReason, exit_code
 from autodev.ui.batch_grammar import batch_command, eval_command
-from autodev.ui.flags import amount_or_zero, doctor_flags, json_flag, run_flags
+from autodev.ui.flags import amount_or_zero, doctor_flags, json_flag, limit_flags, run_flags
 from autodev.ui.terminal import emit, print_error, print_patch
 
 _directory = click.option(
@@ -78,15 +78,20 @@ def rewind_command(run: str | None, directory: Path, step: int, as_json: bool) -
 @_directory
 @click.option("--undo", is_flag=True, help="Take an applied patch out again.")
 @click.option("--branch", metavar="NAME", help="Put the work on this branch as commits, and leave your files alone.")
-def apply_command(run: str | None, directory: Path, undo: bool, branch: str | None) -> None:
+@click.option("--pr", is_flag=True, help="Push the work as a branch, and open a draft pull request with gh.")
+def apply_command(run: str | None, directory: Path, undo: bool, branch: str | None, pr: bool) -> None:
     """Merge a run's patch into your files."""
     from autodev.ui import commands
 
-    if undo and branch is not None:
+    if undo and (pr or branch is not None):
         raise UsageError("--undo is for your files. To drop a branch, use `git branch -D`.")
     record = commands.open_record(run, directory, applied=undo)
     commands.require_own_repository(record, directory)
-    if branch is not None:
+    if pr:
+        from autodev.ui.pull_request import propose
+
+        propose(record, branch)
+    elif branch is not None:
         commands.apply_to_branch(record, branch)
     else:
         (commands.undo if undo else commands.apply)(record)
@@ -107,13 +112,52 @@ def diff_command(run: str | None, directory: Path) -> None:
 @_directory
 @json_flag
 @click.option("--markdown", is_flag=True, help="Print the verdict and its evidence, for a pull request.")
-def show_command(run: str | None, directory: Path, as_json: bool, markdown: bool) -> None:
+@click.option("--html", is_flag=True, help="Print the run as one web page, to share.")
+@click.option("--atif", is_flag=True, help="Print the run in the Agent Trajectory Interchange Format.")
+def show_command(run: str | None, directory: Path, as_json: bool, markdown: bool, html: bool, atif: bool) -> None:
     """Print a run's steps and its verdict."""
     from autodev.ui import commands
 
-    if as_json and markdown:
-        raise UsageError("--json and --markdown both write to standard output. Choose one.")
-    commands.show(commands.open_record(run, directory), as_json, markdown)
+    if as_json + markdown + html + atif > 1:
+        raise UsageError("--json, --markdown, --html and --atif all write to standard output. Choose one.")
+    record = commands.open_record(run, directory)
+    if html:
+        from autodev.ui.web.page import single_page
+
+        emit(single_page(record))
+    elif atif:
+        from autodev.ui.atif import trajectory_text
+
+        emit(trajectory_text(record))
+    else:
+        commands.show(record, as_json, markdown)
+
+
+@autodev.command("view")
+@_run
+@_directory
+@click.option("--all", "everywhere", is_flag=True, help="The runs of every repository.")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="0 takes a free one.")
+@click.option("--open/--no-open", "opens", default=True, help="Whether to start a browser.")
+def view_command(run: str | None, directory: Path, everywhere: bool, port: int, opens: bool) -> None:
+    """Serve a local web page that lists runs and follows them live."""
+    from autodev.ui.web.command import view
+
+    view(run, directory, everywhere, port, opens)
+
+
+@autodev.command("review")
+@click.argument("base", required=False)
+@_directory
+@doctor_flags
+@limit_flags
+@json_flag
+@click.option("--github", is_flag=True, help="Print the findings as annotations for GitHub Actions.")
+def review_command(base: str | None, directory: Path, as_json: bool, github: bool, **flags: Any) -> int:
+    """Have a read-only agent review this branch's changes since BASE, with the tests run before and after."""
+    from autodev.ui.review_command import review
+
+    return review(base, directory, as_json, github, flags)
 
 
 @autodev.command("runs")

@@ -92,14 +92,17 @@ _OF_A_BATCH = (
     flag("--out", "DIR", "Where results are kept.", "in the store", type=Path),
     json_flag,
 )
-_OF_A_RUN = (
-    click.option(
-        "--attach", "attachments", multiple=True, type=Path, metavar="FILE", help="A PNG or JPEG. Repeatable."
-    ),
+_LIMITS = (
     flag("--max-steps", "N", "Replies of the model.", Settings.max_steps, type=_COUNT),
     flag("--max-minutes", "N", "Time in which to call the model.", type=_amount),
     flag("--max-tokens", "N", "Input and output, over the whole run.", type=_COUNT),
     flag("--max-cost", "USD", "Over the whole run.", f"{DEFAULT_MAX_COST:g}, where the price is known", type=_amount),
+)
+_OF_A_RUN = (
+    click.option(
+        "--attach", "attachments", multiple=True, type=Path, metavar="FILE", help="A PNG or JPEG. Repeatable."
+    ),
+    *_LIMITS,
     click.option("--apply", is_flag=True, help="Apply the patch if the run exits 0."),
     json_flag,
     click.option("--events", is_flag=True, help="Stream the log as JSON lines."),
@@ -108,6 +111,10 @@ _OF_A_RUN = (
 
 def run_flags(command: Command) -> Command:
     return doctor_flags(with_flags(_OF_A_RUN, command))
+
+
+def limit_flags(command: Command) -> Command:
+    return with_flags(_LIMITS, command)
 
 
 def batch_flags(command: Command) -> Command:
