@@ -1,0 +1,161 @@
+"""GitHub on loopback: its REST API for the real gh, and a bare repository for the real git.
+
+gh speaks plain HTTP to the host github.localhost. The mock is also the proxy for every host and passes nothing on, so
+neither program can reach anything else.
+"""
+
+import base64
+import json
+import os
+import re
+import shutil
+import subprocess
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from support.machine import require
+
+HOST = "github.localhost"
+URL = f"http://{HOST}/acme/calc"
+TOKEN = "dummy-token-of-these-tests"
+_PAGE = 2
+
+
+class MockGitHub(ThreadingHTTPServer):
+    def __init__(self, folder):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.folder, self.bare = folder, folder / "acme/calc.git"
+        self.issues, self.comments, self.pulls = {}, {}, []
+        self.requests, self.strays = [], []  # to the API, and to any other host
+        self.refusal = None  # of a new pull request: a status and a body
+        subprocess.run(["git", "init", "-q", "--bare", "-b", "main", self.bare], check=True)
+        self.git("config", "http.receivepack", "true")
+
+    def git(self, *arguments):
+        return subprocess.run(["git", *arguments], cwd=self.bare, capture_output=True, text=True).stdout.strip()
+
+    def host(self, project):
+        """Makes it the project's origin, with the project's main branch."""
+        project.git("push", "-q", self.bare, "main")
+        project.git("remote", "add", "origin", f"{URL}.git")
+        project.git("update-ref", "refs/remotes/origin/main", "main")
+        return project
+
+    def sign_git_in(self, project):
+        """As actions/checkout leaves it, unless told not to."""
+        project.git("config", f"http.http://{HOST}/.extraheader", f"AUTHORIZATION: {_BASIC}")
+
+    def add_issue(self, title, body, comments=(), **more):
+        """Each comment is a login, its association and a text."""
+        number = len(self.issues) + 1
+        self.comments[number] = [{"user": {"login": u}, "author_association": a, "body": b} for u, a, b in comments]
+        self.issues[number] = {"number": number, "title": title, "body": body, "user": {"login": "reporter"}}
+        self.issues[number] |= {"html_url": f"{URL}/issues/{number}", "comments": len(comments), **more}
+        return self.issues[number]
+
+    def answer(self, method, path, query, body):
+        match method, unquote(path).removeprefix("/repos/acme/calc").split("/")[1:]:
+            case "GET", []:
+                return 200, {"default_branch": "main", "html_url": URL, "owner": {"login": "acme"}}
+            case "GET", ["issues", number] if int(number) in self.issues:
+                return 200, self.issues[int(number)]
+            case "GET", ["issues", number, "comments"]:
+                page, comments = int(query.get("page", 1)), self.comments[int(number)]
+                link = {"Link": f'<http://api.{HOST}{path}?page={page + 1}>; rel="next"'}
+                return 200, comments[(page - 1) * _PAGE : page * _PAGE], link if comments[page * _PAGE :] else {}
+            case "GET", ["git", "ref", *name] if self._has(ref := "/".join(["refs", *name])):
+                return 200, {"ref": ref}
+            case "GET", ["pulls"]:
+                wanted = ("open", "closed") if query.get("state") == "all" else ("open",)
+                return 200, [p for p in self.pulls[::-1] if p["head"] == query["head"] and p["state"] in wanted]
+            case "POST", ["pulls"]:
+                return self.refusal or self._open(body)
+            case "PATCH", ["pulls", number]:
+                self.pulls[int(number) - 101] |= body
+                return 200, self.pulls[int(number) - 101]
+        return 404, {"message": "Not Found"}
+
+    def _has(self, ref):
+        return bool(self.git("rev-parse", "-q", "--verify", ref))
+
+    def _open(self, pull):
+        faults = {
+            "A pull request already exists": any(p["head"] == pull["head"] for p in self.pulls),
+            "No commits between the two": not self.git("rev-list", f"{pull['base']}..{pull['head'].split(':')[-1]}"),
+            "body is too long (maximum is 65536 characters)": len(pull["body"]) > 65536,
+            "title is missing or too long": not 0 < len(pull["title"]) <= 256,
+        }
+        if errors := [
+            {"resource": "PullRequest", "code": "custom", "message": m} for m, is_so in faults.items() if is_so
+        ]:
+            return 422, {"message": "Validation Failed", "errors": errors}
+        number = 101 + len(self.pulls)
+        self.pulls.append(pull | {"number": number, "state": "open", "html_url": f"{URL}/pull/{number}"})
+        return 201, self.pulls[-1]
+
+
+_BASIC = "Basic " + base64.b64encode(f"x-access-token:{TOKEN}".encode()).decode()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        url, body = urlsplit(self.path), self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if url.netloc == HOST:
+            self._git(url, body)
+        elif url.netloc != f"api.{HOST}":
+            self.server.strays.append(self.path)
+            self._send(502, b"", {})
+        elif self.headers.get("Authorization") != f"token {TOKEN}":
+            self._json(401, {"message": "Bad credentials"})
+        else:
+            self.server.requests.append((self.command, url.path))
+            self._json(*self.server.answer(self.command, url.path, dict(parse_qsl(url.query)), json.loads(body or "0")))
+
+    do_POST = do_PATCH = do_CONNECT = do_GET
+
+    def _git(self, url, body):
+        if self.headers.get("Authorization") != _BASIC:
+            return self._send(401, b"", {"WWW-Authenticate": 'Basic realm="GitHub"'})
+        request = {"PATH_INFO": url.path, "QUERY_STRING": url.query, "REQUEST_METHOD": self.command}
+        request |= {"CONTENT_TYPE": self.headers.get("Content-Type", ""), "GIT_HTTP_EXPORT_ALL": "1"}
+        request |= {"GIT_PROJECT_ROOT": str(self.server.folder), "PATH": os.environ["PATH"]}
+        output = subprocess.run(["git", "http-backend"], input=body, env=request, capture_output=True).stdout
+        head, _, content = output.partition(b"\r\n\r\n")
+        headers = dict(re.findall(r"([\w-]+): ([^\r]*)", head.decode()))
+        return self._send(int(headers.pop("Status", "200")[:3]), content, headers)
+
+    def _json(self, status, content, headers=None):
+        self._send(status, json.dumps(content).encode(), {"Content-Type": "application/json", **(headers or {})})
+
+    def _send(self, status, content, headers):
+        self.send_response(status)
+        for name, value in (headers | {"Content-Length": len(content)}).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(content)
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def mock_github(folder, monkeypatch):
+    require(shutil.which("gh"), "gh")
+    for name in [name for name in os.environ if name.startswith(("GH_", "GITHUB_", "SSH_ASKPASS"))]:
+        monkeypatch.delenv(name)
+    with MockGitHub(folder / "github") as server:
+        proxy = f"http://127.0.0.1:{server.server_port}"
+        variables = {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": "127.0.0.1", "GH_NO_UPDATE_NOTIFIER": "1"}
+        variables |= {"GH_HOST": HOST, "GH_TOKEN": TOKEN, "GH_CONFIG_DIR": folder / "gh", "GH_TELEMETRY": "false"}
+        # Neither the developer's keyring nor their credential helpers.
+        variables |= {"DBUS_SESSION_BUS_ADDRESS": f"unix:path={folder}/no-bus", "GIT_CONFIG_NOSYSTEM": "1"}
+        for name, value in (variables | {"XDG_STATE_HOME": folder / "state"}).items():
+            monkeypatch.setenv(name, str(value))
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+    assert server.strays == []
