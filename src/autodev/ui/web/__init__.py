@@ -1,0 +1,1 @@
+"""The web viewer, and the single page of `show --html`."""

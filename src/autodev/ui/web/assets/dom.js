@@ -1,0 +1,64 @@
+// Building elements. A string always becomes a text node, so nothing from a run can be markup.
+
+const SVG_TAGS = new Set(["svg", "path", "rect", "line", "text"]);
+
+// h("a.link.small", {href, onclick}, ...children). The attributes are optional, and empty children are skipped.
+function h(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const node = SVG_TAGS.has(tag)
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    : document.createElement(tag);
+  if (classes.length) node.setAttribute("class", classes.join(" "));
+  for (const [name, value] of Object.entries(children[0]?.constructor === Object ? children.shift() : {})) {
+    if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
+    else if (value !== false && value != null) node.setAttribute(name, value);
+  }
+  return add(node, children);
+}
+
+function add(node, ...children) {
+  for (const child of children.flat(Infinity)) if (child) node.append(child);
+  return node;
+}
+
+function fill(node, ...children) {
+  node.replaceChildren();
+  return add(node, children);
+}
+
+// Its body is built when it is first opened, which is what keeps a long run quick.
+function disclosure(selector, heading, body, open = false) {
+  const node = h(`details${selector}`, h("summary", heading));
+  const build = () => node.open && node.children.length === 1 && add(node, body());
+  node.addEventListener("toggle", build);
+  node.open = open;
+  build();
+  return node;
+}
+
+// Buttons of which one is pressed. Each option is a value and its label.
+function choice(label, options, chosen, choose) {
+  const buttons = options.map(([value, text]) =>
+    h("button", {type: "button", "aria-pressed": String(value === chosen), onclick(event) {
+      for (const button of buttons) button.setAttribute("aria-pressed", button === event.currentTarget);
+      choose(value);
+    }}, text));
+  return h("div.choice", {role: "group", "aria-label": label}, buttons);
+}
+
+function table(headings, rows) {
+  const head = h("tr", headings.map(text => h("th", {scope: "col"}, text)));
+  const body = rows.map(([first, ...rest]) => h("tr", h("th", {scope: "row"}, first), rest.map(cell => h("td", cell))));
+  return h("div.scrolls", h("table", h("thead", head), h("tbody", body)));
+}
+
+const card = (title, ...body) => h("section.card", h("h2", title), body);
+const empty = text => h("p.empty", prose(text));
+const facts = (selector, pairs) =>
+  h(`dl${selector}`, pairs.filter(Boolean).map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+
+// Of Markdown, only code is set apart. A link or an image in a model's words stays text.
+function prose(text) {
+  const parts = text.trim().split(/^```.*\n([^]*?)\n```$\n?|`([^`\n]+)`/m);
+  return parts.map((part, n) => part && [part, h("span.fenced", part), h("code", part)][n % 3]);
+}

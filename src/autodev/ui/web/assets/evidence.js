@@ -1,0 +1,72 @@
+// The Evidence tab: what the checks showed. docs/verdicts.md explains each list.
+
+const EVIDENCE_LISTS = {
+  broken: ["Broken", "bad"],
+  fixed: ["Fixed", "good"],
+  still_failing: ["Failing before the patch too", "warn"],
+  changed_tests: ["Changed tests, for a person to read", "warn"],
+  flaky: ["Flaky, and counted for neither side", "warn"],
+  passing_before: ["New tests that pass on the old source too", "plain"],
+  scratch_files: ["Files that look like scratch work", "warn"],
+};
+const CHECK_RUNS = {
+  before: "Before the patch",
+  after: "With the patch",
+  with_original_tests: "With the original tests",
+  without_source_changes: "Without the source changes",
+};
+const NAMES_LISTED = 50;
+
+function checkView(check) {
+  const runs = Object.entries(CHECK_RUNS).filter(([key]) => check[key]).map(([key, label]) => {
+    const {status, tests, seconds, output} = check[key];
+    const tally = Object.entries(tests ?? {}).map(([outcome, amount]) => `${number(amount)} ${outcome}`).join(", ");
+    const tone = {passed: "good", failed: "bad"}[status] ?? "warn";
+    const heading = [h("span.label", label), h(`span.badge.${tone}`, spaced(status)), h("span.tally", tally),
+      h("span.state", clock(seconds))];
+    const body = () => h("pre", {tabindex: 0}, output.trimEnd() || "(no output)");
+    return disclosure(".trial", heading, body, key === "after" && status !== "passed");
+  });
+  return card([h("code", check.command), h("span.tag", check.named ? "your check" : "detected")], runs);
+}
+
+function listCard(title, tone, items, view) {
+  const list = some => h(`ul.names.${tone}`, some.map(item => h("li", view(item)))), rest = items.slice(NAMES_LISTED);
+  return items.length && card([title, h("span.tag", number(items.length))], list(items.slice(0, NAMES_LISTED)),
+    rest.length && disclosure(".trial", `${number(rest.length)} more`, () => list(rest)));
+}
+
+function lineRanges(lines) {
+  const ends = (line, n) => (lines[n - 1] !== line - 1 ? `, ${line}` : lines[n + 1] !== line + 1 ? `-${line}` : "");
+  return lines.map(ends).join("").slice(2);
+}
+
+function evidenceView({evidence, report}) {
+  const unbuilt = new Set(evidence.unbuilt_before);
+  const named = (name, remark) => [h("code", name), remark && h("span.aside", ` ${remark}`)];
+  const coverage = target => {
+    const share = run => `${Math.round(100 * run / Math.max(target.statements, 1))}%`;
+    const calls = target.called ? "a new test calls it" : "no new test calls it";
+    return named(target.name, `${calls}; coverage ${share(target.run_before)} before, ${share(target.run_after)} after`);
+  };
+  return [
+    evidence.checks.length ? evidence.checks.map(checkView) : empty("No check has given a result."),
+    Object.entries(EVIDENCE_LISTS).map(([key, [title, tone]]) => listCard(title, tone, evidence[key],
+      name => named(name, key === "fixed" && unbuilt.has(name) && "merely did not build or import before"))),
+    listCard("Changed lines that no test ran", "warn", Object.entries(evidence.lines_not_run),
+      ([path, lines]) => named(path, lineRanges(lines))),
+    listCard("Targets", "plain", evidence.targets, coverage),
+    listCard("Notes", "plain", evidence.notes, prose),
+    report && card(["The agent's own words", h("span.tag", "unchecked")], h("p.prose", prose(report))),
+  ];
+}
+
+function evidenceTab(run) {
+  const node = h("div");
+  let shown;
+  return {node, update() {
+    const wanted = JSON.stringify([run.summary.evidence, run.summary.report]);
+    if (wanted !== shown) fill(node, evidenceView(run.summary));
+    shown = wanted;
+  }};
+}

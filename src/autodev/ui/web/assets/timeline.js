@@ -1,0 +1,174 @@
+// The Timeline tab: each step with its commands, and what was said between steps. Rows are only ever added.
+
+const SPOKEN = {talk: "Tells the team", handoff: "Hands off", ask: "Asks you", stop: "Asks to stop"};
+const BULKY = {content: "", file_text: "", old_str: ".removed", old: ".removed", new_str: ".added", new: ".added"};
+// For each type of entry between steps: its label, its tone, and whether it starts folded.
+const REMARKS = {
+  user_said: ["You", "live"],
+  answered: ["You answered", "live"],
+  feedback: ["Sent back by the checks", "warn"],
+  advice: ["AutoDev's advice", "warn"],
+  call_failed: ["A call of the model failed", "bad"],
+  notice: ["Note", "plain"],
+  resumed: ["Resumed", "plain"],
+  forked: ["Forked", "plain"],
+  committed: ["Committed", "plain"],
+  briefed: ["Briefing", "plain", true],
+  compacted: ["History compacted", "plain", true],
+};
+
+const pictures = (images = []) =>
+  images.map(url => (url ? h("img", {src: url, alt: "An image from the run"}) : h("p.aside", "An image is left out.")));
+
+function commandView(start, end, isLive) {
+  const given = Object.entries(start.arguments), isBulky = ([name]) => Object.hasOwn(BULKY, name);
+  if (Object.hasOwn(SPOKEN, start.name) && !end?.failed) {
+    return h("blockquote.prose", h("b", SPOKEN[start.name]), prose(given.map(([, text]) => text).join("\n")));
+  }
+  const headline = given.filter(pair => !isBulky(pair) && pair[0] !== "timeout").map(([, text]) => text).join(" ");
+  const isWhole = firstLine(headline) === headline.trim(), seconds = end ? end.time - start.time : 0;
+  const state = end ? end.failed && h("span.bad", "failed") : h("span.live", isLive ? "running" : "no result");
+  const heading = [
+    h("span.tool", start.name),
+    h("span.headline", firstLine(headline), !isWhole && " \u2026"),
+    h("span.state", state, seconds >= 0.1 && ` ${clock(seconds)}`),
+    // A program ends with its outcome, and AutoDev's own commands begin with theirs.
+    end && h("span.preview", (["bash", "run"].includes(start.name) ? lastLine : firstLine)(end.text)),
+  ];
+  return disclosure(end?.failed ? ".command.failed" : ".command", heading, () => [
+    !isWhole && h("pre", headline),
+    given.filter(isBulky).map(([name, text]) => h(`pre${BULKY[name]}`, {"data-label": name}, text)),
+    end && h("pre.output", {tabindex: 0}, end.text.trimEnd() || "(no output)"),
+    pictures(end?.images),
+  ], end?.failed);
+}
+
+function remarkView(entry, who) {
+  const [label, tone, folded] = REMARKS[entry.type];
+  if (folded) return disclosure(".folded", [label, who && ` \u00b7 ${who}`], () => h("pre", {tabindex: 0}, entry.text));
+  return h(`div.remark.prose.${tone}`, h("b", label), prose(entry.text), pictures(entry.images));
+}
+
+// Who took each step, in one lane an agent. A click goes to that step.
+function lanesView(run, reveal) {
+  const count = run.steps.length, width = count > 120 ? 1 : 0.86;
+  const marks = steps => steps.map(({step}) => `M${step - 1} 0h${width}v1h-${width}z`).join("");
+  const onclick = event => {
+    const box = event.currentTarget.getBoundingClientRect();
+    reveal(Math.min(count, Math.floor((event.clientX - box.left) / box.width * count) + 1));
+  };
+  return run.team.map(name => {
+    const own = run.steps.filter(step => step.agent === name), failed = own.filter(step => step.failed);
+    const label = `${name}: ${counted(own.length, "step")}, ${number(failed.length)} with a failed command`;
+    const shape = {viewBox: `0 0 ${count || 1} 1`, preserveAspectRatio: "none", role: "img", "aria-label": label};
+    return [run.agentName(name), h(`svg.${run.colour(name)}`, {...shape, onclick},
+      h("path", {d: marks(own)}), h("path.bad", {d: marks(failed), transform: "translate(0 .72) scale(1 .28)"}))];
+  });
+}
+
+function timelineTab(run) {
+  const rows = [], steps = new Map(), list = h("ol.timeline"), lanes = h("div.lanes"), agents = h("div");
+  const found = h("span.aside", {role: "status"}), pending = h("p.pending");
+  let agent = null, query = "", read = 0, step, command, team = 0;
+
+  const matches = row =>
+    (!agent || row.agent === agent) && (!query || row.texts.some(text => text.toLowerCase().includes(query)));
+  function filter(changed = rows) {
+    for (const row of changed) row.node.hidden = !matches(row);
+    found.textContent = agent || query ? `${number(rows.filter(row => !row.node.hidden).length)} shown` : "";
+  }
+  function addRow(selector, entry, ...children) {
+    const row = {node: h(`li${selector}`, children), agent: entry.agent, texts: [entry.text], entry};
+    rows.push(row);
+    list.append(row.node);
+    return row;
+  }
+  function reveal(number) {
+    steps.get(number)?.node.focus({preventScroll: true});
+    steps.get(number)?.node.scrollIntoView();
+  }
+
+  // Returns the row that it added or changed.
+  function take(entry, next) {
+    if (entry.type === "replied") {
+      const {input_tokens, output_tokens} = entry.usage;
+      const link = h("a.number", {href: run.link("timeline", entry.step), "aria-label": `Step ${entry.step}`});
+      step = addRow(`.step.${run.colour(entry.agent)}`, entry, add(link, String(entry.step)),
+        h("div.byline", h("b", entry.agent),
+          h("span", `${compact(input_tokens)} in \u00b7 ${compact(output_tokens)} out`)),
+        entry.text.trim() && h("p.prose", prose(entry.text)));
+      step.node.tabIndex = -1;
+      steps.set(entry.step, step);
+    } else if (entry.type === "command_started") {
+      const waits = next?.type !== "command_finished";
+      command = {entry, node: waits ? commandView(entry, null, true) : h("div")};
+      step.node.append(command.node);
+      step.texts.push(entry.name, ...Object.values(entry.arguments));
+    } else if (entry.type === "command_finished") {
+      const wasOpen = command.node.open, view = commandView(command.entry, entry);
+      command.node.replaceWith(view);
+      if (wasOpen) view.open = true;
+      command = null;
+      step.entry.failed ||= entry.failed;
+      step.texts.push(entry.text);
+    } else if (entry.type === "snapshot") {
+      const byline = steps.get(entry.step)?.node.children[1];
+      if (byline && !byline.querySelector("a") && run.changedAt(entry.step)) {
+        byline.append(h("a", {href: run.link("changes", entry.step)}, "Changed files"));
+      }
+    } else if (entry.type === "check_started") {
+      return addRow(".check", entry, h("b", "Check "), h("code", entry.text), ` ${entry.copy}`);
+    } else if (Object.hasOwn(REMARKS, entry.type)) {
+      return addRow("", entry, remarkView(entry, run.team.length > 1 && entry.agent));
+    }
+    return step;
+  }
+
+  function update() {
+    const changed = new Set();
+    for (; read < run.entries.length; read++) changed.add(take(run.entries[read], run.entries[read + 1]));
+    if (agent || query) filter([...changed].filter(Boolean));
+    if (command && !run.isLive) {
+      command.node.replaceWith(command.node = commandView(command.entry, null, false));
+    }
+    if (team !== run.team.length && (team = run.team.length) > 1) {
+      const options = [[null, "All"], ...run.team.map(name => [name, run.agentName(name)])];
+      fill(agents, choice("Agent", options, agent, name => { agent = name; filter(); }));
+    }
+    fill(lanes, run.steps.length && lanesView(run, reveal));
+    fill(pending, run.isLive ? h("span.badge.live", "working") : [badge(stateOf(run.summary)), " ",
+      h("a", {href: run.link("evidence")}, "See the evidence")]);
+    follow.hidden = !run.isLive;
+  }
+
+  // Being at the end of a live run means following it, until the reader scrolls up.
+  let following = false, lastTop = 0;
+  const toEnd = () => scrollTo(0, document.documentElement.scrollHeight);
+  const setFollowing = value => follow.setAttribute("aria-pressed", following = value);
+  const follow = h("button.follow", {type: "button", "aria-pressed": "false", onclick() {
+    setFollowing(!following);
+    if (following) toEnd();
+  }}, "Follow");
+  addEventListener("scroll", () => {
+    if (!list.isConnected) return;
+    if (innerHeight + scrollY > document.documentElement.scrollHeight - 8) setFollowing(run.isLive);
+    else if (scrollY < lastTop) setFollowing(false);
+    lastTop = scrollY;
+  }, {signal: run.signal});
+  new ResizeObserver(() => {
+    if (following && list.isConnected) toEnd();
+    if (!run.isLive) setFollowing(false);
+  }).observe(list);
+
+  const search = h("input", {type: "search", placeholder: "Search steps and output", "aria-label": "Search", oninput() {
+    query = search.value.toLowerCase();
+    filter();
+  }});
+  const unfold = h("button", {type: "button", "aria-pressed": "false", onclick() {
+    const open = unfold.getAttribute("aria-pressed") === "false";
+    unfold.setAttribute("aria-pressed", open);
+    for (const node of list.querySelectorAll("li:not([hidden]) .command")) node.open = open;
+  }}, "Show all output");
+  const node = h("div", lanes, h("div.toolbar", agents, search, found, unfold), list, pending, follow);
+  return {node, update, select: reveal};
+}

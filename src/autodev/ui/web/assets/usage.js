@@ -1,0 +1,51 @@
+// The Usage tab: plots of tokens and cost by step, and each agent's share.
+
+// Each series is a label, a colour, and its value at a step. They are drawn back to front, and do not stack.
+function plot(title, steps, format, series) {
+  const most = steps.reduce((top, step) => Math.max(top, ...series.map(([, , value]) => value(step))), 0) || 1;
+  const unit = 10 ** Math.floor(Math.log10(most));
+  const top = unit * [1, 1.2, 1.6, 2, 3, 4, 6, 8, 10].find(factor => factor * unit >= most);
+  const width = steps.length > 120 ? 1 : 0.8, readout = h("span.readout");
+  const bars = value => steps.map((step, n) => `M${n + (1 - width) / 2} 100v${-100 * value(step) / top}h${width}V100z`);
+  const describe = step =>
+    `Step ${step.step}: ${series.map(([label, , value]) => `${format(value(step))} ${label}`).join(", ")}`;
+  const point = step => fill(readout, describe(step ?? steps.at(-1)));
+  const picture = h("svg", {
+    viewBox: `0 0 ${steps.length} 100`, preserveAspectRatio: "none", role: "img",
+    "aria-label": `${title}, up to ${format(most)}. ${describe(steps.at(-1))}`,
+    onpointermove: event => point(steps[Math.floor(event.offsetX / picture.clientWidth * steps.length)]),
+    onpointerleave: () => point(),
+  }, [0, 50, 100].map(y => h("line", {x2: steps.length, y1: y, y2: y})),
+  series.map(([, colour, value]) => h(`path.${colour}`, {d: bars(value).join("")})));
+  point();
+  return card(title, h("div.plot",
+    h("div.scale", {"aria-hidden": "true"}, [top, top / 2, 0].map(value => h("span", format(value)))), picture,
+    h("div.axis", {"aria-hidden": "true"}, h("span", "Step 1"), h("span", number(steps.length))),
+    h("div.legend", series.length > 1 && series.map(([label, colour]) => h(`span.key.${colour}`, label)), readout)));
+}
+
+function usageView({steps, summary}) {
+  if (!steps.length) return empty("The model has not replied yet.");
+  const rows = summary.agents.map(({name, model, usage, cost}) => [
+    name, model, number(usage.input_tokens), number(usage.cache_read_tokens), number(usage.output_tokens),
+    usage.input_tokens ? dollars(cost) : "",
+  ]);
+  return [
+    h("div.plots",
+      plot("Tokens in each step", steps, compact, [
+        ["in", "pale", step => step.usage.input_tokens],
+        ["of them cached", "agent0", step => step.usage.cache_read_tokens],
+        ["out", "agent2", step => step.usage.output_tokens],
+      ]),
+      steps.at(-1).cost == null
+        ? plot("Tokens so far (the price is unknown)", steps, compact, [["in all", "agent1", step => step.tokens]])
+        : plot("Cost so far", steps, dollars, [["in all", "agent1", step => step.cost ?? 0]])),
+    card(summary.attempts ? "By agent, in this attempt" : "By agent",
+      table(["Agent", "Model", "Tokens in", "Of them cached", "Tokens out", "Cost"], rows)),
+  ];
+}
+
+function usageTab(run) {
+  const node = h("div");
+  return {node, update: () => fill(node, usageView(run))};
+}

@@ -1,0 +1,52 @@
+"""What the page says of a run as a whole. It holds no path of the user's, and no server's address."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from autodev.core.events import CallFailed, Compacted, Replied, Summarized
+from autodev.core.settings import Settings
+from autodev.core.spending import Spending
+from autodev.runs.record import Record
+from autodev.ui.web.encoding import Json
+
+
+def summary(record: Record) -> Json:
+    started, ending, settings, spending = record.started, record.ending, record.settings, Spending(record.events)
+    return {
+        "run_id": record.stored.id,
+        "objective": started.objective.replace("\r\n", "\n"),
+        "repository": Path(started.repository).name,
+        "branch": started.origin.branch.removeprefix("refs/heads/"),
+        "time": started.time,
+        "models": models(settings),
+        "sandbox": settings.sandbox,
+        "stop_reason": ending.stop_reason,
+        "verdict": ending.judgement.verdict,
+        "summary": ending.judgement.summary,
+        "evidence": ending.judgement.evidence,
+        "error": ending.error,
+        "report": ending.report,
+        "steps": record.steps,
+        "seconds": record.seconds,
+        "usage": spending.usage,
+        "cost": spending.cost_usd,
+        "agents": _agents(record),
+        "attempts": len(record.ranking),
+    }
+
+
+def models(settings: Settings) -> list[str]:
+    return list(dict.fromkeys(settings.model_of(agent).model for agent in settings.agents)) or [settings.model]
+
+
+def _agents(record: Record) -> list[Json]:
+    """Each that the run has had, with what it spent."""
+    model = {agent.name: each.model_of(agent).model for each in record.all_settings for agent in each.agents}
+    spent = defaultdict[str, Spending](Spending, {name: Spending() for name in model})
+    for event in record.events:
+        if isinstance(event, Replied | CallFailed | Compacted | Summarized):
+            spent["(summaries)" if isinstance(event, Summarized) else event.agent].read(event)
+    return [
+        {"name": name, "model": model.get(name), "usage": own.usage, "cost": own.cost_usd}
+        for name, own in spent.items()
+    ]
