@@ -5,20 +5,7 @@ from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 
-_SCRIPTS = (
-    "dom",
-    "words",
-    "source",
-    "diff",
-    "timeline",
-    "changes",
-    "evidence",
-    "attempts",
-    "usage",
-    "run",
-    "runs",
-    "app",
-)
+_SCRIPTS = "dom words source diff entries follow timeline changes evidence attempts usage run runs app"
 
 
 def document(data: str | None = None) -> str:
@@ -37,7 +24,7 @@ def policy(served: bool) -> str:
 
 
 def _script() -> str:
-    return "\n".join(['"use strict";', *(_asset(f"{name}.js") for name in _SCRIPTS)])
+    return "\n".join(['"use strict";', *(_asset(f"{name}.js") for name in _SCRIPTS.split())])
 
 
 @cache

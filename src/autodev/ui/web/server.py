@@ -14,6 +14,8 @@ from autodev.ui.web.encoding import as_json
 from autodev.ui.web.routes import Routes
 
 _LOOPBACK = "127.0.0.1"
+_IDLE_SECONDS = 2  # a browser keeps the connections of a closed tab, and each holds a thread
+_SENDING_SECONDS = 120
 _HEADERS = {
     "Cache-Control": "no-store",
     "Referrer-Policy": "no-referrer",
@@ -40,7 +42,7 @@ class _Handler(BaseHTTPRequestHandler):
     server: Viewer
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
-    timeout = 30
+    timeout = _IDLE_SECONDS
 
     def handle(self) -> None:
         with suppress(ConnectionError):  # a tab was closed
@@ -80,7 +82,9 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in (_HEADERS | own | more | {"Content-Security-Policy": self.server.policy}).items():
             self.send_header(name, value)
         self.end_headers()
+        self.connection.settimeout(_SENDING_SECONDS)
         self.wfile.write(body)
+        self.connection.settimeout(_IDLE_SECONDS)
 
     def log_message(self, format: str, *args: object) -> None:
         """Each line would hold the token."""

@@ -1,4 +1,4 @@
-"""What the page says of a run as a whole. It holds no path of the user's, and no server's address."""
+"""What the page says of a run as a whole."""
 
 from collections import defaultdict
 from pathlib import Path

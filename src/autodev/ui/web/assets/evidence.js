@@ -50,9 +50,9 @@ function evidenceView({evidence, report}) {
     return named(target.name, `${calls}; coverage ${share(target.run_before)} before, ${share(target.run_after)} after`);
   };
   return [
-    evidence.checks.length ? evidence.checks.map(checkView) : empty("No check has given a result."),
     Object.entries(EVIDENCE_LISTS).map(([key, [title, tone]]) => listCard(title, tone, evidence[key],
       name => named(name, key === "fixed" && unbuilt.has(name) && "merely did not build or import before"))),
+    evidence.checks.length ? evidence.checks.map(checkView) : empty("No check has given a result."),
     listCard("Changed lines that no test ran", "warn", Object.entries(evidence.lines_not_run),
       ([path, lines]) => named(path, lineRanges(lines))),
     listCard("Targets", "plain", evidence.targets, coverage),

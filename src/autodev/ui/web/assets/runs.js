@@ -15,7 +15,8 @@ function runsView(onListed) {
 
   function rowView(run) {
     const reason = !["finished", "running"].includes(run.stop_reason) && spaced(run.stop_reason);
-    const details = [!listing.repository && run.repository, moment(run.time), run.applied ? "applied" : reason];
+    const details = [!listing.repository && run.repository, moment(run.time), run.run_id.slice(-6),
+      run.applied ? "applied" : reason];
     const link = {href: `#${run.run_id}`, "aria-current": run.run_id === current && "page", onclick: () => unfold(false)};
     return h("li", h("a", link, h("span.objective", firstLine(run.objective)),
       h("span.aside", badge(stateOf(run)), details.filter(Boolean).join(" \u00b7 "))));

@@ -1,54 +1,5 @@
 // The Timeline tab: each step with its commands, and what was said between steps. Rows are only ever added.
 
-const SPOKEN = {talk: "Tells the team", handoff: "Hands off", ask: "Asks you", stop: "Asks to stop"};
-const BULKY = {content: "", file_text: "", old_str: ".removed", old: ".removed", new_str: ".added", new: ".added"};
-// For each type of entry between steps: its label, its tone, and whether it starts folded.
-const REMARKS = {
-  user_said: ["You", "live"],
-  answered: ["You answered", "live"],
-  feedback: ["Sent back by the checks", "warn"],
-  advice: ["AutoDev's advice", "warn"],
-  call_failed: ["A call of the model failed", "bad"],
-  notice: ["Note", "plain"],
-  resumed: ["Resumed", "plain"],
-  forked: ["Forked", "plain"],
-  committed: ["Committed", "plain"],
-  briefed: ["Briefing", "plain", true],
-  compacted: ["History compacted", "plain", true],
-};
-
-const pictures = (images = []) =>
-  images.map(url => (url ? h("img", {src: url, alt: "An image from the run"}) : h("p.aside", "An image is left out.")));
-
-function commandView(start, end, isLive) {
-  const given = Object.entries(start.arguments), isBulky = ([name]) => Object.hasOwn(BULKY, name);
-  if (Object.hasOwn(SPOKEN, start.name) && !end?.failed) {
-    return h("blockquote.prose", h("b", SPOKEN[start.name]), prose(given.map(([, text]) => text).join("\n")));
-  }
-  const headline = given.filter(pair => !isBulky(pair) && pair[0] !== "timeout").map(([, text]) => text).join(" ");
-  const isWhole = firstLine(headline) === headline.trim(), seconds = end ? end.time - start.time : 0;
-  const state = end ? end.failed && h("span.bad", "failed") : h("span.live", isLive ? "running" : "no result");
-  const heading = [
-    h("span.tool", start.name),
-    h("span.headline", firstLine(headline), !isWhole && " \u2026"),
-    h("span.state", state, seconds >= 0.1 && ` ${clock(seconds)}`),
-    // A program ends with its outcome, and AutoDev's own commands begin with theirs.
-    end && h("span.preview", (["bash", "run"].includes(start.name) ? lastLine : firstLine)(end.text)),
-  ];
-  return disclosure(end?.failed ? ".command.failed" : ".command", heading, () => [
-    !isWhole && h("pre", headline),
-    given.filter(isBulky).map(([name, text]) => h(`pre${BULKY[name]}`, {"data-label": name}, text)),
-    end && h("pre.output", {tabindex: 0}, end.text.trimEnd() || "(no output)"),
-    pictures(end?.images),
-  ], end?.failed);
-}
-
-function remarkView(entry, who) {
-  const [label, tone, folded] = REMARKS[entry.type];
-  if (folded) return disclosure(".folded", [label, who && ` \u00b7 ${who}`], () => h("pre", {tabindex: 0}, entry.text));
-  return h(`div.remark.prose.${tone}`, h("b", label), prose(entry.text), pictures(entry.images));
-}
-
 // Who took each step, in one lane an agent. A click goes to that step.
 function lanesView(run, reveal) {
   const count = run.steps.length, width = count > 120 ? 1 : 0.86;
@@ -68,7 +19,7 @@ function lanesView(run, reveal) {
 
 function timelineTab(run) {
   const rows = [], steps = new Map(), list = h("ol.timeline"), lanes = h("div.lanes"), agents = h("div");
-  const found = h("span.aside", {role: "status"}), pending = h("p.pending");
+  const found = h("span.aside", {role: "status"}), pending = h("p.pending"), follow = follower(run, list);
   let agent = null, query = "", read = 0, step, command, team = 0;
 
   const matches = row =>
@@ -84,6 +35,7 @@ function timelineTab(run) {
     return row;
   }
   function reveal(number) {
+    follow.stop();
     steps.get(number)?.node.focus({preventScroll: true});
     steps.get(number)?.node.scrollIntoView();
   }
@@ -138,27 +90,8 @@ function timelineTab(run) {
     fill(lanes, run.steps.length && lanesView(run, reveal));
     fill(pending, run.isLive ? h("span.badge.live", "working") : [badge(stateOf(run.summary)), " ",
       h("a", {href: run.link("evidence")}, "See the evidence")]);
-    follow.hidden = !run.isLive;
+    follow.button.hidden = !run.isLive;
   }
-
-  // Being at the end of a live run means following it, until the reader scrolls up.
-  let following = false, lastTop = 0;
-  const toEnd = () => scrollTo(0, document.documentElement.scrollHeight);
-  const setFollowing = value => follow.setAttribute("aria-pressed", following = value);
-  const follow = h("button.follow", {type: "button", "aria-pressed": "false", onclick() {
-    setFollowing(!following);
-    if (following) toEnd();
-  }}, "Follow");
-  addEventListener("scroll", () => {
-    if (!list.isConnected) return;
-    if (innerHeight + scrollY > document.documentElement.scrollHeight - 8) setFollowing(run.isLive);
-    else if (scrollY < lastTop) setFollowing(false);
-    lastTop = scrollY;
-  }, {signal: run.signal});
-  new ResizeObserver(() => {
-    if (following && list.isConnected) toEnd();
-    if (!run.isLive) setFollowing(false);
-  }).observe(list);
 
   const search = h("input", {type: "search", placeholder: "Search steps and output", "aria-label": "Search", oninput() {
     query = search.value.toLowerCase();
@@ -169,6 +102,6 @@ function timelineTab(run) {
     unfold.setAttribute("aria-pressed", open);
     for (const node of list.querySelectorAll("li:not([hidden]) .command")) node.open = open;
   }}, "Show all output");
-  const node = h("div", lanes, h("div.toolbar", agents, search, found, unfold), list, pending, follow);
+  const node = h("div", lanes, h("div.toolbar", agents, search, found, unfold), list, pending, follow.button);
   return {node, update, select: reveal};
 }

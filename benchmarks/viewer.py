@@ -1,0 +1,113 @@
+"""How soon the viewer shows a long run and a new event, in headless Chromium. The model is scripted.
+
+python -m benchmarks.viewer
+"""
+
+import json
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
+
+from benchmarks.harness import commit_all, start_autodev
+from support.browser import Browser, Tab, chromium
+from support.project import model
+from support.script import Turn, bash
+from support.server import ModelServer
+
+STEPS, OPENINGS, LIVE_STEPS = 1000, 5, 40
+QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+# The time of the first frame that was painted with each number of steps in it.
+WATCH = """
+window.painted = {};
+new MutationObserver(() => {
+  const steps = document.querySelectorAll(".step").length;
+  requestAnimationFrame(() => setTimeout(() => { painted[steps] ??= Date.now(); }));
+}).observe(document, {childList: true, subtree: true});
+"""
+
+
+def work(numbers: range, pause: float = 0) -> Iterator[Turn]:
+    """Each step prints 4 kB, and one in five edits a file."""
+    for number in numbers:
+        time.sleep(pause)
+        edit = f"echo {number} >> file{number % 7}.txt; " * (number % 5 == 0)
+        command = bash(f"{edit}seq -f 'line %g of the output of step {number}' 120")
+        yield Turn(f"Step {number}: I will look at the next part of the `work`.", command.calls)
+
+
+def painted(tab: Tab, steps: int) -> float:
+    while not (when := tab.evaluate(f"window.painted?.[{steps}]")):
+        time.sleep(0.25)
+    return when / 1000
+
+
+@contextmanager
+def opened(browser: Browser, url: str) -> Iterator[tuple[Tab, float]]:
+    """With the seconds from the start of the navigation to a frame that has every step."""
+    tab = Tab(browser)
+    tab.call("Page.addScriptToEvaluateOnNewDocument", source=WATCH)
+    yield tab, painted(tab.open(url), STEPS) - tab.evaluate("performance.timeOrigin") / 1000
+    tab.close()
+
+
+@contextmanager
+def viewer(store: str) -> Iterator[str]:
+    with start_autodev(store, "view", "--all", "--no-open", **QUIET | {"stdout": subprocess.PIPE}) as process:
+        try:
+            yield process.stdout.readline().strip()
+        finally:
+            process.terminate()
+
+
+def report(what: str, seconds: list[float], target: str = "") -> None:
+    print(
+        f"{what}: median {median(seconds) * 1000:.0f} ms, worst {max(seconds) * 1000:.0f} ms of {len(seconds)}{target}"
+    )
+
+
+def measure(folder: Path, browser: Browser) -> None:
+    store, repository, page = str(folder / "store"), folder / "repository", folder / "run.html"
+    repository.mkdir()
+    (repository / "README").write_text("Work.\n")
+    commit_all(repository)
+
+    def drive(script: Iterator[Turn], steps: int, *arguments: str) -> None:
+        with ModelServer(script, strict=False) as server:
+            limits = ("--max-steps", steps, "--context-window", 10**7)
+            start_autodev(store, *arguments, "-C", repository, *limits, *model(server), **QUIET).wait()
+
+    drive(work(range(STEPS)), STEPS, "run", "Work for a long time.")
+    (log,) = Path(store).glob("runs/*/events.jsonl")
+    if (steps := log.read_text().count('{"type": "replied"')) != STEPS:
+        raise SystemExit(f"The run ended after {steps} steps. Try `autodev doctor`.")
+    print(f"A run of {STEPS:,} steps, with a log of {log.stat().st_size / 1e6:.1f} MB")
+
+    openings = []
+    for _ in range(OPENINGS):
+        with viewer(store) as url, opened(browser, url) as (_, seconds):
+            openings.append(seconds)
+    report("Opening it, each time in a new viewer", openings, " (target 1,000 ms)")
+
+    started = time.perf_counter()
+    with page.open("w") as file:
+        start_autodev(store, "show", "--html", "-C", repository, stdout=file).wait()
+    print(f"show --html: {page.stat().st_size / 1e6:.1f} MB in {time.perf_counter() - started:.1f} s")
+    with opened(browser, page.as_uri()) as (_, seconds):
+        report("Opening that page", [seconds])
+
+    with viewer(store) as url, opened(browser, url) as (tab, _):
+        drive(work(range(STEPS, STEPS + LIVE_STEPS), pause=0.53), STEPS + LIVE_STEPS, "resume")
+        painted(tab, STEPS + LIVE_STEPS)
+        frames = {int(steps): when / 1000 for steps, when in tab.evaluate("painted").items()}
+    replies = [event for event in map(json.loads, log.read_text().splitlines()) if event["type"] == "replied"]
+    delays = [min(t for steps, t in frames.items() if steps >= e["step"]) - e["time"] for e in replies[STEPS:]]
+    report("From an event to the screen, once it is resumed", delays, " (target 300 ms)")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as name, chromium() as chrome:
+        measure(Path(name), chrome)

@@ -1,0 +1,69 @@
+from contextlib import ExitStack
+from threading import Thread
+
+import pytest
+
+from autodev.core import events
+from autodev.core.messages import Reply, Usage
+from autodev.core.settings import AgentSettings, Settings
+from autodev.runs.log_file import log_writer
+from autodev.runs.store import Store
+from autodev.ui.web.routes import Routes
+from autodev.ui.web.server import Viewer
+from support.browser import Tab, chromium
+
+
+@pytest.fixture(scope="session")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def tab(browser):
+    yield (tab := Tab(browser))
+    tab.close()
+    assert not tab.errors
+
+
+@pytest.fixture
+def viewer():
+    with Viewer(Routes(Store(), None)) as viewer:
+        Thread(target=viewer.serve_forever, args=(0.01,), daemon=True).start()
+        yield viewer
+        viewer.shutdown()
+
+
+class WrittenRun:
+    """A live run with no files, whose log the test writes."""
+
+    def __init__(self, stack, objective):
+        self.stored, self.steps = Store().new_run(), 0
+        self._lock = stack.enter_context(ExitStack())
+        self._lock.enter_context(self.stored.locked())
+        self.write = stack.enter_context(log_writer(self.stored.log))
+        settings = Settings("chat:mock", agents=(AgentSettings(name="developer"),))
+        self.write(events.RunStarted(self.stored.id, objective, "/shop", "", events.Origin("a", "", ""), settings))
+        self.write(events.Snapshot(0, "a"))
+
+    def begin(self, command, **reply):
+        self.steps += 1
+        self.write(events.Replied(self.steps, "developer", Reply("", usage=Usage(100, 10), **reply), "", 1, None))
+        self.write(events.CommandStarted(self.steps, "developer", None, "bash", {"command": command}))
+        return self
+
+    def end(self, output, images=()):
+        self.write(events.CommandFinished(self.steps, "developer", None, output, False, images))
+
+    def append(self, text):
+        with self.stored.log.open("a") as log:
+            log.write(text)
+
+    def kill(self):
+        self._lock.close()
+
+
+@pytest.fixture
+def written_run():
+    with ExitStack() as stack:
+        yield lambda objective="Do the work.": WrittenRun(stack, objective)

@@ -1,0 +1,100 @@
+"""`show --html`."""
+
+import base64
+import io
+import json
+import shutil
+
+from PIL import Image as Picture
+
+from autodev.core.messages import Image
+from autodev.runs.log_file import read_log
+from autodev.runs.record import Record
+from autodev.ui.web.diffs import diff, diffs
+from autodev.ui.web.page import single_page
+from support.project import BUGGY, FIX, model
+from support.script import Turn, bash
+from support.server import Respondent
+
+MARKUP = "</script><!--<script><img src=x onerror=alert(1)>{data}"
+
+
+def opened(tab, page, folder):
+    (path := folder / "run.html").write_text(page)
+    tab.open(path.as_uri()).shows("h1")
+
+
+def test_the_page_stands_alone_and_hostile_text_stays_text(project, tab, tmp_path):
+    raw, spelt = f"{MARKUP}\x1b[31m\u202e\u00e9", f"{MARKUP}\\x1b[31m\\u202e\u00e9"
+    write = f"printf '%s\\n' '{raw}' | tee '<img src=x>'; echo later > other"
+    project.commit(BUGGY).run(Turn(raw, bash(write).calls), bash("rm other"), objective=raw, checks=("true",))
+    opened(tab, project.cli("show", "--html").out, tmp_path)
+    assert tab.evaluate("document.querySelector('meta[http-equiv]').content").startswith("default-src 'none'")
+    assert (tab.texts("h1"), tab.texts(".step > p")[0]) == ([spelt], spelt)
+    tab.click("button", "Show all output")
+    tab.shows(".output", MARKUP)
+    assert not tab.texts("img")
+    tab.click(".byline a", "Changed files")
+    tab.shows(".line.added", spelt)
+    assert tab.texts(".path") == ["<img src=x>", "other"]
+    tab.click("button", "Next change")
+    tab.shows(".file .tag", "deleted")
+    assert (tab.texts("img"), tab.texts("aside")) == ([], [])
+    assert [request["url"] for request in tab.requests if not request["url"].startswith(("file:", "data:"))] == []
+
+
+def test_attempts_stand_side_by_side_even_if_one_was_deleted(project, tab, tmp_path):
+    work = iter([bash(FIX), bash(f"{FIX}; seq 3 > notes"), bash("touch other")])
+    with Respondent(lambda _, replies: Turn("Done.") if replies else next(work)) as server:
+        flags = ("--attempts", 3, "--check", "grep -F + calc.py", "--json", *model(server))
+        ranking = json.loads(project.commit(BUGGY).cli("run", "Fix add.", *flags).out)["attempts"]
+    shutil.rmtree(tmp_path / "store/runs" / ranking[2]["run_id"])
+    opened(tab, project.cli("show", "--html").out, tmp_path)
+    tab.click(".tabs a", "attempts")
+    tab.shows(".attempt:nth-child(3)", "has been deleted")
+    assert [tab.texts(f".attempt:nth-child({n}) .path") for n in (1, 2)] == [["calc.py"], ["calc.py", "notes"]]
+    tops = tab.evaluate("[...document.querySelectorAll('.attempt')].map(node => node.offsetTop)")
+    assert tops == [tops[0]] * 3
+
+
+def test_a_long_run_keeps_every_step_in_a_small_page_without_reasoning(written_run, tab, tmp_path):
+    Picture.new("RGB", (7, 7)).save(png := io.BytesIO(), "PNG")
+    small, large = Image("image/png", base64.b64encode(png.getvalue()).decode()), Image("image/png", "A" * 2**21)
+    run = written_run()
+    for number in range(1, 301):
+        run.begin("make", native={"signature": "signed-reasoning"})
+        run.end(f"{'x' * 30_000}\nend of {number}", (large, small) * (number == 1))
+    page = single_page(Record(run.stored, read_log(run.stored.log)))
+    assert (len(page) < 3_500_000, "signed-reasoning" in page) == (True, False)
+    opened(tab, page, tmp_path)
+    assert tab.texts(".preview") == [f"end of {number}" for number in range(1, 301)]
+    tab.click(".command summary")
+    tab.shows(".output", "characters omitted")
+    tab.shows(".command", "An image is left out.")
+    assert tab.evaluate("(image => image.decode().then(() => image.naturalWidth))(document.querySelector('img'))") == 7
+
+
+def test_diffs_name_each_kind_of_change_and_survive_lost_objects(project):
+    files = {"old name": "same\n" * 9, "dos": "a\r\nb\r\n", "ends": "a\r\n", "tool": "x\n", "gone": "-- x\n"}
+    change = (
+        "mv 'old name' 'new name'; sed -i s/b/c/ dos; echo a > ends; chmod +x tool; rm gone; "
+        "printf '\\0' > binary; printf 'caf\\351' > latin; seq 100000 > long"
+    )
+    record = project.commit(files).run(bash(change)).record
+    found = {file["path"]: file for file in diff(record.stored, *record.span)["files"]}
+    assert {path: (f["kind"], f["added"], f["removed"], f["note"]) for path, f in found.items()} == {
+        "binary": ("added", 0, 0, "Binary, or too large to compare."),
+        "dos": ("modified", 1, 1, ""),
+        "ends": ("modified", 1, 1, ""),
+        "gone": ("deleted", 0, 1, ""),
+        "latin": ("added", 1, 0, ""),
+        "long": ("added", 100_000, 0, ""),
+        "new name": ("renamed", 0, 0, "Was old name."),
+        "tool": ("modified", 0, 0, "Mode 100644 became 100755."),
+    }
+    assert ("\r" in found["dos"]["text"], "-a\r\n+a" in found["ends"]["text"]) == (False, True)
+    assert "+caf\\xe9" in found["latin"]["text"]
+    assert 0 < found["long"]["lines_left_out"] == 100_000 - found["long"]["text"].count("\n+")
+    assert [path for path, file in found.items() if file["lines_left_out"]] == ["long"]
+    lost, same, kept = diffs(record.stored, [(record.base, "1" * 40), (record.base, record.base), record.span])
+    assert ("no longer has" in lost["error"], same["files"], len(kept["files"])) == (True, [], len(found))
