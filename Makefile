@@ -27,13 +27,13 @@ setup: .venv/installed
 
 # In .venv, which the sandbox lends to the tests' projects.
 .venv/js: .venv/installed
-	npm install --silent --prefix $@ jest@29.7.0 vitest@3.2.7 vite@6
-	ln -sf ../js/node_modules/.bin/jest ../js/node_modules/.bin/vitest .venv/bin/
+	npm install --silent --prefix $@ jest@29.7.0 vitest@3.2.7 vite@6 acpx@0.1.15
+	ln -sf ../js/node_modules/.bin/jest ../js/node_modules/.bin/vitest ../js/node_modules/.bin/acpx .venv/bin/
 	@touch $@
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Needs Python 3.11 or later: make PYTHON=python3.11")'
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || sh scripts/install-system.sh python3-venv
 	$(PYTHON) -m venv .venv
-	.venv/bin/pip install --quiet --constraint constraints.txt --editable '.[local,embed,bedrock,vertex,cluster,eval,dev]'
+	.venv/bin/pip install --quiet --constraint constraints.txt --editable '.[local,embed,bedrock,vertex,acp,mcp,cluster,eval,dev]'
 	@touch $@

@@ -1,7 +1,7 @@
 """Serves SmolLM2 over Chat Completions, always taking the likeliest token, for many conversations at once.
 
 On two cores, an evaluation through this takes a fraction of its time through `local:`. It needs torch on x86,
-tokenizers, safetensors and huggingface_hub, and about 16 GB for 16 conversations.
+tokenizers<1, safetensors and huggingface_hub, and about 16 GB for 16 conversations.
 
 python benchmarks/batching_server.py HuggingFaceTB/SmolLM2-1.7B-Instruct PORT
 """

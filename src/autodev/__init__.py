@@ -1,1 +1,19 @@
-"""AutoDev: objective in, checked patch out. The command line is the public interface; modules are internal."""
+"""An autonomous software engineer: objective in, checked patch out. Only the names in `__all__` are public."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from autodev.core.errors import AutoDevError
+    from autodev.ui.api import Result, Tool, arun, run, tool
+
+__all__ = ["AutoDevError", "Result", "Tool", "arun", "run", "tool"]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """The command line imports this package too, and must start quickly."""
+        from importlib import import_module
+
+        if name not in __all__:
+            raise AttributeError(f"module 'autodev' has no attribute {name!r}")
+        return getattr(import_module("autodev.core.errors" if name == "AutoDevError" else "autodev.ui.api"), name)

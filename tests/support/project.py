@@ -6,7 +6,9 @@ import subprocess
 import sys
 from dataclasses import dataclass
 
+from autodev.conversation.steering import Steering
 from autodev.core.events import CommandFinished
+from autodev.runs.observer import Observer
 from autodev.runs.options import Options
 from autodev.runs.record import Record
 from autodev.runs.run import resume, run
@@ -23,19 +25,8 @@ MODELS = ["anthropic:claude-sonnet-5-6", "openai:gpt-6.2-sol", "chat:mock"]
 FIX = "sed -i 's/a - b/a + b/' calc.py"
 
 
-class _Silent:
+class _Silent(Observer):
     answer = None
-
-    def event(self, _):
-        pass
-
-    text = progress = earlier = event
-
-    def of_attempt(self, _):
-        return self
-
-    async def clearance(self):
-        pass
 
     async def ask(self, _):
         return self.answer
@@ -104,6 +95,7 @@ class Project:
         model="chat:mock",
         rules=None,
         answer=None,
+        steering=None,
         **given,
     ):
         """In this process, which is quicker than `cli`. `rules` are passed as with --config."""
@@ -114,6 +106,7 @@ class Project:
                 attach,
                 {"model": model, "base_url": server.url_for(model), **given},
                 rules and self.config(rules),
+                steering=steering or Steering(),
             )
             return Story(asyncio.run(run(directory or self.path, options, observer)), server)
 

@@ -13,7 +13,7 @@ def json_schema(known: Vocabulary) -> str:
     def choice_in(section: Any, key: str) -> Any:
         return section["properties"][key]["anyOf"][0]
 
-    sections["Agent"]["properties"]["commands"]["items"]["enum"] = list(known.commands)
+    sections["Agent"]["properties"]["commands"]["items"]["anyOf"] = [{"enum": [*known.commands]}, {"pattern": r"\."}]
     choice_in(schema, "preset")["enum"] = list(known.presets)
     choice_in(sections["Sandbox"], "kind")["enum"] = list(known.sandboxes)
     # Each of these may be given by its main value alone.

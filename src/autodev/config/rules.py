@@ -10,9 +10,9 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from autodev.config.document import MOST_BYTES, Document, Place
-from autodev.config.schema import Agent, ModelRules, Rules, Sandbox, Vocabulary
+from autodev.config.schema import Agent, McpServer, ModelRules, Rules, Sandbox, Vocabulary
 from autodev.core.errors import UsageError
-from autodev.core.settings import AgentSettings, GitOperation, ModelChoice, Rates, Schedule
+from autodev.core.settings import READING_GIT, AgentSettings, ModelChoice, Rates, Schedule, Server
 from autodev.core.text import clipped, listed, suggestion
 
 Layer = dict[str, Any]  # some of the fields of `Settings`
@@ -28,9 +28,9 @@ LIMITS = {
 }
 _PRESETS = resources.files("autodev.config") / "presets"
 _FAULTS_SHOWN = 5
-_READING_GIT: tuple[GitOperation, ...] = ("status", "diff", "log")
 _EXPECTED = {
     "list": "a list, as in [one, two], or [] for none",
+    "dict": "a set of keys, each written as `key: value`",
     "model": "a set of keys, each written as `key: value`",
     "string": 'text. Put it in quotes if it holds ": " or starts with [ or {',
     "int": "a whole number, in plain digits",
@@ -56,6 +56,7 @@ class RulesFile:
             "commands": rules.commands and rules.commands.model_dump(exclude_none=True),
             **(_sandbox(rules.sandbox) if rules.sandbox else {}),
             "summarizer": rules.summarizer and ModelChoice(**_model_choice(rules.summarizer)),
+            "servers": rules.mcp and tuple(_server(server) for server in rules.mcp),
             "remote": rules.remote,
             **{setting: limits.get(key) for key, setting in LIMITS.items()},
         }
@@ -151,6 +152,10 @@ def _sandbox(rules: Sandbox) -> Layer:
     return {"sandbox": rules.kind, "image": rules.image, "workdir": rules.workdir, **given}
 
 
+def _server(server: McpServer) -> Server:
+    return Server(**{**server.model_dump(), "command": tuple(server.command or ()), "url": server.url or ""})
+
+
 def _agent(agent: Agent) -> AgentSettings:
     return AgentSettings(
         **_model_choice(agent),
@@ -158,7 +163,7 @@ def _agent(agent: Agent) -> AgentSettings:
         persona=(agent.persona or "").strip(),
         commands=tuple(dict.fromkeys(agent.commands)),
         protocol=agent.protocol,
-        git=tuple(dict.fromkeys(agent.git)) if agent.write or "git" in agent.model_fields_set else _READING_GIT,
+        git=tuple(dict.fromkeys(agent.git)) if agent.write or "git" in agent.model_fields_set else READING_GIT,
         write=None if agent.write == ["**"] else tuple(agent.write),
         priority=agent.priority,
     )

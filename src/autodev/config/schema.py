@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import shlex
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self, get_args
@@ -10,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic_core import PydanticCustomError
 
 from autodev.core.errors import UsageError
-from autodev.core.settings import AgentSettings, Effort, GitOperation, SchedulerKind
+from autodev.core.settings import AgentSettings, Effort, GitOperation, SchedulerKind, Server
 from autodev.core.text import listed, suggestion
 
 
@@ -32,10 +33,10 @@ def _wrong(problem: str, *within: str | int) -> PydanticCustomError:
     return PydanticCustomError("rules", "{problem}", {"problem": problem, "within": within})
 
 
-def _one_of(what: str, known: Callable[[Vocabulary], Collection[str]]) -> BeforeValidator:
+def _one_of(what: str, known: Callable[[Vocabulary], Collection[str]], unless: str = "(?!)") -> BeforeValidator:
     def check(value: Any, info: ValidationInfo) -> Any:
         assert info.context
-        if isinstance(value, str) and value not in (names := known(info.context)):
+        if isinstance(value, str) and value not in (names := known(info.context)) and not re.fullmatch(unless, value):
             owner = f' for agent "{info.data["name"]}"' if "name" in (info.data or ()) else ""
             fix = suggestion(value, names) or f" Choose from: {listed(names, 30)}."
             raise _wrong(f'unknown {what} "{value}"{owner}.{fix}')
@@ -93,6 +94,13 @@ def _workdir(value: str) -> str:
     return path
 
 
+def _words(value: Any) -> Any:
+    try:
+        return shlex.split(value) if isinstance(value, str) else value
+    except ValueError:
+        raise _wrong("a quote in this command is not closed. Close it.") from None
+
+
 def _hosts_for_both(value: Any) -> Any:
     return {"agent": value} if isinstance(value, list) else value
 
@@ -101,6 +109,8 @@ def _or_short_for(key: str) -> BeforeValidator:
     return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
 
 
+_SERVER_NAME = r"[A-Za-z][A-Za-z0-9_-]{0,23}"
+CommandName = Annotated[str, _one_of("command", lambda known: known.commands, unless=rf"{_SERVER_NAME}\.\S+")]
 Text = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
 Count = Annotated[int, Field(ge=1, le=10**12)]
 Amount = Annotated[float, Field(gt=0, lt=1e12)]
@@ -141,10 +151,8 @@ class Agent(ModelRules):
     name: Annotated[str, AfterValidator(_name)]
     persona: Annotated[str, Field(max_length=16_000)] | None = None
     """Its role, in words addressed to it."""
-    commands: Annotated[list[Annotated[str, _one_of("command", lambda known: known.commands)]], Field(min_length=1)] = (
-        Field(default=list(AgentSettings.commands))
-    )
-    """All that it is offered."""
+    commands: Annotated[list[CommandName], Field(min_length=1)] = Field(default=list(AgentSettings.commands))
+    """All that it is offered. An MCP server's tool is SERVER.TOOL, and all of them are SERVER.*."""
     protocol: Annotated[Literal["native", "text"], _one_of("protocol", lambda _: ("native", "text"))] | None = None
     """native tool calls, or commands as text. By default text for local:, else native."""
     git: list[Annotated[GitOperation, _one_of("git operation", lambda _: get_args(GitOperation))]] = Field(
@@ -213,6 +221,27 @@ class Sandbox(_Section):
     """NAME passes a variable of yours, and masks its value. NAME=value sets one."""
 
 
+class McpServer(_Section):
+    """It runs outside the sandbox. ${NAME} in any of its texts stands for a variable of yours, which is masked."""
+
+    name: Annotated[str, Field(pattern=f"^{_SERVER_NAME}$")]
+    command: Annotated[list[Text], BeforeValidator(_words, json_schema_input_type=list[str] | str)] | None = None
+    """A program and its arguments, for a server on standard input and output."""
+    env: dict[str, str] = Field(default={})
+    """Its variables, beside HOME, PATH and a few more."""
+    url: Annotated[Text, Field(pattern=r"^(https?://|\$\{)")] | None = None
+    """For a server over HTTP."""
+    headers: dict[str, str] = Field(default={})
+    timeout: Amount = Server.timeout
+    """Seconds, for its start and for each call."""
+
+    @model_validator(mode="after")
+    def _has_one_transport(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise _wrong(f'the MCP server "{self.name}" needs either a command or a url. Give one of the two.')
+        return self
+
+
 class Rules(ModelRules):
     """AutoDev's rules."""
 
@@ -228,6 +257,8 @@ class Rules(ModelRules):
     sandbox: Annotated[Sandbox, _or_short_for("kind")] | None = None
     summarizer: Annotated[ModelRules, _or_short_for("model")] | None = None
     """A cheap model that summarizes long output."""
+    mcp: Annotated[list[McpServer], Field(max_length=50)] | None = None
+    """Servers whose tools can be granted to agents."""
     remote: Annotated[str, Field(pattern=r"^\w[\w./-]*$")] | None = None
     """The git remote that push goes to. By default origin."""
 

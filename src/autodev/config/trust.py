@@ -39,6 +39,8 @@ def _grants(file: RulesFile) -> Iterator[tuple[Place, str]]:
         for key in ModelRules.model_fields:
             if getattr(agent, key) is not None:
                 yield ("agents", number, key), f"{key} of {agent.name}: {written['agents'][number][key]}"
+        if served := [command for command in agent.commands if "." in command]:
+            yield ("agents", number, "commands"), f"MCP tools of {agent.name}: {listed(served, 100)}"
         if "push" in agent.git:
             yield ("agents", number, "git"), f"git of {agent.name}: push"
 

@@ -13,6 +13,7 @@ from autodev.core.settings import AgentSettings, Settings
 from autodev.core.text import counted, listed, well_formed
 from autodev.tools import views
 from autodev.tools.tool import Workbench
+from autodev.workspace.permissions import Permissions
 
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 _FILES_LISTED = 30
@@ -23,7 +24,7 @@ async def brief(agent: Agent, rules: AgentSettings, settings: Settings, objectiv
     bench, sandbox = agent.bench, agent.bench.sandbox
     as_text = isinstance(agent.parser, TextParser)
     approach = _TEXT_APPROACH.format(_last_command(rules) or "say so") if as_text else prompt("approach")
-    role = "\n".join([rules.persona or approach, *_team(rules, settings), *_restrictions(rules, bench)])
+    role = "\n".join([rules.persona or approach, *_team(rules, settings), *_restrictions(rules)])
     ending = " ".join(_ending(rules, len(settings.agents) == 1, as_text))
     task = [f"Objective: {objective}"]
     if isinstance(agent.parser, TextParser):
@@ -69,10 +70,11 @@ def _team(rules: AgentSettings, settings: Settings) -> Iterator[str]:
             yield f"A turn ends after {counted(settings.scheduler.operations, 'command')}."
 
 
-def _restrictions(rules: AgentSettings, bench: Workbench) -> Iterator[str]:
+def _restrictions(rules: AgentSettings) -> Iterator[str]:
+    permissions = Permissions(rules.write, rules.git)
     if rules.write is not None:
-        yield bench.permissions.about_files
-    if (denied := bench.permissions.git_denied) and "bash" in rules.commands:
+        yield permissions.about_files
+    if (denied := permissions.git_denied) and "bash" in rules.commands:
         yield f"You may not use git {listed(denied)}."
 
 

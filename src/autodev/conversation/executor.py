@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from autodev.conversation.offer import Command, Refusal
+from autodev.conversation.steering import INTERRUPTED, Steering
 from autodev.conversation.summarizer import Summarizer
 from autodev.core.errors import ToolError
 from autodev.core.events import CommandFinished, CommandStarted
@@ -24,19 +25,21 @@ class Executor:
     bench: Workbench
     side: SideCopy | None  # where an agent with restrictions works
     summarizer: Summarizer | None
+    steering: Steering
     log: Log
 
     async def execute(self, commands: Sequence[Command | Refusal]) -> None:
         """Those of one reply, in order."""
-        was_refused = False
+        was_refused = was_interrupted = False
         for command in commands:
             if isinstance(command, Refusal):
                 outcome = Outcome(command.reason, failed=True, refused=True)
-            elif was_refused and command.tool.name in ("stop", "handoff"):
+            elif was_interrupted or (was_refused and command.tool.name in ("stop", "handoff")):
                 outcome = Outcome(f"{command.tool.name} {HELD_BACK}", True)
             else:
                 outcome = await self._run(command)
             was_refused |= outcome.refused
+            was_interrupted |= outcome.text.endswith(INTERRUPTED)
             identity, text = (self.log.steps, self.agent, command.call_id), well_formed(outcome.text)
             self.log.append(
                 CommandFinished(*identity, text, outcome.failed, outcome.images, outcome.stop, outcome.hands_off)
@@ -48,7 +51,7 @@ class Executor:
             CommandStarted(self.log.steps, self.agent, command.call_id, command.tool.name, command.arguments)
         )
         started = time.monotonic()
-        outcome = await self._attempt(command)
+        outcome = await self.steering.oversee(command, self._attempt)
         notes += await self.bench.sandbox.incidents(outcome.failed or time.monotonic() - started > _BRIEF_SECONDS)
         if self.side and not command.tool.reads_only:
             notes += await self.side.hand_in()

@@ -8,8 +8,9 @@ from autodev.conversation.agent import Agent
 from autodev.conversation.loose_ends import feedback_so_far
 from autodev.conversation.offer import Command, Refusal
 from autodev.conversation.scheduler import Scheduler
+from autodev.conversation.steering import Steering
 from autodev.core.errors import LimitReached
-from autodev.core.events import Feedback, Replied
+from autodev.core.events import Feedback, Replied, UserSaid
 from autodev.core.log import Log
 from autodev.core.outcome import StopReason
 from autodev.core.text import well_formed
@@ -24,18 +25,28 @@ _GIVES_UP = re.compile(
 
 
 class Manager:
-    def __init__(self, agents: Sequence[Agent], scheduler: Scheduler, log: Log) -> None:
+    def __init__(self, agents: Sequence[Agent], scheduler: Scheduler, steering: Steering, log: Log) -> None:
         self._agents = {agent.name: agent for agent in agents}
         self._scheduler = scheduler
+        self._steering = steering
         self._log = log
         log.follow(scheduler.read)
 
     async def converse(self) -> str:
         """Until the team is done, and returns its closing words. A limit ends it with `LimitReached`."""
-        while (words := self._scheduler.closing_words) is None or not await self._accepts_stop(words):
+        while (words := await self._closing_words()) is None:
             agent = self._agents[self._scheduler.next()]
             await agent.executor.execute(await self._next_commands(agent))
         return words
+
+    async def _closing_words(self) -> str | None:
+        """None while there is more to do. A word from the user, even during the checks, outranks a request to stop."""
+        words = None if self._steering.messages else self._scheduler.closing_words
+        if words is not None and await self._accepts_stop(words) and not self._steering.messages:
+            return words
+        for message in self._steering.take_messages():
+            self._log.append(UserSaid(well_formed(message)))
+        return None
 
     async def _next_commands(self, agent: Agent) -> list[Command | Refusal]:
         """The last step's snapshot is taken while the model thinks."""
@@ -54,7 +65,9 @@ class Manager:
             raise LimitReached(StopReason.GAVE_UP, f"The {name} gave up. {words}")
         benches = [agent.bench for agent in self._agents.values()]
         writes = {bench.permissions.write for bench in benches}
-        assessment = await benches[0].verifier.assess(await benches[0].snapshot())
+        if (tree := await benches[0].snapshot()) == benches[0].workspace.base and self._steering.is_conversation:
+            return True
+        assessment = await benches[0].verifier.assess(tree)
         asked = {request for feedback in feedback_so_far(self._log.events) for request in feedback.requests}
         objection = object_to(assessment, asked, None in writes, min(bench.output_bytes for bench in benches))
         if not objection or writes == {()} or len(feedback_so_far(self._log.events)) >= FEEDBACK_ROUNDS:

@@ -25,6 +25,15 @@ class Command:
     tool: Tool
     arguments: dict[str, Any]
 
+    @property
+    def may_change(self) -> bool:
+        only_views = self.tool.name == "str_replace_editor" and self.arguments["command"] == "view"
+        return not (self.tool.reads_only or only_views)
+
+    @property
+    def is_push(self) -> bool:
+        return self.tool.name == "git" and self.arguments["operation"] == "push"
+
 
 @dataclass(frozen=True)
 class Refusal:
@@ -33,17 +42,17 @@ class Refusal:
 
 
 class Offer:
-    def __init__(self, commands: Sequence[str], git: Sequence[str]) -> None:
-        self.tools = {name: TOOLS[name] for name in commands if name != "git" or git}
+    def __init__(self, commands: Sequence[str], git: Sequence[str], outside: Sequence[Tool] = ()) -> None:
+        self.tools = {name: TOOLS[name] for name in commands if name in TOOLS and (name != "git" or git)}
+        self.tools |= {tool.name: tool for tool in outside}
         self.git = git
 
     def specs(self) -> tuple[ToolSpec, ...]:
         return tuple(self._narrowed(tool.spec()) for tool in self.tools.values())
 
-    @staticmethod
-    def find(name: str) -> Tool | None:
+    def find(self, name: str) -> Tool | None:
         """Among all tools, so that one which is withheld can be called that."""
-        return _BY_ANY_NAME.get(name)
+        return self.tools.get(name) or _BY_ANY_NAME.get(name)
 
     def unknown(self, call_id: str | None, name: str) -> Refusal:
         return Refusal(call_id, f'Unknown tool "{name}".{suggestion(name, self.tools)} Use: {listed(self.tools, 30)}.')

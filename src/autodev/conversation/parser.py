@@ -47,5 +47,5 @@ class NativeParser:
     def _command(self, call: ToolCall) -> Command | Refusal:
         if not (tool := self._offer.find(call.name)):
             return self._offer.unknown(call.id, call.name)
-        usage = f"It takes a JSON object with: {listed(tool.arguments.model_fields) or 'no keys'}."
+        usage = f"It takes a JSON object with: {listed(tool.argument_names) or 'no keys'}."
         return self._offer.bind(call.id, tool, call.arguments or "{}", usage)

@@ -81,7 +81,7 @@ class StuckWatch:
                 self._warned_of.discard(_MALFORMED_LOOP)
             case events.CommandFinished() if self._steps:
                 self._steps[-1].trace.append(_gist(event))
-            case events.Advice(agent=self._agent) | events.Feedback():
+            case events.Advice(agent=self._agent) | events.Feedback() | events.UserSaid():
                 self._steps.clear()
 
 

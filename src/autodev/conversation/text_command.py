@@ -26,9 +26,9 @@ class Doubt(NamedTuple):
 
 
 def usage(tool: Tool) -> str:
-    fields = tool.arguments.model_fields
     if tool.as_json:
-        return f"{tool.name} {{JSON with {listed(fields)}}}"
+        return f"{tool.name} {{JSON with {listed(tool.argument_names) or 'no keys'}}}"
+    fields = tool.arguments.model_fields
     names = (*_words(tool), *filter(None, [tool.rest]))
     words = [tool.name, *(name.upper() if fields[name].is_required() else f"[{name.upper()}]" for name in names)]
     if len(tool.blocks) > 1:
@@ -59,7 +59,7 @@ def read_command(offer: Offer, tool: Tool, after_name: str, blocks: Sequence[Blo
         return refuse(f"the block after {tool.name} has no closing ```.")
     if tool.as_json or _takes_whole_line(tool):
         text = after_name or "".join(block.text for block in blocks).rstrip("\n")
-        return offer.bind(None, tool, text if tool.as_json else {tool.rest or "": text} if text else {}, fix)
+        return offer.bind(None, tool, (text or "{}") if tool.as_json else {tool.rest or "": text} if text else {}, fix)
     if _SENTENCE.match(after_name):
         return refuse(f"that reads as a sentence and not as the command {tool.name}.", surely=False)
     if not tool.rest and not re.search("['\"]", after_name):

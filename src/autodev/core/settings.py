@@ -10,6 +10,8 @@ Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 GitOperation = Literal["status", "diff", "log", "branch", "commit", "merge", "push"]
 SchedulerKind = Literal["token", "round-robin", "priority"]
 LOCAL_GIT: tuple[GitOperation, ...] = tuple(name for name in get_args(GitOperation) if name != "push")
+READING_GIT: tuple[GitOperation, ...] = ("status", "diff", "log")
+VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
 def names_a_file(image: str) -> bool:
@@ -72,12 +74,30 @@ class Schedule:
 
 
 @dataclass(frozen=True)
+class Server:
+    """An MCP server: a command, or a URL."""
+
+    name: str
+    command: tuple[str, ...] = ()
+    env: dict[str, str] = field(default_factory=dict)
+    url: str = ""
+    headers: dict[str, str] = field(default_factory=dict)
+    timeout: float = 120
+
+    @property
+    def variables(self) -> list[str]:
+        """Those written as ${NAME}. They are filled in only when it starts, so that no value is stored."""
+        return VARIABLE.findall("\n".join([*self.command, self.url, *self.env.values(), *self.headers.values()]))
+
+
+@dataclass(frozen=True)
 class Settings(ModelChoice):
     preset: str | None = None  # None where a rules file declares the agents
     agents: tuple[AgentSettings, ...] = ()
     scheduler: Schedule = Schedule()
     commands: dict[str, str] = field(default_factory=dict)  # in place of the detected build, run, test, syntax and lint
     summarizer: ModelChoice | None = None
+    servers: tuple[Server, ...] = ()
     remote: str = "origin"
     sandbox: str = "auto"
     image: str | None = None  # a name, or the path of a Dockerfile or a devcontainer.json

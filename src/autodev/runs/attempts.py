@@ -11,10 +11,11 @@ from autodev.core.events import Event, Ranked, RunFinished
 from autodev.core.outcome import Standing, StopReason, exit_code
 from autodev.core.spending import Spending
 from autodev.core.threads import to_the_end
+from autodev.runs.observer import Observer
 from autodev.runs.options import Options
 from autodev.runs.ranking import ranked, tied
 from autodev.runs.record import Record
-from autodev.runs.run import Observer, run
+from autodev.runs.run import run
 from autodev.verify.rivals import challenge_from, count_failures
 from autodev.verify.verifier import Verifier
 

@@ -111,7 +111,8 @@ def _over(settings: Settings, layer: Mapping[str, Any]) -> Settings:
     # The last pattern that fits a path decides, so a repeated one moves to the end.
     lists = {name: (*getattr(settings, name), *layer.get(name, ())) for name in _ADDING_UP}
     lists = {name: tuple(dict.fromkeys(items[::-1]))[::-1] for name, items in lists.items()}
-    return settings.overlaid({**preset, **layer, **declared, **commands, **lists})
+    servers = {server.name: server for server in (*settings.servers, *layer.get("servers", ()))}
+    return settings.overlaid({**preset, **layer, **declared, **commands, **lists, "servers": (*servers.values(),)})
 
 
 def _within_limits(layer: Layer, users: Settings, note: Callable[[str], None]) -> Layer:

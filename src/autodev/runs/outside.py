@@ -28,6 +28,9 @@ class Host:
             self.log.append(Answered(question, answer := well_formed(answer)))
         return answer
 
+    def mask(self, text: str) -> str:
+        return str(self.log.mask(text))
+
     async def push(self) -> str:
         record, trees = self.record, self.team.trees
         remote, branch, origin = record.settings.remote, f"autodev/{record.stored.id}", record.started.origin

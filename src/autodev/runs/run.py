@@ -26,7 +26,9 @@ from autodev.runs.changes import consequences
 from autodev.runs.layers import layered_settings, resumed_settings, storable, with_model
 from autodev.runs.location import locate
 from autodev.runs.log_file import log_writer, read_log
+from autodev.runs.observer import Observer
 from autodev.runs.options import Options, read_attachments, require_room_for
+from autodev.runs.outside_tools import OutsideTools
 from autodev.runs.preparation import Preparation
 from autodev.runs.record import Record
 from autodev.runs.store import Store, StoredRun
@@ -41,27 +43,6 @@ from autodev.workspace.workspace import Workspace
 T = TypeVar("T")
 
 
-class Observer(Protocol):
-    def earlier(self, log: Sequence[Event]) -> None:
-        """What a resumed run has behind it."""
-
-    def event(self, event: Event) -> None: ...
-
-    def text(self, fragment: str) -> None:
-        """Part of a reply that is still arriving."""
-
-    def progress(self, text: str) -> None:
-        """What is being prepared before the first request."""
-
-    async def ask(self, question: str) -> str | None:
-        """The user's answer, or None at once if nobody is there."""
-
-    async def clearance(self) -> None:
-        """Awaited before each call of a model. `LimitReached` ends the run."""
-
-    def of_attempt(self, number: int) -> "Observer": ...
-
-
 class Seat(Protocol):
     """A run's place among several attempts."""
 
@@ -73,7 +54,7 @@ class Seat(Protocol):
 
 
 async def run(directory: Path, options: Options, observer: Observer, seat: Seat | None = None) -> Record:
-    opening = list[Event](read_attachments(options.attachments))
+    opening = list[Event]([*options.said, *read_attachments(options.attachments)])
 
     def note(text: str) -> None:
         opening.append(Notice(text))
@@ -84,18 +65,20 @@ async def run(directory: Path, options: Options, observer: Observer, seat: Seat 
 
     stored = Store().new_run()
     try:
+        if options.on_start:
+            options.on_start(stored)
         with scratch.claim(stored):
             repository, folder, options = await locate(directory, options, stored.scratch, observer.progress)
             settings = with_model(layered_settings(repository, options, note), note)
             copy = partial(Workspace, repository, folder, Trees(stored.trees), stored.scratch, settings.hide)
-            return await _drive(stored, [], settings, copy, open_with, observer, seat, options.sample)
+            return await _drive(stored, [], settings, copy, open_with, options, observer, seat)
     finally:
         if not stored.first_event():
             remove_folder(stored.folder)
 
 
 async def resume(stored: StoredRun, options: Options, observer: Observer) -> Record:
-    said = [UserSaid(options.message)] * bool(options.message) + read_attachments(options.attachments)
+    said = [UserSaid(options.message)] * bool(options.message) + [*options.said, *read_attachments(options.attachments)]
     with scratch.claim(stored):
         record = Record(stored, read_log(stored.log))
         last, before = record.events[-1], record.settings
@@ -129,7 +112,7 @@ async def resume(stored: StoredRun, options: Options, observer: Observer) -> Rec
             settings.hide,
             resumed=(record.started.origin, record.tree),
         )
-        return await _drive(stored, record.events, settings, copy, open_with, observer)
+        return await _drive(stored, record.events, settings, copy, open_with, options, observer)
 
 
 async def _drive(
@@ -138,16 +121,17 @@ async def _drive(
     settings: Settings,
     copy: Callable[[], Workspace],
     open_with: Callable[[Workspace, Settings], list[Event]],
+    options: Options,
     observer: Observer,
     seat: Seat | None = None,
-    sample: int = 1,
 ) -> Record:
+    tools = OutsideTools(settings, options)
     preparation = Preparation(settings, stored.scratch, observer.progress)
 
     def begin(workspace: Workspace, settings: Settings) -> Log:
         log = Log(stack.enter_context(log_writer(stored.log)), masking(settings), earlier)
         log.follow(observer.event, from_start=False)
-        for event in open_with(workspace, storable(settings)):
+        for event in (*open_with(workspace, storable(settings)), *map(Notice, tools.notes)):
             log.append(event)
         preparation.notes.deliver_to(lambda text: log.append(Notice(text)))
         return log
@@ -163,7 +147,7 @@ async def _drive(
         try:
             backend = await preparation.backend()
             settings, equipping = replace(settings, sandbox=backend.name), _alongside(stack, equip())
-            models = await open_models(stack, settings, stored.id, observer.progress, sample)
+            models = await open_models(stack, settings, stored.id, observer.progress, options.sample)
             dependencies, workspace = await equipping, await copying
         except SandboxError as error:
             if seat:
@@ -186,7 +170,8 @@ async def _drive(
         check_disk = partial(scratch.check_disk, stored)
         limits = Limits(settings, _earlier_price(record, models), log, check_disk, spending, observer.clearance)
         callers = {user: model.caller(user, limits, log, observer.text) for user, model in models.items()}
-        ending = await (work := Work(record, log, workspace, dependencies, callers, observer.ask)).carry_out()
+        work = Work(record, log, workspace, dependencies, callers, tools, observer.ask, options.steering)
+        ending = await work.carry_out()
         try:
             for event in await seat.hand_in(record, work.verifier, ending) if seat else [ending]:
                 log.append(event)

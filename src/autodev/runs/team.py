@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
+from autodev.config.prompting import prompt
 from autodev.conversation.agent import Agent
 from autodev.conversation.briefing import brief, brief_again
 from autodev.conversation.caller import Caller
@@ -11,17 +12,18 @@ from autodev.conversation.executor import Executor
 from autodev.conversation.loose_ends import has_unsaved_work
 from autodev.conversation.offer import Offer
 from autodev.conversation.parser import NativeParser
+from autodev.conversation.steering import Steering
 from autodev.conversation.summarizer import Summarizer
 from autodev.conversation.text_parser import TextParser
-from autodev.core.events import Briefed, Event, Resumed, RunStarted
-from autodev.core.settings import AgentSettings, Settings
+from autodev.core.events import Advice, Briefed, Event, Resumed, RunStarted
+from autodev.core.settings import READING_GIT, AgentSettings, Settings
 from autodev.models.providers import provider_of
 from autodev.retrieval.retriever import Retriever
 from autodev.runs.callers import SUMMARIZER
 from autodev.runs.outside import Host
 from autodev.tools.documents import Documents
 from autodev.tools.problems import Problems
-from autodev.tools.tool import Workbench
+from autodev.tools.tool import Tool, Workbench
 from autodev.verify.verifier import Verifier
 from autodev.workspace.permissions import Permissions
 from autodev.workspace.workspace import Workspace
@@ -41,6 +43,8 @@ class Team:
     verifier: Verifier
     retriever: Retriever
     callers: Mapping[str, Caller]
+    outside_tools: Mapping[str, Sequence[Tool]]
+    steering: Steering
 
     async def gather(self, stack: AsyncExitStack) -> list[Agent]:
         """Their sandboxes end with `stack`."""
@@ -49,11 +53,15 @@ class Team:
         agents = [await self._agent(stack, rules, summarizer) for rules in everyone]
         for agent, rules in zip(agents, everyone, strict=True):
             await self._brief(agent, rules, work_was_lost)
+            if self.steering.planning:
+                self.host.log.append(Advice(agent.name, prompt("plan")))
         return agents
 
     async def _agent(self, stack: AsyncExitStack, rules: AgentSettings, summarizer: Summarizer | None) -> Agent:
         team, log, caller = self.host.team, self.host.log, self.callers[rules.name]
-        offer, permissions = Offer(rules.commands, rules.git), Permissions(rules.write, rules.git)
+        offer = Offer(rules.commands, rules.git, self.outside_tools[rules.name])
+        # The offer and the briefing stay as they are, so that the work goes on from the history that made the plan.
+        permissions = Permissions((), READING_GIT) if self.steering.planning else Permissions(rules.write, rules.git)
         side = None
         if permissions.are_restricted and not all(tool.reads_only for tool in offer.tools.values()):
             side = await stack.enter_async_context(self.workspace.open_side(team, permissions))
@@ -76,7 +84,8 @@ class Team:
         )
         objective, is_alone = self.host.record.started.objective, len(settings.agents) == 1
         parser = TextParser(offer, objective) if protocol == "text" else NativeParser(offer, is_alone)
-        return Agent(rules.name, caller, parser, Executor(rules.name, bench, side, summarizer, log), log)
+        executor = Executor(rules.name, bench, side, summarizer, self.steering, log)
+        return Agent(rules.name, caller, parser, executor, log)
 
     async def _brief(self, agent: Agent, rules: AgentSettings, work_was_lost: bool) -> None:
         log, record = self.host.log, self.host.record
@@ -103,4 +112,5 @@ def _roles_when_briefed(log: Sequence[Event], agent: str) -> object:
 
 def _roles(settings: Settings, briefing: Briefed) -> object:
     """All that a briefing rests on, apart from the paths of one sandbox."""
-    return bool(briefing.tools), [(a.name, a.persona, a.commands, a.git, a.write) for a in settings.agents]
+    tools = [tool.name for tool in briefing.tools]
+    return tools, [(a.name, a.persona, a.commands, a.git, a.write) for a in settings.agents]

@@ -24,7 +24,8 @@ def passed_in(settings: Settings) -> dict[str, str]:
 
 def secret_values(settings: Settings) -> dict[str, str]:
     """The name of each. A line of a longer value counts too, as output is cut and numbered by lines."""
-    values = {name: os.environ.get(name, "") for name in settings.variables}
+    names = (*settings.variables, *(name for server in settings.servers for name in server.variables))
+    values = {name: os.environ.get(name, "") for name in names}
     parts = ((part.strip(), name) for name, value in values.items() for part in (value, *value.splitlines()))
     return {part: name for part, name in parts if len(part) >= _SHORTEST}
 

@@ -8,15 +8,17 @@ from autodev.conversation.caller import Caller
 from autodev.conversation.loose_ends import has_unsaved_work
 from autodev.conversation.manager import Manager
 from autodev.conversation.scheduler import Scheduler
+from autodev.conversation.steering import Steering
 from autodev.core.errors import AutoDevError, LimitReached, ModelError, ToolError, explained
 from autodev.core.events import Notice, RunFinished, Snapshot
 from autodev.core.log import Log
-from autodev.core.outcome import NOT_CHECKED, StopReason
+from autodev.core.outcome import NOT_CHECKED, Judgement, StopReason, Verdict
 from autodev.core.text import listed
 from autodev.core.threads import in_thread, to_the_end
 from autodev.retrieval.retriever import Retriever
 from autodev.runs import scratch
 from autodev.runs.outside import Ask, Host
+from autodev.runs.outside_tools import OutsideTools
 from autodev.runs.record import Record
 from autodev.runs.team import Team, output_bytes
 from autodev.runs.variables import secret_values
@@ -33,13 +35,17 @@ class Work:
         workspace: Workspace,
         dependencies: Dependencies,
         callers: Mapping[str, Caller],
+        tools: OutsideTools,
         ask: Ask,
+        steering: Steering,
     ) -> None:
         self._record = record
         self._log = log
         self._workspace = workspace
         self._callers = callers
+        self._tools = tools
         self._ask = ask
+        self._steering = steering
         least = min(output_bytes(callers[agent.name]) for agent in record.settings.agents)
         objective, cache = record.started.objective, record.stored.home / "baselines"
         self.verifier = Verifier(workspace, dependencies, record.settings, objective, least, log, cache)
@@ -57,7 +63,9 @@ class Work:
                 reason, message = error.reason, str(error)
             finally:
                 tree = await to_the_end(self._keep_work())
-            if reason is not StopReason.MODEL_ERROR or tree != self._workspace.base:
+            if tree == self._workspace.base and self._steering.is_conversation:
+                judgement = Judgement(Verdict.UNVERIFIED, "The patch is empty, so no check was run.")
+            elif reason is not StopReason.MODEL_ERROR or tree != self._workspace.base:
                 checked = (await self.verifier.assess(tree)).judgement
                 scratch.check_disk(self._record.stored)
                 judgement = checked
@@ -78,11 +86,14 @@ class Work:
             copy = workspace.as_open(await stack.enter_async_context(workspace.open()), self._snapshot)
             host = Host(self._record, self._log, copy, self._ask)
             stack.push_async_callback(lambda: to_the_end(self._keep_commits(host)))
-            agents = await Team(host, workspace, self.verifier, self._retriever, self._callers).gather(stack)
+            tools = await self._tools.open(stack, workspace.repository)
+            team = Team(host, workspace, self.verifier, self._retriever, self._callers, tools, self._steering)
+            agents = await team.gather(stack)
             # Without a sandbox, the checks would share ports and files with the agents' commands.
             if copy.sandbox.confined:
                 await self.verifier.start_baselines(workspace.base)
-            return await Manager(agents, Scheduler(settings.agents, settings.scheduler), self._log).converse()
+            scheduler = Scheduler(settings.agents, settings.scheduler)
+            return await Manager(agents, scheduler, self._steering, self._log).converse()
 
     async def _keep_commits(self, host: Host) -> None:
         # Whatever is ending the run may have taken the sandbox or the disk with it, and that is the error to report.

@@ -21,7 +21,9 @@ async def write(bench: Workbench, path: str, content: str, lines: Lines = None) 
             content, kept = keep_what_is_used(edits.view(await bench.documents.read(file)), content)
         changed = await write_whole(bench, file, content)
         note = f" It still uses {listed(kept)}, so that was kept." * bool(kept)
-        return Outcome(f"Wrote {path}.{note}" if changed else f"{path} already held exactly that, so nothing changed.")
+        if not changed:
+            return Outcome(f"{path} already held exactly that, so nothing changed. Try a different approach.")
+        return Outcome(f"Wrote {path}.{note}")
     return Outcome(f"Wrote lines {lines} of {path}.{await _replace_range(bench, file, lines, content)}")
 
 

@@ -17,3 +17,4 @@ TOOLS = {
         *(git, talk, ask, handoff, stop),
     )
 }
+EDITORS = frozenset(tool.name for tool in (str_replace_editor, write, write_new, edit, insert, delete))

@@ -21,6 +21,14 @@ async def outcome_of(bench: Workbench, status: str, output: Output, failed: bool
     return Outcome(f"{status}\n{text}" if text else status, failed, uncut=uncut)
 
 
+async def outcome_of_text(bench: Workbench, text: str, failed: bool) -> Outcome:
+    """For a tool that runs no program."""
+    # Masked first, as long output is saved where the agent can read it.
+    (output := Output()).add(bench.outside.mask(text).encode(errors="replace") or b"[No output]")
+    outcome = await outcome_of(bench, "", output, failed, verbatim=True)
+    return replace(outcome, text=outcome.text.removeprefix("\n"))
+
+
 async def execute(bench: Workbench, command: str, label: str = "") -> tuple[CheckRun, Outcome]:
     """In a shell of its own, from the starting folder."""
     result = await bench.sandbox.execute(command, bench.verifier.timeout)

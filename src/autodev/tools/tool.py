@@ -4,9 +4,9 @@ import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
-from pydantic import BaseModel, ConfigDict, create_model
+from pydantic import BaseModel, ConfigDict, RootModel, create_model
 
 from autodev.core.messages import Image, ToolSpec
 from autodev.retrieval.retriever import Retriever
@@ -27,6 +27,9 @@ class Outside(Protocol):
 
     async def push(self) -> str:
         """Returns where it went."""
+
+    def mask(self, text: str) -> str:
+        """Without the run's secrets."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,10 @@ class Tool:
         return create_model(self.name, __config__=ConfigDict(extra="forbid"), **fields)
 
     @property
+    def argument_names(self) -> list[str]:
+        return list(self.arguments.model_fields)
+
+    @property
     def description(self) -> str:
         return inspect.getdoc(self.action) or ""
 
@@ -89,6 +96,33 @@ class Tool:
         properties = {name: _plain(field) for name, field in schema["properties"].items()}
         parameters = {"type": "object", "properties": properties, "required": schema.get("required", [])}
         return ToolSpec(self.name, self.description, parameters)
+
+
+@dataclass(frozen=True)
+class OutsideTool(Tool):
+    """One that runs beyond the sandbox. It brings a JSON Schema, and checks its own arguments."""
+
+    declared: ToolSpec
+
+    @classmethod
+    def declare(cls, name: str, description: str, schema: dict[str, Any], action: Action) -> Self:
+        spec = ToolSpec(name, description, {"properties": {}, **schema, "type": "object"})
+        return cls(action, name, aliases=(), reads_only=False, blocks=(), rest=None, as_json=True, declared=spec)
+
+    @cached_property
+    def arguments(self) -> type[BaseModel]:
+        return RootModel[dict[str, Any]]
+
+    @property
+    def argument_names(self) -> list[str]:
+        return list(self.declared.parameters["properties"])
+
+    @property
+    def description(self) -> str:
+        return self.declared.description
+
+    def spec(self) -> ToolSpec:
+        return self.declared
 
 
 def tool(

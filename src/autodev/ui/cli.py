@@ -6,25 +6,54 @@ from typing import Any, NoReturn
 
 import click
 
-from autodev.core.errors import AutoDevError, UsageError, explained
+from autodev.core.errors import AutoDevError, UsageError, explained, require_extra
 from autodev.core.outcome import StopReason, exit_code
 from autodev.ui.batch_grammar import batch_command, eval_command
+from autodev.ui.completion import complete_run
 from autodev.ui.flags import amount_or_zero, doctor_flags, json_flag, limit_flags, run_flags
 from autodev.ui.terminal import emit, print_error, print_patch
 
 _directory = click.option(
     "-C", "directory", type=click.Path(path_type=Path), default=".", metavar="DIR", help="Act as if started in DIR."
 )
-_run = click.argument("run", required=False)
+_run = click.argument("run", required=False, shell_complete=complete_run)
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110})
+class _Commands(click.Group):
+    def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
+        """With no command, it is `chat`. A bare `autodev` with no terminal still gets the help."""
+        if args:
+            is_chat = args[0].startswith("-") and args[0] not in ("-h", "--help", "--version")
+        else:
+            is_chat = not context.resilient_parsing and bool(sys.stdin) and sys.stdin.isatty()
+        return super().parse_args(context, ["chat", *args] if is_chat else args)
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},
+)
 @click.version_option(package_name="autodev-agent")
 def autodev() -> None:
     """Give an objective, and get a patch with a verdict that comes from running the checks.
 
+    With no command, it opens a conversation, as `chat` does.
+
     RUN is a run's id, or its start or end. It defaults to this repository's latest run.
     """
+
+
+@autodev.command("chat")
+@_directory
+@click.option("--plan", is_flag=True, help="Have the agent propose a plan, and edit only once you agree.")
+@click.option("--confirm", is_flag=True, help="Ask before each command that may change something.")
+@doctor_flags
+@limit_flags
+def chat_command(directory: Path, plan: bool, confirm: bool, **flags: Any) -> None:
+    """Work with the agent in this terminal. The word `chat` can be left out."""
+    from autodev.ui.chat.command import chat
+
+    chat(directory, plan, confirm, flags)
 
 
 @autodev.command("run")
@@ -176,6 +205,18 @@ def runs_command(directory: Path, everywhere: bool, prune: bool, days: float | N
         raise UsageError("--older-than says which runs to delete. Add --prune.")
     else:
         listing.list_runs(None if everywhere else directory, as_json)
+
+
+@autodev.command("acp")
+@doctor_flags
+@limit_flags
+def acp_command(**flags: Any) -> None:
+    """Serve an editor, over the Agent Client Protocol."""
+    require_extra("acp", "`autodev acp`", "acp")
+    from autodev.ui.editor.agent import serve
+    from autodev.ui.run_command import options_from, until_signalled, with_one_model
+
+    until_signalled(serve(options_from("", with_one_model(flags))))
 
 
 @autodev.command("doctor")

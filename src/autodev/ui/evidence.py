@@ -35,7 +35,7 @@ def evidence_lines(evidence: Evidence) -> Iterator[Line]:
         return Line(f"  {label:9} {one_line(text)}", style)
 
     for check in evidence.checks:
-        yield row("check", f"{check.command}: {_result(check.before)} before, {_result(check.after)} after")
+        yield row("check", f"{check.command}: {check_result(check.before)} before, {check_result(check.after)} after")
     for field, (label, style, _) in _LISTS.items():
         names = getattr(evidence, field)
         for name in names[:_IN_TERMINAL]:
@@ -75,7 +75,10 @@ def _blocks(record: Record) -> Iterator[str]:
     if ending.error or record.exit_code not in (0, 1, 3):
         yield f"The run did not finish: {_prose(ending.error or ending.stop_reason)}"
     if evidence.checks:
-        cells = ((_code(c.command).replace("|", "\\|"), _result(c.before), _result(c.after)) for c in evidence.checks)
+        cells = (
+            (_code(c.command).replace("|", "\\|"), check_result(c.before), check_result(c.after))
+            for c in evidence.checks
+        )
         yield "\n".join(["| Check | Before | After |", "|---|---|---|", *(f"| {' | '.join(row)} |" for row in cells)])
     for field, (_, _, heading) in _LISTS.items():
         names = getattr(evidence, field)
@@ -119,7 +122,7 @@ def _remark(field: str, name: str, evidence: Evidence) -> str:
     return _UNBUILT if field == "fixed" and name in evidence.unbuilt_before else ""
 
 
-def _result(run: CheckRun) -> str:
+def check_result(run: CheckRun) -> str:
     status = run.status.replace("_", " ")
     if not run.tests:
         return status

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, get_args
 import click
 
 from autodev.core.settings import DEFAULT_MAX_COST, Effort, Rates, Settings, names_a_file
+from autodev.ui.completion import complete_preset, complete_sandbox
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -71,11 +72,19 @@ _SHARED_WITH_DOCTOR = (
         type=click.IntRange(2048, 10**9),
     ),
     click.option("--vision/--no-vision", default=None, help="Whether the model sees images, where that is not known."),
-    flag("--preset", "NAME", "swe, paper, team, testgen or review.", "paper for local:, else swe"),
-    flag("--config", "FILE", "Rules, in place of the repository's autodev.yaml.", type=Path),
+    flag(
+        "--preset",
+        "NAME",
+        "swe, paper, team, testgen or review.",
+        "paper for local:, else swe",
+        shell_complete=complete_preset,
+    ),
+    flag("--config", "FILE", "Rules, in place of the repository's autodev.yaml.", type=click.Path(path_type=Path)),
     click.option("--check", "checks", multiple=True, metavar="CMD", help="A command that must pass. Repeatable."),
     flag("--check-timeout", "SECONDS", "For each check.", Settings.check_timeout, type=click.IntRange(1, 10**6)),
-    flag("--sandbox", "KIND", "auto, bwrap, docker, podman or none.", Settings.sandbox),
+    flag(
+        "--sandbox", "KIND", "auto, bwrap, docker, podman or none.", Settings.sandbox, shell_complete=complete_sandbox
+    ),
     flag("--image", "IMAGE", "An image's name, a Dockerfile or a devcontainer.json.", type=_image),
     click.option("--allow-host", "hosts", multiple=True, metavar="HOST", help="Let the sandbox reach it. Repeatable."),
     click.option("--allow-setup-host", "setup_hosts", multiple=True, metavar="HOST", help="The same, for setup alone."),

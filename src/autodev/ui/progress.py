@@ -12,12 +12,13 @@ from autodev.core.events import Event, Ranked, Replied, Resumed, RunStarted
 from autodev.core.spending import Spending
 from autodev.core.text import dollars
 from autodev.runs.log_file import as_line
+from autodev.runs.observer import Observer
 from autodev.ui.questions import put_question, someone_is_there
 from autodev.ui.terminal import Line, emit, print_lines
 from autodev.ui.wording import clock, event_lines
 
 
-class PlainProgress:
+class PlainProgress(Observer):
     def __init__(self, stream_events: bool) -> None:
         self._stream_events = stream_events
         self._started = time.monotonic()
@@ -42,9 +43,6 @@ class PlainProgress:
         with suppress(OSError):  # the terminal may be gone
             self._show(event, f"[{attempt}] " * bool(attempt))
 
-    def text(self, fragment: str) -> None:
-        """Only whole replies are printed."""
-
     def progress(self, text: str) -> None:
         stage = re.sub(r"\d?\d%$", lambda match: match[0][:-2], text)  # a line for each tenth
         if stage != self._stage:
@@ -54,9 +52,6 @@ class PlainProgress:
     async def ask(self, question: str) -> str | None:
         async with self._asking:
             return await self._ask(question)
-
-    async def clearance(self) -> None:
-        """A run by itself has only its own limits."""
 
     async def _ask(self, question: str) -> str | None:
         return await put_question(question) if someone_is_there() else None
@@ -74,32 +69,20 @@ class PlainProgress:
 
 
 @dataclass(frozen=True)
-class _Attempt:
-    """One attempt's part of a shared display."""
+class _Attempt(Observer):
+    """One attempt's part of a shared display. Replies that arrive side by side cannot be previewed on one line."""
 
     shared: PlainProgress
     number: int
 
-    def earlier(self, log: Sequence[Event]) -> None:
-        """An attempt has nothing behind it."""
-
     def event(self, event: Event) -> None:
         self.shared.event(event, self.number)
-
-    def text(self, fragment: str) -> None:
-        """Replies that arrive side by side cannot be previewed on one line."""
 
     def progress(self, text: str) -> None:
         self.shared.progress(text)
 
     async def ask(self, question: str) -> str | None:
         return await self.shared.ask(f"Attempt {self.number} asks: {question}")
-
-    async def clearance(self) -> None:
-        await self.shared.clearance()
-
-    def of_attempt(self, number: int) -> "_Attempt":
-        return _Attempt(self.shared, number)
 
 
 @contextmanager

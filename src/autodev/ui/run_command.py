@@ -15,9 +15,11 @@ import click
 from autodev.core.errors import ConflictError, UsageError
 from autodev.core.outcome import StopReason, exit_code
 from autodev.runs.attempts import run_attempts
-from autodev.runs.options import OBJECTIVE_BYTES, Options
+from autodev.runs.github import expand_issue_url
+from autodev.runs.observer import Observer
+from autodev.runs.options import OBJECTIVE_BYTES, Options, as_message
 from autodev.runs.record import Record
-from autodev.runs.run import Observer, resume, run
+from autodev.runs.run import resume, run
 from autodev.ui import commands
 from autodev.ui.progress import open_progress
 from autodev.ui.terminal import Line, emit, print_error, print_lines
@@ -36,6 +38,7 @@ def start(objective: str | None, directory: Path, attempts: int | None, flags: d
     piped = objective is None and sys.stdin and not sys.stdin.isatty()
     if not (objective := _read_text("-" if piped else objective, "objective")):
         raise UsageError('The objective is empty. Say what to do, as in: autodev run "Fix the failing test"')
+    objective = expand_issue_url(objective, directory)
     if (attempts or 1) == 1:
         return _carry_out(partial(run, directory), objective, **with_one_model(flags))
     models = flags.pop("model")
@@ -69,12 +72,7 @@ def options_from(message: str, flags: dict[str, Any]) -> Options:
 
 def _read_text(argument: str | None, what: str) -> str:
     given = sys.stdin.buffer.read(OBJECTIVE_BYTES + 1) if argument == "-" else os.fsencode(argument or "")
-    if len(given) > OBJECTIVE_BYTES:
-        raise UsageError(f"The {what} is over {OBJECTIVE_BYTES >> 20} MB. Put the bulk in a file in the repository.")
-    text = given.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").strip()
-    if "\0" in text:
-        raise UsageError(f"The {what} is not UTF-8 text. Save it as UTF-8.")
-    return text
+    return as_message(given.decode(errors="replace"), what)
 
 
 def _carry_out(job: Job, message: str, apply: bool, as_json: bool, events: bool, **flags: Any) -> int:

@@ -4,13 +4,14 @@ import errno
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import click
 
 # Control characters, those that reorder a line, and the surrogates that stand for undecodable bytes.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 _CLIPPED_LENGTH = 160
 
 
@@ -22,6 +23,10 @@ class Line(NamedTuple):
 
 def printable(text: str) -> str:
     return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def without_colour(output: str) -> str:
+    return _COLOUR_CODE.sub("", output).replace("\r\n", "\n")
 
 
 def emit(text: str | bytes, err: bool = False) -> None:
@@ -54,9 +59,15 @@ def print_error(message: str) -> None:
 
 def print_patch(patch: bytes) -> None:
     """Exact bytes for a pipe or a file, and safe coloured text for a person."""
-    if not sys.stdout.isatty():
+    if sys.stdout.isatty():
+        print_lines(patch_lines(patch))
+    else:
         emit(patch)
-        return
-    styles = {"+": "green", "-": "red", "@": "cyan", "d": "bold"}
-    lines = patch.decode(errors="replace").split("\n")[:-1]
-    print_lines(Line(line.removesuffix("\r"), styles.get(line[:1], "")) for line in lines)
+
+
+def patch_lines(patch: bytes) -> Iterator[Line]:
+    in_header = False
+    for line in patch.decode(errors="replace").split("\n")[:-1]:
+        in_header = line.startswith("diff ") or (in_header and not line.startswith("@@"))
+        style = "bold" if in_header else {"+": "green", "-": "red", "@": "cyan"}.get(line[:1], "")
+        yield Line(line.removesuffix("\r"), style)

@@ -1,6 +1,5 @@
 """Events and results as lines of text, each with a style."""
 
-import re
 from collections.abc import Iterator
 from textwrap import indent
 from typing import Any
@@ -12,9 +11,8 @@ from autodev.core.spending import Spending
 from autodev.core.text import clipped, counted, dollars, listed
 from autodev.runs.record import Record
 from autodev.ui.evidence import evidence_lines, one_line, ranking_lines
-from autodev.ui.terminal import Line
+from autodev.ui.terminal import Line, without_colour
 
-_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 _VERDICT_COLOURS = {Verdict.VERIFIED: "green", Verdict.PASSING: "green", Verdict.FAILED: "red"}
 _FILES_LISTED = 30
 _REPORT_LENGTH = 10_000
@@ -49,11 +47,9 @@ def event_lines(event: events.Event, whole: bool = False, names: bool = False) -
         case events.Replied() if event.prose.strip():
             yield Line(f"{event.step:3}  {who}{_body(event.prose, whole)}", "dim", clip=not whole)
         case events.CommandStarted(name="talk" | "handoff"):
-            yield Line(f"{event.step:3}  {who}{event.name} {_arguments(event.arguments, whole)}", "blue")
+            yield Line(f"{event.step:3}  {who}{command_title(event, whole)}", "blue")
         case events.CommandStarted():
-            yield Line(
-                f"{event.step:3}  {who}{event.name} {_arguments(event.arguments, whole)}", "cyan", clip=not whole
-            )
+            yield Line(f"{event.step:3}  {who}{command_title(event, whole)}", "cyan", clip=not whole)
         case events.CommandFinished() if whole or event.failed:
             yield Line(f"     {_body(event.output, whole)}", "red" if event.failed else "", clip=not whole)
         case events.CheckStarted():
@@ -64,13 +60,21 @@ def event_lines(event: events.Event, whole: bool = False, names: bool = False) -
             yield Line(f"Note: {event.text}", "yellow")
 
 
-def result_lines(record: Record) -> Iterator[Line]:
-    ending, changes = record.ending, record.changes()
-    verdict, evidence = ending.judgement.verdict, ending.judgement.evidence
+def command_title(event: events.CommandStarted, whole: bool = False) -> str:
+    return f"{event.name} {_arguments(event.arguments, whole)}"
+
+
+def verdict_lines(ending: events.RunFinished) -> Iterator[Line]:
+    verdict = ending.judgement.verdict
     yield Line(f"{verdict.upper()}: {ending.judgement.summary}", _VERDICT_COLOURS.get(verdict, "yellow"))
     if ending.stop_reason in _ENDINGS:
         yield Line(_ENDINGS[ending.stop_reason], "yellow")
-    yield from evidence_lines(evidence)
+
+
+def result_lines(record: Record) -> Iterator[Line]:
+    ending, changes = record.ending, record.changes()
+    yield from verdict_lines(ending)
+    yield from evidence_lines(ending.judgement.evidence)
     for change in changes[:_FILES_LISTED]:
         kind = "added" if not change.old else "modified" if change.new else "deleted"
         yield Line(f"  {kind:9} {one_line(change.path)}")
@@ -104,7 +108,7 @@ def _spent(spending: Spending) -> str:
 
 
 def _body(text: str, whole: bool) -> str:
-    text = _COLOUR_CODE.sub("", text).replace("\r\n", "\n").strip("\n")
+    text = without_colour(text).strip("\n")
     return text.replace("\n", "\n     ") if whole else " ".join(text[:1000].split())
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -22,6 +22,7 @@ from autodev.models.keys import key_mask
 from autodev.runs import scratch
 from autodev.runs.batches.results import Identity, Payment, Result, Status
 from autodev.runs.callers import open_models
+from autodev.runs.observer import Observer
 from autodev.runs.options import Options
 from autodev.runs.record import Record
 from autodev.runs.run import run
@@ -61,7 +62,7 @@ class Job:
         return Done(replace(result, status=status, reason=reason), dict(files))
 
 
-class Desk:
+class Desk(Observer):
     """What a job works with. It gathers the result as it goes, so that a later failure loses none of it."""
 
     scratch: Path
@@ -120,21 +121,6 @@ class Desk:
 
     def event(self, event: Event) -> None:
         self._unreported.read(event)
-
-    def earlier(self, log: Sequence[Event]) -> None:
-        """A job's run starts afresh."""
-
-    def text(self, fragment: str) -> None:
-        """Nobody watches one job."""
-
-    def progress(self, text: str) -> None:
-        """Nobody watches one job."""
-
-    async def ask(self, question: str) -> None:
-        """Nobody is there to answer."""
-
-    def of_attempt(self, number: int) -> "Desk":
-        return self
 
     async def carry_out(self, job: Job) -> Done:
         """Whatever happens becomes the result, a cancellation too."""

@@ -1,0 +1,46 @@
+"""A function of the user's, as a tool. It runs in their own process, outside the sandbox."""
+
+import asyncio
+import inspect
+import re
+from collections.abc import Callable
+from typing import Any, cast
+
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic_core import to_json
+
+from autodev.core.errors import ToolError, UsageError
+from autodev.core.text import listed
+from autodev.tools.library import TOOLS
+from autodev.tools.results import outcome_of_text
+from autodev.tools.tool import Outcome, OutsideTool, Workbench
+
+
+def tool_from(function: Callable[..., Any]) -> OutsideTool:
+    name = getattr(function, "__name__", "")
+    if not re.fullmatch(r"[A-Za-z]\w{0,63}", name, re.ASCII) or name in TOOLS:
+        raise UsageError(f'"{name}" cannot name a tool. Use a function whose name is a word, and no command\'s.')
+    if not (description := inspect.getdoc(function)):
+        raise UsageError(f"The tool {name} has no docstring, so the model cannot tell what it does. Add one.")
+    try:
+        adapter: TypeAdapter[Any] = TypeAdapter(cast(Any, function))
+        if (schema := adapter.json_schema()).get("type") != "object":
+            raise UsageError(f"The tool {name} has an argument that cannot be given by name. Remove any * and /.")
+    except (PydanticUserError, NameError) as error:
+        cause = str(error).partition("\n")[0]
+        raise UsageError(f"The tool {name} needs argument types that JSON can hold. {cause}") from None
+
+    async def action(bench: Workbench, /, **arguments: Any) -> Outcome:
+        try:
+            # Validating a function's arguments calls it, and a plain one must not hold up the event loop.
+            result = await asyncio.to_thread(adapter.validate_python, arguments)
+            result = await result if inspect.isawaitable(result) else result
+        except ValidationError as error:
+            faults = (": ".join([*map(str, fault["loc"][:1]), fault["msg"]]) for fault in error.errors())
+            raise ToolError(f"The arguments of {name} are not valid. {listed(faults, 5)}.") from None
+        except Exception as error:
+            return await outcome_of_text(bench, f"{name} raised {type(error).__name__}: {error}", failed=True)
+        text = result if isinstance(result, str) else to_json(result, fallback=str).decode()
+        return await outcome_of_text(bench, text, failed=False)
+
+    return OutsideTool.declare(name, description, schema, action)

@@ -1,0 +1,117 @@
+"""Output that scrolls past, above a status line and a prompt that is always open."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from prompt_toolkit import PromptSession
+from prompt_toolkit.completion import WordCompleter
+from prompt_toolkit.formatted_text import StyleAndTextTuples
+from prompt_toolkit.history import FileHistory
+from prompt_toolkit.key_binding import KeyBindings
+from prompt_toolkit.output import create_output
+from prompt_toolkit.output.vt100 import Vt100_Output
+from prompt_toolkit.shortcuts import CompleteStyle
+from rich.cells import cell_len, set_cell_size
+
+from autodev.core.text import well_formed
+from autodev.ui.terminal import Line, print_lines, printable
+
+# How long a lone Escape is told from the start of another key, by the terminal's parser and then by the bindings.
+_ESCAPE_SECONDS = 0.03
+_TICK_SECONDS = 0.5
+
+
+class Screen:
+    def __init__(self, history: Path, words: Iterable[str], keys: Mapping[str, Callable[[], None]]) -> None:
+        self.entered = asyncio.Queue[str]()
+        self.status: Callable[[], list[Line]] = list
+        self.unfinished = ""  # the part of a reply's line that has arrived
+        self._pending: list[Line] = []
+        history.touch(0o600)
+        if isinstance(output := create_output(), Vt100_Output):
+            output.enable_cpr = False  # its answers would race with the printing, and nothing here needs them
+        self._session = PromptSession[str](
+            self._prompt,
+            multiline=True,
+            prompt_continuation="  ",
+            history=FileHistory(history),
+            completer=WordCompleter(list(words), sentence=True),
+            complete_style=CompleteStyle.READLINE_LIKE,
+            key_bindings=self._bindings(keys),
+            refresh_interval=_TICK_SECONDS,
+            erase_when_done=True,
+            output=output,
+        )
+        self._app, self._input = self._session.app, self._session.default_buffer
+        self._app.ttimeoutlen = self._app.timeoutlen = _ESCAPE_SECONDS
+
+    @property
+    def width(self) -> int:
+        return max(self._app.output.get_size().columns, 10)
+
+    @property
+    def draft(self) -> str:
+        return self._input.text
+
+    @draft.setter
+    def draft(self, text: str) -> None:
+        self._input.reset()
+        self._input.insert_text(text)
+
+    async def serve(self) -> None:
+        """Until Ctrl-D, or the terminal's end."""
+        try:
+            await self._session.prompt_async(handle_sigint=False, set_exception_handler=False)
+        except (EOFError, OSError):
+            return
+
+    def show(self, *lines: Line) -> None:
+        if not self._pending:
+            asyncio.get_running_loop().call_soon(self.flush)
+        self._pending += lines
+
+    def flush(self) -> None:
+        with self.aside():
+            pass
+
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """Takes the prompt away for whatever prints by itself."""
+        lines, self._pending = self._pending, []
+        if is_shown := self._app.is_running and not self._app.is_done:
+            self._app.renderer.erase()
+        try:
+            print_lines(Line(self._fit(text) if clip else text, style) for text, style, clip in lines)
+            yield
+        finally:
+            if is_shown:
+                self._app.invalidate()
+
+    def refresh(self) -> None:
+        self._app.invalidate()
+
+    def _fit(self, text: str) -> str:
+        text = printable(text).expandtabs(4).replace("\n", " ")
+        return text if cell_len(text) < self.width else set_cell_size(text, self.width - 2) + "…"
+
+    def _prompt(self) -> StyleAndTextTuples:
+        above = [Line(self.unfinished)] * bool(self.unfinished) + [Line(""), *self.status()]
+        return [*((line.style, self._fit(line.text) + "\n") for line in above), ("bold", "> ")]
+
+    def _bindings(self, keys: Mapping[str, Callable[[], None]]) -> KeyBindings:
+        def enter() -> None:
+            text = well_formed(self._input.text).strip()
+            self._input.reset(append_to_history=bool(text))
+            self.entered.put_nowait(text)
+
+        def bind(action: Callable[[], None], *sequence: str) -> None:
+            bindings.add(*sequence)(lambda _: action())
+
+        bindings = KeyBindings()
+        bind(enter, "enter")
+        bind(lambda: self._input.insert_text("\n"), "escape", "enter")
+        for key, action in keys.items():
+            bind(action, key)
+        return bindings

@@ -1,0 +1,210 @@
+"""What the user types, and what follows from it."""
+
+import asyncio
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from autodev.conversation.offer import Command
+from autodev.conversation.steering import Steering
+from autodev.core.errors import AutoDevError, UsageError, explained
+from autodev.core.outcome import StopReason
+from autodev.core.text import counted, suggestion
+from autodev.core.threads import to_the_end
+from autodev.runs.dialogue import Dialogue
+from autodev.runs.options import Options
+from autodev.runs.record import Record
+from autodev.runs.store import Store
+from autodev.ui import commands
+from autodev.ui.chat.results import evidence, whole_diff
+from autodev.ui.chat.screen import Screen
+from autodev.ui.chat.transcript import Transcript, at_most
+from autodev.ui.terminal import Line
+
+_HELP = """\
+/diff      Show the patch
+/evidence  Show the verdict and the checks
+/apply     Merge the patch into your files
+/undo      Take an applied patch out again
+/discard   Drop the patch, and start afresh
+/quit      Leave; so does Ctrl-D
+Escape interrupts the running command, and Ctrl-C stops the run.
+Alt-Enter adds a line. Up recalls what you typed."""
+_YES, _NO, _ALWAYS = ("y", "yes"), ("n", "no"), ("a", "always")
+_AGREED = "I agree to the plan. You can change the files now. Carry it out."
+_DIFF_LINES = 200
+
+
+class Session:
+    def __init__(self, directory: Path, options: Options, plan: bool, confirm: bool) -> None:
+        self._plans = plan
+        self._steering = Steering(is_conversation=True, planning=plan, confirm=self._confirm if confirm else None)
+        self._dialogue = Dialogue(directory, replace(options, steering=self._steering))
+        self._actions: dict[str, Callable[[], None]] = {
+            "diff": lambda: self._screen.show(*whole_diff(self._with_patch())),
+            "evidence": lambda: self._screen.show(*evidence(self._with_patch(), self._screen.width)),
+            "apply": lambda: self._change_files(commands.apply),
+            "undo": lambda: self._change_files(commands.undo),
+            "discard": self._discard,
+            "help": lambda: self._screen.show(Line(_HELP)),
+            "quit": (leave := asyncio.Event()).set,
+        }
+        (home := Store().home).mkdir(0o700, parents=True, exist_ok=True)
+        keys = {"escape": self._escape, "c-c": self._control_c}
+        self._screen = Screen(home / "history", (f"/{name}" for name in self._actions), keys)
+        self._screen.status = self._status
+        self._leave = leave
+        self._turn: asyncio.Task[None] | None = None
+        self._transcript: Transcript | None = None
+        self._question: tuple[str, asyncio.Future[str]] | None = None
+        self._has_plan = False
+
+    async def converse(self) -> None:
+        tasks = [asyncio.create_task(work) for work in (self._screen.serve(), self._listen(), self._leave.wait())]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            done.pop().result()
+        finally:
+            self._stop()
+            for task in tasks:
+                task.cancel()
+            await to_the_end(asyncio.gather(*tasks, *filter(None, [self._turn]), return_exceptions=True))
+            if record := self._dialogue.undecided:
+                self._screen.show(Line(f"The patch is kept. Take it: autodev apply {record.stored.id}"))
+            self._screen.flush()
+
+    async def _listen(self) -> None:
+        while True:
+            text = await self._screen.entered.get()
+            if text:
+                self._screen.show(Line("> " + text.replace("\n", "\n  "), "bold"))
+            try:
+                self._take(text)
+            except (AutoDevError, OSError) as error:
+                self._screen.show(Line(str(explained(error)), "red"))
+
+    def _take(self, text: str) -> None:
+        word = text.lower().removeprefix("/")
+        is_command = text.startswith("/") and word.isalpha()
+        if is_command and word not in self._actions:
+            raise UsageError(f"There is no command {text}.{suggestion(word, self._actions)} /help lists them.")
+        if is_command or (word in self._actions and not self._turn):
+            self._actions[word]()
+        elif self._question:
+            self._question[1].set_result(text)
+            self._question = None
+        elif text and self._turn:
+            self._steering.messages.append(text)
+        elif self._has_plan and word in _NO:
+            self._screen.show(Line("Nothing was changed. Say what the plan should be instead."))
+        elif text:
+            agrees = self._has_plan and word in _YES
+            self._steering.planning &= not agrees
+            self._turn = asyncio.create_task(self._work(_AGREED if agrees else text))
+
+    async def _work(self, message: str) -> None:
+        self._transcript, self._has_plan = Transcript(self._screen, self._ask), False
+        try:
+            self._conclude(await self._dialogue.send(message, self._transcript))
+        except asyncio.CancelledError:
+            self._screen.show(Line("Stopped before it began.", "yellow"))
+        except Exception as error:
+            self._screen.show(Line(f"Error: {explained(error)}", "red"))
+        finally:
+            self._turn = self._question = None
+            if unsent := self._steering.take_messages():
+                self._screen.draft = "\n".join([*unsent, self._screen.draft]).strip()
+
+    def _conclude(self, record: Record) -> None:
+        ending, show = record.ending, self._screen.show
+        if ending.report and ending.report != record.replies[-1].prose.strip():
+            show(Line(ending.report))
+        if record.span:
+            show(Line(""), *at_most(_DIFF_LINES, whole_diff(record)), Line(""), *evidence(record, self._screen.width))
+        elif ending.stop_reason is StopReason.INTERRUPTED:
+            show(Line("Stopped. A message makes it go on.", "yellow"))
+        elif not self._steering.planning:
+            show(Line("No file was changed.", "dim"))
+        if ending.error:
+            show(Line(f"Error: {ending.error}", "red"))
+        self._has_plan = self._steering.planning and ending.stop_reason is StopReason.FINISHED
+
+    def _status(self) -> list[Line]:
+        if self._question:
+            hint = self._question[0]
+        elif self._turn:
+            waiting = len(self._steering.messages)
+            hint = f"{counted(waiting, 'message')} for the next step. " * bool(waiting) + "Esc interrupts, Ctrl-C stops"
+        elif self._has_plan:
+            hint = "Carry out this plan? y, or say what to change"
+        elif self._dialogue.undecided:
+            hint = "/apply, /discard, /diff, or follow up"
+        else:
+            hint = "Say what to do. /help, or Ctrl-D to leave"
+        meter = [Line(self._transcript.status(), "reverse")] if self._turn and self._transcript else []
+        return [*meter, Line(hint, "" if self._turn and not self._question else "bold")]
+
+    async def _answer(self, hint: str) -> str:
+        self._question = (hint, answer := asyncio.Future[str]())
+        try:
+            return await answer
+        finally:
+            self._question = None
+
+    async def _ask(self, question: str) -> str:
+        self._screen.show(Line(question, "blue"))
+        return await self._answer("Your answer? Enter leaves it to the agent")
+
+    async def _confirm(self, command: Command) -> bool:
+        # All of it, as a line that is cut to fit could hide what it does.
+        for name, value in command.arguments.items():
+            text = value if isinstance(value, str) else json.dumps(value)
+            self._screen.show(Line(f"     {name}: " + text.replace("\n", "\n       "), "yellow"))
+        while not (answer := await self._answer("Run it? y, n, a for always, or say what to do instead")):
+            pass
+        if answer.lower() in _ALWAYS:
+            self._steering.confirm = None
+        elif answer.lower() not in (*_YES, *_NO):
+            self._steering.messages.append(answer)
+        return answer.lower() in (*_YES, *_ALWAYS)
+
+    def _with_patch(self) -> Record:
+        if self._turn:
+            raise UsageError("The run is still going. Wait for it, or stop it with Ctrl-C.")
+        if not (patched := [record for record in self._dialogue.records if record.span]):
+            raise UsageError("There is no patch yet. Say what to do.")
+        return patched[-1]
+
+    def _change_files(self, change: Callable[[Record], None]) -> None:
+        with self._screen.aside():
+            change(self._with_patch())
+        self._steering.planning = self._plans and not self._dialogue.undecided
+
+    def _discard(self) -> None:
+        if self._with_patch() is not self._dialogue.undecided:
+            raise UsageError("No patch is waiting. /undo takes out one that is applied.")
+        self._dialogue.discard()
+        self._steering.planning = self._plans
+        self._screen.show(Line("Discarded. Your files are as they were."))
+
+    def _escape(self) -> None:
+        if self._question:
+            with suppress(asyncio.InvalidStateError):
+                self._question[1].set_result("" if self._steering.interrupt() else _NO[0])
+        else:
+            self._steering.interrupt()
+
+    def _control_c(self) -> None:
+        if self._turn:
+            self._stop()
+        elif self._screen.draft:
+            self._screen.draft = ""
+        else:
+            self._leave.set()
+
+    def _stop(self) -> None:
+        # A second cancellation would cut short the saving of the work.
+        if self._turn and not self._turn.cancelling():
+            self._turn.cancel()

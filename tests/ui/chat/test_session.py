@@ -1,0 +1,142 @@
+import json
+import re
+from contextlib import contextmanager
+
+import pytest
+
+from support.machine import eventually, processes_named
+from support.project import BUGGY, FIX, command, model
+from support.script import bash, calls, editor, say
+from support.server import ModelServer
+from support.tmux import terminal
+
+DECIDE = "/apply, /discard"
+
+
+@contextmanager
+def chat(project, script, *flags, width=100):
+    with ModelServer(script) as server, terminal(command(*model(server), *flags), project.path, width) as window:
+        window.wait_for("Say what to do")
+        yield window, server
+
+
+def test_an_objective_is_worked_on_followed_up_and_applied_and_the_next_one_starts_from_the_new_files(project):
+    project.commit(BUGGY)
+    script = [bash(FIX), say("It adds now."), bash("echo '# sums' >>calc.py"), say("Commented."), bash("cat calc.py")]
+    with chat(project, script, "--price", "1000,1000") as (window, server):
+        window.paste("Fix add.\nIt subtracts.")
+        window.press("Enter")
+        window.wait_for(DECIDE)
+        assert "Objective: Fix add.\nIt subtracts." in server.text(0)
+        assert re.search(r"VERIFIED.*│ 1 failed +│ 1 passed", window.screen(), re.DOTALL)
+        assert "\x1b[32m+    return a + b" in window.screen(colours=True)
+        assert window.screen().count("It adds now.") == 1
+
+        window.enter("Add a comment.")
+        window.wait_for("VERIFIED", times=2)
+        assert (project / "calc.py").read_text() == BUGGY["calc.py"]
+        window.enter("/apply")
+        window.wait_for("Applied to 1 file")
+        assert (project / "calc.py").read_text().endswith("a + b\n# sums\n")
+
+        (project / "calc.py").write_text("# edited by hand\n")
+        window.enter("Look again.")
+        window.wait_for("No file was changed.")
+        assert "# edited by hand" in server.results[-1]
+        assert "You said: Commented.\nI applied that patch." in server.text()
+        window.press("C-d")
+        window.wait_for("[exit 0]")
+
+    with chat(project, []) as (window, _):
+        window.press("Up")
+        window.wait_for("> Look again.")
+
+
+def test_a_message_waits_for_the_next_step_and_escape_ends_only_the_command(project):
+    project.commit(BUGGY)
+    slow = calls(("bash", {"command": "sleep 9631"}), ("bash", {"command": "touch second"}), usage=(12_300, 0))
+    script = [slow, calls(("ask", {"question": "Which colour?"})), bash("sleep 9632"), bash(FIX)]
+    rules = project.config({"agents": [{"name": "coder", "commands": ["bash", "ask"]}]})
+    with chat(project, script, "--config", rules, "--price", "10,10") as (window, server):
+        window.enter("Work.")
+        window.wait_for("coder · step 1 · 12.3k context · $0.12")
+        assert eventually(lambda: processes_named("sleep\x009631"))
+        window.enter("Use tabs.")
+        window.wait_for("1 message for the next step")
+        window.press("Escape")
+        window.wait_for("Your answer?")
+        assert not processes_named("sleep\x009631")
+        interrupted, skipped, message = server.results
+        assert ("interrupted" in interrupted, "did not run" in skipped, message) == (True, True, "Use tabs.")
+
+        window.enter("Green")
+        assert eventually(lambda: processes_named("sleep\x009632"))
+        assert server.results[-1] == "The user answers: Green"
+        window.press("C-c")
+        window.wait_for("Stopped. A message makes it go on.")
+        window.enter("Go on.")
+        window.wait_for(DECIDE)
+        window.enter("discard")
+        window.wait_for("Discarded.")
+    assert project.git("status", "--short") == ""
+
+
+def test_with_a_plan_and_confirmation_nothing_changes_until_the_user_says_so(project):
+    project.commit(BUGGY)
+    script = [bash(FIX), say("I would swap the sign."), editor("view", project / "calc.py"), bash("rm calc.py")]
+    with chat(project, [*script, bash(FIX), bash("true")], "--plan", "--confirm") as (window, server):
+        window.enter("Fix add.")
+        window.wait_for("Run it?")
+        window.enter("y")
+        window.wait_for("Carry out this plan?")
+        assert "may not change" in server.results[-1]
+        window.enter("y")
+        window.wait_for("command: rm calc.py")
+        assert "a - b" in server.results[-1]
+        window.enter("No, keep that file")
+        window.wait_for("command: sed", times=2)
+        assert ("declined" in server.results[-2], server.results[-1]) == (True, "No, keep that file")
+        window.enter("a")
+        window.wait_for("VERIFIED")
+        assert server.said()[: len(server.said(1))] == server.said(1)
+
+
+def test_escape_codes_stay_text_and_a_narrow_window_without_colour_is_kept_to(project, monkeypatch):
+    project.commit(BUGGY)
+    monkeypatch.setenv("NO_COLOR", "1")
+    attack = "\x1b]2;taken\x07\x1b[2J"
+    script = [bash(f"printf '\\033]2;taken\\007' | tee note; {FIX}"), say(f"{attack} " + "streamed words " * 9)]
+    with chat(project, script, width=40) as (window, _):
+        window.enter("Fix it.")
+        window.wait_for(DECIDE)
+        shown = window.screen(colours=True)
+        assert window.tmux("display", "-p", "#{pane_title}").strip() != "taken"
+    assert r"\x1b]2;taken\x07\x1b[2J" in shown
+    assert not re.search(r"\x1b\[(3[0-8]|9[0-7])", shown)
+    assert shown.count("streamed") == shown.count("words") == 9
+    assert all(line.endswith("│") for line in shown.splitlines() if line.startswith("│"))
+
+
+def test_a_closed_terminal_keeps_the_work_and_leaves_no_process(project):
+    project.commit(BUGGY)
+    with chat(project, [bash(f"{FIX}; sleep 9633")]) as (window, server):
+        window.enter("Fix it.")
+        assert eventually(lambda: processes_named("sleep\x009633"))
+    assert eventually(lambda: not processes_named(server.url))
+    assert not processes_named("sleep\x009633")
+    result = json.loads(project.cli("show", "--json").out)
+    assert (result["stop_reason"], result["files"]) == ("interrupted", ["calc.py"])
+
+
+def test_without_a_terminal_the_error_points_to_run(project):
+    done = project.cli("--plan")
+    assert (done.returncode, "autodev run" in done.err) == (2, True)
+
+
+@pytest.mark.parametrize(("typed", "offered"), [("app", "apply"), ("run --preset te", "team"), ("diff 2", "{run}")])
+def test_the_shell_completes_commands_values_and_runs(project, monkeypatch, typed, offered):
+    run = project.commit().run().record.stored.id
+    monkeypatch.setenv("_AUTODEV_COMPLETE", "bash_complete")
+    monkeypatch.setenv("COMP_WORDS", f"autodev {typed}")
+    monkeypatch.setenv("COMP_CWORD", str(len(typed.split())))
+    assert f"plain,{offered.format(run=run)}\n" in project.cli().out
