@@ -36,6 +36,6 @@ $setup
 # This file can only lower your own limits.
 # limits: {steps: 200, minutes: 60}
 
-# A model, a server, push, the kind of sandbox, an image, a host or a variable needs `autodev trust`,
-# after each change of this file.
+# A model, a server, push, the kind of sandbox, an image, a host, a variable or an MCP server needs
+# `autodev trust`, after each change of this file.
 # model: anthropic:claude-sonnet-5-6

@@ -15,7 +15,7 @@ from autodev.ui.chat.screen import Screen
 from autodev.ui.terminal import Line, patch_lines, printable, without_colour
 from autodev.ui.wording import clock, event_lines
 
-_OUTPUT_LINES, _DIFF_LINES = 6, 40
+_FIRST_LINES, _LAST_LINES, _DIFF_LINES = 2, 4, 40
 
 
 class Transcript(Observer):
@@ -97,7 +97,9 @@ class Transcript(Observer):
             case events.CommandFinished() if not (event.asks_to_stop or event.hands_off):
                 output = without_colour(event.output).removeprefix("[exit code 0]").strip("\n").splitlines()
                 style = "red" if event.failed else "dim"
-                yield from at_most(_OUTPUT_LINES, (Line(f"     {line}", style, clip=True) for line in output))
+                if (hidden := len(output) - _FIRST_LINES - _LAST_LINES) > 1:
+                    output[_FIRST_LINES:-_LAST_LINES] = [f"… {hidden:,} lines"]
+                yield from (Line(f"     {line}", style, clip=True) for line in output)
             case events.Snapshot() if self._files.has_changed:
                 yield from at_most(_DIFF_LINES, (Line(f"     {t}", s, True) for t, s in diff(self._files.patch())))
             case _:

@@ -1,0 +1,55 @@
+"""Prints docs/reference.md, from the commands themselves: python scripts/reference.py > docs/reference.md"""
+
+import re
+from collections.abc import Iterator
+
+import click
+
+from autodev.ui.cli import autodev
+
+HEAD = """# Command reference
+
+`scripts/reference.py` generates this page. [Command line](cli.md) has the exit codes, the JSON and the finer points."""
+SHARED = "Flags for the model, the rules and the sandbox"
+
+
+def table(rows: list[tuple[str, str]]) -> str:
+    def cell(text: str) -> str:
+        text = re.sub(r"[;\s]*\[?(\d+<=x<=\d{7,}|x>=\d+)\]?$", "", text)  # bounds that nobody meets
+        return " ".join(text.split()).replace("|", "\\|").replace("<", "&lt;")
+
+    lines = (f"| `{cell(flag)}` | {cell(meaning)} |" for flag, meaning in rows)
+    return "\n".join(["| Flag | Meaning |", "|---|---|", *lines])
+
+
+def flags(context: click.Context) -> list[tuple[str, str]]:
+    options = (each for each in context.command.params if isinstance(each, click.Option))
+    return [row for option in options if (row := option.get_help_record(context))]
+
+
+def sections(context: click.Context, shared: list[tuple[str, str]]) -> Iterator[str]:
+    command = context.command
+    if isinstance(command, click.Group):
+        for name, child in command.commands.items():
+            yield from sections(click.Context(child, context, name), shared)
+        return
+    yield f"## {context.command_path}"
+    yield f"`{' '.join([context.command_path, *command.collect_usage_pieces(context)])}`"
+    yield from (" ".join(paragraph.split()) for paragraph in (command.help or "").split("\n\n"))
+    rows = flags(context)
+    if set(shared) <= set(rows):
+        rows = [row for row in rows if row not in shared]
+        yield f"It takes the [shared flags](#{SHARED.lower().replace(',', '').replace(' ', '-')})."
+    if rows:
+        yield table(rows)
+
+
+def reference() -> str:
+    root = click.Context(autodev, info_name="autodev", show_default=True)
+    doctor, acp = (flags(click.Context(autodev.commands[name], root)) for name in ("doctor", "acp"))
+    shared = [row for row in doctor if row in acp]
+    return "\n\n".join([HEAD, *sections(root, shared), f"## {SHARED}", table(shared)])
+
+
+if __name__ == "__main__":
+    print(reference())

@@ -1,0 +1,82 @@
+"""The manual, held against the product. Its rules files are tried in config/test_rules.py."""
+
+import re
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import pytest
+
+from autodev.ui.cli import autodev
+from support.script import bash, say
+from support.server import ModelServer
+
+CHECKOUT = Path(__file__).parents[1]
+PAGES = [*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md")]
+FIX = bash("sed -i 's/price + quantity/price * quantity/' cart.py")
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture
+def shop(project, monkeypatch):
+    """The example project, with a mock where the examples expect Anthropic."""
+    shutil.copytree(CHECKOUT / "examples/shop", project.path, dirs_exist_ok=True)
+    with ModelServer() as project.server:
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", project.server.url_for("anthropic"))
+        monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
+        yield project.commit()
+
+
+def test_the_reference_is_current():
+    generated = runpy.run_path(CHECKOUT / "scripts/reference.py")["reference"]()
+    assert (CHECKOUT / "docs/reference.md").read_text() == f"{generated}\n", "Run scripts/reference.py."
+
+
+def test_every_command_in_the_manual_parses():
+    lines = [line for page in PAGES for block in blocks(page, "sh") for line in block.replace("\\\n", "").splitlines()]
+    examples = [re.split(r" [|>] ", line)[0] for line in lines if line.startswith("autodev ")]
+    assert len(examples) > 20
+    for example in examples:
+        command, words = autodev, shlex.split(example, comments=True)[1:]
+        while isinstance(command, click.Group):
+            command = command.commands[words.pop(0) if words and words[0][0] != "-" else "chat"]
+        command.make_context(example, words)
+
+
+def test_every_link_in_the_manual_leads_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+    broken = []
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert not broken
+
+
+def test_the_readmes_session_works_as_written(shop):
+    (session,) = (block for block in blocks(CHECKOUT / "README.md", "sh") if "autodev doctor" in block)
+    shop.server.script = iter([say("Ready."), FIX])
+    for line in session.splitlines():
+        done = shop.cli(*shlex.split(line, comments=True)[1:])
+        assert done.returncode == 0, f"{line}\n{done.out}{done.err}"
+    assert shop.git("status", "--short") == " M cart.py\n"
+
+
+@pytest.mark.parametrize(("number", "printed"), [(0, "verified ['cart.py']"), (1, "developer bash\nThe patch fixes")])
+def test_the_python_examples_work_as_written(shop, number, printed):
+    examples = blocks(CHECKOUT / "docs/python.md", "python")
+    assert len(examples) == 2
+    shop.server.script = iter([FIX])
+    done = subprocess.run([sys.executable, "-Pc", examples[number]], cwd=shop.path, capture_output=True)
+    assert done.stdout.decode().startswith(printed), done.stderr.decode()
