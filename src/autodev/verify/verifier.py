@@ -6,8 +6,9 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 from autodev.core.errors import SetupFailed
+from autodev.core.events import RunFinished
 from autodev.core.log import Log
-from autodev.core.outcome import Evidence, Verdict
+from autodev.core.outcome import Evidence, Judgement, Verdict
 from autodev.core.settings import Settings
 from autodev.core.threads import in_thread
 from autodev.verify.checks import Check
@@ -49,6 +50,7 @@ class Verifier:
         self._named = tuple(Check(command, named=True) for command in dict.fromkeys(settings.checks))
         self._subjects: list[Subject] | None = None if settings.preset == "testgen" else []
         self._latest: dict[str, Assessment] = {}
+        self._of_review = _judgement_of_review(log) if settings.preset == "review" else None
 
     async def checks(self, tree: str) -> tuple[Check, ...]:
         """Detected in the files as they were, so that a patch cannot choose its judge. Failing that, in `tree`."""
@@ -70,11 +72,15 @@ class Verifier:
 
     async def start_baselines(self, tree: str) -> None:
         """They run in the background from here on."""
+        if self._of_review and tree == self._workspace.base:
+            return
         watch = _watching(await self._find_subjects())
         for check in await self.checks(tree):
             self.trials.start_baseline(check.command, watch)
 
     async def assess(self, tree: str) -> Assessment:
+        if self._of_review and tree == self._workspace.base:
+            return Assessment(self._of_review, (), Split())
         if tree not in self._latest:
             try:
                 assessment = await self._doubt_passing(tree, await self._assess(tree))
@@ -129,6 +135,13 @@ class Verifier:
             base, trees = self._workspace.base, self._workspace.trees
             self._subjects = await in_thread(lambda: find_subjects(self._objective, self.files(base), trees, base))
         return self._subjects
+
+
+def _judgement_of_review(log: Log) -> Judgement:
+    """A reviewer makes no patch, so no check runs for it. What they showed of a branch holds through a resume."""
+    earlier = (event.judgement for event in reversed(log.events) if isinstance(event, RunFinished))
+    no_patch = Judgement(Verdict.UNVERIFIED, "A review changes nothing, so there is no patch to check.")
+    return next((judgement for judgement in earlier if judgement.evidence.checks), no_patch)
 
 
 def _watching(subjects: Sequence[Subject]) -> Watch | None:

@@ -73,6 +73,11 @@ class Workspace:
         if resumed:
             restore_git_state(self._copy, trees.git_state)
 
+    def judge_against(self, tree: str) -> None:
+        """Before `equip`. The checks then take the user's files for a patch to `tree`."""
+        self.base = tree
+        self._empty_folders.append(self.folder)  # commands start there, and it may be new
+
     def equip(self, site: Site, installed: Installed | None = None) -> None:
         """Before any sandbox is opened. This blocks."""
         self._outfit = Outfit(site, self.repository, self._ignored, installed)

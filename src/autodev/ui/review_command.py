@@ -1,0 +1,117 @@
+"""`autodev review`."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import nullcontext, redirect_stderr
+from pathlib import Path
+from typing import Any, TextIO, cast
+
+import click
+
+from autodev.core.errors import AutoDevError, UsageError, explained
+from autodev.core.outcome import StopReason, Verdict
+from autodev.core.text import counted
+from autodev.runs.review.findings import Finding
+from autodev.runs.review.reviewing import Review, review_branch
+from autodev.ui.annotations import DefusingStream, annotation
+from autodev.ui.evidence import evidence_lines, one_line
+from autodev.ui.progress import open_progress
+from autodev.ui.run_command import options_from, until_signalled, with_one_model
+from autodev.ui.terminal import Line, emit, print_error, print_lines
+from autodev.ui.wording import result_lines
+
+_COLOURS = {"error": "red", "warning": "yellow", "note": "", "notice": "green"}
+_REMARKS = {
+    "unchanged": " (not changed by the branch)",
+    "deleted": " (deleted by the branch)",
+    "no_such_line": " (the file has no such line)",
+    "no_such_file": " (there is no such file)",
+}
+_LEVELS = {Verdict.FAILED: "error", Verdict.UNVERIFIED: "warning"}
+
+
+def review(base: str | None, directory: Path, as_json: bool, github: bool, flags: dict[str, Any]) -> int:
+    with redirect_stderr(cast(TextIO, DefusingStream(sys.stderr))) if github else nullcontext():
+        try:
+            if as_json and github:
+                raise UsageError("--json and --github both write to standard output. Choose one.")
+            options = options_from("", with_one_model(flags))
+            with open_progress(False) as progress:
+                result = until_signalled(review_branch(directory, base, options, progress))
+        except click.Abort:
+            (interrupted := AutoDevError("Interrupted.")).reason = StopReason.INTERRUPTED
+            result = Review.of_failure(interrupted)
+        except (AutoDevError, OSError) as error:
+            result = Review.of_failure(explained(error))
+        if result.ending.error:
+            print_error(result.ending.error)
+        if result.divergence:
+            print_lines(_lines(result), err=as_json or github)
+    if as_json:
+        emit(json.dumps(result.as_json()))
+    elif github:
+        emit("\n".join(_annotations(result)))
+    return result.exit_code
+
+
+def _lines(result: Review) -> Iterator[Line]:
+    judgement, record = result.ending.judgement, result.record
+    if result.files and (divergence := result.divergence):
+        files = counted(len(result.files), "changed file")
+        yield Line(f"\n{divergence.branch} against {divergence.base} ({divergence.commit[:12]}): {files}", "bold")
+        yield Line(
+            f"{judgement.verdict.upper()}: {judgement.summary}", _COLOURS[_LEVELS.get(judgement.verdict, "notice")]
+        )
+    else:
+        yield Line(judgement.summary)
+    yield from evidence_lines(judgement.evidence)
+    if not record:
+        return
+    yield Line(f"\n{_heading(result)}", "bold")
+    for finding in result.findings:
+        text = f"{_where(finding)}: {finding.severity}: {finding.message}".replace("\n", "\n  ")
+        yield Line(_marked(text), _COLOURS[finding.severity])
+    if result.remarks:
+        yield Line(_marked("\n" * bool(result.findings) + result.remarks))
+    *_, steps_and_cost = result_lines(record)
+    yield steps_and_cost
+    if result.ending.stop_reason is not StopReason.FINISHED:
+        yield Line(f"Go on: autodev resume {record.stored.id}")
+
+
+def _marked(words: str) -> str:
+    """On every line, so that no model's words can pass for a verdict."""
+    return "\n".join(f"  | {line}".rstrip() for line in words.split("\n"))
+
+
+def _heading(result: Review) -> str:
+    count = counted(len(result.findings), "finding")
+    if result.ending.stop_reason is not StopReason.FINISHED:
+        return f"The reviewer did not finish. It has given {count}, unchecked."
+    return f"The reviewer's own words, unchecked, with {count}:"
+
+
+def _where(finding: Finding) -> str:
+    return one_line(finding.location) + _REMARKS.get(finding.place, "")
+
+
+def _annotations(result: Review) -> Iterator[str]:
+    """GitHub shows only the first few of each level, so what the checks found comes first."""
+    ending, judgement = result.ending, result.ending.judgement
+    if ending.stop_reason is not StopReason.FINISHED:
+        yield annotation("error", ending.error or ending.stop_reason, title="AutoDev's review did not finish")
+    if result.divergence:
+        text = "\n".join([judgement.summary, *(line.text.strip() for line in evidence_lines(judgement.evidence))])
+        level = _LEVELS.get(judgement.verdict, "notice") if result.files else "notice"
+        yield annotation(level, text, title=f"AutoDev's checks: {judgement.verdict}")
+    title = "AutoDev's reviewer (unchecked)"
+    for finding in result.findings:
+        level = "notice" if finding.severity == "note" else finding.severity
+        if finding.place in ("changed", "unchanged"):
+            place = {"file": finding.file, "line": finding.line, "endLine": finding.end_line}
+            yield annotation(level, finding.message, **place, title=title)
+        else:
+            yield annotation(level, f"{_where(finding)}: {finding.message}", title=title)
+    if result.remarks:
+        yield annotation("notice", result.remarks, title=title)
