@@ -101,7 +101,7 @@ _BASIC = "Basic " + base64.b64encode(f"x-access-token:{TOKEN}".encode()).decode(
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        url, body = urlsplit(self.path), self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        url, body = urlsplit(self.path), b"".join(self._body())
         if url.netloc == HOST:
             self._git(url, body)
         elif url.netloc != f"api.{HOST}":
@@ -114,6 +114,13 @@ class _Handler(BaseHTTPRequestHandler):
             self._json(*self.server.answer(self.command, url.path, dict(parse_qsl(url.query)), json.loads(body or "0")))
 
     do_POST = do_PATCH = do_CONNECT = do_GET
+
+    def _body(self):
+        yield self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        while self.headers.get("Transfer-Encoding") == "chunked":
+            yield (chunk := self.rfile.read(int(self.rfile.readline(), 16) + 2)[:-2])
+            if not chunk:
+                return
 
     def _git(self, url, body):
         if self.headers.get("Authorization") != _BASIC:

@@ -114,16 +114,23 @@ class Record:
             return apply_patch(self.repository, Trees(self.stored.trees), self.base, self.tree, self.stored.journal)
 
     def apply_to_branch(self, name: str) -> int:
-        """The agents' commits, then one of whatever they left uncommitted. Returns how many there are."""
-        self._require_own_files()
+        """Returns how many commits there are."""
         trees, origin, repository = Trees(self.stored.trees), self.started.origin, self.repository
-        subject = shorten(self.started.objective.partition("\n")[0], 72, placeholder="...")
         with self.stored.locked():
-            head = commit_rest(trees, self.head or origin.head, self.tree, f"{subject}\n", self.snapshot.time)
-            if (head := self.exported(head)) == origin.head:
+            if (head := self.commit_all()) == origin.head:
                 return 0
             update_branch(repository, trees, head, name)
             return len(trees.commits([head], without=filter(None, [origin.head])))
+
+    def commit_all(self) -> str:
+        """The agents' commits, then one of whatever they left uncommitted. The caller holds the run's lock."""
+        self._require_own_files()
+        head, message = self.head or self.started.origin.head, f"{self.subject}\n"
+        return self.exported(commit_rest(Trees(self.stored.trees), head, self.tree, message, self.snapshot.time))
+
+    @property
+    def subject(self) -> str:
+        return shorten(self.started.objective.partition("\n")[0], 72, placeholder="...")
 
     @property
     def is_from_image(self) -> bool:

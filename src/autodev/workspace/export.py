@@ -7,7 +7,7 @@ same commits give the same result, which lets a later push fast-forward.
 
 import re
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -40,6 +40,8 @@ def fit_to_leave(repository: Path, trees: Trees, origin: Origin, head: str, snap
         changes = trees.changes(parents[0] if parents else empty, commit)
         # A commit may stand on another of the user's branches, with other files.
         known |= {path for parent in parents if parent not in rewritten for path in files(parent)}
+        if uncommitted:
+            _refuse_moved_work(trees, origin.tree, commit, uncommitted)
         entries = {
             change.path: _on_committed(trees, uncommitted[change.path], change.new)
             if change.path in uncommitted
@@ -54,6 +56,23 @@ def fit_to_leave(repository: Path, trees: Trees, origin: Origin, head: str, snap
         else:
             rewritten[commit] = _rewrite(trees, commit, tree, new_parents)
     return rewritten.get(head, head)
+
+
+def _refuse_moved_work(trees: Trees, base: str, commit: str, uncommitted: Mapping[str, Change]) -> None:
+    """Under another name, the user's work would pass for the agent's."""
+    sources = {change.new.id: path for path, change in uncommitted.items() if change.new}
+    sources.pop(trees.git.line("hash-object", "--stdin"), None)  # any two empty files look like a copy
+    copied = [sources[c.new.id] for c in trees.changes(base, commit) if c.new and c.new.id in sources]
+    renames = trees.git.records("diff-tree", "-r", "-z", "--name-status", "-M", "--diff-filter=R", base, commit)
+    if moved := [*copied, *(path for path in renames[1::3] if path in sources.values())]:
+        raise _builds_on(moved[0])
+
+
+def _builds_on(path: str) -> ConflictError:
+    return ConflictError(
+        f"The changes to {path} build on work that was not committed when the run began, and AutoDev never "
+        "commits that. Take them with plain `autodev apply`."
+    )
 
 
 def _on_committed(trees: Trees, work: Change, blob: Blob | None) -> Blob | None:
@@ -71,10 +90,7 @@ def _on_committed(trees: Trees, work: Change, blob: Blob | None) -> Blob | None:
             start, agents = (File(file.mode, file.content.replace(b"\r\n", b"\n")) for file in (start, agents))
         merged = merge(start, agents, committed)
     except Conflict:
-        raise ConflictError(
-            f"The changes to {work.path} build on work that was not committed when the run began, and AutoDev never "
-            "commits that. Take them with plain `autodev apply`."
-        ) from None
+        raise _builds_on(work.path) from None
     return merged and Blob(merged.mode, _store(trees, "blob", merged.content))
 
 
