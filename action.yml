@@ -1,0 +1,57 @@
+name: AutoDev
+description: Turn a labelled issue into a draft pull request with evidence, or review a pull request.
+
+inputs:
+  arguments:
+    description: Flags for `autodev run` or `autodev review`, quoted as in a shell.
+    default: ""
+  github-token:
+    description: Reads the issue, pushes the branch and opens the pull request. A review uses none.
+    default: ${{ github.token }}
+
+outputs:
+  verdict:
+    description: For an issue, verified, passing, failed or unverified.
+    value: ${{ steps.work.outputs.verdict }}
+  exit-code:
+    description: That of `autodev run` or `autodev review`.
+    value: ${{ steps.work.outputs.exit-code }}
+  pull-request:
+    description: The URL of the pull request, if one was opened.
+    value: ${{ steps.propose.outputs.pull-request }}
+
+# No expression is expanded within a script. The event is read from its file, and the inputs from the environment.
+runs:
+  using: composite
+  steps:
+    - name: Install AutoDev and its sandbox
+      shell: bash
+      run: bash "$GITHUB_ACTION_PATH/scripts/action/install.sh"
+
+    - name: Read the issue
+      if: github.event_name == 'issues'
+      shell: bash
+      env:
+        GH_TOKEN: ${{ inputs.github-token }}
+      run: '"$RUNNER_TEMP/autodev/venv/bin/python" "$GITHUB_ACTION_PATH/scripts/action/steps.py" read'
+
+    - name: Run AutoDev
+      id: work
+      shell: bash
+      # This step alone starts a sandbox. It gets no token, even one that the job has set for every step.
+      env:
+        ARGUMENTS: ${{ inputs.arguments }}
+        GH_TOKEN: ""
+        GITHUB_TOKEN: ""
+        GH_ENTERPRISE_TOKEN: ""
+        GITHUB_ENTERPRISE_TOKEN: ""
+      run: 'exec "$RUNNER_TEMP/autodev/venv/bin/python" "$GITHUB_ACTION_PATH/scripts/action/steps.py" work'
+
+    - name: Open the pull request
+      id: propose
+      if: github.event_name == 'issues'
+      shell: bash
+      env:
+        GH_TOKEN: ${{ inputs.github-token }}
+        RUN_ID: ${{ steps.work.outputs.run-id }}
+      run: '"$RUNNER_TEMP/autodev/venv/bin/python" "$GITHUB_ACTION_PATH/scripts/action/steps.py" propose'

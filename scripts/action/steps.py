@@ -1,0 +1,115 @@
+"""The steps of action.yml. An issue's text goes from the event's file to AutoDev's input, and through no shell."""
+
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from autodev.core.errors import AutoDevError, UsageError
+from autodev.runs.github import objective_from
+from autodev.ui.annotations import annotation, defused
+
+_OWN = Path(os.environ["RUNNER_TEMP"], "autodev")
+_OBJECTIVE = _OWN / "objective.txt"
+_SERVER = os.environ["GITHUB_SERVER_URL"]
+_UNVERIFIED = 3
+# The token stays in the environment: it is in no file, and on no command line.
+_CREDENTIAL_HELPER = '!f() { echo username=x-access-token; echo "password=$GH_TOKEN"; }; f'
+
+
+def read(event: dict[str, Any]) -> int:
+    """The issue as it was labelled. Its author could have rewritten it since."""
+    _sign_in()
+    _OBJECTIVE.write_text(objective_from(event["issue"], Path()), encoding="utf-8")
+    return 0
+
+
+def work(event: dict[str, Any]) -> int:
+    try:
+        flags = shlex.split(os.environ["ARGUMENTS"], comments=True)
+    except ValueError as error:
+        raise UsageError(f"The input `arguments` cannot be read: {error}. Look at its quoting.") from None
+    match os.environ["GITHUB_EVENT_NAME"]:
+        case "issues":
+            return _resolve(flags)
+        case "pull_request":
+            return _review(event["pull_request"], flags)
+        case other:
+            raise UsageError(f"AutoDev runs on `issues` and `pull_request`, and not on `{other}`. Change `on:`.")
+
+
+def propose(_: dict[str, Any]) -> int:
+    _sign_in()
+    count = int(os.environ.get("GIT_CONFIG_COUNT", 0))
+    # The empty one drops any helper that the runner has, which could store the token.
+    for number, helper in enumerate(("", _CREDENTIAL_HELPER), count):
+        os.environ[f"GIT_CONFIG_KEY_{number}"] = f"credential.{_SERVER}.helper"
+        os.environ[f"GIT_CONFIG_VALUE_{number}"] = helper
+    os.environ["GIT_CONFIG_COUNT"] = str(count + 2)
+    code, url = _autodev("apply", os.environ["RUN_ID"], "--pr")
+    if code:
+        raise AutoDevError("No pull request was opened. The log says why.")
+    _set_outputs({"pull-request": url.strip()})
+    print(annotation("notice", url.strip(), title="AutoDev opened a draft pull request"))
+    return 0
+
+
+def _resolve(flags: list[str]) -> int:
+    code, output = _autodev("run", "-", "--json", *flags, objective=_OBJECTIVE)
+    if not output.startswith("{"):
+        raise AutoDevError(f"AutoDev gave no result (exit code {code}). The log says why.")
+    result = json.loads(output)
+    _set_outputs({"verdict": result["verdict"], "exit-code": code, "run-id": result["run_id"] or ""})
+    if code:
+        level = "warning" if result["patch"] else "error"
+        print(annotation(level, result["error"] or result["summary"], title=f"AutoDev: {result['verdict']}"))
+    return 0 if result["patch"] else code or 1
+
+
+def _review(pull: dict[str, Any], flags: list[str]) -> int:
+    if (pull["head"]["repo"] or {}).get("full_name") != pull["base"]["repo"]["full_name"]:
+        print(annotation("notice", "A pull request from a fork gets no secrets, and so no review.", title="AutoDev"))
+        return 0
+    code, annotations = _autodev("review", f"refs/remotes/origin/{pull['base']['ref']}", "--github", *flags)
+    print(annotations, end="")
+    _set_outputs({"exit-code": code})
+    return 0 if code == _UNVERIFIED else code
+
+
+def _sign_in() -> None:
+    os.environ.update(GH_HOST=urlsplit(_SERVER).netloc, GH_ENTERPRISE_TOKEN=os.environ["GH_TOKEN"])
+
+
+def _autodev(*arguments: str, objective: Path = Path(os.devnull)) -> tuple[int, str]:
+    """Its progress quotes the issue and the model, so the runner must find no command in that."""
+    # -P, or a folder named autodev in the checkout would run on the host.
+    command = [sys.executable, "-P", "-m", "autodev", *arguments]
+    places = {"AUTODEV_HOME": str(_OWN / "store")} | os.environ
+    places["PATH"] += f"{os.pathsep}{_OWN}/.tools/usr/bin"
+    with objective.open("rb") as given, (_OWN / "output").open("w+", encoding="utf-8") as output:
+        with subprocess.Popen(command, stdin=given, stdout=output, stderr=subprocess.PIPE, env=places) as process:
+            for number in (signal.SIGINT, signal.SIGTERM):  # how the runner cancels a job
+                signal.signal(number, lambda *_: process.terminate())
+            for line in process.stderr or ():
+                print(defused(line.decode(errors="replace")), end="", flush=True)
+        output.seek(0)
+        return process.returncode, output.read()
+
+
+def _set_outputs(values: dict[str, object]) -> None:
+    with open(os.environ["GITHUB_OUTPUT"], "a", encoding="utf-8") as file:
+        file.writelines(f"{name}={value}\n" for name, value in values.items())
+
+
+if __name__ == "__main__":
+    step = {"read": read, "work": work, "propose": propose}[sys.argv[1]]
+    try:
+        sys.exit(step(json.loads(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes())))
+    except AutoDevError as error:
+        print(annotation("error", str(error), title="AutoDev"))
+        sys.exit(1)
