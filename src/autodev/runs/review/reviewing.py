@@ -19,13 +19,14 @@ from autodev.core.threads import in_thread
 from autodev.runs.callers import open_models
 from autodev.runs.layers import with_model
 from autodev.runs.location import require_fit
+from autodev.runs.observer import Observer
 from autodev.runs.options import Options
 from autodev.runs.preparation import Preparation
 from autodev.runs.record import Record
 from autodev.runs.review.findings import Finding, Reader
 from autodev.runs.review.objective import write_objective
 from autodev.runs.review.rules import review_settings
-from autodev.runs.run import Observer, run
+from autodev.runs.run import run
 from autodev.runs.scratch import check_disk, temporary
 from autodev.runs.store import Store
 from autodev.runs.variables import masking
