@@ -2,7 +2,7 @@ PYTHON ?= python3
 MODEL ?= local:HuggingFaceTB/SmolLM2-1.7B-Instruct
 export PATH := $(CURDIR)/.venv/bin:$(PATH):$(CURDIR)/.tools/usr/bin
 
-.PHONY: demo test test-slow lint setup
+.PHONY: bench demo test test-slow lint setup
 
 # The example becomes a repository of its own, so that the checkout stays as it is.
 demo: setup
@@ -15,6 +15,13 @@ test: setup
 
 test-slow: setup .venv/js
 	.venv/bin/pytest -q -n auto -m slow
+
+# Each in an environment of its own, as a user would install it.
+bench: setup
+	for name in autodev peer; do $(PYTHON) -m venv .venv/bench/$$name; done
+	.venv/bench/autodev/bin/pip install --quiet --constraint constraints.txt .
+	.venv/bench/peer/bin/pip install --quiet mini-swe-agent==2.4.6
+	unshare --map-root-user --net .venv/bin/python -m benchmarks.peers .venv/bench/autodev .venv/bench/peer --plot docs/images/speed.svg
 
 lint: setup
 	.venv/bin/ruff check .

@@ -15,9 +15,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-from benchmarks.harness import commit_all, start_autodev
+from benchmarks.harness import commit_all, echo_ms, start_autodev
 from benchmarks.replay import replay
-from benchmarks.speed import QUIET, echo_ms, ready_seconds
+from benchmarks.speed import QUIET, ready_seconds
 from benchmarks.tasks import built_tasks
 from support.project import model
 from support.server import ModelServer

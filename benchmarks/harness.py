@@ -4,9 +4,11 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from autodev.core.settings import Settings
@@ -35,6 +37,17 @@ async def sandbox_on(repository: Path, kind: str = "bwrap", image: str = "") -> 
     with tempfile.TemporaryDirectory() as scratch:
         async with on_copy(repository, Settings(sandbox=kind, image=image), Path(scratch).resolve()) as sandbox:
             yield sandbox
+
+
+async def echo_ms(repository: Path, *where: str) -> float:
+    async with sandbox_on(repository, *where) as sandbox:
+        shell, times = sandbox.shell(), []
+        for _ in range(1000):
+            started = time.perf_counter()
+            result = await shell.run("echo hi", timeout=10)
+            times.append(time.perf_counter() - started)
+            assert result.output.head == b"hi\n"
+    return median(times) * 1000
 
 
 async def run_sandboxed(repository: Path, command: str) -> Result:

@@ -1,4 +1,4 @@
-"""AutoDev's speed and memory targets, each beside a floor or a peer that is measured in the same run.
+"""The targets that `make bench` leaves out, each beside a floor or a peer that is measured in the same run.
 
 python -m benchmarks.speed --tree LARGE_REPOSITORY [--peer PYTHON_WITH_MINI_SWE_AGENT]
 """
@@ -19,12 +19,12 @@ from timeit import timeit
 from xml.etree import ElementTree
 
 from autodev.verify.probing import run_probed
-from benchmarks.harness import commit_all, sandbox_on, start_autodev
+from benchmarks.harness import commit_all, echo_ms, sandbox_on, start_autodev
 from support.project import MODELS, model
 from support.script import Turn, bash
 from support.server import ModelServer
 
-ECHOES, STEPS, COPIES, TESTS = 1000, 500, 5, 50_000
+STEPS, COPIES, TESTS = 500, 5, 50_000
 THINKING_SECONDS = 1
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 FLOOD = "head -c 200M /dev/zero | tr '\\0' x | fold -w 99"
@@ -37,17 +37,6 @@ echo = statistics.median(timeit.repeat(lambda: sandbox.execute({"command": "echo
 sandbox.execute({"command": sys.argv[2]})
 print(json.dumps([echo * 1000, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024]))
 """
-
-
-async def echo_ms(repository: Path, *where: str) -> float:
-    async with sandbox_on(repository, *where) as sandbox:
-        shell, times = sandbox.shell(), []
-        for _ in range(ECHOES):
-            started = time.perf_counter()
-            result = await shell.run("echo hi", timeout=10)
-            times.append(time.perf_counter() - started)
-            assert result.output.head == b"hi\n"
-    return median(times) * 1000
 
 
 async def ready_seconds(tree: Path, *where: str) -> float:
@@ -155,7 +144,6 @@ def main() -> None:
         (repository := Path(folder).resolve()).joinpath("f").write_text("0\n")
         commit_all(repository)
         echo = asyncio.run(echo_ms(repository))
-        steps, steps_mb = whole_run(repository, [bash(f"echo {n} > f") for n in range(STEPS)])
         _, flood_mb = whole_run(repository, [bash(FLOOD)])
         report = asyncio.run(report_seconds(repository))
         peer = peer_figures(options.peer, repository) if options.peer else None
@@ -166,8 +154,6 @@ def main() -> None:
     print(f"echo hi          {echo:.2f} ms (target 2)" + (f"; mini-swe-agent {peer[0]:.1f} ms" if peer else ""))
     print(f"200 MB of output {flood_mb:.0f} MB (target 200)" + (f"; mini-swe-agent {peer[1]:.0f} MB" if peer else ""))
     print(f"copy and sandbox {median(ready):.2f} s, at worst {max(ready):.2f} (target 2); cp -a {median(copy):.2f} s")
-    early, late = median(steps[4:54]), median(steps[STEPS - 50 : STEPS])
-    print(f"a step           {early:.1f} ms from step 5, {late:.1f} ms up to step {STEPS}, in {steps_mb:.0f} MB")
     hidden, bare = edit_ms(tree, THINKING_SECONDS), edit_ms(tree, 0)
     print(f"an edit in a tree {hidden:.0f} ms (target 50); {bare:.0f} ms if the model answers at once")
     print(f"a verdict        {median(verdict_seconds(tree) for _ in range(3)):.2f} s (target 2)")

@@ -38,6 +38,7 @@ async def on_copy(repository: Path, settings: Settings, scratch: Path) -> AsyncI
     try:
         workspace = await in_thread(Workspace, repository, ".", Trees(own / "trees"), own)
         await in_thread(workspace.equip, await _site(repository, settings, scratch))
+        await workspace.fill()
         async with workspace.open() as sandbox:
             yield sandbox
     finally:

@@ -2,26 +2,23 @@
 
 import errno
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from autodev.core.machine import copy_bytes
-from autodev.workspace.repository import Contents
 
 
-def copy_contents(repository: Path, contents: Contents, copy: Path) -> list[str]:
-    """Returns the files that it copied, and adds those that it may not read to `contents.unreadable`."""
-    copy.mkdir(parents=True)
-    for folder in contents.folders:
-        os.mkdir(f"{copy}/{folder}")
+def copy_files(repository: Path, paths: Iterable[str], copy: Path, unreadable: list[str]) -> list[str]:
+    """Into folders that exist. Returns the files that it copied, and adds those that it may not read to a list."""
     copied = []
-    for path in contents.files:
+    for path in paths:
         source, target = f"{repository}/{path}", f"{copy}/{path}"
         try:
             _copy_file(source, target)
         except PermissionError:
-            contents.unreadable.append(path)
+            unreadable.append(path)
             continue
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
             continue  # the user is at work too
         except OSError as error:
             if error.errno != errno.ELOOP:

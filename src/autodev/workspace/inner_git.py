@@ -27,7 +27,7 @@ class InnerGit:
         self.mounts += (Mount(folder, str(folder)) for folder in elsewhere)
         self._template = template
         create_git_directory(template, history, (f"../lent/{number}" for number in range(len(folders))))
-        shutil.copy2(index, template / "index")
+        self.use_index(index)
 
         # The user's uncommitted work becomes a commit here. So `git diff` shows the agent's changes alone, and
         # `git reset --hard` or `git stash` returns to where the user was, instead of putting a revert in the patch.
@@ -41,6 +41,10 @@ class InnerGit:
         if history.branch:
             (template / history.branch).parent.mkdir(parents=True, exist_ok=True)
             (template / history.branch).write_text(f"{head}\n")
+
+    def use_index(self, index: Path, *copies: Path) -> None:
+        for git in (self._template, *(copy / ".git" for copy in copies)):
+            shutil.copy2(index, git / "index")
 
     def copy_into(self, copy: Path) -> None:
         shutil.copytree(self._template, copy / ".git")

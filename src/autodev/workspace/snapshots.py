@@ -8,7 +8,7 @@ import os
 import secrets
 import stat
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
@@ -39,12 +39,18 @@ class Snapshots:
         self.left_out: set[str] = set()  # compiled, too large or unreadable
         self._latest = ""
 
-    def start(self, files: Iterable[str]) -> str:
-        """Returns the base, which holds `files`."""
+    def start(self, files: Iterable[str], to_come: Mapping[str, str]) -> str:
+        """Returns the base. It holds `files`, and by their mode and id those that are not in the copy yet."""
         _update_index(self._git, "--add", paths=files)
-        self._latest = self._git.line("write-tree")
+        _update_index(self._git, "--index-info", paths=(f"{to_come[path]}\t{path}" for path in to_come))
+        self._latest = self._git.line("write-tree", "--missing-ok")
         self._git("update-ref", "HEAD", self._git.line("commit-tree", "-m", "Base", self._latest))
         return self._latest
+
+    def match_base(self) -> None:
+        """Once the rest has been copied. What the user has edited since the start goes back to how it was."""
+        self._git("update-index", "-q", "--refresh")
+        self._git("checkout-index", "--all", "--force", "--index")
 
     def restore(self, tree: str) -> None:
         """Fill an empty copy with `tree`."""

@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import replace
@@ -16,9 +17,10 @@ from autodev.core.threads import in_thread
 from autodev.sandbox.protocol import Layout, Sandbox
 from autodev.sandbox.toolchains import find_toolchains
 from autodev.workspace.clean_copy import CleanCopy
-from autodev.workspace.copying import copy_contents
+from autodev.workspace.copying import copy_files
 from autodev.workspace.git import GitError
 from autodev.workspace.inner_git import InnerGit, restore_git_state
+from autodev.workspace.known_files import known_files
 from autodev.workspace.permissions import Permissions
 from autodev.workspace.refs import read_refs
 from autodev.workspace.removal import remove_folder
@@ -51,7 +53,13 @@ class Workspace:
         self._snapshots = Snapshots(trees, self._copy)
         self._idle_copies: list[CleanCopy] = []
 
+        self._to_come: dict[str, str] = {}
+        self._filling = threading.Lock()
+
         history = read_history(repository)
+        if not resumed:
+            create_git_directory(trees.path, history, map(str, history.object_folders))
+        known = {} if resumed else known_files(repository, trees)
         contents = list_contents(repository)
         ignored = list(contents.ignored)
         self._secrets = Secrets(repository, hide)
@@ -59,7 +67,7 @@ class Workspace:
         parents = {path.rpartition("/")[0] for path in (*contents.folders, *contents.files)}
         self._empty_folders = [path for path in contents.folders if path not in parents]
         self._unreadable = contents.unreadable
-        index = self._restore(*resumed, contents) if resumed else self._start(history, contents, ignored)
+        index = self._restore(*resumed, contents) if resumed else self._start(history, contents, ignored, known)
         self.base = self.origin.tree
 
         self._snapshots.ignored.update(
@@ -85,17 +93,41 @@ class Workspace:
         self._snapshots.ignored.update(path for path in made if not os.path.lexists(self._copy / path))
         self._outfit.copy_into(self._copy)
 
-    def _start(self, history: History, contents: Contents, ignored: list[str]) -> Path:
-        """Returns an index of the base."""
+    def _start(self, history: History, contents: Contents, ignored: list[str], known: dict[str, str]) -> Path:
+        """Returns an index of the base. The bulk of a large tree is copied later, while the model thinks."""
         if any(Path(self.folder).is_relative_to(path) for path in ignored):
             raise UsageError(
                 f"git ignores {self.repository / self.folder}, so no work there could go in a patch. "
                 "Run `git init` in it."
             )
-        self.files = copy_contents(self.repository, contents, self._copy)
-        create_git_directory(self.trees.path, history, map(str, history.object_folders))
-        self.origin = Origin(self._snapshots.start(self.files), history.head, history.branch)
+        self._copy.mkdir(parents=True)
+        for folder in contents.folders:
+            os.mkdir(f"{self._copy}/{folder}")
+        # The briefing reads files where commands start, and those may be links.
+        for path in (*self.repository.iterdir(), *(self.repository / self.folder).iterdir()) if known else ():
+            known.pop(os.path.relpath(os.path.realpath(path), self.repository), None)
+        present = set(contents.files)
+        self._to_come = {path: entry for path, entry in known.items() if path in present}
+        now = (path for path in contents.files if path not in known)
+        copied = copy_files(self.repository, now, self._copy, self._unreadable)
+        self.files = [*copied, *self._to_come]
+        self.origin = Origin(self._snapshots.start(copied, self._to_come), history.head, history.branch)
         return self._snapshots.index
+
+    async def fill(self) -> None:
+        """Complete the team's copy. Each snapshot does so, and one is taken before any command of an agent's."""
+
+        def fill() -> None:
+            with self._filling:
+                if self._to_come:
+                    copy_files(self.repository, self._to_come, self._copy, [])
+                    self._snapshots.match_base()
+                    self._inner_git.use_index(self._snapshots.index, self._copy)
+                    mark_unsaved(self.scratch, self._copy, self._snapshots.ignored)
+                    self._to_come = {}
+
+        if self._to_come:
+            await in_thread(fill)
 
     def _restore(self, origin: Origin, tree: str, contents: Contents) -> Path:
         """Returns an index of the base. Only the ignored files come from the repository as it is now."""
@@ -119,7 +151,8 @@ class Workspace:
 
     def open(self) -> AbstractAsyncContextManager[Sandbox]:
         """From here until `save`, the copy outlives a crash, as it may hold work that no snapshot has."""
-        mark_unsaved(self.scratch, self._copy, self._snapshots.ignored)
+        if not self._to_come:  # or what is still to come would be saved as deleted
+            mark_unsaved(self.scratch, self._copy, self._snapshots.ignored)
         return self._open(self._copy, self._outfit)
 
     def as_open(self, sandbox: Sandbox, snapshot: Callable[[], Awaitable[str]]) -> OpenCopy:
@@ -144,6 +177,7 @@ class Workspace:
     @asynccontextmanager
     async def open_clean(self, tree: str, installed: Installed | None = None) -> AsyncIterator[Sandbox]:
         """A sandbox that holds `tree`, the ignored files and what setup made, and nothing else that the agent left."""
+        await self.fill()  # first, as an agent waits for that
         outfit = self._outfit
         if installed:
             outfit = await in_thread(Outfit, outfit.site, self.repository, self._ignored, installed)
@@ -167,6 +201,7 @@ class Workspace:
 
     async def prepare_clean(self) -> None:
         """So that the next check need not wait for a whole checkout."""
+        await self.fill()
         if not self._idle_copies:
             await in_thread((copy := self._new_clean_copy()).hold, self.base)
             self._idle_copies.append(copy)
@@ -188,6 +223,7 @@ class Workspace:
         return [sandbox, str(self.repository), self.folder, self.origin.head, toolchains.variables, times]
 
     async def snapshot(self) -> str:
+        await self.fill()
         return await in_thread(self._snapshots.take)
 
     def patch_to_read(self, tree: str) -> bytes:
