@@ -4,6 +4,7 @@ python -m benchmarks.viewer
 """
 
 import json
+import os
 import subprocess
 import tempfile
 import time
@@ -40,17 +41,21 @@ def work(numbers: range, pause: float = 0) -> Iterator[Turn]:
 
 
 def painted(tab: Tab, steps: int) -> float:
-    while not (when := tab.evaluate(f"window.painted?.[{steps}]")):
+    """When the page first showed at least that many."""
+    for _ in range(240):
+        if times := [when for shown, when in (tab.evaluate("window.painted") or {}).items() if int(shown) >= steps]:
+            return min(times) / 1000
         time.sleep(0.25)
-    return when / 1000
+    raise SystemExit(f"The page never showed step {steps}.")
 
 
 @contextmanager
-def opened(browser: Browser, url: str) -> Iterator[tuple[Tab, float]]:
-    """With the seconds from the start of the navigation to a frame that has every step."""
+def opened(browser: Browser, url: str) -> Iterator[tuple[Tab, list[float]]]:
+    """With the seconds from the start of the navigation to the first frame with steps in it, and to one with all."""
     tab = Tab(browser)
     tab.call("Page.addScriptToEvaluateOnNewDocument", source=WATCH)
-    yield tab, painted(tab.open(url), STEPS) - tab.evaluate("performance.timeOrigin") / 1000
+    painted(tab.open(url), STEPS)
+    yield tab, [painted(tab, steps) - tab.evaluate("performance.timeOrigin") / 1000 for steps in (1, STEPS)]
     tab.close()
 
 
@@ -90,22 +95,22 @@ def measure(folder: Path, browser: Browser) -> None:
     for _ in range(OPENINGS):
         with viewer(store) as url, opened(browser, url) as (_, seconds):
             openings.append(seconds)
-    report("Opening it, each time in a new viewer", openings, " (target 1,000 ms)")
+    report("Opening it in a new viewer", [first for first, _ in openings], " (target 1,000 ms)")
+    report("  until its last step is drawn too", [last for _, last in openings])
 
     started = time.perf_counter()
     with page.open("w") as file:
         start_autodev(store, "show", "--html", "-C", repository, stdout=file).wait()
     print(f"show --html: {page.stat().st_size / 1e6:.1f} MB in {time.perf_counter() - started:.1f} s")
     with opened(browser, page.as_uri()) as (_, seconds):
-        report("Opening that page", [seconds])
+        print(f"Opening that page: {seconds[0] * 1000:.0f} ms, and {seconds[1] * 1000:.0f} ms to its last step")
 
     with viewer(store) as url, opened(browser, url) as (tab, _):
         drive(work(range(STEPS, STEPS + LIVE_STEPS), pause=0.53), STEPS + LIVE_STEPS, "resume")
-        painted(tab, STEPS + LIVE_STEPS)
-        frames = {int(steps): when / 1000 for steps, when in tab.evaluate("painted").items()}
-    replies = [event for event in map(json.loads, log.read_text().splitlines()) if event["type"] == "replied"]
-    delays = [min(t for steps, t in frames.items() if steps >= e["step"]) - e["time"] for e in replies[STEPS:]]
+        replies = [event for event in map(json.loads, log.read_text().splitlines()) if event["type"] == "replied"]
+        delays = [painted(tab, reply["step"]) - reply["time"] for reply in replies[STEPS:]]
     report("From an event to the screen, once it is resumed", delays, " (target 300 ms)")
+    print(f"Load average {os.getloadavg()[0]:.1f}, on {os.cpu_count()} cores")
 
 
 if __name__ == "__main__":

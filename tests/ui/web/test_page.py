@@ -67,6 +67,7 @@ def test_a_long_run_keeps_every_step_in_a_small_page_without_reasoning(written_r
     page = single_page(Record(run.stored, read_log(run.stored.log)))
     assert (len(page) < 3_500_000, "signed-reasoning" in page) == (True, False)
     opened(tab, page, tmp_path)
+    tab.shows(".number", "300")
     assert tab.texts(".preview") == [f"end of {number}" for number in range(1, 301)]
     tab.click(".command summary")
     tab.shows(".output", "characters omitted")

@@ -19,6 +19,7 @@ class Run {
     for (const entry of entries) {
       this.entries.push(entry);
       if (entry.type === "replied") this.steps.push(entry);
+      if (entry.failed) this.steps.at(-1).failed = true;
       if (entry.type === "snapshot") this.trees[entry.step] = entry.tree;
     }
   }

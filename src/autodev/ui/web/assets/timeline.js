@@ -1,5 +1,7 @@
 // The Timeline tab: each step with its commands, and what was said between steps. Rows are only ever added.
 
+const ENTRIES_A_FRAME = 600;
+
 // Who took each step, in one lane an agent. A click goes to that step.
 function lanesView(run, reveal) {
   const count = run.steps.length, width = count > 120 ? 1 : 0.86;
@@ -29,13 +31,14 @@ function timelineTab(run) {
     found.textContent = agent || query ? `${number(rows.filter(row => !row.node.hidden).length)} shown` : "";
   }
   function addRow(selector, entry, ...children) {
-    const row = {node: h(`li${selector}`, children), agent: entry.agent, texts: [entry.text], entry};
+    const row = {node: h(`li${selector}`, children), agent: entry.agent, texts: [entry.text]};
     rows.push(row);
     list.append(row.node);
     return row;
   }
   function reveal(number) {
     follow.stop();
+    update(Infinity);
     steps.get(number)?.node.focus({preventScroll: true});
     steps.get(number)?.node.scrollIntoView();
   }
@@ -61,7 +64,6 @@ function timelineTab(run) {
       command.node.replaceWith(view);
       if (wasOpen) view.open = true;
       command = null;
-      step.entry.failed ||= entry.failed;
       step.texts.push(entry.text);
     } else if (entry.type === "snapshot") {
       const byline = steps.get(entry.step)?.node.children[1];
@@ -76,11 +78,13 @@ function timelineTab(run) {
     return step;
   }
 
-  function update() {
-    const changed = new Set();
-    for (; read < run.entries.length; read++) changed.add(take(run.entries[read], run.entries[read + 1]));
+  // A long run is drawn over several frames, so that its start can be read at once. A live one is read from its end.
+  function update(most = run.isLive ? Infinity : ENTRIES_A_FRAME) {
+    const changed = new Set(), end = Math.min(read + most, run.entries.length);
+    for (; read < end; read++) changed.add(take(run.entries[read], run.entries[read + 1]));
+    if (read < run.entries.length) requestAnimationFrame(() => setTimeout(() => run.signal.aborted || update()));
     if (agent || query) filter([...changed].filter(Boolean));
-    if (command && !run.isLive) {
+    if (command && !run.isLive && read === run.entries.length) {
       command.node.replaceWith(command.node = commandView(command.entry, null, false));
     }
     if (team !== run.team.length && (team = run.team.length) > 1) {
