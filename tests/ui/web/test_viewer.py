@@ -4,7 +4,7 @@ import threading
 from dataclasses import replace
 
 from autodev.core import events
-from autodev.core.outcome import Judgement, StopReason, Verdict
+from autodev.core.outcome import Evidence, Judgement, StopReason, Verdict
 from autodev.core.settings import Rates
 from autodev.runs.log_file import as_line
 from support.machine import eventually
@@ -81,14 +81,20 @@ def test_a_live_run_is_followed_from_before_its_start_to_its_verdict(viewer, tab
         run.begin(f"echo {number}").end("")
     tab.shows(".number", "21")
     assert eventually(lambda: tab.evaluate(AT_THE_END))
-    run.write(events.RunFinished(StopReason.STEP_LIMIT, Judgement(Verdict.FAILED, "It breaks."), "Raise --max-steps."))
+    evidence = Evidence(broken=("test_a",), lines_not_run={"a\u202e.py": (1, 2, 3, 7)})
+    judgement = Judgement(Verdict.FAILED, "It breaks.", evidence)
+    run.write(events.RunFinished(StopReason.STEP_LIMIT, judgement, "Raise --max-steps."))
     tab.shows(".verdict", "Stopped: step limit. Raise --max-steps.")
     assert tab.texts(".number") == [str(number) for number in range(1, 22)]
+    tab.click(".pending a", "See the evidence")
+    tab.shows(".names")
+    assert tab.texts(".names li") == ["test_a", "a\\u202e.py 1-3, 7"]
 
 
 def test_a_killed_run_and_then_a_damaged_log_are_explained(viewer, tab, written_run):
     run = written_run().begin("sleep 100")
-    tab.open(f"{viewer.url}#{run.stored.id}").shows(".verdict", "running")
+    written_run("A later run.")
+    tab.open(f"{viewer.single_use_url}#{run.stored.id}").shows(".verdict", "running")
     run.kill()
     tab.shows(".verdict", "Stopped: killed")
     assert tab.texts(".command .state") == ["no result"]

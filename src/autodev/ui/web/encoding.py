@@ -18,13 +18,13 @@ def as_json(value: object) -> str:
 
 
 def map_text(value: Any, change: Callable[[str], str]) -> Any:
-    """`value` as lists and dicts, with each string but the keys changed. Images stay as they are."""
+    """`value` as lists and dicts, with each string changed. Images stay as they are."""
     if isinstance(value, str):
         return change(value)
     if value is None or isinstance(value, (int, float, Image)):
         return value
     if isinstance(value, dict):
-        return {name: map_text(item, change) for name, item in value.items()}
+        return {change(name): map_text(item, change) for name, item in value.items()}
     if isinstance(value, (list, tuple)):
         return [map_text(item, change) for item in value]
     return {field.name: map_text(getattr(value, field.name), change) for field in fields(value)}
