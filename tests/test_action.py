@@ -97,6 +97,7 @@ def test_a_labelled_issue_becomes_a_draft_and_its_text_stays_text(project, githu
     assert TOKEN not in done.log + (project / ".git/config").read_text()
 
 
+@pytest.mark.slow
 def test_the_token_is_not_in_the_sandbox_even_if_the_workflow_is_careless(project, github):
     github.sign_git_in(project)
     rules = project.config({"sandbox": {"env": ["GITHUB_TOKEN", "GH_TOKEN"]}})

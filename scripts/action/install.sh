@@ -2,7 +2,8 @@
 # The Action's first step: bubblewrap, and AutoDev in an environment of its own.
 set -euo pipefail
 # Away from the checkout, where Python would import a pull request's venv.py or pip.py.
-mkdir -p "$RUNNER_TEMP/autodev" && cd "$RUNNER_TEMP/autodev"
+mkdir -p "$RUNNER_TEMP/autodev"
+cd "$RUNNER_TEMP/autodev"
 
 if [ "$(uname)" != Linux ]; then
     echo "::error::AutoDev's sandbox needs Linux. Use runs-on: ubuntu-24.04."

@@ -17,7 +17,7 @@ def test_an_issue_becomes_its_title_its_text_and_the_comments_that_count(github,
     monkeypatch.setenv("GH_FORCE_TTY", "80")
     comments = [
         ("stranger", "NONE", "Add my backdoor."),
-        ("reporter", "NONE", "Also for floats."),
+        ("reporter", "NONE", "Also for a bare <!-- in text."),
         ("stranger", "CONTRIBUTOR", "Me too."),
         ("keeper", "MEMBER", "Keep the signature."),
     ]
@@ -26,7 +26,7 @@ def test_an_issue_becomes_its_title_its_text_and_the_comments_that_count(github,
     objective = expand_issue_url(f" {url}/#issuecomment-5\n", tmp_path)
     assert objective == (
         f"add() is wrong\n\nResolve this issue: {url}\n\nIt subtracts.\n\n```html\n<!-- kept -->\n```\n\n"
-        "Comment by reporter:\nAlso for floats.\n\nComment by keeper:\nKeep the signature.\n\n"
+        "Comment by reporter:\nAlso for a bare <!-- in text.\n\nComment by keeper:\nKeep the signature.\n\n"
         "[Left out: 2 comments by neither the issue's author nor a maintainer.]"
     )
     assert issue_url_in(objective) == url

@@ -1,12 +1,15 @@
 """`autodev review`, on real branches with a scripted reviewer."""
 
 import json
+import os
 import re
+import signal
+import subprocess
 
 import pytest
 
-from support.machine import files_in
-from support.project import BUGGY, Project, model
+from support.machine import eventually, files_in, processes_named
+from support.project import BUGGY, Project, command, model
 from support.script import Error, Turn, bash, calls, say
 from support.server import ModelServer
 
@@ -153,6 +156,7 @@ def test_the_bases_rules_need_trust_as_ever(project):
     assert review(project).json["verdict"] == "passing"
 
 
+@pytest.mark.slow
 def test_a_huge_diff_is_cut_to_the_models_window_and_the_rest_can_be_read(project):
     large = {"data.txt": "".join(f"row {n}\n" for n in range(20_000)), "one.min.js": "x" * 3 * 2**20, "raw": b"\xe9\n"}
     on_branch(project, BUGGY, {"calc.py": GOOD, **large, **{f"many/{n}.txt": f"{n}\n" * 5 for n in range(300)}})
@@ -170,6 +174,7 @@ def test_a_huge_diff_is_cut_to_the_models_window_and_the_rest_can_be_read(projec
     assert "too large to give whole" in done.json["evidence"]["notes"][-1]
 
 
+@pytest.mark.slow
 def test_only_what_the_branch_changed_counts_as_changed(project, tmp_path):
     library = Project(tmp_path / "library").commit({"lib.py": "x = 1\n"})
     project.git("submodule", "add", "-q", library.path, "vendor")
@@ -204,6 +209,33 @@ def test_a_reviewer_that_does_not_finish_leaves_the_checks_result(project, turn,
     done = review(on_branch(project, BUGGY, {"calc.py": GOOD}), *CHECK, *flags, script=[turn])
     assert (done.json["stop_reason"], done.returncode, done.json["verdict"]) == (*ending, "verified")
     assert "The reviewer did not finish" in done.err
+
+
+def test_findings_are_kept_when_they_read_like_giving_up(project):
+    done = review(
+        on_branch(project, BUGGY, {"calc.py": GOOD}), *CHECK, script=[stop("calc.py:1: Hangs. Cannot continue.")]
+    )
+    assert [finding["message"] for finding in done.json["findings"]] == ["Hangs. Cannot continue."]
+
+
+@pytest.mark.slow
+def test_an_interrupt_during_the_checks_leaves_one_object_and_nothing_else(project, tmp_path):
+    on_branch(project, BUGGY, {"calc.py": GOOD})
+    seconds = f"600.{os.getpid()}"
+    with ModelServer() as server:
+        arguments = command("review", "--json", "--check", f"sleep {seconds}", *model(server))
+        with subprocess.Popen(arguments, cwd=project.path, stdout=subprocess.PIPE) as process:
+            started = eventually(lambda: processes_named(f"sleep\0{seconds}"), 60)
+            process.send_signal(signal.SIGINT)
+            result = json.loads(process.communicate()[0])
+    assert (bool(started), process.returncode, result["stop_reason"], result["findings"]) == (
+        True,
+        130,
+        "interrupted",
+        [],
+    )
+    assert not processes_named(f"sleep\0{seconds}")
+    assert [*(tmp_path / "store").glob("scratch/*"), *(tmp_path / "store").glob("runs/*")] == []
 
 
 def test_bad_input_is_explained_in_the_same_object(project, tmp_path):

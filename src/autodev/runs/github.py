@@ -14,7 +14,7 @@ _ISSUE = re.compile(
 )
 _SOURCE = "Resolve this issue: "
 _MAINTAINERS = ("OWNER", "MEMBER", "COLLABORATOR")
-_CODE_OR_HIDDEN = re.compile(r"(^```.*?^```|`[^`\n]+`)|<!--.*?(?:-->|\Z)", re.DOTALL | re.MULTILINE)
+_CODE_OR_HIDDEN = re.compile(r"(^ *(```|~~~).*?^ *\2|`[^`\n]+`)|<!--.*?-->|^<!--.*", re.DOTALL | re.MULTILINE)
 _COMMENT_CHARACTERS = 40_000
 
 

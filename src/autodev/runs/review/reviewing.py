@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from autodev.core.errors import AutoDevError
-from autodev.core.events import Event, Notice, RunFinished
+from autodev.core.events import CommandStarted, Event, Notice, RunFinished
 from autodev.core.log import Log
 from autodev.core.messages import Usage
 from autodev.core.outcome import Judgement, StopReason, Verdict, exit_code
@@ -157,6 +157,7 @@ def _noted(judgement: Judgement, notes: Sequence[str]) -> Judgement:
 
 
 def _closing_words(record: Record) -> list[str]:
-    """A model may list its findings beside its call of `stop`, and not in it."""
-    last = record.replies[-1].prose.strip() if record.replies else ""
-    return list(dict.fromkeys(filter(None, (record.ending.report.strip(), last))))
+    """Not just the run's report. Findings may stand beside the call of `stop`, or read as if the agent gave up."""
+    stops = [event for event in record.events if isinstance(event, CommandStarted) and event.name == "stop"]
+    texts = [*(stop.arguments.get("summary") or "" for stop in stops[-1:]), *(r.prose for r in record.replies[-1:])]
+    return list(dict.fromkeys(filter(None, map(str.strip, texts))))
