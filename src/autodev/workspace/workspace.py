@@ -85,6 +85,7 @@ class Workspace:
         """Before `equip`. The checks then take the user's files for a patch to `tree`."""
         self.base = tree
         self._empty_folders.append(self.folder)  # commands start there, and it may be new
+        self._to_come = {}  # no agent will work in the team's copy
 
     def equip(self, site: Site, installed: Installed | None = None) -> None:
         """Before any sandbox is opened. This blocks."""
