@@ -1,7 +1,8 @@
 """Serves SmolLM2 over Chat Completions, always taking the likeliest token, for many conversations at once.
 
 On two cores, an evaluation through this takes a fraction of its time through `local:`. It needs torch on x86,
-tokenizers<1, safetensors and huggingface_hub, and about 16 GB for 16 conversations.
+tokenizers<1, safetensors and huggingface_hub, and about 16 GB for 16 conversations. It sends each reply whole,
+so set AUTODEV_IDLE_TIMEOUT=7200.
 
 python benchmarks/batching_server.py HuggingFaceTB/SmolLM2-1.7B-Instruct PORT
 """

@@ -15,7 +15,9 @@ from benchmarks.instant_model import InstantModel
 AUTODEV, PEER, BARE = "AutoDev", "mini-swe-agent", "Bare loop"
 # Without these, the peer asks other hosts for its price list and more, and waits for them.
 _PEER_VARIABLES = {
-    "MSWEA_CONFIGURED": "true", "MSWEA_SILENT_STARTUP": "1", "MSWEA_COST_TRACKING": "ignore_errors",
+    "MSWEA_CONFIGURED": "true",
+    "MSWEA_SILENT_STARTUP": "1",
+    "MSWEA_COST_TRACKING": "ignore_errors",
     **{
         f"LITELLM_LOCAL_{name}": "True"
         for name in ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS", "POLICY_TEMPLATES")

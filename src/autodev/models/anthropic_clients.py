@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager, contextmanager
 from importlib import import_module
 
 import anthropic
+from anthropic import AsyncAnthropic  # by name, so that it loads now and not on the event loop
 
 from autodev.core.errors import UsageError
 from autodev.models.keys import NO_KEY, find_address, find_key
@@ -22,7 +23,7 @@ async def open_anthropic(settings: ModelSettings) -> AsyncIterator[Model]:
         raise UsageError("anthropic: needs a key. Set ANTHROPIC_API_KEY.")
     # This SDK adds /v1 itself, and the other one does not.
     address = address and address.rstrip("/").removesuffix("/v1")
-    async with anthropic.AsyncAnthropic(api_key=key or NO_KEY, base_url=address) as client:
+    async with AsyncAnthropic(api_key=key or NO_KEY, base_url=address) as client:
         yield _model(client, settings, "Check ANTHROPIC_API_KEY.")
 
 

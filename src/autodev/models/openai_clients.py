@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import openai
+from openai import AsyncOpenAI  # by name, so that it loads now and not on the event loop
 
 from autodev.core.errors import UsageError
 from autodev.models.keys import NO_KEY, find_address, find_key, is_web_address
@@ -24,7 +25,7 @@ async def open_openai(settings: ModelSettings) -> AsyncIterator[Model]:
     key, address = find_key("OPENAI_API_KEY"), find_address(settings.base_url, "OPENAI_BASE_URL")
     if not (key or address):
         raise UsageError("openai: needs a key. Set OPENAI_API_KEY.")
-    async with openai.AsyncOpenAI(api_key=key or NO_KEY, base_url=address) as client:
+    async with AsyncOpenAI(api_key=key or NO_KEY, base_url=address) as client:
         yield _responses(client, settings, "Check OPENAI_API_KEY.")
 
 
@@ -47,7 +48,7 @@ async def open_chat(settings: ModelSettings) -> AsyncIterator[Model]:
     key, address = find_key("AUTODEV_API_KEY", "OPENAI_API_KEY"), find_address(settings.base_url, "OPENAI_BASE_URL")
     if not (key or address):
         raise UsageError("chat: needs a server. Pass --base-url URL, or set OPENAI_API_KEY to use OpenAI's.")
-    async with openai.AsyncOpenAI(api_key=key or NO_KEY, base_url=address) as client:
+    async with AsyncOpenAI(api_key=key or NO_KEY, base_url=address) as client:
         yield _chat(client, settings)
 
 
@@ -60,16 +61,16 @@ async def open_ollama(settings: ModelSettings) -> AsyncIterator[Model]:
     if not is_web_address(address):
         raise UsageError(f"OLLAMA_HOST is not valid. It should look like 127.0.0.1:{_OLLAMA_PORT}.")
     address = f"{address.rstrip('/').removesuffix('/v1')}/v1"
-    async with openai.AsyncOpenAI(api_key=find_key("AUTODEV_API_KEY") or NO_KEY, base_url=address) as client:
+    async with AsyncOpenAI(api_key=find_key("AUTODEV_API_KEY") or NO_KEY, base_url=address) as client:
         yield _chat(client, settings)
 
 
-def _responses(client: openai.AsyncOpenAI, settings: ModelSettings, key_advice: str) -> Model:
+def _responses(client: AsyncOpenAI, settings: ModelSettings, key_advice: str) -> Model:
     format = responses_format(settings.name, settings.effort, settings.cache_key)
     return StreamingModel(openai, client, format, settings.idle_seconds, key_advice)
 
 
-def _chat(client: openai.AsyncOpenAI, settings: ModelSettings) -> Model:
+def _chat(client: AsyncOpenAI, settings: ModelSettings) -> Model:
     return StreamingModel(
         openai, client, chat_format(settings.name, settings.effort), settings.idle_seconds, _CHAT_KEY_ADVICE
     )

@@ -2,15 +2,18 @@
 
 import os
 import pkgutil
+import threading
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple
 
 from autodev.core.errors import UsageError
 from autodev.core.text import listed, suggestion
+from autodev.models.deferral import stop_deferring
 from autodev.models.protocol import Model, ModelSettings
 
 Opener = Callable[[ModelSettings], AbstractAsyncContextManager[Model]]
+_importing = threading.Lock()
 
 
 class Provider(NamedTuple):
@@ -60,5 +63,13 @@ def provider_of(model: str) -> Provider:
 
 def import_opener(model: str) -> Opener:
     """This blocks for as long as the SDK takes to load."""
-    opener: Opener = pkgutil.resolve_name(f"autodev.models.{provider_of(model).opener}")
+    name = f"autodev.models.{provider_of(model).opener}"
+    with _importing:
+        try:
+            opener: Opener = pkgutil.resolve_name(name)
+        except Exception:
+            # A later release of an SDK may depend on the order of its own imports.
+            if not stop_deferring():
+                raise
+            opener = pkgutil.resolve_name(name)
     return opener

@@ -1,5 +1,6 @@
 """The command line's grammar. What a command does is imported only once it is chosen, so that start-up is quick."""
 
+import gc
 import sys
 from pathlib import Path
 from typing import Any, NoReturn
@@ -258,6 +259,7 @@ autodev.add_command(eval_command)
 
 
 def main() -> NoReturn:
+    gc.set_threshold(50_000)  # imports make many objects and no garbage, and by default a fifth of their time goes here
     try:
         sys.exit(autodev.main(prog_name="autodev", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

@@ -14,6 +14,7 @@ import click
 
 from autodev.core.errors import ConflictError, UsageError
 from autodev.core.outcome import StopReason, exit_code
+from autodev.models.deferral import defer_sdks
 from autodev.runs.attempts import run_attempts
 from autodev.runs.github import expand_issue_url
 from autodev.runs.observer import Observer
@@ -108,6 +109,7 @@ def _conclude(record: Record, apply: bool, as_json: bool, for_people_on_stderr: 
 
 
 def until_signalled(work: Awaitable[T]) -> T:
+    defer_sdks()
     try:
         return asyncio.run(_interruptible(work))
     except asyncio.CancelledError:

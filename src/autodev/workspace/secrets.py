@@ -9,8 +9,6 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec
-
 from autodev.workspace import litter
 from autodev.workspace.git import Git
 from autodev.workspace.repository import Contents
@@ -37,7 +35,10 @@ class Secrets:
     tracked: list[str] = field(default_factory=list)  # in git's history, and so beyond hiding
 
     def __post_init__(self) -> None:
-        self._spec = GitIgnoreSpec.from_lines(self.patterns)
+        if self.patterns:
+            from pathspec import GitIgnoreSpec
+
+            self._spec = GitIgnoreSpec.from_lines(self.patterns)
 
     def remove_from(self, contents: Contents) -> None:
         tracked = {prefix + path for prefix in contents.repositories for path in self._tracked_in(prefix)}
