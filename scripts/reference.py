@@ -1,7 +1,8 @@
-"""Prints docs/reference.md, from the commands themselves: python scripts/reference.py > docs/reference.md"""
+"""Writes the command reference and the first page of help, from the commands themselves."""
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 import click
 
@@ -51,5 +52,11 @@ def reference() -> str:
     return "\n\n".join([HEAD, *sections(root, shared), f"## {SHARED}", table(shared)])
 
 
+def pages() -> dict[str, str]:
+    root = autodev.make_context("autodev", [], resilient_parsing=True, terminal_width=80)
+    return {"docs/reference.md": f"{reference()}\n", "src/autodev/ui/help.txt": f"{root.get_help()}\n"}
+
+
 if __name__ == "__main__":
-    print(reference())
+    for name, text in pages().items():
+        (Path(__file__).parents[1] / name).write_text(text)

@@ -34,9 +34,9 @@ def shop(project, monkeypatch):
         yield project.commit()
 
 
-def test_the_reference_is_current():
-    generated = runpy.run_path(CHECKOUT / "scripts/reference.py")["reference"]()
-    assert (CHECKOUT / "docs/reference.md").read_text() == f"{generated}\n", "Run scripts/reference.py."
+def test_the_reference_and_the_help_are_current():
+    for name, text in runpy.run_path(CHECKOUT / "scripts/reference.py")["pages"]().items():
+        assert (CHECKOUT / name).read_text() == text, "Run scripts/reference.py."
 
 
 def test_every_command_in_the_manual_parses():

@@ -203,7 +203,7 @@ def test_a_closed_pipe_does_not_lose_the_run(project):
     assert process.returncode == 0
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["runs"]])
+@pytest.mark.parametrize("arguments", [["run", "--help"], ["runs"]])
 def test_quick_commands_import_nothing_heavy(project, arguments):
     done = subprocess.run(
         [sys.executable, "-X", "importtime", *command(*arguments)[1:]], cwd=project.path, capture_output=True

@@ -39,7 +39,7 @@ def _humaneval_flags(command: Command) -> Command:
 @click.argument("file", type=Path)
 @batch_flags
 def batch_command(file: Path, **flags: Any) -> int:
-    """Run each objective in FILE, in its repository, and print one table of verdicts.
+    """Run each objective in FILE, and print one table of verdicts.
 
     FILE is a YAML list or JSON Lines. A task has an `objective` and a `repo`, and may have `checks`, an `id` and a
     `ref`. Run the same command again to go on where it stopped.

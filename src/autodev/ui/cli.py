@@ -80,7 +80,7 @@ def run_command(objective: str | None, directory: Path, attempts: int | None, **
 @_directory
 @run_flags
 def resume_command(run: str | None, message: str | None, directory: Path, **flags: Any) -> int:
-    """Go on with a run that stopped, or follow up a finished one with MESSAGE.
+    """Go on with a stopped run, or follow one up with MESSAGE.
 
     The run's own model and flags hold unless you give others. RUN can be left out before a message of several words.
     """
@@ -97,7 +97,7 @@ def resume_command(run: str | None, message: str | None, directory: Path, **flag
 @click.option("--to", "step", required=True, type=click.IntRange(min=0), metavar="STEP", help="As `show` numbers them.")
 @json_flag
 def rewind_command(run: str | None, directory: Path, step: int, as_json: bool) -> None:
-    """Fork a new run, with the files and the conversation as they were after a step."""
+    """Fork a new run from the files and history of an earlier step."""
     from autodev.ui import commands
 
     commands.fork(commands.open_record(run, directory), step, as_json)
@@ -184,7 +184,10 @@ def view_command(run: str | None, directory: Path, everywhere: bool, port: int, 
 @json_flag
 @click.option("--github", is_flag=True, help="Print the findings as annotations for GitHub Actions.")
 def review_command(base: str | None, directory: Path, as_json: bool, github: bool, **flags: Any) -> int:
-    """Have a read-only agent review this branch's changes since BASE, with the tests run before and after."""
+    """Review this branch's changes since BASE.
+
+    The tests run before and after them, and an agent that can change nothing reads them.
+    """
     from autodev.ui.review_command import review
 
     return review(base, directory, as_json, github, flags)
@@ -225,7 +228,7 @@ def acp_command(**flags: Any) -> None:
 @doctor_flags
 @json_flag
 def doctor_command(directory: Path, as_json: bool, **flags: Any) -> int:
-    """Try git, the model, the sandbox, setup and the checks, and say how to mend what fails."""
+    """Try the model, the sandbox and the checks, and name each fix."""
     from autodev.ui.doctor_command import examine
 
     return examine(directory, as_json, flags)
@@ -248,7 +251,10 @@ def init_command(directory: Path, schema: bool) -> None:
 @_directory
 @click.option("--revoke", is_flag=True, help="Stop trusting it.")
 def trust_command(directory: Path, revoke: bool) -> None:
-    """Accept this repository's autodev.yaml and devcontainer.json as they are now, with all that they grant."""
+    """Accept all that this repository's own rules grant.
+
+    That covers autodev.yaml and devcontainer.json, as they are now.
+    """
     from autodev.ui import rules_commands
 
     rules_commands.trust(directory, revoke)
@@ -281,8 +287,17 @@ def _fail(error: AutoDevError) -> NoReturn:
     if "--json" in sys.argv and sys.argv[1] != "runs":
         import json
 
-        from autodev.runs.record import failure_as_json
-
-        nothing_ran = {"total": 0, "passed": 0, "errors": 0, "stop_reason": error.reason, "error": str(error)}
-        emit(json.dumps(nothing_ran if sys.argv[1] in ("batch", "eval") else failure_as_json(error)))
+        emit(json.dumps(_as_json(error, sys.argv[1])))
     sys.exit(exit_code(error.reason))
+
+
+def _as_json(error: AutoDevError, command: str) -> dict[str, Any]:
+    if command in ("batch", "eval"):
+        return {"total": 0, "passed": 0, "errors": 0, "stop_reason": error.reason, "error": str(error)}
+    if command == "review":
+        from autodev.runs.review.reviewing import Review
+
+        return Review.of_failure(error).as_json()
+    from autodev.runs.record import failure_as_json
+
+    return failure_as_json(error)
