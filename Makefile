@@ -43,4 +43,6 @@ setup: .venv/installed
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || sh scripts/install-system.sh python3-venv
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet --constraint constraints.txt --editable '.[local,embed,bedrock,vertex,acp,mcp,cluster,eval,dev]'
+	@# Only for its ATIF validator, which needs neither its many dependencies nor its newer Python.
+	.venv/bin/pip install --quiet --no-deps --ignore-requires-python harbor==0.26.0
 	@touch $@

@@ -17,6 +17,7 @@ from autodev.workspace import litter
 from autodev.workspace.git import Git, GitError, as_records
 from autodev.workspace.repository import ignored_paths
 from autodev.workspace.staging import stage
+from autodev.workspace.stillness import Fingerprint, fingerprint
 from autodev.workspace.trees import Trees
 
 _ATTEMPTS = 3
@@ -38,6 +39,7 @@ class Snapshots:
         self._generated: set[str] = set()
         self.left_out: set[str] = set()  # compiled, too large or unreadable
         self._latest = ""
+        self._seen: Fingerprint | None = None  # just before the latest was taken
 
     def start(self, files: Iterable[str], to_come: Mapping[str, str]) -> str:
         """Returns the base. It holds `files`, and by their mode and id those that are not in the copy yet."""
@@ -63,8 +65,12 @@ class Snapshots:
         self._latest = tree
 
     def take(self) -> str:
-        with self._watchdog():
-            return self._take()
+        seen, earlier, self._seen = fingerprint(self._copy), self._seen, None
+        if seen is None or seen != earlier:
+            with self._watchdog():
+                self._take()
+        self._seen = seen
+        return self._latest
 
     @contextmanager
     def _watchdog(self) -> Iterator[None]:
@@ -99,13 +105,13 @@ class Snapshots:
                         os.unlink(name, dir_fd=folder)
                         os.close(writer)
 
-    def _take(self) -> str:
+    def _take(self) -> None:
         attempts = 0
         while True:
             try:
                 if self._scan() or attempts:
                     self._latest = self._git.line("write-tree")
-                return self._latest
+                return
             except (GitError, OSError):
                 # A background job may have moved files in the middle of the scan.
                 if (attempts := attempts + 1) == _ATTEMPTS:
@@ -135,6 +141,8 @@ class Snapshots:
 
     def _record(self, status: list[tuple[str, str]]) -> bool:
         self.left_out.clear()
+        if not status:
+            return False
         staged, gone = [], []
         with TemporaryDirectory(dir=self._copy.parent) as staging:
             # A deleted file that comes back is listed as deleted, and as untracked too unless a rule ignores it.

@@ -40,6 +40,8 @@ class RequestEncoder:
 
     def __init__(self, format: Format) -> None:
         self._format = format
+        self._briefing: object = None
+        self._opening = b""
         self._messages: list[Message] = []
         self._encoded = bytearray()
 
@@ -51,8 +53,10 @@ class RequestEncoder:
         for turn in settled:
             self._messages += turn
             self._encoded += self._turn(turn) + b", "
-        opening = json.dumps(self._format.opening(request)).encode().removesuffix(b"]}")
-        return b"".join((opening, b"" if opening.endswith(b"[") else b", ", self._encoded, self._turn(last), b"]}"))
+        if self._briefing != (briefing := (request.system, request.tools)):
+            opening = json.dumps(self._format.opening(request)).encode().removesuffix(b"]}")
+            self._briefing, self._opening = briefing, opening if opening.endswith(b"[") else opening + b", "
+        return b"".join((self._opening, self._encoded, self._turn(last), b"]}"))
 
     def _turn(self, messages: list[Message]) -> bytes:
         return json.dumps(self._format.turn(messages)).encode()[1:-1]
