@@ -8,6 +8,11 @@ from pathlib import Path
 from autodev.core.machine import copy_bytes
 
 
+def make_folders(copy: Path, folders: Iterable[str]) -> None:
+    for folder in folders:
+        (copy / folder).mkdir(parents=True, exist_ok=True)
+
+
 def copy_files(repository: Path, paths: Iterable[str], copy: Path, unreadable: list[str]) -> list[str]:
     """Into folders that exist. Returns the files that it copied, and adds those that it may not read to a list."""
     copied = []

@@ -65,7 +65,7 @@ def list_contents(repository: Path) -> Contents:
     while pending:
         prefix = pending.pop()
         try:
-            entries = list(os.scandir(repository / prefix))
+            entries = list(os.scandir(f"{repository}/{prefix}"))
         except OSError:
             contents.unreadable.append(prefix)
             continue

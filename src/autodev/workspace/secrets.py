@@ -14,7 +14,7 @@ from autodev.workspace.git import Git
 from autodev.workspace.repository import Contents
 
 _BY_NAME = re.compile(
-    r"(?:^|/)(?:\.env(?:~|[._-](?!(?:.*\.)?(?:example|sample|template|dist)$)[^/]*)?|\.envrc|\.netrc|\.pypirc"
+    r"(?:\.env(?:~|[._-](?!(?:.*\.)?(?:example|sample|template|dist)$)[^/]*)?|\.envrc|\.netrc|\.pypirc"
     r"|\.git-credentials|id_(?:rsa|dsa|ecdsa|ed25519)(?:_sk)?|[^/]+\.(?:env|key|p12|pfx|ppk|jks|keystore))$"
 )
 # An ignored folder may hold a hundred thousand files, so past the first few only these are opened.
@@ -58,12 +58,14 @@ class Secrets:
     def _is_secret(self, path: str, may_open: bool) -> bool:
         if (said := self._said(path)) is not None:
             return said
-        if _BY_NAME.search(path):
+        if _BY_NAME.match(path.rpartition("/")[2]):
             return not (self.repository / path).is_dir()
         if may_open or _WORTH_OPENING.search(path):
-            with suppress(OSError), open(self.repository / path, "rb", opener=_open_plain) as file:
-                pattern = _IN_SETTINGS if path.endswith((".npmrc", ".git/config")) else _BY_CONTENT
-                return bool(pattern.search(file.read(_BYTES_READ) or b""))
+            with suppress(OSError), open(f"{self.repository}/{path}", "rb", opener=_open_plain) as file:
+                content = file.read(_BYTES_READ) or b""
+                if path.endswith((".npmrc", ".git/config")):
+                    return bool(_IN_SETTINGS.search(content))
+                return b"-----BEGIN" in content and bool(_BY_CONTENT.search(content))
         return False
 
     def _said(self, path: str) -> bool | None:

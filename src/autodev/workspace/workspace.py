@@ -5,6 +5,7 @@ import shutil
 import tempfile
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import replace
 from functools import partial
@@ -17,7 +18,7 @@ from autodev.core.threads import in_thread
 from autodev.sandbox.protocol import Layout, Sandbox
 from autodev.sandbox.toolchains import find_toolchains
 from autodev.workspace.clean_copy import CleanCopy
-from autodev.workspace.copying import copy_files
+from autodev.workspace.copying import copy_files, make_folders
 from autodev.workspace.git import GitError
 from autodev.workspace.inner_git import InnerGit, restore_git_state
 from autodev.workspace.known_files import known_files
@@ -59,11 +60,13 @@ class Workspace:
         history = read_history(repository)
         if not resumed:
             create_git_directory(trees.path, history, map(str, history.object_folders))
-        known = {} if resumed else known_files(repository, trees)
-        contents = list_contents(repository)
-        ignored = list(contents.ignored)
-        self._secrets = Secrets(repository, hide)
-        self._secrets.remove_from(contents)
+        with ThreadPoolExecutor(1) as alongside:
+            asking_git = alongside.submit(lambda: {} if resumed else known_files(repository, trees))
+            contents = list_contents(repository)
+            ignored = list(contents.ignored)
+            self._secrets = Secrets(repository, hide)
+            self._secrets.remove_from(contents)
+        known = asking_git.result()
         parents = {path.rpartition("/")[0] for path in (*contents.folders, *contents.files)}
         self._empty_folders = [path for path in contents.folders if path not in parents]
         self._unreadable = contents.unreadable
@@ -101,15 +104,15 @@ class Workspace:
                 f"git ignores {self.repository / self.folder}, so no work there could go in a patch. "
                 "Run `git init` in it."
             )
-        self._copy.mkdir(parents=True)
-        for folder in contents.folders:
-            os.mkdir(f"{self._copy}/{folder}")
         # The briefing reads files where commands start, and those may be links.
         for path in (*self.repository.iterdir(), *(self.repository / self.folder).iterdir()) if known else ():
             known.pop(os.path.relpath(os.path.realpath(path), self.repository), None)
         present = set(contents.files)
         self._to_come = {path: entry for path, entry in known.items() if path in present}
-        now = (path for path in contents.files if path not in known)
+        now = [path for path in contents.files if path not in known]
+        self._folders = contents.folders
+        needed = {self.folder, *map(os.path.dirname, (*now, *contents.ignored))}
+        make_folders(self._copy, needed if self._to_come else [".", *contents.folders])
         copied = copy_files(self.repository, now, self._copy, self._unreadable)
         self.files = [*copied, *self._to_come]
         self.origin = Origin(self._snapshots.start(copied, self._to_come), history.head, history.branch)
@@ -121,6 +124,7 @@ class Workspace:
         def fill() -> None:
             with self._filling:
                 if self._to_come:
+                    make_folders(self._copy, self._folders)
                     copy_files(self.repository, self._to_come, self._copy, [])
                     self._snapshots.match_base()
                     self._inner_git.use_index(self._snapshots.index, self._copy)
@@ -257,8 +261,7 @@ class Workspace:
 
     def _make_folders(self, copy: Path) -> None:
         """git records no empty folder, and tests may need one."""
-        for folder in (".", *self._empty_folders):
-            (copy / folder).mkdir(parents=True, exist_ok=True)
+        make_folders(copy, (".", *self._empty_folders))
 
     def _furnish(self, copy: Path, outfit: Outfit) -> None:
         outfit.copy_into(copy)
