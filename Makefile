@@ -1,8 +1,11 @@
 PYTHON ?= python3
 MODEL ?= local:HuggingFaceTB/SmolLM2-1.7B-Instruct
+EXTRAS = local,embed,bedrock,vertex,acp,mcp,cluster,eval
+# Only for its ATIF validator, which needs neither its many dependencies nor its newer Python.
+INSTALL_HARBOR = pip install --quiet --no-deps --ignore-requires-python harbor==0.26.0
 export PATH := $(CURDIR)/.venv/bin:$(PATH):$(CURDIR)/.tools/usr/bin
 
-.PHONY: bench demo test test-slow lint setup
+.PHONY: bench demo test test-slow test-oldest lint setup
 
 # The example becomes a repository of its own, so that the checkout stays as it is.
 demo: setup
@@ -15,6 +18,14 @@ test: setup
 
 test-slow: setup .venv/js
 	.venv/bin/pytest -q -n auto -m slow
+
+# On PYTHON, with the oldest release of each dependency that pyproject.toml allows and that has a wheel. Needs uv.
+test-oldest: setup
+	uv venv --quiet --clear --seed --python $(PYTHON) .venv/oldest
+	uv pip install --quiet --compile-bytecode --python .venv/oldest --resolution lowest-direct --only-binary :all: --editable '.[$(EXTRAS)]'
+	uv pip install --quiet --compile-bytecode --python .venv/oldest django hypothesis jsonschema pytest-xdist ruff
+	.venv/oldest/bin/$(INSTALL_HARBOR)
+	.venv/oldest/bin/pytest -q -n auto
 
 # Each in an environment of its own, as a user would install it.
 bench: setup
@@ -42,7 +53,6 @@ setup: .venv/installed
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Needs Python 3.11 or later: make PYTHON=python3.11")'
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || sh scripts/install-system.sh python3-venv
 	$(PYTHON) -m venv .venv
-	.venv/bin/pip install --quiet --constraint constraints.txt --editable '.[local,embed,bedrock,vertex,acp,mcp,cluster,eval,dev]'
-	@# Only for its ATIF validator, which needs neither its many dependencies nor its newer Python.
-	.venv/bin/pip install --quiet --no-deps --ignore-requires-python harbor==0.26.0
+	.venv/bin/pip install --quiet --constraint constraints.txt --editable '.[$(EXTRAS),dev]'
+	.venv/bin/$(INSTALL_HARBOR)
 	@touch $@

@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from autodev.core.events import RunStarted
-from autodev.workspace import known_files, workspace
+from autodev.workspace import copying, known_files
 from autodev.workspace.trees import Trees
 from support.machine import eventually
 from support.project import BUGGY, FIX, command, model
@@ -48,19 +48,18 @@ def test_the_base_and_the_copy_are_those_that_reading_every_file_gives(project, 
 
 
 def test_the_model_is_asked_first_and_what_the_user_edits_meanwhile_stays_out(project, monkeypatch):
-    asked, copy_files = threading.Event(), workspace.copy_files
+    asked, copy_rest = threading.Event(), copying.Rest.copy
 
-    def copy_late(repository, paths, *rest):
-        if "lib/plain" in (paths := list(paths)):
-            assert asked.wait(30)
-            (project / "lib/plain").write_text("six\r\n")
-            (project / "lib/new\nline ż").unlink()
-        return copy_files(repository, paths, *rest)
+    def copy_late(rest, *places):
+        assert asked.wait(30)
+        (project / "lib/plain").write_text("six\r\n")
+        (project / "lib/new\nline ż").unlink()
+        copy_rest(rest, *places)
 
     monkeypatch.setattr(known_files, "LARGE_TREE", 1)
-    monkeypatch.setattr(workspace, "copy_files", copy_late)
+    monkeypatch.setattr(copying.Rest, "copy", copy_late)
     story = awkward(project).run(lambda: asked.set() or bash("cat lib/plain lib/new*"))
-    assert (story.told()[0].count("one"), story.files) == (2, [])
+    assert (story.told()[0].count("one"), story.files, (project / "lib/plain").read_text()) == (2, [], "six\n")
 
 
 @pytest.mark.slow

@@ -3,9 +3,37 @@
 import errno
 import os
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from autodev.core.machine import copy_bytes
+from autodev.workspace.repository import Contents
+
+
+@dataclass(frozen=True)
+class Rest:
+    """What a large tree's copy still lacks."""
+
+    folders: list[str] = field(default_factory=list)
+    files: dict[str, str] = field(default_factory=dict)  # the mode and id of each
+
+    def copy(self, repository: Path, copy: Path) -> None:
+        make_folders(copy, self.folders)
+        _copy_files(repository, self.files, copy, [])
+
+
+def copy_for_a_start(
+    repository: Path, folder: str, contents: Contents, known: dict[str, str], copy: Path
+) -> tuple[list[str], Rest]:
+    """Copies all but the `known` files, which can wait. Returns the files that it copied, and the rest."""
+    # The briefing reads files where commands start, and those may be links.
+    nearby = (*repository.iterdir(), *(repository / folder).iterdir()) if known else ()
+    can_wait = set(contents.files).difference(os.path.relpath(os.path.realpath(path), repository) for path in nearby)
+    rest = Rest(contents.folders, {path: entry for path, entry in known.items() if path in can_wait})
+    now = [path for path in contents.files if path not in rest.files]
+    needed = {folder, *map(os.path.dirname, (*now, *contents.ignored))}
+    make_folders(copy, needed if rest.files else [".", *contents.folders])
+    return _copy_files(repository, now, copy, contents.unreadable), rest
 
 
 def make_folders(copy: Path, folders: Iterable[str]) -> None:
@@ -13,7 +41,7 @@ def make_folders(copy: Path, folders: Iterable[str]) -> None:
         (copy / folder).mkdir(parents=True, exist_ok=True)
 
 
-def copy_files(repository: Path, paths: Iterable[str], copy: Path, unreadable: list[str]) -> list[str]:
+def _copy_files(repository: Path, paths: Iterable[str], copy: Path, unreadable: list[str]) -> list[str]:
     """Into folders that exist. Returns the files that it copied, and adds those that it may not read to a list."""
     copied = []
     for path in paths:

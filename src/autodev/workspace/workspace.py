@@ -18,7 +18,7 @@ from autodev.core.threads import in_thread
 from autodev.sandbox.protocol import Layout, Sandbox
 from autodev.sandbox.toolchains import find_toolchains
 from autodev.workspace.clean_copy import CleanCopy
-from autodev.workspace.copying import copy_files, make_folders
+from autodev.workspace.copying import Rest, copy_for_a_start, make_folders
 from autodev.workspace.git import GitError
 from autodev.workspace.inner_git import InnerGit, restore_git_state
 from autodev.workspace.known_files import known_files
@@ -53,8 +53,7 @@ class Workspace:
         self._copy = scratch / "agent" / repository.name
         self._snapshots = Snapshots(trees, self._copy)
         self._idle_copies: list[CleanCopy] = []
-
-        self._to_come: dict[str, str] = {}
+        self._rest = Rest()
         self._filling = threading.Lock()
 
         history = read_history(repository)
@@ -88,7 +87,7 @@ class Workspace:
         """Before `equip`. The checks then take the user's files for a patch to `tree`."""
         self.base = tree
         self._empty_folders.append(self.folder)  # commands start there, and it may be new
-        self._to_come = {}  # no agent will work in the team's copy
+        self._rest = Rest()  # no agent will work in the team's copy
 
     def equip(self, site: Site, installed: Installed | None = None) -> None:
         """Before any sandbox is opened. This blocks."""
@@ -104,18 +103,9 @@ class Workspace:
                 f"git ignores {self.repository / self.folder}, so no work there could go in a patch. "
                 "Run `git init` in it."
             )
-        # The briefing reads files where commands start, and those may be links.
-        for path in (*self.repository.iterdir(), *(self.repository / self.folder).iterdir()) if known else ():
-            known.pop(os.path.relpath(os.path.realpath(path), self.repository), None)
-        present = set(contents.files)
-        self._to_come = {path: entry for path, entry in known.items() if path in present}
-        now = [path for path in contents.files if path not in known]
-        self._folders = contents.folders
-        needed = {self.folder, *map(os.path.dirname, (*now, *contents.ignored))}
-        make_folders(self._copy, needed if self._to_come else [".", *contents.folders])
-        copied = copy_files(self.repository, now, self._copy, self._unreadable)
-        self.files = [*copied, *self._to_come]
-        self.origin = Origin(self._snapshots.start(copied, self._to_come), history.head, history.branch)
+        copied, self._rest = copy_for_a_start(self.repository, self.folder, contents, known, self._copy)
+        self.files = [*copied, *self._rest.files]
+        self.origin = Origin(self._snapshots.start(copied, self._rest.files), history.head, history.branch)
         return self._snapshots.index
 
     async def fill(self) -> None:
@@ -123,15 +113,14 @@ class Workspace:
 
         def fill() -> None:
             with self._filling:
-                if self._to_come:
-                    make_folders(self._copy, self._folders)
-                    copy_files(self.repository, self._to_come, self._copy, [])
+                if self._rest.files:
+                    self._rest.copy(self.repository, self._copy)
                     self._snapshots.match_base()
                     self._inner_git.use_index(self._snapshots.index, self._copy)
                     mark_unsaved(self.scratch, self._copy, self._snapshots.ignored)
-                    self._to_come = {}
+                    self._rest = Rest()
 
-        if self._to_come:
+        if self._rest.files:
             await in_thread(fill)
 
     def _restore(self, origin: Origin, tree: str, contents: Contents) -> Path:
@@ -156,7 +145,7 @@ class Workspace:
 
     def open(self) -> AbstractAsyncContextManager[Sandbox]:
         """From here until `save`, the copy outlives a crash, as it may hold work that no snapshot has."""
-        if not self._to_come:  # or what is still to come would be saved as deleted
+        if not self._rest.files:  # or what is still to come would be saved as deleted
             mark_unsaved(self.scratch, self._copy, self._snapshots.ignored)
         return self._open(self._copy, self._outfit)
 
