@@ -50,6 +50,13 @@ class LimitReached(AutoDevError):
         self.reason = reason
 
 
+class Interrupted(AutoDevError):
+    reason = StopReason.INTERRUPTED
+
+    def __init__(self) -> None:
+        super().__init__("Interrupted.")
+
+
 class SandboxError(AutoDevError):
     reason = StopReason.SANDBOX_ERROR
 

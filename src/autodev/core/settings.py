@@ -118,6 +118,11 @@ class Settings(ModelChoice):
     max_cost: float | None = None
     address_variables: tuple[str, ...] = ()  # those of the environment that named a server
 
+    @property
+    def models(self) -> list[str]:
+        """Those of the agents, each once."""
+        return list(dict.fromkeys(self.model_of(agent).model for agent in self.agents)) or [self.model]
+
     def model_of(self, own: ModelChoice) -> ModelChoice:
         """An agent's or the summarizer's, with the run's filling in."""
         names = [field.name for field in fields(ModelChoice)]

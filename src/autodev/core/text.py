@@ -1,5 +1,6 @@
 """Wording that messages for people and for models share."""
 
+import re
 from collections.abc import Iterable
 from itertools import islice
 
@@ -20,6 +21,11 @@ def clipped(text: str, most: int) -> str:
     if len(text) <= most:
         return text
     return f"{text[: most // 2]}\n[... {len(text) - most:,} characters omitted ...]\n{text[len(text) - most // 2 :]}"
+
+
+def fence_for(text: str, least: int = 3) -> str:
+    """Within a longer run of backticks than it holds, no text is markup."""
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
 def dollars(amount: float) -> str:

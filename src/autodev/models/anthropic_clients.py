@@ -3,12 +3,11 @@
 import os
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from importlib import import_module
 
 import anthropic
 from anthropic import AsyncAnthropic  # by name, so that it loads now and not on the event loop
 
-from autodev.core.errors import UsageError
+from autodev.core.errors import UsageError, require_extra
 from autodev.models.keys import NO_KEY, find_address, find_key
 from autodev.models.protocol import Model, ModelSettings
 from autodev.models.streaming import StreamingModel
@@ -29,7 +28,7 @@ async def open_anthropic(settings: ModelSettings) -> AsyncIterator[Model]:
 
 @asynccontextmanager
 async def open_bedrock(settings: ModelSettings) -> AsyncIterator[Model]:
-    _require_extra("bedrock", "botocore")
+    require_extra("bedrock", "bedrock:", "botocore")
     advice = "Check AWS_REGION and your AWS credentials, or AWS_BEARER_TOKEN_BEDROCK."
     with _explained(advice):
         client = anthropic.AsyncAnthropicBedrock(base_url=settings.base_url)
@@ -39,7 +38,7 @@ async def open_bedrock(settings: ModelSettings) -> AsyncIterator[Model]:
 
 @asynccontextmanager
 async def open_vertex(settings: ModelSettings) -> AsyncIterator[Model]:
-    _require_extra("vertex", "google.auth")
+    require_extra("vertex", "vertex:", "google", "google.auth")  # looking for the second needs the first
     if not (project := os.environ.get("ANTHROPIC_VERTEX_PROJECT_ID") or os.environ.get("GOOGLE_CLOUD_PROJECT")):
         raise UsageError("vertex: needs a project. Set ANTHROPIC_VERTEX_PROJECT_ID.")
     region = os.environ.get("CLOUD_ML_REGION") or "global"
@@ -62,15 +61,6 @@ def _model(client: object, settings: ModelSettings, key_advice: str, cloud: bool
     return StreamingModel(
         anthropic, client, format, settings.idle_seconds, key_advice, cache_by_block if cloud else None
     )
-
-
-def _require_extra(extra: str, module: str) -> None:
-    try:
-        import_module(module)
-    except ImportError:
-        raise UsageError(
-            f'{extra}: needs the "{extra}" extra. In your clone of AutoDev, run: pip install ".[{extra}]"'
-        ) from None
 
 
 @contextmanager

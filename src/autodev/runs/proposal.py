@@ -83,7 +83,7 @@ class Proposal:
             raise UsageError(f"Run {record.stored.id} {what}, so there is nothing to propose. See `autodev runs`.")
         if not start:
             raise UsageError("The run began before the first commit, so it has no base. Use plain `autodev apply`.")
-        if self._tree_of(head := record.commit_all()) == self._tree_of(start):
+        if self._trees.tree_of(head := record.commit_all()) == self._trees.tree_of(start):
             raise UsageError("The patch only undoes uncommitted work of yours. Take it with plain `autodev apply`.")
         if secrets := secret_values(record.settings):
             history = self._trees.git("log", "--patch", "--text", f"{start}..{head}").decode(errors="replace")
@@ -125,7 +125,7 @@ class Proposal:
         last = trees.git.optional("rev-parse", "--verify", "--quiet", memory)
         try:
             tip = remote_tip(self._repository, trees, remote, branch)
-            if tip == head or (tip and last and self._tree_of(last) == self._tree_of(head)):
+            if tip == head or (tip and last and trees.tree_of(last) == trees.tree_of(head)):
                 return False
             if tip and tip not in trees.commits([head], without=[self._record.started.origin.head]):
                 if tip != last:
@@ -134,7 +134,7 @@ class Proposal:
                         "pushed. Choose another with --branch."
                     )
                 # A follow-up makes the run's last commit anew, and only force could put that in the old one's place.
-                head = commit_rest(trees, tip, self._tree_of(head), "Follow up\n", self._record.snapshot.time)
+                head = commit_rest(trees, tip, trees.tree_of(head), "Follow up\n", self._record.snapshot.time)
             push(self._repository, trees, head, remote, branch)
         except GitError as error:
             advice = " `gh auth setup-git` lets git use gh's token." * ("could not read Username" in error.said)
@@ -163,6 +163,3 @@ class Proposal:
     def _marked(self, title: str) -> str:
         mark = {0: "", 1: "[failed] ", 3: "[unverified] "}.get(self._record.exit_code, "[unfinished] ")
         return _MARK.sub(mark, title, count=1)
-
-    def _tree_of(self, commit: str) -> str:
-        return self._trees.git.line("rev-parse", f"{commit}^{{tree}}")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from autodev.core.outcome import CheckRun, Evidence, Standing, TargetCoverage
-from autodev.core.text import counted
+from autodev.core.text import counted, fence_for
 from autodev.runs.record import Record
 from autodev.ui.terminal import Line, printable
 from autodev.verify.reports.brief import tally
@@ -103,9 +103,8 @@ def _section(heading: str, items: Sequence[str], total: int = 0) -> Iterator[str
 
 
 def _code(text: str) -> str:
-    """Within a longer run of backticks than it holds, no text is markup."""
     text = one_line(text[:_NAME_LENGTH])
-    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    fence = fence_for(text, least=1)
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
 
 

@@ -1,9 +1,8 @@
 """`autodev apply --pr`, and the pull request's description."""
 
-import re
 from collections.abc import Iterator
 
-from autodev.core.text import clipped, counted
+from autodev.core.text import clipped, counted, fence_for
 from autodev.runs.github import issue_url_in
 from autodev.runs.proposal import Proposal
 from autodev.runs.record import Record
@@ -64,5 +63,5 @@ def _description(record: Record, notes: list[str]) -> Iterator[str]:
 def _quoted(text: str) -> str:
     """In a code block, it can mention nobody, close no issue and load no image."""
     text = clipped(printable(text), _QUOTE_LENGTH)
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    fence = fence_for(text)
     return f"{fence}text\n{text}\n{fence}"

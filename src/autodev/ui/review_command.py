@@ -9,7 +9,7 @@ from typing import Any, TextIO, cast
 
 import click
 
-from autodev.core.errors import AutoDevError, UsageError, explained
+from autodev.core.errors import AutoDevError, Interrupted, UsageError, explained
 from autodev.core.outcome import StopReason, Verdict
 from autodev.core.text import counted
 from autodev.runs.review.findings import Finding
@@ -40,8 +40,7 @@ def review(base: str | None, directory: Path, as_json: bool, github: bool, flags
             with open_progress(False) as progress:
                 result = until_signalled(review_branch(directory, base, options, progress))
         except click.Abort:
-            (interrupted := AutoDevError("Interrupted.")).reason = StopReason.INTERRUPTED
-            result = Review.of_failure(interrupted)
+            result = Review.of_failure(Interrupted())
         except (AutoDevError, OSError) as error:
             result = Review.of_failure(explained(error))
         if result.ending.error:

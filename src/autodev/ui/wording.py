@@ -76,8 +76,7 @@ def result_lines(record: Record) -> Iterator[Line]:
     yield from verdict_lines(ending)
     yield from evidence_lines(ending.judgement.evidence)
     for change in changes[:_FILES_LISTED]:
-        kind = "added" if not change.old else "modified" if change.new else "deleted"
-        yield Line(f"  {kind:9} {one_line(change.path)}")
+        yield Line(f"  {change.kind:9} {one_line(change.path)}")
     if len(changes) > _FILES_LISTED:
         yield Line(f"  and {len(changes) - _FILES_LISTED:,} more")
     if ending.report:
@@ -95,9 +94,8 @@ def clock(seconds: float) -> str:
 
 def _setup(settings: Settings) -> str:
     sandbox = "NO SANDBOX" if settings.sandbox == "none" else f"sandbox {settings.sandbox}"
-    models = listed(dict.fromkeys(settings.model_of(agent).model for agent in settings.agents)) or settings.model
     agents = f"preset {settings.preset}" if settings.preset else " + ".join(agent.name for agent in settings.agents)
-    return f"{models}, {agents}, {sandbox}"
+    return f"{listed(settings.models)}, {agents}, {sandbox}"
 
 
 def _spent(spending: Spending) -> str:

@@ -2,11 +2,11 @@
 
 import ast
 import re
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from autodev.core.outcome import TargetCoverage
+from autodev.core.python_code import parse
 from autodev.verify.comparison import Finding
 from autodev.verify.projects.project import Files
 from autodev.verify.reports.report import Report
@@ -97,11 +97,7 @@ def definitions(texts: Mapping[str, bytes], names: set[str]) -> Iterator[Subject
 
 def _parsed(content: bytes) -> ast.AST:
     """Empty if this Python cannot read it."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(content)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return ast.Module([], [])
+    return parse(content) or ast.Module([], [])
 
 
 def _subject(name: str, nodes: Mapping[str, ast.AST]) -> Subject:

@@ -20,7 +20,7 @@ from autodev.workspace.trees import Blob, Change, Trees
 
 def commit_rest(trees: Trees, head: str, tree: str, message: str, when: float) -> str:
     """`head`, and one more commit if its files are not `tree`."""
-    if head and trees.git.line("rev-parse", f"{head}^{{tree}}") == tree:
+    if head and trees.tree_of(head) == tree:
         return head
     date = f"@{int(when)} +0000"
     git = trees.git_on(trees.path, GIT_AUTHOR_DATE=date, GIT_COMMITTER_DATE=date)
@@ -49,7 +49,7 @@ def fit_to_leave(repository: Path, trees: Trees, origin: Origin, head: str, snap
             for change in changes
             if change.path in known
         }
-        before = trees.git.line("rev-parse", f"{new_parents[0]}^{{tree}}") if new_parents else empty
+        before = trees.tree_of(new_parents[0]) if new_parents else empty
         tree = trees.edited(before, entries)
         if tree == before and len(new_parents) < 2 and (changes or not parents):
             rewritten[commit] = next(iter(new_parents), "")
@@ -91,14 +91,10 @@ def _on_committed(trees: Trees, work: Change, blob: Blob | None) -> Blob | None:
         merged = merge(start, agents, committed)
     except Conflict:
         raise _builds_on(work.path) from None
-    return merged and Blob(merged.mode, _store(trees, "blob", merged.content))
+    return merged and trees.store(merged.content, merged.mode)
 
 
 def _rewrite(trees: Trees, commit: str, tree: str, parents: list[str]) -> str:
     header = "".join([f"tree {tree}\n", *(f"parent {parent}\n" for parent in parents)]).encode()
     rest = re.sub(rb"\Atree \w+\n(parent \w+\n)*", b"", trees.git("cat-file", "commit", commit))
-    return _store(trees, "commit", header + rest)
-
-
-def _store(trees: Trees, kind: str, content: bytes) -> str:
-    return trees.git("hash-object", "-w", "-t", kind, "--stdin", stdin=content).decode().strip()
+    return trees.git("hash-object", "-w", "-t", "commit", "--stdin", stdin=header + rest).decode().strip()

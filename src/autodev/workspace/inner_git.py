@@ -32,7 +32,7 @@ class InnerGit:
         # The user's uncommitted work becomes a commit here. So `git diff` shows the agent's changes alone, and
         # `git reset --hard` or `git stash` returns to where the user was, instead of putting a revert in the patch.
         head = history.head
-        if not head or trees.git.line("rev-parse", f"{head}^{{tree}}") != base:
+        if not head or trees.tree_of(head) != base:
             parent = ("-p", head) if head else ()
             head = trees.git.line("commit-tree", *parent, "-m", "Uncommitted work at the start of the run", base)
         self.start = head

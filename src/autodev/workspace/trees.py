@@ -41,6 +41,10 @@ class Change:
     old: Blob | None
     new: Blob | None
 
+    @property
+    def kind(self) -> str:
+        return "added" if not self.old else "modified" if self.new else "deleted"
+
 
 def create_git_directory(path: Path, history: History, borrowed: Iterable[str]) -> None:
     """One with no hooks, no remotes and none of the user's settings, which borrows objects from `borrowed`."""
@@ -123,6 +127,9 @@ class Trees:
     def check_out(self, tree: str, folder: Path, index: Path) -> None:
         git = self.git_on(folder, GIT_INDEX_FILE=str(index))
         git("-c", "checkout.workers=0", "read-tree", "--reset", "-u", tree)
+
+    def tree_of(self, commit: str) -> str:
+        return self.git.line("rev-parse", f"{commit}^{{tree}}")
 
     def files(self, tree: str) -> list[str]:
         return self.git.records("ls-tree", "-r", "-z", "--name-only", tree)

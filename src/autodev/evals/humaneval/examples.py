@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from autodev.evals.humaneval.problem import Problem, parse
+from autodev.core.python_code import parse
+from autodev.evals.humaneval.problem import Problem
 
 _SAYS = re.compile(r"\s*(#\s*)?(=+>|->|➞|==?|(should )?returns?)\s*")
 _WORDS = {"true": "True", "false": "False"}

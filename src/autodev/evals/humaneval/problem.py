@@ -2,13 +2,13 @@
 
 import ast
 import sys
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
+from autodev.core.python_code import parse
 from autodev.evals.suite import Task
 from autodev.runs.record import Record
 from autodev.workspace.git import Git
@@ -58,14 +58,6 @@ class Problem(Task):
             if not find_function(module, function):
                 raise ValueError(f'"{key}" does not define `{function}`. Correct it, or remove the task.')
         return self
-
-
-def parse(code: str) -> ast.Module | None:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(code)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
 
 
 def find_function(module: ast.Module, name: str) -> ast.FunctionDef | None:

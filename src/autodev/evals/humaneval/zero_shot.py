@@ -4,8 +4,8 @@ import ast
 
 from autodev.conversation.markdown import Block, pieces
 from autodev.core.messages import Request, UserMessage
+from autodev.core.python_code import parse
 from autodev.core.settings import Settings
-from autodev.evals.humaneval.problem import parse
 from autodev.runs.batches.jobs import Desk
 
 _DEMONSTRATIONS = (ast.Expr, ast.Assert, ast.If, ast.For, ast.While)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from autodev.conversation.limits import require_price
-from autodev.core.errors import AutoDevError, LimitReached, UsageError, require_extra
+from autodev.core.errors import AutoDevError, Interrupted, LimitReached, UsageError, require_extra
 from autodev.core.outcome import StopReason, exit_code
 from autodev.core.settings import Settings
 from autodev.core.text import dollars
@@ -98,7 +98,7 @@ class Dispatcher:
                 finally:
                     await to_the_end(self._abandon())
         except asyncio.CancelledError:
-            return LimitReached(StopReason.INTERRUPTED, "Interrupted.")
+            return Interrupted()
         except AutoDevError as error:
             return error
         return None

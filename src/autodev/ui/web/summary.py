@@ -4,7 +4,6 @@ from collections import defaultdict
 from pathlib import Path
 
 from autodev.core.events import CallFailed, Compacted, Replied, Summarized
-from autodev.core.settings import Settings
 from autodev.core.spending import Spending
 from autodev.runs.record import Record
 from autodev.ui.web.encoding import Json
@@ -18,7 +17,7 @@ def summary(record: Record) -> Json:
         "repository": Path(started.repository).name,
         "branch": started.origin.branch.removeprefix("refs/heads/"),
         "time": started.time,
-        "models": models(settings),
+        "models": settings.models,
         "sandbox": settings.sandbox,
         "stop_reason": ending.stop_reason,
         "verdict": ending.judgement.verdict,
@@ -33,10 +32,6 @@ def summary(record: Record) -> Json:
         "agents": _agents(record),
         "attempts": len(record.ranking),
     }
-
-
-def models(settings: Settings) -> list[str]:
-    return list(dict.fromkeys(settings.model_of(agent).model for agent in settings.agents)) or [settings.model]
 
 
 def _agents(record: Record) -> list[Json]:

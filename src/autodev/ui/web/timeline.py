@@ -8,7 +8,6 @@ from autodev.core.messages import Reply
 from autodev.core.spending import Spending
 from autodev.core.text import listed
 from autodev.ui.web.encoding import Json
-from autodev.ui.web.summary import models
 
 
 def entries(log: Sequence[events.Event], start: int = 0) -> Iterator[Json]:
@@ -53,7 +52,7 @@ def _entry(event: events.Event, spending: Spending) -> Json | None:
         case events.CallFailed():
             return {"text": event.error + " It is tried again." * (event.retry_in is not None)}
         case events.Resumed():
-            return {"text": f"With {listed(models(event.settings))}."}
+            return {"text": f"With {listed(event.settings.models)}."}
         case events.Forked():
             return {"text": f"From {event.source} at step {event.step}. All that is above happened there."}
         case events.Committed():
