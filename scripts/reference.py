@@ -1,4 +1,4 @@
-"""Writes the command reference and the first page of help, from the commands themselves."""
+"""Writes the command reference, the first page of help and the rules' JSON Schema, from the code itself."""
 
 import re
 from collections.abc import Iterator
@@ -6,6 +6,8 @@ from pathlib import Path
 
 import click
 
+from autodev.config.json_schema import json_schema
+from autodev.runs.layers import KNOWN
 from autodev.ui.cli import autodev
 
 HEAD = """# Command reference
@@ -54,7 +56,11 @@ def reference() -> str:
 
 def pages() -> dict[str, str]:
     root = autodev.make_context("autodev", [], resilient_parsing=True, terminal_width=80)
-    return {"docs/reference.md": f"{reference()}\n", "src/autodev/ui/help.txt": f"{root.get_help()}\n"}
+    return {
+        "docs/reference.md": f"{reference()}\n",
+        "src/autodev/ui/help.txt": f"{root.get_help()}\n",
+        "docs/autodev.schema.json": f"{json_schema(KNOWN)}\n",
+    }
 
 
 if __name__ == "__main__":

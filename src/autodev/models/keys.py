@@ -6,14 +6,10 @@ from urllib.parse import urlsplit
 
 from autodev.core.errors import UsageError
 from autodev.core.masking import Mask
+from autodev.models.providers import PROVIDERS
 
 HIDDEN = "[key]"
 NO_KEY = "no-key-was-set"  # the SDKs refuse an empty one
-_VARIABLES = (
-    *("AUTODEV_API_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_FOUNDRY_API_KEY", "OPENAI_API_KEY"),
-    *("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN"),
-    *("AWS_BEARER_TOKEN_BEDROCK", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
-)
 # A stand-in such as "ollama" or "EMPTY" is also a word in the project's files, which must reach the model whole.
 _REAL_LOOKING = re.compile(r"sk-.{4,}|(?=.*\d).{8,}|.{16,}")
 
@@ -50,5 +46,5 @@ def without_credentials(url: str) -> str:
 
 
 def key_mask() -> Mask:
-    values = (os.environ.get(variable, "").strip() for variable in _VARIABLES)
+    values = (os.environ.get(variable, "").strip() for provider in PROVIDERS.values() for variable in provider.keys)
     return Mask(dict.fromkeys(filter(_REAL_LOOKING.fullmatch, values), HIDDEN))

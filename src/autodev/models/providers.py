@@ -18,23 +18,27 @@ _importing = threading.Lock()
 
 class Provider(NamedTuple):
     opener: str  # within this package
+    keys: tuple[str, ...]  # the variables that it signs in with, whose values are masked
     seller: str | None = None  # its name in genai-prices
+    address: str = ""  # the variable that names its server
     preset: str = "swe"
     protocol: str = "native"  # for an agent whose rules name none
     context_tokens: int | None = None
-    address: str = ""  # the variable that names its server
 
 
+_ANTHROPIC_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+_AWS_KEYS = ("AWS_BEARER_TOKEN_BEDROCK", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+_AZURE_KEYS = ("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN")
 PROVIDERS = {
-    "anthropic": Provider("anthropic_clients:open_anthropic", "anthropic", address="ANTHROPIC_BASE_URL"),
-    "bedrock": Provider("anthropic_clients:open_bedrock", "aws"),
-    "vertex": Provider("anthropic_clients:open_vertex", "google"),
-    "foundry": Provider("anthropic_clients:open_foundry", "anthropic"),
-    "openai": Provider("openai_clients:open_openai", "openai", address="OPENAI_BASE_URL"),
-    "azure": Provider("openai_clients:open_azure", "azure", address="AZURE_OPENAI_ENDPOINT"),
-    "chat": Provider("openai_clients:open_chat", address="OPENAI_BASE_URL"),
-    "ollama": Provider("openai_clients:open_ollama"),
-    "local": Provider("local:open_local", preset="paper", protocol="text", context_tokens=8192),
+    "anthropic": Provider("anthropic_clients:open_anthropic", _ANTHROPIC_KEYS, "anthropic", "ANTHROPIC_BASE_URL"),
+    "bedrock": Provider("anthropic_clients:open_bedrock", _AWS_KEYS, "aws"),
+    "vertex": Provider("anthropic_clients:open_vertex", (), "google"),
+    "foundry": Provider("anthropic_clients:open_foundry", ("ANTHROPIC_FOUNDRY_API_KEY",), "anthropic"),
+    "openai": Provider("openai_clients:open_openai", ("OPENAI_API_KEY",), "openai", "OPENAI_BASE_URL"),
+    "azure": Provider("openai_clients:open_azure", _AZURE_KEYS, "azure", "AZURE_OPENAI_ENDPOINT"),
+    "chat": Provider("openai_clients:open_chat", ("AUTODEV_API_KEY", "OPENAI_API_KEY"), address="OPENAI_BASE_URL"),
+    "ollama": Provider("openai_clients:open_ollama", ("AUTODEV_API_KEY",)),
+    "local": Provider("local:open_local", (), preset="paper", protocol="text", context_tokens=8192),
 }
 DEFAULT_MODELS = {"ANTHROPIC_API_KEY": "anthropic:claude-sonnet-5-6", "OPENAI_API_KEY": "openai:gpt-6.2-sol"}
 
@@ -58,7 +62,7 @@ def provider_of(model: str) -> Provider:
         problem = f'Unknown provider "{provider}".{suggestion(provider, PROVIDERS)}'
     else:
         problem = f'"{model}" is not of the form PROVIDER:NAME.'
-    raise UsageError(f"{problem} The providers are: {listed(PROVIDERS)}.")
+    raise UsageError(f"{problem} The providers are: {listed(PROVIDERS, 30)}.")
 
 
 def import_opener(model: str) -> Opener:

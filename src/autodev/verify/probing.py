@@ -23,7 +23,6 @@ from autodev.verify.reports.report import Case, Report
 from autodev.verify.status import status_with_tests
 
 _HOUSEKEEPING_SECONDS = 120
-_SHIMS = ("node", "go", "cargo")
 # pytest writes to a pipe, as a second run would overwrite a file. It expands the variable only within a test, whose
 # own runs of pytest then report elsewhere.
 _RUN = """\
@@ -95,12 +94,18 @@ async def run_probed(
 def _installation() -> str:
     """A script, for a shell that has `home` set."""
     steps = ['mkdir -p "$home"/probes "$home"/reports; cd "$home"/probes']
+    shims = []
     for probe in files("autodev.verify").joinpath("probes").iterdir():
         if probe.is_file():
-            needed = f"type -P {probe.name} && " if probe.name in _SHIMS else ""
-            steps.append(f"{needed}printf %s {quote(probe.read_text('utf-8'))} >{probe.name}")
+            name, text = probe.name, probe.read_text("utf-8")
+            write = f"printf %s {quote(text)} >{name}"
+            # A script stands in for the program of its name, and must not make a missing one look installed.
+            if text.startswith("#!"):
+                write = f"type -P {name} && {write}"
+                shims.append(name)
+            steps.append(write)
     # The pause lets the clock of the file system move on, so that a report is newer than the stamp.
-    return "; ".join([*steps, f"chmod -f +x {' '.join(_SHIMS)}", ": >../started", "sleep 0.01"])
+    return "; ".join([*steps, f"chmod -f +x {' '.join(shims)}", ": >../started", "sleep 0.01"])
 
 
 def _without_mentions(output: Output, home: str) -> Output:

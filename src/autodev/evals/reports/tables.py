@@ -35,7 +35,7 @@ def percent(rate: float | None) -> str:
 
 
 def title(report: Report) -> str:
-    return f"{_SUITES[report['suite']]}: {report['model'] or 'the gold answers'}"
+    return f"{_SUITES.get(report['suite'], report['suite'])}: {report['model'] or 'the gold answers'}"
 
 
 def setting(report: Report) -> str:
