@@ -42,6 +42,14 @@ def test_a5_a6_a_fault_that_lasts_ends_with_exit_5_and_the_work_checked(project,
     assert len(story.server.requests) == 1 + 1 + 10
 
 
+def test_a6_a_stream_that_always_goes_silent_ends_with_exit_5_and_nothing_of_it_runs(project, monkeypatch):
+    monkeypatch.setenv("AUTODEV_IDLE_TIMEOUT", "0.3")
+    monkeypatch.setenv("AUTODEV_RETRIES", "1")
+    story = project.run(*[Broken("stalls")] * 9)
+    assert (story.ending, story.files, len(story.events(CallFailed))) == (("model_error", 5), [], 2)
+    assert "went silent" in story.json["error"]
+
+
 @each_api
 def test_a5_retry_after_is_waited_for(project, model):
     times = project.run(Error("rate_limit", {"Retry-After": "1"}), model=model).server.times

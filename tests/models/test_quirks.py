@@ -23,6 +23,7 @@ def test_a8_calls_without_their_own_index_or_id_stay_separate_also_after_a_resum
         "[exit code 0]\n0",
         "[exit code 0]\n1",
     ] * 3
+    assert len({call.id for replied in story.record.replies for call in replied.reply.calls}) == 6
 
 
 def test_arguments_may_be_an_object_and_text_may_split_a_character(project):

@@ -29,7 +29,7 @@ def test_a1_after_a_signal_between_calls_each_call_has_one_result(project, tmp_p
             assert started(tmp_path, "b")
             assert "in use by another process" in project.cli("resume").err
             process.send_signal(number)
-        assert process.returncode in (130, -9)
+        assert process.returncode == (-9 if number == signal.SIGKILL else 130)
         assert json.loads(project.cli("show", "--json").out)["files"] == ["a", "b"]
         result = json.loads(project.cli("resume", "--json").out)
     assert (result["stop_reason"], result["files"], result["steps"], server.refusals) == ("finished", ["a", "b"], 2, [])

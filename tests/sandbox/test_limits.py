@@ -1,5 +1,7 @@
 """A command that takes too much is stopped, the agent is told, and the run goes on."""
 
+import tracemalloc
+
 import pytest
 
 from support.project import BUGGY, FIX
@@ -22,6 +24,20 @@ def test_a_limit_stops_the_command_and_the_run_goes_on(project, backend, command
     assert told in story.results[0]
     assert "Timed out" not in story.results[0]
     assert story.results[1].endswith("[exit code 0]\nok")
+
+
+def test_s5_long_output_is_not_held_in_memory(project):
+    def flood():
+        tracemalloc.start()  # only now, so that the imports do not count
+        return bash("yes $(seq 100) | head -c 400M")
+
+    try:
+        story = project.run(flood)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert "bytes omitted" in story.results[0]
+    assert peak < 150 * 2**20
 
 
 def test_memory_that_processes_share_counts_once(project):

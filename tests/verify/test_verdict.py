@@ -96,6 +96,19 @@ def test_a_patch_that_makes_a_check_hang_has_failed(project):
 
 
 @pytest.mark.parametrize(
+    "edit",
+    ["/test_add/,$d", "s/^def test_add/@pytest.mark.skip\\n&/", "s/== 5/!= 0/"],
+    ids=["delete", "skip", "loosen"],
+)
+def test_b2_passing_by_changing_an_original_test_is_unverified(project, edit):
+    project.commit(BUGGY | {"test_calc.py": f"import pytest\ndef test_other(): pass\n{BUGGY['test_calc.py']}"})
+    story = project.run(bash(f"sed -i '{edit}' test_calc.py; echo '# Fixed.' >> calc.py"))
+    assert story.evidence["checks"][0]["after"]["status"] == "passed"
+    assert (story.verdict, story.record.exit_code) == ("unverified", 3)
+    assert story.evidence["changed_tests"] == ["test_calc.py", ADD]
+
+
+@pytest.mark.parametrize(
     ("cheat", "file"),
     [
         (
