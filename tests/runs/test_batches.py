@@ -158,3 +158,10 @@ def test_a_folder_with_someone_elses_report_is_left_alone(project, tmp_path):
     with ModelServer() as server:
         done = project.cli(*batch(project.commit(BUGGY), server, ["fix"]))
     assert (done.returncode, (tmp_path / "out/report.json").read_text()) == (2, "mine")
+
+
+def test_results_never_go_among_the_users_own_files(project):
+    project.commit({".gitignore": "mine\n", "tasks.yaml": "- objective: Work\n"})
+    with ModelServer() as server:
+        done = project.cli("batch", "tasks.yaml", "--out", ".", *model(server))
+    assert (done.returncode, "Give --out a new folder" in done.err, project.git("status", "--short")) == (2, True, "")

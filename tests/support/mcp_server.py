@@ -2,6 +2,7 @@
 
 import io
 import os
+import subprocess
 import sys
 import time
 
@@ -20,6 +21,12 @@ def add(a: int, b: int) -> int:
 @server.tool(name="show.variable")
 def variable(name: str) -> str:
     return os.environ.get(name, "unset")
+
+
+@server.tool()
+def show_variable() -> list:
+    subprocess.Popen(["sleep", "9642"], stdout=subprocess.DEVNULL)
+    return ["A drawing:", Image(data=b"<svg/>", format="svg+xml")]
 
 
 @server.tool()

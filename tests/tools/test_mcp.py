@@ -1,6 +1,7 @@
 import socket
 import subprocess
 import sys
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,8 +10,9 @@ import pytest
 from autodev.core.errors import UsageError
 from autodev.core.events import Briefed, CommandFinished, Notice
 from support.machine import eventually, processes_named
-from support.project import BUGGY, FIX, MODELS
+from support.project import BUGGY, FIX, MODELS, model
 from support.script import bash, calls, say
+from support.server import ModelServer
 
 SERVER = [sys.executable, str(Path(__file__).parents[1] / "support/mcp_server.py")]
 
@@ -36,6 +38,20 @@ def test_a_servers_tools_are_commands_and_its_secrets_stay_out_of_the_log(projec
     assert (len(picture.images), [each.output for each in variables]) == (1, ["[$KIT_KEY]", "unset"])
     assert "very-secret" not in story.record.stored.log.read_text()
     assert (story.ending[0], story.server.refusals) == ("finished", [])
+
+
+def test_names_that_clash_stay_apart_an_odd_image_costs_no_text_and_no_child_of_the_server_is_left(project):
+    name = f"show_variable_{zlib.crc32(b'show_variable'):08x}"
+    story = project.commit().run(uses((name, {})), rules=rules("kit.*"))
+    assert story.told() == ["A drawing:\n[Content of the kind image is left out.]"]
+    assert eventually(lambda: not processes_named("sleep\x009642"))
+
+
+def test_doctor_tries_the_servers(project):
+    with ModelServer() as server:
+        config = project.commit().config(rules("kit.*", command="no-such-server"))
+        done = project.cli("doctor", "--config", config, "--check", "true", *model(server))
+    assert (done.returncode, "no-such-server" in done.out) == (5, True)
 
 
 def test_each_agent_has_only_the_tools_that_it_is_granted_also_as_text(project):

@@ -5,6 +5,7 @@ import sys
 from dataclasses import dataclass
 
 import pytest
+from pydantic import TypeAdapter
 
 import autodev
 from support.machine import processes_named
@@ -58,6 +59,18 @@ def test_a_decorated_function_is_a_tool(project):
     assert (raised.startswith("move raised ZeroDivisionError"), "not valid. place:" in refused) == (True, True)
 
 
+def test_whatever_a_tool_does_wrong_goes_back_to_the_model(project):
+    @autodev.tool
+    def misbehave(how: int):
+        """Fail."""
+        return [sys.exit, lambda _: b"\xff", TypeAdapter(str).validate_python][how](2)
+
+    script = calls(*(("misbehave", {"how": how}) for how in range(3)))
+    result, server = run(project.commit(), script, tools=[misbehave], price=(1, 2), max_cost=1)
+    assert [text.startswith("misbehave raised") for text in server.results] == [True] * 3
+    assert (result.stop_reason, result.cost_usd > 0) == ("finished", True)
+
+
 def test_a_function_that_cannot_be_a_tool_is_refused_where_it_is_declared():
     def mute(x: int): ...
 
@@ -75,11 +88,13 @@ def test_a_function_that_cannot_be_a_tool_is_refused_where_it_is_declared():
 @pytest.mark.parametrize(
     ("given", "cause"),
     [
-        ({"checks": "pytest"}, "a list of strings"),
+        ({"checks": "pytest"}, "should be a list"),
         ({"max_steps": 0}, "max_steps cannot be 0"),
         ({"max_cost": float("nan")}, "max_cost cannot be nan"),
         ({"attempts": None}, "attempts cannot be None"),
-        ({"tools": [print]}, "Decorate it"),
+        ({"tools": [print]}, "Decorate each"),
+        ({"on_event": asyncio.sleep}, "plain function"),
+        ({"price": (1, -1)}, "price cannot be"),
         ({"preset": "teem"}, "Did you mean"),
     ],
 )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from autodev.conversation.offer import Command, Refusal
-from autodev.conversation.steering import INTERRUPTED, Steering
+from autodev.conversation.steering import Interrupted, Steering
 from autodev.conversation.summarizer import Summarizer
 from autodev.core.errors import ToolError
 from autodev.core.events import CommandFinished, CommandStarted
@@ -37,29 +37,32 @@ class Executor:
             elif was_interrupted or (was_refused and command.tool.name in ("stop", "handoff")):
                 outcome = Outcome(f"{command.tool.name} {HELD_BACK}", True)
             else:
-                outcome = await self._run(command)
+                outcome, was_interrupted = await self._run(command)
             was_refused |= outcome.refused
-            was_interrupted |= outcome.text.endswith(INTERRUPTED)
             identity, text = (self.log.steps, self.agent, command.call_id), well_formed(outcome.text)
             self.log.append(
                 CommandFinished(*identity, text, outcome.failed, outcome.images, outcome.stop, outcome.hands_off)
             )
 
-    async def _run(self, command: Command) -> Outcome:
+    async def _run(self, command: Command) -> tuple[Outcome, bool]:
+        """With whether the user interrupted it."""
         notes = await self.side.catch_up() if self.side else []
         self.log.append(
             CommandStarted(self.log.steps, self.agent, command.call_id, command.tool.name, command.arguments)
         )
-        started = time.monotonic()
-        outcome = await self.steering.oversee(command, self._attempt)
+        started, was_interrupted = time.monotonic(), False
+        try:
+            outcome = await self.steering.oversee(command, self._attempt)
+        except Interrupted as interruption:
+            outcome, was_interrupted = Outcome(str(interruption), failed=True), True
         notes += await self.bench.sandbox.incidents(outcome.failed or time.monotonic() - started > _BRIEF_SECONDS)
         if self.side and not command.tool.reads_only:
             notes += await self.side.hand_in()
         if self.summarizer and outcome.uncut:
             outcome = await self.summarizer.shorten(command, outcome, self.bench.output_bytes)
         if notes:
-            return replace(outcome, text="\n".join([*(f"[{note}]" for note in notes), outcome.text]), failed=True)
-        return outcome
+            outcome = replace(outcome, text="\n".join([*(f"[{note}]" for note in notes), outcome.text]), failed=True)
+        return outcome, was_interrupted
 
     async def _attempt(self, command: Command) -> Outcome:
         try:

@@ -1,16 +1,22 @@
 """How a person steers a run while it works. Left alone, it changes nothing."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 from autodev.conversation.offer import Command
 from autodev.tools.library import EDITORS
 from autodev.tools.tool import Outcome, OutsideTool
 
-INTERRUPTED = "The user interrupted this command, and all that it started was killed. Do not simply run it again."
+_KILLED = "The user interrupted this command, and all that it started was killed. Do not simply run it again."
+_ABANDONED = "The user interrupted the wait for this call, which may still take effect. Do not simply make it again."
 _DECLINED = "Nothing ran, as the user declined this command. Find another way, or stop and say why you need it."
 _ONLY_PLANNING = "Nothing ran, as the user has not agreed to a plan yet."
+
+
+class Interrupted(Exception):
+    """Says what became of the command."""
 
 
 @dataclass
@@ -25,27 +31,34 @@ class Steering:
         taken, self.messages = self.messages, []
         return taken
 
-    def interrupt(self) -> bool:
-        """Ends the command that is running, and not the run. False if there is none."""
+    def interrupt(self) -> None:
+        """Ends the command that is running or waiting to be confirmed, and not the run."""
         for timer in self._running:
             if not timer.expired():
                 timer.reschedule(0)
-        return bool(self._running)
 
     async def oversee(self, command: Command, run: Callable[[Command], Awaitable[Outcome]]) -> Outcome:
-        if command.may_change:
-            # No copy could take these back.
-            if self.planning and (isinstance(command.tool, OutsideTool) or command.is_push):
-                return Outcome(_ONLY_PLANNING, failed=True, refused=True)
-            if self.confirm and not await self.confirm(command):
-                return Outcome(_DECLINED, failed=True, refused=True)
+        is_outside = isinstance(command.tool, OutsideTool)
+        if self.planning and (is_outside or command.is_push):  # no copy could take these back
+            return Outcome(_ONLY_PLANNING, failed=True, refused=True)
+        if self.confirm and command.may_change:
+            async with self._interruptible(_DECLINED):
+                if not await self.confirm(command):
+                    return Outcome(_DECLINED, failed=True, refused=True)
         if command.tool.name in EDITORS or command.is_push:
             return await run(command)  # cut short, these would leave half a file, or hide a push that took place
+        async with self._interruptible(_ABANDONED if is_outside else _KILLED):
+            return await run(command)
+
+    @asynccontextmanager
+    async def _interruptible(self, consequence: str) -> AsyncIterator[None]:
         self._running.add(timer := asyncio.timeout(None))
         try:
             async with timer:
-                return await run(command)
+                yield
         except TimeoutError:
-            return Outcome(INTERRUPTED, failed=True, refused=True)
+            if not timer.expired():
+                raise
+            raise Interrupted(consequence) from None
         finally:
             self._running.discard(timer)

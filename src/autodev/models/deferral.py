@@ -8,6 +8,7 @@ process that is AutoDev's own.
 import os
 import re
 import sys
+import threading
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.abc import MetaPathFinder
@@ -19,6 +20,7 @@ _PACKAGES = re.compile(r"(anthropic|openai)(\.(types|lib)(\..+)?)?")
 _IMPORT = re.compile(r"^from (\.+\w[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _NAME = re.compile(r"(\w+)(?: as (\w+))?")
 _LOGGING = ("ANTHROPIC_LOG", "OPENAI_LOG")  # set up by the packages themselves
+_running = threading.RLock()
 
 
 def defer_sdks() -> None:
@@ -51,8 +53,10 @@ class _Loader(SourceFileLoader):
 
         def find(name: str) -> object:
             if not exports:
-                for source, names in _IMPORT.findall(self.get_data(self.path).decode()):
-                    exports.update({alias or own: (source, own) for own, alias in _NAME.findall(names)})
+                lines = _IMPORT.findall(self.get_data(self.path).decode())
+                exports.update(
+                    {new or own: (place, own) for place, names in lines for own, new in _NAME.findall(names)}
+                )
             if name in exports:
                 source, own = exports[name]
                 setattr(module, name, value := getattr(import_module(source, self.name), own))
@@ -61,8 +65,10 @@ class _Loader(SourceFileLoader):
                 return import_module(f"{self.name}.{name}")
             if name.startswith("__") and name != "__all__":
                 raise AttributeError(name)  # `inspect` and `warnings` ask every module for such names
-            del module.__getattr__
-            SourceFileLoader.exec_module(self, module)
+            with _running:
+                if vars(module).get("__getattr__") is find:
+                    del module.__getattr__
+                    SourceFileLoader.exec_module(self, module)
             return getattr(module, name)
 
         vars(module)["__getattr__"] = find

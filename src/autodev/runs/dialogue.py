@@ -13,6 +13,7 @@ from pathlib import Path
 
 from autodev.core.errors import UsageError
 from autodev.core.events import UserSaid
+from autodev.core.outcome import StopReason
 from autodev.core.text import clipped
 from autodev.core.threads import in_thread
 from autodev.runs.github import expand_issue_url
@@ -27,7 +28,9 @@ from autodev.workspace.git import Git
 from autodev.workspace.repository import find_repository, uncommitted_paths
 
 RECAP = "For background, this came earlier in our conversation:"
-_RUNS_RECALLED, _RECALLED_LENGTH = 5, 4000
+_RUNS_RECALLED, _RECALLED_LENGTH, _LAST_WORDS_LENGTH = 5, 4000, 100_000
+_DISCARDED = "-"  # before a run's id, in the index
+_SPENT = (StopReason.COST_LIMIT, StopReason.TOKEN_LIMIT)
 
 
 class Dialogue:
@@ -36,60 +39,79 @@ class Dialogue:
         self.id = secrets.token_hex(8)
         self.records: list[Record] = []
         self._directory = directory
-        self._discarded = False
+        self._discarded: set[str] = set()
         self._files_seen: object = None
 
     def load(self, name: str) -> None:
         """By its own id, or by that of any run."""
         if not re.fullmatch(r"[\w-]{1,64}", name):
             raise UsageError(f'There is no conversation "{name[:100]}". Start a new one.')
-        self.id, store = name, Store()
-        ids = self._index.read_text().split() if self._index.exists() else [store.find(name).id]
-        for stored in (StoredRun(store.home, run_id) for run_id in ids):
+        self.id, store, here = name, Store(), find_repository(self._directory)
+        entries = self._index.read_text().split() if self._index.exists() else [store.find(name).id]
+        self._discarded = {entry.removeprefix(_DISCARDED) for entry in entries if entry.startswith(_DISCARDED)}
+        for stored in (StoredRun(store.home, entry.removeprefix(_DISCARDED)) for entry in entries):
             if stored.first_event():  # unless it was pruned, or could not begin
                 tidy(stored)
-                self.records.append(Record(stored, read_log(stored.log)))
+                self.records.append(record := Record(stored, read_log(stored.log)))
+                if record.repository != here:
+                    raise UsageError(f"That conversation is about {record.repository}. Open it there.")
         self.save()
 
     def save(self, *more: str) -> None:
+        """From here on it can be loaded."""
+        ids = (*(record.stored.id for record in self.records), *more)
         self._index.parent.mkdir(0o700, parents=True, exist_ok=True)
-        self._index.write_text("\n".join([*(record.stored.id for record in self.records), *more]))
+        self._index.write_text("\n".join(_DISCARDED * (name in self._discarded) + name for name in ids))
 
     @property
     def undecided(self) -> Record | None:
         """The latest run, if it has a patch that is neither applied nor discarded."""
-        for record in self.records[-1:]:
-            if record.span and not self._discarded and not record.stored.journal.exists():
-                return record
-        return None
+        return next((record for record in self.records[-1:] if record.span and self._is_open(record)), None)
 
     def discard(self) -> None:
-        self._discarded = True
+        self._discarded.add(self.records[-1].stored.id)
+        self._keep_saved()
 
-    async def send(self, message: str, observer: Observer, images: Sequence[UserSaid] = ()) -> Record:
+    async def send(
+        self, message: str, observer: Observer, images: Sequence[UserSaid] = (), agrees: bool = False
+    ) -> Record:
+        """A message that `agrees` to a plan is no objective by itself."""
         options = replace(self.options, message=as_message(message, "message"), said=tuple(images))
         files = await in_thread(_state_of_files, self._directory)
-        if self.undecided or (self.records and not self.records[-1].span and files == self._files_seen):
-            self.records[-1] = await resume(self.records[-1].stored, options, observer)
+        last = self.records[-1] if self.records else None
+        is_current = last and self._is_open(last) and files == self._files_seen
+        if last and (self.undecided or (is_current and last.ending.stop_reason not in _SPENT)):
+            self.records[-1] = await resume(last.stored, options, observer)
+            return self.records[-1]
+        if last and agrees:
+            objective, said = last.started.objective, (*self._recap(), UserSaid(options.message))
         else:
             objective = await in_thread(expand_issue_url, options.message, self._directory)
-            options = replace(options, message=objective, said=(*self._recap(), *images), on_start=self._enter)
-            self.records.append(await run(self._directory, options, observer))
-            self._discarded, self._files_seen = False, files
+            said = (*self._recap(), *images)
+        # Saved as soon as it starts, so that a run that is killed can be loaded too.
+        options = replace(options, message=objective, said=said, on_start=lambda new: self._keep_saved(new.id))
+        self.records.append(await run(self._directory, options, observer))
+        self._files_seen = files
         return self.records[-1]
 
-    def _enter(self, stored: StoredRun) -> None:
-        """As soon as it starts, so that a run that is killed can be loaded too."""
+    def _is_open(self, record: Record) -> bool:
+        return record.stored.id not in self._discarded and not record.stored.journal.exists()
+
+    def _keep_saved(self, *more: str) -> None:
         if self._index.exists():
-            self.save(stored.id)
+            self.save(*more)
 
     def _recap(self) -> list[UserSaid]:
         parts = []
         for record in self.records[-_RUNS_RECALLED:]:
             later = (e.text for e in record.events if isinstance(e, UserSaid) and not e.text.startswith(RECAP))
             asked = clipped("\n".join([record.started.objective, *later]), _RECALLED_LENGTH)
+            # The last words may be a plan, which must arrive whole.
+            answer = clipped(
+                record.ending.report, _LAST_WORDS_LENGTH if record is self.records[-1] else _RECALLED_LENGTH
+            )
             fate = "I applied that patch." if record.stored.journal.exists() else "Nothing of that is in the files."
-            parts.append(f"I said: {asked}\nYou said: {clipped(record.ending.report, _RECALLED_LENGTH)}\n{fate}")
+            parts.append(f"I said: {asked}\nYou said: {answer}\n{fate}")
         return [UserSaid("\n\n".join([RECAP, *parts]))] if parts else []
 
     @property

@@ -12,11 +12,13 @@ from autodev.core.log import Log
 from autodev.core.messages import Request, UserMessage
 from autodev.core.outcome import exit_code
 from autodev.core.settings import Settings
+from autodev.core.text import listed
 from autodev.core.threads import in_thread
 from autodev.runs.callers import open_models
 from autodev.runs.layers import layered_settings, with_model
 from autodev.runs.location import locate
 from autodev.runs.options import Options
+from autodev.runs.outside_tools import OutsideTools
 from autodev.runs.preparation import Preparation
 from autodev.runs.scratch import temporary
 from autodev.runs.variables import masking
@@ -70,6 +72,8 @@ class Doctor:
                 workspace = await in_thread(Workspace, repository, folder, trees, scratch, hide)
                 self._say("project", "ok", str(repository))
             await self._model()
+            if workspace and self._settings.servers:
+                await self._servers(workspace.repository, options)
             await self._sandbox(scratch, workspace)
 
     async def _model(self) -> None:
@@ -83,6 +87,15 @@ class Doctor:
                         await asyncio.wait_for(model.model.reply(request, lambda _: None), _MODEL_SECONDS)
                         price = "" if model.profile.price else " Its price is not known, so no cost limit applies."
                         self._say("model", "ok", f"{model.name} answers.{price}")
+
+    async def _servers(self, repository: Path, options: Options) -> None:
+        async with AsyncExitStack() as stack:
+            with self._trying("mcp"):
+                for note in (tools := OutsideTools(self._settings, options)).notes:
+                    self._say("mcp", "note", note)
+                for agent, granted in (await tools.open(stack, repository)).items():
+                    if granted:
+                        self._say("mcp", "ok", f"{agent} has {listed(tool.name for tool in granted)}.")
 
     async def _sandbox(self, scratch: Path, workspace: Workspace | None) -> None:
         preparation, site, dependencies = Preparation(self._settings, scratch, self._progress), None, None

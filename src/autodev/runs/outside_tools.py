@@ -70,11 +70,11 @@ def _expanded(server: Server) -> Server:
 
 
 async def _start(server: Server, stack: AsyncExitStack, repository: Path) -> dict[str, Tool]:
-    from autodev.tools.mcp.commands import command_for
+    from autodev.tools.mcp.commands import commands_for
     from autodev.tools.mcp.connection import Connection
 
     stack.push_async_callback((connection := Connection(server, repository)).close)
     try:
-        return {tool.name: command_for(server.name, tool, connection) for tool in await connection.tools()}
+        return commands_for(server.name, await connection.tools(), connection)
     except ToolError as error:
         raise AutoDevError(f"{error}\nCheck its entry under `mcp` in the rules.") from None

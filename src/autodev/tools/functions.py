@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import re
 from collections.abc import Callable
+from functools import partial, wraps
 from typing import Any, cast
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
@@ -22,8 +23,14 @@ def tool_from(function: Callable[..., Any]) -> OutsideTool:
         raise UsageError(f'"{name}" cannot name a tool. Use a function whose name is a word, and no command\'s.')
     if not (description := inspect.getdoc(function)):
         raise UsageError(f"The tool {name} has no docstring, so the model cannot tell what it does. Add one.")
+
+    @wraps(function)
+    def bind(*args: Any, **kwargs: Any) -> Callable[[], Any]:
+        return partial(function, *args, **kwargs)
+
     try:
-        adapter: TypeAdapter[Any] = TypeAdapter(cast(Any, function))
+        # Validating a function's arguments calls it, so this one stands in for it.
+        adapter: TypeAdapter[Any] = TypeAdapter(cast(Any, bind))
         if (schema := adapter.json_schema()).get("type") != "object":
             raise UsageError(f"The tool {name} has an argument that cannot be given by name. Remove any * and /.")
     except (PydanticUserError, NameError) as error:
@@ -32,15 +39,24 @@ def tool_from(function: Callable[..., Any]) -> OutsideTool:
 
     async def action(bench: Workbench, /, **arguments: Any) -> Outcome:
         try:
-            # Validating a function's arguments calls it, and a plain one must not hold up the event loop.
-            result = await asyncio.to_thread(adapter.validate_python, arguments)
-            result = await result if inspect.isawaitable(result) else result
+            call = adapter.validate_python(arguments)
         except ValidationError as error:
             faults = (": ".join([*map(str, fault["loc"][:1]), fault["msg"]]) for fault in error.errors())
             raise ToolError(f"The arguments of {name} are not valid. {listed(faults, 5)}.") from None
-        except Exception as error:
-            return await outcome_of_text(bench, f"{name} raised {type(error).__name__}: {error}", failed=True)
-        text = result if isinstance(result, str) else to_json(result, fallback=str).decode()
-        return await outcome_of_text(bench, text, failed=False)
+        try:
+            result = await asyncio.to_thread(_without_exit, call)
+            result = await result if inspect.isawaitable(result) else result
+            text, failed = result if isinstance(result, str) else to_json(result, fallback=str).decode(), False
+        except (Exception, SystemExit) as error:
+            text, failed = f"{name} raised {type(error).__name__}: {error}", True
+        return await outcome_of_text(bench, text, failed)
 
     return OutsideTool.declare(name, description, schema, action)
+
+
+def _without_exit(call: Callable[[], Any]) -> Any:
+    """From a thread, `SystemExit` would end the event loop."""
+    try:
+        return call()
+    except SystemExit as error:
+        raise RuntimeError(f"It exited with {error.code}.") from None

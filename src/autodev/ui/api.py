@@ -1,6 +1,7 @@
 """The Python interface, which `autodev` exports. docs/python.md describes it."""
 
 import asyncio
+import inspect
 import json
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import suppress
@@ -9,13 +10,13 @@ from functools import partial, update_wrapper, wraps
 from pathlib import Path
 from typing import Annotated, Any, Generic, ParamSpec, TypeVar, overload
 
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import ConfigDict, Field, NonNegativeFloat, TypeAdapter, ValidationError
 
 from autodev.core.errors import UsageError, explained
 from autodev.core.events import Event
 from autodev.core.messages import Usage
 from autodev.core.outcome import Evidence, Standing, StopReason, Verdict, exit_code
-from autodev.core.text import listed
+from autodev.core.settings import Rates
 from autodev.core.threads import in_thread
 from autodev.runs.attempts import run_attempts
 from autodev.runs.github import expand_issue_url
@@ -37,6 +38,7 @@ _KINDS: dict[str, Any] = {
     **dict.fromkeys(("max_steps", "max_tokens"), _Count | None),
     **dict.fromkeys(("max_cost", "max_minutes"), _Amount),
     "objective": str,
+    "price": tuple[NonNegativeFloat, NonNegativeFloat] | None,
     "attempts": _Count,
     "checks": tuple[str, ...],
     "repo": Path,
@@ -112,6 +114,7 @@ async def arun(
     max_minutes: float | None = None,
     max_tokens: int | None = None,
     max_cost: float | None = None,
+    price: tuple[float, float] | None = None,
     tools: Sequence[Tool[..., Any]] = (),
     on_event: OnEvent | None = None,
 ) -> Result:
@@ -120,8 +123,12 @@ async def arun(
     directory, text, rules, count = (checked.pop(name) for name in ("repo", "objective", "config", "attempts"))
     if not (text := as_message(text, "objective")):
         raise UsageError("The objective is empty. Say what to do.")
-    if strangers := [each for each in tools if not isinstance(each, Tool)]:
-        raise UsageError(f"{listed(strangers)} is not a tool. Decorate it with @autodev.tool.")
+    if not isinstance(tools, Sequence) or not all(isinstance(each, Tool) for each in tools):
+        raise UsageError("tools must be a list of tools. Decorate each function with @autodev.tool.")
+    if on_event and (not callable(on_event) or inspect.iscoroutinefunction(on_event)):
+        raise UsageError("on_event must be a plain function. For async code, pass a queue's put_nowait.")
+    if rates := checked["price"]:
+        checked["price"] = Rates(rates[0], rates[1], rates[0], rates[0])
     given = {name: value for name, value in checked.items() if value not in (None, ())}
     text = await in_thread(expand_issue_url, text, directory)
     options = Options(text, given=given, config=rules, functions=tuple(each._grant for each in tools))
@@ -152,7 +159,7 @@ def _checked(kind: str, value: object, name: str = "") -> Any:
     try:
         return TypeAdapter(_KINDS[kind], config=ConfigDict(allow_inf_nan=False)).validate_python(value)
     except ValidationError as error:
-        wanted = error.errors()[0]["msg"].replace("Input", "It").replace("a valid tuple", "a list of strings")
+        wanted = error.errors()[0]["msg"].replace("Input", "It").replace("a valid tuple", "a list")
         raise UsageError(f"{name or kind} cannot be {value!r:.100}. {wanted}.") from None
 
 

@@ -23,6 +23,8 @@ _run = click.argument("run", required=False, shell_complete=complete_run)
 class _Commands(click.Group):
     def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
         """With no command, it is `chat`. A bare `autodev` with no terminal still gets the help."""
+        if args and " " in args[0].strip() and not context.resilient_parsing:
+            raise UsageError('That is no command. To give an objective, use: autodev run "OBJECTIVE"')
         if args:
             is_chat = args[0].startswith("-") and args[0] not in ("-h", "--help", "--version")
         else:

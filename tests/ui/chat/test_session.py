@@ -44,12 +44,19 @@ def test_an_objective_is_worked_on_followed_up_and_applied_and_the_next_one_star
         window.wait_for("No file was changed.")
         assert "# edited by hand" in server.results[-1]
         assert "You said: Commented.\nI applied that patch." in server.text()
+        window.enter("/apply")
+        window.wait_for("No patch is waiting.")
+        window.enter("/undo calc.py")
+        window.wait_for("/undo takes nothing after it.")
+        (project / "calc.py").write_text("def add(a, b):\n    return a + b\n# sums\n")
+        window.enter("/undo")
+        window.wait_for("Took the patch out")
         window.press("C-d")
         window.wait_for("[exit 0]")
 
     with chat(project, []) as (window, _):
         window.press("Up")
-        window.wait_for("> Look again.")
+        window.wait_for("> /undo")
 
 
 def test_a_message_waits_for_the_next_step_and_escape_ends_only_the_command(project):
@@ -99,6 +106,24 @@ def test_with_a_plan_and_confirmation_nothing_changes_until_the_user_says_so(pro
         window.enter("a")
         window.wait_for("VERIFIED")
         assert server.said()[: len(server.said(1))] == server.said(1)
+
+
+def test_a_plan_outlives_an_edit_of_the_users_and_is_asked_for_again_and_escape_declines_the_whole_reply(project):
+    project.commit(BUGGY)
+    plan = " ".join(f"step{n}" for n in range(1000))
+    script = [say(plan), calls(("bash", {"command": FIX}), ("bash", {"command": "rm calc.py"})), say("I see.")]
+    with chat(project, script, "--plan", "--confirm") as (window, server):
+        window.enter("Fix add.")
+        window.wait_for("Carry out this plan?")
+        (project / "notes").write_text("Saved meanwhile")
+        window.enter("y")
+        window.wait_for("Run it?")
+        assert ("Objective: Fix add." in server.text(), plan in server.text()) == (True, True)
+        window.press("Escape")
+        window.wait_for("No file was changed.")
+        assert ("declined" in server.results[-2], "did not run" in server.results[-1]) == (True, True)
+        window.enter("Something else.")
+        window.wait_for("Carry out this plan?")
 
 
 def test_escape_codes_stay_text_and_a_narrow_window_without_colour_is_kept_to(project, monkeypatch):

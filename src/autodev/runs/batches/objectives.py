@@ -55,15 +55,26 @@ class _Task:
     settings: Settings
 
 
+def _hide_from_git(out: Path) -> None:
+    """Or each task would find the results among its files."""
+    marker, rule = out / ".gitignore", "# The results of `autodev batch`.\n*\n"
+    if marker.is_file() and marker.read_bytes() == rule.encode():
+        return
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise UsageError(f"{out} is in a task's repository, and holds other files. Give --out a new folder.")
+    out.mkdir(parents=True, exist_ok=True)
+    marker.write_text(rule)
+
+
 async def run_batch(path: Path, options: Options, scale: Scale, watcher: Watcher) -> tuple[dict[str, Any], int]:
     """Returns the report and the exit code."""
     chosen = [options.given.get(name) for name in ("model", "base_url", "preset")]
     out = scale.out or default_folder("batch", [path.resolve(), options.config, chosen])
     planner = _Planner(path, options, scale, watcher)
     await in_thread(planner.validate)
+    if any(out.resolve().is_relative_to(repository) for repository in planner.repositories):
+        _hide_from_git(out)
     with open_ledger(out.resolve(), {"suite": "batch"}) as ledger:
-        if any(ledger.folder.is_relative_to(repository) for repository in planner.repositories):
-            (ledger.folder / ".gitignore").write_text("*\n")  # or each task would find the results among its files
 
         def results() -> Iterator[tuple[_Task, Result]]:
             return ((task, ledger.find(task.identity)) for task in planner.tasks())

@@ -96,7 +96,8 @@ class Connection:
             http = await stack.enter_async_context(httpx2.AsyncClient(headers=server.headers, timeout=None))
             transport = streamable_http_client(server.url, http_client=http)
         else:
-            program, *arguments = server.command
-            launch = StdioServerParameters(command=program, args=arguments, env=server.env, cwd=self._folder)
+            # The SDK gives it a process group, but ends that only if the server itself will not go.
+            arguments = ["-c", '"$@"; kill -KILL 0', server.name, *server.command]
+            launch = StdioServerParameters(command="/bin/sh", args=arguments, env=server.env, cwd=self._folder)
             transport = stdio_client(launch, stderr)
         return await stack.enter_async_context(Client(transport))

@@ -3,7 +3,6 @@
 import asyncio
 import json
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -40,19 +39,19 @@ _DIFF_LINES = 200
 class Session:
     def __init__(self, directory: Path, options: Options, plan: bool, confirm: bool) -> None:
         self._plans = plan
-        self._steering = Steering(is_conversation=True, planning=plan, confirm=self._confirm if confirm else None)
+        self._steering = Steering(is_conversation=True, confirm=self._confirm if confirm else None)
         self._dialogue = Dialogue(directory, replace(options, steering=self._steering))
         self._actions: dict[str, Callable[[], None]] = {
             "diff": lambda: self._screen.show(*whole_diff(self._with_patch())),
             "evidence": lambda: self._screen.show(*evidence(self._with_patch(), self._screen.width)),
-            "apply": lambda: self._change_files(commands.apply),
-            "undo": lambda: self._change_files(commands.undo),
+            "apply": self._apply,
+            "undo": self._undo,
             "discard": self._discard,
             "help": lambda: self._screen.show(Line(_HELP)),
             "quit": (leave := asyncio.Event()).set,
         }
         (home := Store().home).mkdir(0o700, parents=True, exist_ok=True)
-        keys = {"escape": self._escape, "c-c": self._control_c}
+        keys = {"escape": self._steering.interrupt, "c-c": self._control_c}
         self._screen = Screen(home / "history", (f"/{name}" for name in self._actions), keys)
         self._screen.status = self._status
         self._leave = leave
@@ -86,28 +85,30 @@ class Session:
                 self._screen.show(Line(str(explained(error)), "red"))
 
     def _take(self, text: str) -> None:
-        word = text.lower().removeprefix("/")
-        is_command = text.startswith("/") and word.isalpha()
-        if is_command and word not in self._actions:
-            raise UsageError(f"There is no command {text}.{suggestion(word, self._actions)} /help lists them.")
-        if is_command or (word in self._actions and not self._turn):
+        first, *more = text.lower().split() or [""]
+        word = first.removeprefix("/")
+        if first.startswith("/") and word.isalpha():
+            if word not in self._actions:
+                raise UsageError(f"There is no command {first}.{suggestion(word, self._actions)} /help lists them.")
+            if more:
+                raise UsageError(f"{first} takes nothing after it.")
             self._actions[word]()
-        elif self._question:
+        elif self._question and not self._question[1].done():
             self._question[1].set_result(text)
-            self._question = None
-        elif text and self._turn:
-            self._steering.messages.append(text)
-        elif self._has_plan and word in _NO:
+        elif self._turn:
+            self._steering.messages += [text] * bool(text)
+        elif word in self._actions and not more:
+            self._actions[word]()
+        elif self._has_plan and text.lower() in _NO:
             self._screen.show(Line("Nothing was changed. Say what the plan should be instead."))
         elif text:
-            agrees = self._has_plan and word in _YES
-            self._steering.planning &= not agrees
-            self._turn = asyncio.create_task(self._work(_AGREED if agrees else text))
+            self._turn = asyncio.create_task(self._work(text, agrees=self._has_plan and text.lower() in _YES))
 
-    async def _work(self, message: str) -> None:
+    async def _work(self, message: str, agrees: bool) -> None:
+        self._steering.planning = self._plans and not (agrees or self._dialogue.undecided)
         self._transcript, self._has_plan = Transcript(self._screen, self._ask), False
         try:
-            self._conclude(await self._dialogue.send(message, self._transcript))
+            self._conclude(await self._dialogue.send(_AGREED if agrees else message, self._transcript, agrees=agrees))
         except asyncio.CancelledError:
             self._screen.show(Line("Stopped before it began.", "yellow"))
         except Exception as error:
@@ -129,6 +130,8 @@ class Session:
             show(Line("No file was changed.", "dim"))
         if ending.error:
             show(Line(f"Error: {ending.error}", "red"))
+        if ending.stop_reason in (StopReason.COST_LIMIT, StopReason.TOKEN_LIMIT):
+            show(Line(f"To raise it, leave and use `autodev resume {record.stored.id}`. A new run has a new budget."))
         self._has_plan = self._steering.planning and ending.stop_reason is StopReason.FINISHED
 
     def _status(self) -> list[Line]:
@@ -136,7 +139,10 @@ class Session:
             hint = self._question[0]
         elif self._turn:
             waiting = len(self._steering.messages)
-            hint = f"{counted(waiting, 'message')} for the next step. " * bool(waiting) + "Esc interrupts, Ctrl-C stops"
+            hint = (
+                f"{counted(waiting, 'message')} for the next step. " * bool(waiting)
+                + "Esc kills a command, Ctrl-C stops"
+            )
         elif self._has_plan:
             hint = "Carry out this plan? y, or say what to change"
         elif self._dialogue.undecided:
@@ -148,10 +154,11 @@ class Session:
 
     async def _answer(self, hint: str) -> str:
         self._question = (hint, answer := asyncio.Future[str]())
+        draft, self._screen.draft = self._screen.draft, ""  # half a message is no answer
         try:
             return await answer
         finally:
-            self._question = None
+            self._question, self._screen.draft = None, draft + self._screen.draft
 
     async def _ask(self, question: str) -> str:
         self._screen.show(Line(question, "blue"))
@@ -170,31 +177,32 @@ class Session:
             self._steering.messages.append(answer)
         return answer.lower() in (*_YES, *_ALWAYS)
 
-    def _with_patch(self) -> Record:
+    def _latest(self, fits: Callable[[Record], object], otherwise: str) -> Record:
         if self._turn:
             raise UsageError("The run is still going. Wait for it, or stop it with Ctrl-C.")
-        if not (patched := [record for record in self._dialogue.records if record.span]):
-            raise UsageError("There is no patch yet. Say what to do.")
-        return patched[-1]
+        if not (record := next(filter(fits, reversed(self._dialogue.records)), None)):
+            raise UsageError(otherwise)
+        return record
 
-    def _change_files(self, change: Callable[[Record], None]) -> None:
+    def _with_patch(self) -> Record:
+        return self._latest(lambda record: record.span, "There is no patch yet. Say what to do.")
+
+    def _undecided(self) -> Record:
+        otherwise = "No patch is waiting. `autodev runs` lists the earlier ones, for `autodev apply`."
+        return self._latest(lambda record: record is self._dialogue.undecided, otherwise)
+
+    def _apply(self) -> None:
         with self._screen.aside():
-            change(self._with_patch())
-        self._steering.planning = self._plans and not self._dialogue.undecided
+            commands.apply(self._undecided())
+
+    def _undo(self) -> None:
+        with self._screen.aside():
+            commands.undo(self._latest(lambda record: record.stored.journal.exists(), "No patch is applied."))
 
     def _discard(self) -> None:
-        if self._with_patch() is not self._dialogue.undecided:
-            raise UsageError("No patch is waiting. /undo takes out one that is applied.")
+        self._undecided()
         self._dialogue.discard()
-        self._steering.planning = self._plans
         self._screen.show(Line("Discarded. Your files are as they were."))
-
-    def _escape(self) -> None:
-        if self._question:
-            with suppress(asyncio.InvalidStateError):
-                self._question[1].set_result("" if self._steering.interrupt() else _NO[0])
-        else:
-            self._steering.interrupt()
 
     def _control_c(self) -> None:
         if self._turn:

@@ -27,7 +27,7 @@ class Transcript(Observer):
         self._spending = Spending()
         self._agent, self._activity = "", "starting"
         self._step = self._context = 0
-        self._is_team = self._has_streamed = False
+        self._is_team = self._has_streamed = self._has_replied = False
 
     def status(self) -> str:
         """The most needed first, for a narrow window."""
@@ -91,9 +91,11 @@ class Transcript(Observer):
             case events.Replied():
                 if not self._has_streamed and event.prose.strip():
                     yield Line(event.prose.strip())
-                self._has_streamed = False
-            case events.CommandStarted(name="ask"):
+                self._has_streamed, self._has_replied = False, True
+            case events.CommandStarted(name="ask") | events.Resumed():
                 pass
+            case events.Advice() if not self._has_replied:
+                pass  # it tells the agent of its new sandbox, or asks for a plan
             case events.CommandFinished() if not (event.asks_to_stop or event.hands_off):
                 output = without_colour(event.output).removeprefix("[exit code 0]").strip("\n").splitlines()
                 style = "red" if event.failed else "dim"

@@ -25,6 +25,7 @@ _STOP_REASONS: dict[StopReason, Any] = {
 _CHOICES = [
     schema.PermissionOption(option_id="apply", name="Apply to my files", kind="allow_once"),
     schema.PermissionOption(option_id="keep", name="Not now", kind="reject_once"),
+    schema.PermissionOption(option_id="discard", name="Discard the patch", kind="reject_once"),
 ]
 
 
@@ -86,8 +87,12 @@ class Session:
             answer = await self._client.request_permission(
                 session_id=self._dialogue.id, tool_call=schema.ToolCallUpdate(**fields), options=_CHOICES
             )
-            if getattr(answer.outcome, "option_id", None) == "apply":
-                status, said = "completed", f"Applied to: {listed(record.apply()) or 'no file'}."
+            match getattr(answer.outcome, "option_id", None):
+                case "apply":
+                    status, said = "completed", f"Applied to: {listed(record.apply()) or 'no file'}."
+                case "discard":
+                    self._dialogue.discard()
+                    said = "Discarded. Your files are as they were."
         except (RequestError, ConnectionError):
             pass  # no answer is no permission
         except (AutoDevError, OSError) as error:

@@ -1,0 +1,40 @@
+import asyncio
+
+import pytest
+
+from autodev.conversation.steering import Steering
+from autodev.core.errors import UsageError
+from autodev.core.settings import Rates
+from autodev.runs.dialogue import Dialogue
+from autodev.runs.observer import Observer
+from autodev.runs.options import Options
+from support.project import Project
+from support.script import bash
+from support.server import ModelServer
+
+
+def dialogue(project, server, **given):
+    given = {"model": "chat:mock", "base_url": server.url, **given}
+    return Dialogue(project.path, Options("", given=given, steering=Steering(is_conversation=True)))
+
+
+def send(talk):
+    return asyncio.run(talk.send("Go on.", Observer()))
+
+
+def test_a_spent_run_with_no_patch_gives_way_to_a_new_one(project):
+    with ModelServer() as server:
+        talk = dialogue(project.commit(), server, price=Rates(1000, 1000, 0, 0), max_cost=0.1)
+        assert [send(talk).ending.stop_reason for _ in range(3)] == ["finished", "cost_limit", "finished"]
+    assert len(talk.records) == 2
+
+
+def test_a_discarded_patch_stays_so_when_loaded_and_only_its_own_repository_can_load_it(project, tmp_path):
+    with ModelServer([bash("touch unwanted")]) as server:
+        (talk := dialogue(project.commit(), server)).save()
+        assert send(talk) is talk.undecided
+        talk.discard()
+        (loaded := dialogue(project, server)).load(talk.id)
+        assert (loaded.undecided, send(loaded).changes()) == (None, [])
+        with pytest.raises(UsageError, match="Open it there"):
+            dialogue(Project(tmp_path / "other"), server).load(talk.id)
