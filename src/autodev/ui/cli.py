@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 
 import click
 
-from autodev.core.errors import AutoDevError, UsageError, explained, require_extra
-from autodev.core.outcome import StopReason, exit_code
+from autodev.core.errors import AutoDevError, Interrupted, UsageError, explained, require_extra
+from autodev.core.outcome import exit_code
 from autodev.ui.batch_grammar import batch_command, eval_command
 from autodev.ui.completion import complete_run
 from autodev.ui.flags import amount_or_zero, doctor_flags, json_flag, limit_flags, run_flags
@@ -276,9 +276,7 @@ def main() -> NoReturn:
     except click.ClickException as error:
         _fail(UsageError(f"{error.format_message()} See --help."))
     except click.Abort:
-        interrupted = AutoDevError("Interrupted.")
-        interrupted.reason = StopReason.INTERRUPTED
-        _fail(interrupted)
+        _fail(Interrupted())
     except (AutoDevError, OSError) as error:
         _fail(explained(error))
 
