@@ -14,7 +14,7 @@ _FILES_LISTED = 200
 
 
 def remember(summary: str, changes: Sequence[Change], checks: Sequence[str], latest: str) -> str:
-    files = (f"{c.path} ({'added' if not c.old else 'modified' if c.new else 'deleted'})" for c in changes)
+    files = (f"{c.path} ({c.kind})" for c in changes)
     parts = [
         "You have been working on this. The conversation so far was shortened to fit your context.",
         summary and f"Your summary of it:\n{summary}",

@@ -1,14 +1,13 @@
 """The syntax and lint errors that an edit brought. Those that the file already had are not the agent's concern."""
 
-import ast
 import json
 import re
-import warnings
 from collections import Counter
 from contextlib import suppress
 from shlex import quote
 from typing import NamedTuple
 
+from autodev.core.python_code import parse
 from autodev.core.threads import in_thread
 from autodev.retrieval.grammars import syntax_errors
 from autodev.sandbox.protocol import Sandbox
@@ -61,8 +60,7 @@ class Problems:
         if not path.endswith(".py"):
             errors = await in_thread(syntax_errors, path, text)
             return _findings("\n".join(errors or ()))
-        with suppress(SyntaxError, ValueError, RecursionError, MemoryError), warnings.catch_warnings(action="ignore"):
-            ast.parse(text.encode(errors="surrogateescape"))
+        if parse(text.encode(errors="surrogateescape")):
             return []
         # The project's own Python may be newer than this one, and has the last word.
         return _findings(await self._output("python3", f"python3 -ISW ignore -c {quote(_COMPILE)}", text) or "")

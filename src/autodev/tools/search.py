@@ -1,7 +1,6 @@
 """`cat`, `ls`, `grep`, `find` and `retrieve`."""
 
 import posixpath
-import re
 from fnmatch import fnmatchcase
 from shlex import quote
 from typing import Annotated
@@ -9,7 +8,7 @@ from typing import Annotated
 from pydantic import Field
 
 from autodev.core.errors import ToolError
-from autodev.core.text import counted
+from autodev.core.text import counted, fence_for
 from autodev.core.threads import in_thread
 from autodev.sandbox.protocol import PathInfo
 from autodev.tools import edits, views
@@ -105,5 +104,5 @@ def _first_of(lines: list[str], most: int) -> str:
 
 
 def _fenced(text: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
+    fence = fence_for(text)
     return f"{fence}\n{text}\n{fence}"

@@ -16,7 +16,7 @@ from autodev.runs.batches.dispatch import Scale
 from autodev.runs.batches.objectives import run_batch
 from autodev.runs.options import Options
 from autodev.ui.batch_progress import first_line, open_batch_progress
-from autodev.ui.run_command import options_from, until_signalled, with_one_model
+from autodev.ui.launching import options_from, until_signalled, with_one_model
 from autodev.ui.terminal import Line, emit, print_error, print_lines, printable
 
 T = TypeVar("T", Plan, Scale)

@@ -220,7 +220,7 @@ def acp_command(**flags: Any) -> None:
     """Serve an editor, over the Agent Client Protocol."""
     require_extra("acp", "`autodev acp`", "acp")
     from autodev.ui.editor.agent import serve
-    from autodev.ui.run_command import options_from, until_signalled, with_one_model
+    from autodev.ui.launching import options_from, until_signalled, with_one_model
 
     until_signalled(serve(options_from("", with_one_model(flags))))
 

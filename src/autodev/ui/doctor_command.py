@@ -7,8 +7,8 @@ from textwrap import indent
 from typing import Any
 
 from autodev.runs.doctor import Diagnosis, Doctor
+from autodev.ui.launching import options_from, until_signalled, with_one_model
 from autodev.ui.progress import PlainProgress
-from autodev.ui.run_command import options_from, until_signalled, with_one_model
 from autodev.ui.terminal import Line, emit, print_lines
 
 _COLOURS = {"ok": "green", "note": "yellow", "failed": "red", "skipped": "dim"}

@@ -16,8 +16,8 @@ from autodev.runs.review.findings import Finding
 from autodev.runs.review.reviewing import Review, review_branch
 from autodev.ui.annotations import DefusingStream, annotation
 from autodev.ui.evidence import evidence_lines, one_line
+from autodev.ui.launching import options_from, until_signalled, with_one_model
 from autodev.ui.progress import open_progress
-from autodev.ui.run_command import options_from, until_signalled, with_one_model
 from autodev.ui.terminal import Line, emit, print_error, print_lines
 from autodev.ui.wording import result_lines
 

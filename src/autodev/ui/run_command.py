@@ -1,20 +1,15 @@
 """`autodev run` and `resume`."""
 
-import asyncio
 import json
 import os
-import signal
 import sys
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
-
-import click
+from typing import Any
 
 from autodev.core.errors import ConflictError, UsageError
 from autodev.core.outcome import StopReason, exit_code
-from autodev.models.deferral import defer_sdks
 from autodev.runs.attempts import run_attempts
 from autodev.runs.github import expand_issue_url
 from autodev.runs.observer import Observer
@@ -22,6 +17,7 @@ from autodev.runs.options import OBJECTIVE_BYTES, Options, as_message
 from autodev.runs.record import Record
 from autodev.runs.run import resume, run
 from autodev.ui import commands
+from autodev.ui.launching import options_from, until_signalled, with_one_model
 from autodev.ui.progress import open_progress
 from autodev.ui.terminal import Line, emit, print_error, print_lines
 from autodev.ui.wording import result_lines
@@ -31,7 +27,6 @@ _NEEDED_TO_GO_ON = {
     StopReason.TOKEN_LIMIT: " --max-tokens N",
     StopReason.GAVE_UP: " MESSAGE",
 }
-T = TypeVar("T")
 Job = Callable[[Options, Observer], Awaitable[Record]]
 
 
@@ -57,18 +52,6 @@ def go_on(name: str | None, message: str | None, directory: Path, flags: dict[st
         hint = f' To send it as a message: echo "{name}" | autodev resume -' if name and name.isalpha() else ""
         raise UsageError(f"{error}{hint}") from None
     return _carry_out(partial(resume, stored), _read_text(message, "message"), **with_one_model(flags))
-
-
-def with_one_model(flags: dict[str, Any]) -> dict[str, Any]:
-    if len(models := set(flags["model"])) > 1:
-        raise UsageError(f"Several models need an attempt each: autodev run --attempts {len(models)}. Or give one.")
-    return flags | {"model": models.pop() if models else None}
-
-
-def options_from(message: str, flags: dict[str, Any]) -> Options:
-    attachments, config = flags.pop("attachments", ()), flags.pop("config")
-    given = {name: value for name, value in flags.items() if value not in (None, ())}
-    return Options(message, attachments, given, config)
 
 
 def _read_text(argument: str | None, what: str) -> str:
@@ -106,25 +89,3 @@ def _conclude(record: Record, apply: bool, as_json: bool, for_people_on_stderr: 
     if as_json:
         emit(json.dumps(record.as_json() | failure))
     return code
-
-
-def until_signalled(work: Awaitable[T]) -> T:
-    defer_sdks()
-    try:
-        return asyncio.run(_interruptible(work))
-    except asyncio.CancelledError:
-        raise click.Abort from None
-
-
-async def _interruptible(work: Awaitable[T]) -> T:
-    task = asyncio.ensure_future(work)
-
-    def interrupt() -> None:
-        # A second signal must not cut short the saving of the work.
-        if not task.cancelling():
-            task.cancel()
-
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup means it
-            asyncio.get_running_loop().add_signal_handler(number, interrupt)
-    return await task

@@ -7,7 +7,7 @@ from typing import Any
 from autodev.core.errors import UsageError
 from autodev.runs.layers import layered_settings, with_model
 from autodev.ui.chat.session import Session
-from autodev.ui.run_command import options_from, until_signalled, with_one_model
+from autodev.ui.launching import options_from, until_signalled, with_one_model
 from autodev.ui.terminal import Line, print_lines
 from autodev.workspace.repository import find_repository
 

@@ -1,13 +1,12 @@
 """A run's events as updates of an editor's session."""
 
-import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from acp import schema
 
 from autodev.core import events
-from autodev.core.text import counted
+from autodev.core.text import counted, fence_for
 from autodev.runs.dialogue import RECAP
 from autodev.runs.observer import Observer
 from autodev.runs.steps import FileSteps
@@ -126,7 +125,7 @@ def output(text: str) -> schema.ContentToolCallContent:
 
 def fenced(text: str) -> str:
     """Editors read Markdown, and within a longer fence than it holds, no text is markup."""
-    fence = "`" * max(3, max(map(len, re.findall("`+", text)), default=0) + 1)
+    fence = fence_for(text)
     return f"{fence}\n{without_colour(text)}\n{fence}"
 
 
