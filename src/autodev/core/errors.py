@@ -2,6 +2,7 @@
 
 import errno
 import os
+import sys
 
 from autodev.core.messages import Usage
 from autodev.core.outcome import StopReason
@@ -79,7 +80,8 @@ def require_extra(extra: str, user: str, *packages: str) -> None:
     from importlib.util import find_spec
 
     if not all(map(find_spec, packages)):
-        raise UsageError(f'{user} needs the "{extra}" extra. In your clone of AutoDev, run: pip install ".[{extra}]"')
+        install = "pipx install --force" if "pipx" in sys.prefix else "pip install"
+        raise UsageError(f'{user} needs the "{extra}" extra. In your clone of AutoDev, run: {install} ".[{extra}]"')
 
 
 def is_full_disk(error: BaseException) -> bool:
