@@ -17,13 +17,24 @@ class _Reader:
     """On a thread. A command in sendfile or splice holds the pipe's lock, and then even a non-blocking read blocks."""
 
     def __init__(self, descriptor: int) -> None:
-        self._chunks = asyncio.Queue[bytes]()
+        self._chunks = asyncio.Queue[object]()
         self._room = threading.Semaphore(_CHUNKS_WAITING)
         self._is_wanted = True
         threading.Thread(target=self._read, args=(descriptor, asyncio.get_running_loop()), daemon=True).start()
 
-    async def take(self) -> bytes:
-        if not (chunk := await self._chunks.get()):
+    async def take(self) -> bytes | None:
+        """None if nothing came in time.
+
+        `asyncio.timeout` would cancel the task to wake it. A Ctrl-C at that moment would look like a second one.
+        """
+        alarm = asyncio.get_running_loop().call_later(_LIVENESS_SECONDS, self._chunks.put_nowait, too_late := object())
+        try:
+            while not isinstance(chunk := await self._chunks.get(), bytes):
+                if chunk is too_late:
+                    return None
+        finally:
+            alarm.cancel()
+        if not chunk:
             self._chunks.put_nowait(b"")
         self._room.release()
         return chunk
@@ -59,7 +70,8 @@ class PipeConnection:
         incoming = _Reader(os.open(stdout, os.O_RDONLY))
         try:
             await launch()
-            await incoming.take()
+            while await incoming.take() is None:
+                pass
             outgoing, _ = await asyncio.get_running_loop().connect_write_pipe(asyncio.Protocol, stdin.open("wb", 0))
         finally:
             for holder, pipe in zip(holders, (stdin, stdout), strict=True):
@@ -77,14 +89,11 @@ class PipeConnection:
             await asyncio.sleep(0.002)
 
     async def receive(self) -> bytes:
-        while True:
-            try:
-                async with asyncio.timeout(_LIVENESS_SECONDS):
-                    return await self._incoming.take()
-            except TimeoutError:
-                # A job may hold the output open, but only the shell reads the input.
-                if self._outgoing.is_closing():
-                    return b""
+        while (chunk := await self._incoming.take()) is None:
+            # A job may hold the output open, but only the shell reads the input.
+            if self._outgoing.is_closing():
+                return b""
+        return chunk
 
     async def receive_exactly(self, size: int) -> bytes:
         """Raises `EOFError` if that much never comes."""

@@ -1,0 +1,30 @@
+import asyncio
+import os
+import time
+
+from autodev.sandbox.pipes import PipeConnection
+
+
+def test_waiting_on_a_silent_command_never_looks_like_an_interrupt(tmp_path, monkeypatch):
+    """The front ends pass over Ctrl-C while the run's task is being cancelled, as they take it for a second one."""
+
+    async def launch():
+        ends.append(os.open(tmp_path / "in", os.O_RDONLY | os.O_NONBLOCK))
+        ends.append(os.open(tmp_path / "out", os.O_WRONLY))
+        os.write(ends[1], b".")
+
+    async def story():
+        connection = await PipeConnection.open(tmp_path / "in", tmp_path / "out", launch)
+        waiting, until = asyncio.ensure_future(connection.receive()), time.monotonic() + 0.05
+        while time.monotonic() < until:
+            await asyncio.sleep(0)
+            assert not waiting.cancelling()
+        os.write(ends[1], b"late")
+        assert await waiting == b"late"
+        for end in ends:
+            os.close(end)
+        connection.close()
+
+    ends = []
+    monkeypatch.setattr("autodev.sandbox.pipes._LIVENESS_SECONDS", 0.005)
+    asyncio.run(story())
