@@ -1,3 +1,5 @@
+import shlex
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -169,3 +171,12 @@ def test_any_text_gives_offered_commands_or_the_way_to_write_one(parts, parser):
             assert any(fix in item for fix in ("Use: ", "Your commands are", "Reply with one of", "Nothing was saved"))
         else:
             assert f"\n{item[0]}" in f"\n{parser.manual()}"
+
+
+def test_fences_that_nest_without_end_run_only_the_outer_commands():
+    assert parse("```text\ncat a.py\n" * 2000) == [("cat", {"path": "a.py"})] * 3
+
+
+@given(st.text("a '\"\\#\t", max_size=5).map("a".__add__))
+def test_a_path_in_quotes_is_read_as_a_shell_would(path):
+    assert parse(f"cat {shlex.quote(path)}") == [("cat", {"path": path})]

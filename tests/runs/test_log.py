@@ -1,13 +1,32 @@
+import io
 import json
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from autodev.core.errors import UsageError
-from autodev.runs.log_file import read_log
+from autodev.runs.json_lines import backwards
+from autodev.runs.log_file import log_writer, read_log
+from autodev.runs.store import Store
+from autodev.ui.listing import list_runs
 from support.project import BUGGY, FIX
 from support.script import bash
+
+
+def stored(change):
+    (run := Store().new_run()).log.write_text(
+        change((Path(__file__).parent / "samples/format-1-team.jsonl").read_text())
+    )
+    return run
+
+
+def listing(capsys):
+    list_runs(None, as_json=False)
+    return capsys.readouterr().out.splitlines()[1:]
 
 
 def test_the_log_reads_back_as_it_was_written(project):
@@ -53,6 +72,39 @@ def test_an_event_of_a_later_version_is_skipped(project):
     with record.stored.log.open("a") as log:
         log.write('{"type": "not_yet_invented", "time": 1}\n')
     assert read_log(record.stored.log) == record.events
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        *((f'"{key}":', '"other":') for key in ("time", "objective", "repository", "model", "stop_reason", "verdict")),
+        *((f'"{key}":', f'"{key}": null, "other":') for key in ("objective", "settings", "judgement", "stop_reason")),
+        *(('"time":', f'"time": {time}, "other":') for time in ("NaN", "1e99", '"today"')),
+        pytest.param('"time":', '"time": ' + "[" * 5000, id="nested"),
+    ],
+)
+def test_a_damaged_run_does_not_keep_the_others_from_being_listed(capsys, old, new):
+    sound, damaged = stored(str), stored(lambda log: log.replace(old, new))
+    assert any(sound.id in line and "finished" in line for line in listing(capsys))
+    with suppress(UsageError):  # and no other error
+        read_log(damaged.log)
+
+
+@pytest.mark.parametrize(
+    "end", ['{"type": "resu', "\0" * 20_000, '{"type": "not_yet_invented"}', "1", "[" * 5000], ids=len
+)
+def test_what_follows_the_last_event_is_passed_over_by_every_reader(capsys, end):
+    events, run = read_log(stored(str).log), stored(lambda log: log + end)
+    assert ["finished" in line for line in listing(capsys)] == [True, True]
+    with log_writer(run.log) as write:
+        write(events[1])
+    assert read_log(run.log) == [*events, events[1]]
+
+
+@given(st.lists(st.sampled_from([0, 1, 8190, 8191, 8192, 30_000]), min_size=1, max_size=6))
+def test_lines_of_any_length_are_read_backwards(lengths):
+    lines = [str(number).encode() * length for number, length in enumerate(lengths)]
+    assert list(backwards(io.BytesIO(b"\n".join(lines)))) == lines[::-1]
 
 
 def test_a_bug_in_autodev_still_leaves_the_work_and_a_result(project, monkeypatch):

@@ -38,3 +38,13 @@ def test_an_error_in_the_middle_of_long_output_comes_first(error, filler):
     text = organized("\n".join([*lines[:50], error, *lines[50:]]), 600)
     assert text.startswith(f"Errors and failing cases:\n{error}\n\nOutput:\nstep 0 ok")
     assert len(text) < 700
+
+
+@pytest.mark.parametrize(
+    "printed",
+    ["".join(f"FAILED {n} {'語' * 20}\n" for n in range(99)).encode(), b"\xff" * 2**22],
+    ids=["wide", "binary"],
+)
+def test_the_budget_is_in_bytes_whatever_is_printed(printed):
+    (output := Output()).add(printed)
+    assert 2000 < len(organize(output, 3000).encode()) < 3100

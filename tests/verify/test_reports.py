@@ -1,3 +1,4 @@
+import gzip
 import json
 from contextlib import suppress
 
@@ -5,8 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from autodev.sandbox.output import Output
 from autodev.verify.projects.project import Files, Target
 from autodev.verify.projects.python import Python
+from autodev.verify.reports.collected import Collected
 from autodev.verify.reports.formats import READERS
 from autodev.verify.reports.report import Unfinished
 from support.project import BUGGY, FIX
@@ -17,6 +20,11 @@ UNITTEST = "import unittest\nclass T(unittest.TestCase):\n    def test_it(self):
 
 def rows(suffix, text):
     return [row[:2] for row in READERS[suffix](text.encode())]
+
+
+def collected(suffix, text, pack=gzip.compress):
+    (packed := Output()).add(pack(f"/home/a.{suffix}\0{text}\0".encode()))
+    return Collected(packed, "/home", "/repo", "")
 
 
 def test_the_test_command_gives_the_counts_and_then_each_failure(project):
@@ -75,6 +83,28 @@ def test_cargos_results_are_read_through_a_tests_own_output():
         "failures:\n\nfailures:\n    y\n\ntest result: FAILED.\n"
     )
     assert rows("cargo", text) == [("a::x", "passed"), ("a::y", "failed"), ("a::z", "skipped")]
+
+
+@given(st.lists(st.tuples(st.sampled_from(["a", "a #2", "a #3", "a #2 #2"]), st.sampled_from(["passed", "failed"]))))
+def test_no_result_replaces_another_whatever_the_tests_are_called(results):
+    found = collected("rows", "".join(f'["{name}", "{status}", ""]\n' for name, status in results) + "null")
+    assert [case.status for case in found.cases.values() for _ in range(case.times)] == [s for _, s in results]
+
+
+def test_a_test_with_many_failures_gives_its_output_once():
+    xml = f"<testsuite><testcase name='a'>{'<failure/>' * 3}<system-out>seen</system-out></testcase></testsuite>"
+    (case,) = collected("xml", xml).cases.values()
+    assert (case.times, case.message.count("seen")) == (3, 1)
+
+
+@pytest.mark.parametrize("odd", [{"name": 1}, {"message": None}])
+def test_a_report_with_something_else_in_place_of_text_is_a_fault(odd):
+    file = {"name": "a.js", "status": "failed", "message": "", "assertionResults": []} | odd
+    assert "is not text" in collected("jest", json.dumps({"testResults": [file]})).fault
+
+
+def test_reports_that_were_not_packed_are_a_fault():
+    assert "Check that gzip works" in collected("rows", "null", pack=bytes).fault
 
 
 @given(st.sampled_from(sorted(READERS)), st.binary() | st.text('{}[]",:<>/ \nnul01testcase').map(str.encode))

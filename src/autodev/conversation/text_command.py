@@ -1,9 +1,8 @@
 """One command written as text: its form, and its arguments from a line and the blocks after it."""
 
 import re
-import shlex
 from collections.abc import Sequence
-from io import StringIO
+from itertools import islice
 from typing import NamedTuple
 
 from autodev.conversation.markdown import Block
@@ -16,6 +15,9 @@ _SENTENCE = re.compile(
     r"(the|this|that|these|those|it|its|them|an|my|our|is|are|was|and|to|for|of|with|out|again|pass(es|ed)|fail(s|ed))"
     r"[.,!]?( |$)"
 )
+# shlex reads the same words, in time that grows with the square of their length.
+_WORD = re.compile(r"""(?:[^ \t\r\n'"]+|'[^']*'|"[^"]*")++|(?P<unclosed>['"])""")
+_QUOTED = re.compile(r"""(['"])(.*?)\1""", re.DOTALL)
 
 
 class Doubt(NamedTuple):
@@ -98,12 +100,12 @@ def _takes_whole_line(tool: Tool) -> bool:
 
 def _split(text: str, most: int | None) -> tuple[list[str], str]:
     """Up to `most` words, and what follows them. A backslash is itself, as a regular expression needs."""
-    lexer = shlex.shlex(stream := StringIO(text), posix=True)
-    lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", ""
-    words: list[str] = []
-    while len(words) != most and (word := lexer.get_token()) is not None:
-        words.append(word)
-    return words, stream.read().strip()
+    words, end = [], 0
+    for word in islice(_WORD.finditer(text), most):
+        if word["unclosed"] or text.startswith(("'", '"'), end := word.end()):
+            raise ValueError
+        words.append(_QUOTED.sub(r"\2", word[0]))
+    return words, text[end:].strip()
 
 
 def _contents(tool: Tool, blocks: Sequence[Block]) -> dict[str, str]:

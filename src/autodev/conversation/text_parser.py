@@ -21,6 +21,7 @@ _REASONING = re.compile(r"\A\s*<(think(?:ing)?)>.*?(</\1>|\Z)", re.DOTALL)
 _MARKDOWN = re.compile(r"\.(md|mdx|markdown)\b")
 _INLINE_CODE = re.compile(r"`([^`\n]+)`")
 _LINES_BEFORE_A_BLOCK = 2
+_MOST_NESTING = 3  # of fences around commands; each level reads all that is within it again
 # Where the reply only mentions a command, these are safe to take as meant.
 _HARMLESS = ("cat", "ls", "grep", "find", "retrieve", "build", "test", "syntax", "lint")
 _SOURCE_FILE = re.compile(rf"(?<![\w./-])[\w./-]{{1,200}}(?:{'|'.join(map(re.escape, SOURCE_SUFFIXES))})\b")
@@ -70,13 +71,13 @@ class TextParser:
             return Parsed(prose, commands)
         return Parsed(prose, [*self._scripts(found)] or [*self._mentioned(found)] or [self._advice(found)])
 
-    def _scan(self, parts: list[str | Block]) -> Iterator[Found]:
-        position, before = 0, ""
+    def _scan(self, parts: list[str | Block], depth: int = 0) -> Iterator[Found]:
+        position, before, has_blocks = 0, "", any(isinstance(part, Block) for part in parts)
         while position < len(parts):
             part, position = parts[position], position + 1
             if isinstance(part, Block):
                 before = ""
-                yield from self._fenced(part)
+                yield from self._fenced(part, depth)
                 continue
             tool, after_name = self._command_on(part)
             # "1. write a.py" or "Write a.py" may be only a plan, unless its content comes with it.
@@ -89,11 +90,12 @@ class TextParser:
                 yield (before := part)
                 continue
             before, position = "", position + len(blocks) + len(prose)
-            if blocks and _MARKDOWN.search(after_name) and may_end_early(blocks[-1], parts[position:]):
+            following = (parts[later] for later in range(position, len(parts)))
+            if blocks and _MARKDOWN.search(after_name) and may_end_early(blocks[-1], following):
                 yield Refusal(None, _NESTED_FENCE)
                 return
             yield from prose
-            if tool.name == "write" and not any(isinstance(other, Block) for other in parts):
+            if tool.name == "write" and not has_blocks:
                 blocks = self._unsaved
             yield read_command(self._offer, tool, after_name, blocks)
 
@@ -115,7 +117,7 @@ class TextParser:
             prose += lines
         return blocks, prose
 
-    def _fenced(self, block: Block) -> Iterator[Found]:
+    def _fenced(self, block: Block, depth: int) -> Iterator[Found]:
         """Models also fence their commands, and put a command and its content in one fence."""
         first, _, rest = block.text.lstrip().partition("\n")
         tool, after_name = self._command_on(first)
@@ -129,8 +131,8 @@ class TextParser:
                 )
             else:
                 yield read_command(self._offer, tool, after_name, [block._replace(text=rest)])
-        elif block.label in _PLAIN_LABELS:
-            yield from self._scan(list(pieces(block.text)))
+        elif block.label in _PLAIN_LABELS and depth < _MOST_NESTING:
+            yield from self._scan(list(pieces(block.text)), depth + 1)
         else:
             yield block
 

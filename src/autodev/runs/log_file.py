@@ -5,11 +5,15 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
-from typing import Annotated, BinaryIO, get_args
+from typing import Annotated, Any, BinaryIO, get_args
 
 from autodev.core.errors import UsageError
 from autodev.core.events import FORMAT_VERSION, Event, RunStarted
+from autodev.runs.json_lines import backwards, parsed
+
+KNOWN_TYPES = tuple(kind.type for kind in get_args(Event))
 
 
 def as_line(event: Event, **more: object) -> str:
@@ -42,38 +46,37 @@ def line_writer(path: Path) -> Iterator[Callable[[str], None]]:
 
 def _mend(file: BinaryIO) -> None:
     """End the log at its last whole event, as `read_log` sees it."""
-    file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
-    if file.read() in (b"", b"\n"):
-        return
-    file.seek(0)
-    whole, newline, rest = file.read().rpartition(b"\n")
-    try:
-        json.loads(rest)
-        file.write(b"\n")
-    except ValueError:
-        file.truncate(len(whole + newline))
+    if rest := next(backwards(file)):
+        if parsed(rest) is None:
+            file.truncate(file.seek(0, os.SEEK_END) - len(rest))
+        else:
+            file.write(b"\n")
 
 
 def read_log(path: Path) -> list[Event]:
-    from pydantic import Field, TypeAdapter
-
-    adapter: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="type")])
-    known = {kind.type for kind in get_args(Event)}
     events: list[Event] = []
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
-            if not line.strip():
+            stored = parsed(line)
+            # A killed run can leave half a line at the end.
+            if stored is None and not (line.endswith(b"\n") and line.strip()):
                 continue
             try:
-                stored = json.loads(line)
+                stored = stored or {}
                 if not events and stored["format"] > FORMAT_VERSION:
                     raise UsageError(f"{path} was written by a newer AutoDev. Upgrade to open it.")
-                if stored["type"] in known:
-                    events.append(adapter.validate_python(stored))
+                if stored["type"] in KNOWN_TYPES:
+                    events.append(_validator()(stored))
             except (ValueError, KeyError, TypeError):
-                # A killed run can leave half a line at the end.
-                if line.endswith(b"\n"):
-                    raise UsageError(f"{path}:{number} is not a valid event. Restore or remove that line.") from None
+                raise UsageError(f"{path}:{number} is not a valid event. Restore or remove that line.") from None
     if not events or not isinstance(events[0], RunStarted):
         raise UsageError(f"{path} holds no run. `autodev runs` lists those that can be opened.")
     return events
+
+
+@cache
+def _validator() -> Callable[[Any], Event]:
+    from pydantic import Field, TypeAdapter
+
+    adapter: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="type")])
+    return adapter.validate_python

@@ -25,7 +25,7 @@ class Pruned:
 def prune(repository: Path | None, older_than_days: float | None) -> Pruned:
     """Without an age, nothing is lost: copies that killed runs left go, and snapshots are packed."""
     store, pruned = Store(), Pruned([])
-    runs = [run for run, _ in store.runs(repository)]
+    runs = dict.fromkeys(run for run, _ in store.runs(repository))
     for run in (*runs, *store.without_log()):
         if run.is_live():
             continue

@@ -1,7 +1,6 @@
 """Where runs are kept. docs/runs.md describes the files."""
 
 import fcntl
-import json
 import os
 import secrets
 import time
@@ -15,9 +14,10 @@ import platformdirs
 
 from autodev.core.errors import UsageError, is_full_disk
 from autodev.core.text import listed
+from autodev.runs.json_lines import backwards, parsed
 
 _ID = "????????-??????-??????"
-_LAST_EVENT_BYTES = 2**16
+_LATEST_TIME = 2**33  # some systems cannot print a date that is much later
 _LOCK_ATTEMPTS = 25
 
 
@@ -86,23 +86,21 @@ class StoredRun:
         """Without reading the whole log. Empty if there is none that is whole."""
         try:
             with self.log.open("rb") as log:
-                return dict(json.loads(log.readline()))
-        except (OSError, ValueError, TypeError):
+                return parsed(log.readline()) or {}
+        except OSError:
             return {}
 
     def last_event(self) -> dict[str, Any]:
-        with self.log.open("rb") as log:
-            size, window = log.seek(0, os.SEEK_END), _LAST_EVENT_BYTES
-            while True:
-                log.seek(max(size - window, 0))
-                _, boundary, line = log.read().rstrip().rpartition(b"\n")
-                if boundary or window >= size:
-                    break
-                window *= 4
-        try:
-            return dict(json.loads(line))
-        except (ValueError, TypeError):
-            return {}
+        """The one that `read_log` ends with. Empty if the run has just been deleted."""
+        with suppress(OSError), self.log.open("rb") as log:
+            for event in filter(None, map(parsed, backwards(log))):
+                if event.get("type") == "run_finished":
+                    return event
+                from autodev.runs.log_file import KNOWN_TYPES  # slow to import, and most runs have finished
+
+                if event.get("type") in KNOWN_TYPES:
+                    return event
+        return {}
 
 
 class Store:
@@ -130,17 +128,27 @@ class Store:
 
     def runs(self, repository: Path | None = None) -> list[tuple[StoredRun, dict[str, Any]]]:
         """Each with its first event, the one that was last started or resumed first."""
-        runs = (StoredRun(self.home, folder.name) for folder in (self.home / "runs").glob("*"))
-        started = [(run, event) for run in runs if (event := run.first_event()).get("type") == "run_started"]
-        matching = [(run, event) for run, event in started if not repository or event["repository"] == str(repository)]
-        return sorted(matching, key=lambda pair: -max(pair[1]["time"], pair[0].resumed_at()))
+        return sorted(self._started(repository), key=_age)
 
     def latest(self, repository: Path, applied: bool = False) -> StoredRun:
         """With `applied`, the latest whose patch is applied, if there is one."""
-        runs = [run for run, _ in self.runs(repository)]
-        if runs:
-            return next((run for run in runs if applied and run.journal.exists()), runs[0])
+        runs = self._started(repository)
+        if best := min(runs, key=lambda pair: (applied and not pair[0].journal.exists(), _age(pair)), default=None):
+            return best[0]
         raise UsageError(f"{repository} has no runs yet. Start one with `autodev run`, or see `autodev runs --all`.")
+
+    def _started(self, repository: Path | None) -> Iterator[tuple[StoredRun, dict[str, Any]]]:
+        """A damaged run is passed over, or it would keep all the others from being listed."""
+        for run in (StoredRun(self.home, folder.name) for folder in (self.home / "runs").glob("*")):
+            match event := run.first_event():
+                case {
+                    "type": "run_started",
+                    "time": float(when) | int(when),
+                    "repository": str(place),
+                    "objective": str(),
+                    "settings": {"model": str()},
+                } if 0 <= when < _LATEST_TIME and (not repository or place == str(repository)):
+                    yield run, event
 
     def find(self, name: str) -> StoredRun:
         """By its id, or by a start or an end of it that fits only one."""
@@ -160,3 +168,7 @@ class Store:
         """Killed before they began. One that is only just starting has no log either, so it must not be new."""
         runs = (StoredRun(self.home, folder.name) for folder in (self.home / "runs").glob(_ID))
         return [run for run in runs if not run.log.exists() and time.time() - run.folder.stat().st_mtime > 60]
+
+
+def _age(started: tuple[StoredRun, dict[str, Any]]) -> float:
+    return -max(float(started[1]["time"]), started[0].resumed_at())

@@ -39,11 +39,11 @@ def prune_runs(directory: Path | None, older_than_days: float | None, as_json: b
 
 
 def _row(run: StoredRun, started: dict[str, Any]) -> dict[str, Any]:
-    last = run.last_event()
-    if last.get("type") == "run_finished":
-        verdict, reason = last["judgement"]["verdict"], last["stop_reason"]
-    else:
-        verdict, reason = Verdict.UNVERIFIED, StopReason.RUNNING if run.is_live() else StopReason.KILLED
+    match run.last_event():
+        case {"type": "run_finished", "judgement": {"verdict": str(verdict)}, "stop_reason": str(reason)}:
+            pass
+        case _:
+            verdict, reason = Verdict.UNVERIFIED, StopReason.RUNNING if run.is_live() else StopReason.KILLED
     facts = {key: started[key] for key in ("time", "repository", "objective")} | {"model": started["settings"]["model"]}
     return {"run_id": run.id, **facts, "verdict": verdict, "stop_reason": reason, "applied": run.journal.exists()}
 

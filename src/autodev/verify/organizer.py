@@ -25,12 +25,15 @@ def organize(output: Output, most: int, hint: str = "", failed: bool = True, ver
         return text
     lines = _without_repeats([line for line in text.split("\n") if not _BAR.search(line[:_ERROR_LENGTH])])
     errors = _errors(lines, most // 3) if failed and (len(lines) > _SHORT_LINES or len(text) > most) else ""
+    room = most - len(errors.encode())
     if output.size > _MOST_READ:
-        return errors + without_controls(output.excerpt(most - len(errors), hint))
+        # A byte that is not UTF-8 is shown as three.
+        is_binary = len(output.excerpt(room).encode()) > room + _ERROR_LENGTH
+        return errors + without_controls(output.excerpt(room // 3 if is_binary else room, hint))
     (rest := Output()).add("\n".join(lines).encode())
-    if verbatim and hint and rest.size <= most - len(errors):
+    if verbatim and hint and rest.size <= room:
         rest.add(f"[{hint}]".encode())
-    return errors + rest.excerpt(most - len(errors), hint)
+    return errors + rest.excerpt(room, hint)
 
 
 def readable(output: Output) -> str:

@@ -25,7 +25,11 @@ class Collected:
         self.is_unfinished, self.fault, self.notes = False, "", ""
         self._root, self._seen = f"{root}/", Counter[str]()
         unpacker = zlib.decompressobj(zlib.MAX_WBITS | 16)
-        parts = unpacker.decompress(packed.head, REPORT_BYTES).split(b"\0")
+        try:
+            parts = unpacker.decompress(packed.head, REPORT_BYTES).split(b"\0")
+        except zlib.error:
+            self.fault = "Its reports came out of the sandbox garbled. Check that gzip works there."
+            return
         if packed.size and not unpacker.eof:
             self.fault = f"Its reports are over {REPORT_BYTES >> 20} MB, or {len(packed.head) >> 20} MB when packed."
             return
@@ -41,13 +45,16 @@ class Collected:
     def _read(self, suffix: str, content: bytes, name: str, is_certain: bool = True) -> None:
         try:
             rows = list(READERS[suffix](content))
+            if not all(isinstance(test, str) and isinstance(message, str) for test, _, message in rows):
+                raise ValueError("a name or a message is not text")
         except Unfinished:
             self.is_unfinished = True
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             self.fault = f"{name} cannot be read: {str(error)[:200]}"
         else:
             if rows or is_certain:
-                self.cases = (self.cases or {}) | dict(self._named(rows))
+                self.cases = self.cases or {}
+                self.cases.update(self._named(rows))
 
     def _named(self, rows: list[Row]) -> Iterator[tuple[str, Case]]:
         """Failures in a row under one name are of one test. Other tests that share a name are numbered."""
@@ -55,9 +62,17 @@ class Collected:
             name, messages = well_formed(name.removeprefix(self._root)), [message for _, _, message in alike]
             cases = [Case(status)] * len(messages)
             if status in FAILING:
-                said = "\n".join(messages).replace(_HEADING, "").replace(f'File "{self._root}', 'File "')
+                said = "\n".join(filter(None, messages)).replace(_HEADING, "").replace(f'File "{self._root}', 'File "')
                 said = clipped(without_controls(said), _MESSAGE_LENGTH)
                 cases = [Case(status, well_formed(said), len(messages))]
             for case in cases:
-                self._seen[name] += 1
-                yield name if self._seen[name] == 1 else f"{name} #{self._seen[name]}", case
+                yield self._unique(name), case
+
+    def _unique(self, name: str) -> str:
+        """A test may really be called "a #2", and a second "a" must not replace its result."""
+        numbered = name
+        while self._seen[numbered]:
+            self._seen[name] += 1
+            numbered = f"{name} #{self._seen[name]}"
+        self._seen[numbered] = 1
+        return numbered

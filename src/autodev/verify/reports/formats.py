@@ -15,8 +15,8 @@ _GO_UNBUILT = re.compile(
     rb'^FAIL\s+(\S+) \[\w+ failed\]$|^# (\S+)\n\S+\.go:\d|"ImportPath":"([^" ]+)","Action":"build-fail"', re.MULTILINE
 )
 _JEST: dict[str, Status] = {"passed": "passed", "failed": "failed"}
-_CARGO_SUITE = re.compile(r"^ +(?:Running .*?([^/\s]+?)(?:-\w{16})?\)?|Doc-tests (\S+))$", re.MULTILINE)
-_CARGO_TEST = re.compile(r"test (\S+\.rs - .*?|\S+)(?: - [a-z ]+)? \.\.\. (ok|FAILED|ignored)?")
+_CARGO_SUITE = re.compile(r"^ +(?:Running .*?(?<![^/\s])([^/\s]+?)(?:-\w{16})?\)?|Doc-tests (\S+))$", re.MULTILINE)
+_CARGO_TEST = re.compile(r"test (\S+\.rs - .{0,500}?|\S+)(?: - [a-z ]+)? \.\.\. (ok|FAILED|ignored)?")
 _CARGO_FAILURE = re.compile(r"^---- ([^\n]+) stdout ----\n(.*?)(?=^---- |^failures:$)", re.MULTILINE | re.DOTALL)
 _DOC_LINE = re.compile(r" ?\(line \d+\)")  # it moves with every edit above it
 
@@ -66,7 +66,7 @@ def read_go(content: bytes) -> Iterator[Row]:
             failed |= {package} if action == "fail" else set()
             output = said.pop((package, test), ())
             yield f"{package}::{test}", _GO[action], "".join(output) if action == "fail" else ""
-        elif action == "fail" and (package in broke_off or package not in failed | unbuilt):
+        elif action == "fail" and (package in broke_off or not (package in failed or package in unbuilt)):
             yield package, "cut_short" if package in ran else "unbuilt", ""
 
 

@@ -17,7 +17,10 @@ def read_junit(content: bytes) -> Iterator[Row]:
         raise ValueError(str(error)) from None
     for document in documents:
         for case in document.iter("testcase"):
-            yield from [_row(case)] * (len(case.findall("failure")) or 1)
+            name, status, message = _row(case)
+            # Subtests fail one by one. The message is given once, as it may hold all that the test printed.
+            yield from [(name, status, "")] * (len(case.findall("failure")) - 1)
+            yield name, status, message
 
 
 def _row(case: Element) -> Row:

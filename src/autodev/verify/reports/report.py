@@ -14,6 +14,7 @@ FAILING: tuple[Status, ...] = ("failed", "unbuilt", "cut_short")
 # The name of the check itself, for a failure that no test explains.
 WHOLE = ""
 _SEPARATOR = re.compile(r"::|[./]")
+_LONGEST_GROUP = 1000  # the name of a test with parameters can be as long as its data
 
 
 class Case(NamedTuple):
@@ -55,7 +56,7 @@ class Report:
 
     def group_of(self, name: str) -> str | None:
         """The file, class or package that failed or was skipped as a whole, and has this test in it."""
-        starts = (name[: separator.start()] for separator in _SEPARATOR.finditer(name))
+        starts = (name[: separator.start()] for separator in _SEPARATOR.finditer(name, 0, _LONGEST_GROUP))
         return next(
             (start for start in starts if self.cases.get(start, _PASSED).status not in ("passed", "failed")), None
         )
