@@ -11,7 +11,8 @@ from autodev.core.errors import ToolError
 from autodev.core.events import CommandFinished, CommandStarted
 from autodev.core.log import Log
 from autodev.core.text import well_formed
-from autodev.tools.results import with_problems
+from autodev.sandbox.output import Output
+from autodev.tools.results import outcome_of, with_problems
 from autodev.tools.tool import Outcome, Workbench
 from autodev.workspace.side_copy import SideCopy
 
@@ -54,7 +55,8 @@ class Executor:
         try:
             outcome = await self.steering.oversee(command, self._attempt)
         except Interrupted as interruption:
-            outcome, was_interrupted = Outcome(str(interruption), failed=True), True
+            printed, self.bench.shell.cut_off = self.bench.shell.cut_off, Output()
+            outcome, was_interrupted = await outcome_of(self.bench, str(interruption), printed, True, True), True
         notes += await self.bench.sandbox.incidents(outcome.failed or time.monotonic() - started > _BRIEF_SECONDS)
         if self.side and not command.tool.reads_only:
             notes += await self.side.hand_in()

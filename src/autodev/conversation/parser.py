@@ -9,7 +9,9 @@ from autodev.core.messages import Reply, ToolCall, ToolSpec
 from autodev.core.text import listed
 
 CUT_OFF = "Your reply was cut off at the output limit, so this did not run. Write less at a time."
-_CALL_AS_TEXT = re.compile(r'^\s*(<tool_call>|<function=|\{\s*"name"\s*:.*"(arguments|parameters)"\s*:)', re.MULTILINE)
+_CALL_AS_TEXT = re.compile(
+    r'^[^\S\n]*(<tool_call>|<function=|\{\s*"name"\s*:.*"(arguments|parameters)"\s*:)', re.MULTILINE
+)
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,19 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
+from weakref import WeakSet
 
 P = ParamSpec("P")
 T = TypeVar("T")
+_cancelled = WeakSet[asyncio.Future[Any]]()
+
+
+def cancel_once(task: asyncio.Future[Any] | None) -> None:
+    """A second cancellation would cut short the saving of the work. `cancelling()` would count timeouts too."""
+    if task and task not in _cancelled:
+        _cancelled.add(task)
+        task.cancel()
 
 
 async def to_the_end(work: Awaitable[T]) -> T:

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import fields
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, BinaryIO, get_args
@@ -17,7 +17,12 @@ KNOWN_TYPES = tuple(kind.type for kind in get_args(Event))
 
 
 def as_line(event: Event, **more: object) -> str:
-    return json.dumps({"type": event.type} | more | asdict(event))
+    return json.dumps({"type": event.type} | more | _fields(event), default=_fields)
+
+
+def _fields(part: Any) -> dict[str, Any]:
+    """Without the deep copy that `asdict` makes."""
+    return {field.name: getattr(part, field.name) for field in fields(part)}
 
 
 @contextmanager
@@ -57,21 +62,24 @@ def read_log(path: Path) -> list[Event]:
     events: list[Event] = []
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
-            stored = parsed(line)
-            # A killed run can leave half a line at the end.
-            if stored is None and not (line.endswith(b"\n") and line.strip()):
-                continue
-            try:
-                stored = stored or {}
-                if not events and stored["format"] > FORMAT_VERSION:
-                    raise UsageError(f"{path} was written by a newer AutoDev. Upgrade to open it.")
-                if stored["type"] in KNOWN_TYPES:
-                    events.append(_validator()(stored))
-            except (ValueError, KeyError, TypeError):
-                raise UsageError(f"{path}:{number} is not a valid event. Restore or remove that line.") from None
+            if event := read_event(path, number, line, is_first=not events):
+                events.append(event)
     if not events or not isinstance(events[0], RunStarted):
         raise UsageError(f"{path} holds no run. `autodev runs` lists those that can be opened.")
     return events
+
+
+def read_event(path: Path, number: int, line: bytes, is_first: bool) -> Event | None:
+    """None for a blank line, a type that a later version added, or the half line that a killed run can leave."""
+    if (stored := parsed(line)) is None and not (line.endswith(b"\n") and line.strip()):
+        return None
+    try:
+        stored = stored or {}
+        if is_first and stored["format"] > FORMAT_VERSION:
+            raise UsageError(f"{path} was written by a newer AutoDev. Upgrade to open it.")
+        return _validator()(stored) if stored["type"] in KNOWN_TYPES else None
+    except (ValueError, KeyError, TypeError):
+        raise UsageError(f"{path}:{number} is not a valid event. Restore or remove that line.") from None
 
 
 @cache

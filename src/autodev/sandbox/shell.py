@@ -49,6 +49,7 @@ class Shell:
         self._connection: Connection | None = None
         self._framing = Framing()
         self._turn = asyncio.Lock()
+        self.cut_off = Output()  # what the last command that was cancelled had printed
 
     async def run(self, command: str, timeout: float, stdin: bytes = b"") -> Result:
         """A command that is given `stdin` must read all of it and no more, as it shares the shell's own input."""
@@ -71,6 +72,7 @@ class Shell:
                 await self._kill(tag)
                 return Result(output, None, background, restarted=True)
             except asyncio.CancelledError:
+                self.cut_off = output
                 await self._kill(tag)
                 raise
             if frame is _FLOOD:

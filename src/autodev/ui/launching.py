@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from autodev.core.errors import UsageError
+from autodev.core.threads import cancel_once
 from autodev.models.deferral import defer_sdks
 from autodev.runs.options import Options
 
@@ -37,12 +38,7 @@ def until_signalled(work: Awaitable[T]) -> T:
 async def _interruptible(work: Awaitable[T]) -> T:
     task = asyncio.ensure_future(work)
 
-    def interrupt() -> None:
-        # A second signal must not cut short the saving of the work.
-        if not task.cancelling():
-            task.cancel()
-
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup means it
-            asyncio.get_running_loop().add_signal_handler(number, interrupt)
+            asyncio.get_running_loop().add_signal_handler(number, cancel_once, task)
     return await task

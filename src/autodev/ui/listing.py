@@ -15,7 +15,7 @@ _OBJECTIVE_LENGTH = 50
 
 
 def list_runs(directory: Path | None, as_json: bool) -> None:
-    rows = [_row(run, started) for run, started in Store().runs(directory and find_repository(directory))]
+    rows = [listed_run(run, started) for run, started in Store().runs(directory and find_repository(directory))]
     if as_json:
         emit(json.dumps(rows))
     elif not rows:
@@ -38,7 +38,7 @@ def prune_runs(directory: Path | None, older_than_days: float | None, as_json: b
     )
 
 
-def _row(run: StoredRun, started: dict[str, Any]) -> dict[str, Any]:
+def listed_run(run: StoredRun, started: dict[str, Any]) -> dict[str, Any]:
     match run.last_event():
         case {"type": "run_finished", "judgement": {"verdict": str(verdict)}, "stop_reason": str(reason)}:
             pass

@@ -61,7 +61,9 @@ def test_an_objective_is_worked_on_followed_up_and_applied_and_the_next_one_star
 
 def test_a_message_waits_for_the_next_step_and_escape_ends_only_the_command(project):
     project.commit(BUGGY)
-    slow = calls(("bash", {"command": "sleep 9631"}), ("bash", {"command": "touch second"}), usage=(12_300, 0))
+    slow = calls(
+        ("bash", {"command": "echo so far; sleep 9631"}), ("bash", {"command": "touch second"}), usage=(12_300, 0)
+    )
     script = [slow, calls(("ask", {"question": "Which colour?"})), bash("sleep 9632"), bash(FIX)]
     rules = project.config({"agents": [{"name": "coder", "commands": ["bash", "ask"]}]})
     with chat(project, script, "--config", rules, "--price", "10,10") as (window, server):
@@ -74,7 +76,11 @@ def test_a_message_waits_for_the_next_step_and_escape_ends_only_the_command(proj
         window.wait_for("Your answer?")
         assert not processes_named("sleep\x009631")
         interrupted, skipped, message = server.results
-        assert ("interrupted" in interrupted, "did not run" in skipped, message) == (True, True, "Use tabs.")
+        assert (interrupted.endswith("run it again.\nso far"), "did not run" in skipped, message) == (
+            True,
+            True,
+            "Use tabs.",
+        )
 
         window.enter("Green")
         assert eventually(lambda: processes_named("sleep\x009632"))

@@ -113,7 +113,7 @@ class _Planner:
             raise UsageError(f'{self._path} holds no tasks. Give each an "objective" and a "repo".')
 
     def tasks(self) -> Iterator[_Task]:
-        names: set[str] = set()
+        digests: dict[str, str] = {}
         for row in read_rows(self._path):
             entry = row.parsed(Entry)
             try:
@@ -126,9 +126,11 @@ class _Planner:
             digest = digest_of([entry.objective, repository / folder, entry.checks])
             # Not its place in the file, so that adding a task does not rename the others.
             name = entry.id or f"{file_name(repository.name.lower())[:30]}-{digest[:6]}"
-            if name in names:
+            if not entry.id and digests.get(name, digest) != digest:
+                name += digest[6:]  # among thousands of tasks, two share so short a start
+            if name in digests:
                 raise row.error(f'the task "{name}" is in the file twice. Give each its own "id".')
-            names.add(name)
+            digests[name] = digest
             own = replace(settings, checks=tuple(entry.checks) or settings.checks)
             yield _Task(Identity(name, digest), entry.objective, repository, folder, own)
 

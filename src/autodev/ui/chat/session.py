@@ -11,7 +11,7 @@ from autodev.conversation.steering import Steering
 from autodev.core.errors import AutoDevError, UsageError, explained
 from autodev.core.outcome import StopReason
 from autodev.core.text import counted, suggestion
-from autodev.core.threads import to_the_end
+from autodev.core.threads import cancel_once, to_the_end
 from autodev.runs.dialogue import Dialogue
 from autodev.runs.options import Options
 from autodev.runs.record import Record
@@ -66,7 +66,7 @@ class Session:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
         finally:
-            self._stop()
+            cancel_once(self._turn)
             for task in tasks:
                 task.cancel()
             await to_the_end(asyncio.gather(*tasks, *filter(None, [self._turn]), return_exceptions=True))
@@ -206,13 +206,8 @@ class Session:
 
     def _control_c(self) -> None:
         if self._turn:
-            self._stop()
+            cancel_once(self._turn)
         elif self._screen.draft:
             self._screen.draft = ""
         else:
             self._leave.set()
-
-    def _stop(self) -> None:
-        # A second cancellation would cut short the saving of the work.
-        if self._turn and not self._turn.cancelling():
-            self._turn.cancel()

@@ -9,7 +9,7 @@ from acp import Client, RequestError, schema
 from autodev.core.errors import AutoDevError, UsageError, explained
 from autodev.core.outcome import StopReason
 from autodev.core.text import counted, listed
-from autodev.core.threads import in_thread
+from autodev.core.threads import cancel_once, in_thread
 from autodev.runs.dialogue import Dialogue
 from autodev.runs.record import Record
 from autodev.ui.editor.requests import read_prompt
@@ -58,9 +58,7 @@ class Session:
         return "cancelled" if turn.cancelled() else turn.result()
 
     def cancel(self) -> None:
-        # A second cancellation would cut short the saving of the work.
-        if self._turn and not self._turn.cancelling():
-            self._turn.cancel()
+        cancel_once(self._turn)
 
     async def close(self) -> None:
         self.cancel()

@@ -8,7 +8,7 @@ from autodev.core.errors import UsageError
 from autodev.core.events import Snapshot
 from autodev.runs.record import Record
 from autodev.runs.store import Store, StoredRun
-from autodev.ui.listing import _row as listed_run
+from autodev.ui.listing import listed_run
 from autodev.ui.web.attempts import attempts
 from autodev.ui.web.diffs import diff
 from autodev.ui.web.encoding import Json

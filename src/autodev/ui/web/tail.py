@@ -1,19 +1,13 @@
 """Following a log as it grows, with each line read once."""
 
-import json
 from dataclasses import replace
 from threading import Lock
-from typing import Annotated, get_args
-
-from pydantic import Field, TypeAdapter
 
 from autodev.core.errors import UsageError
-from autodev.core.events import FORMAT_VERSION, Event, Replied, RunStarted
+from autodev.core.events import Event, Replied, RunStarted
+from autodev.runs.log_file import read_event
 from autodev.runs.record import Record
 from autodev.runs.store import StoredRun
-
-_ADAPTER: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="type")])
-_KNOWN = {kind.type for kind in get_args(Event)}
 
 
 class LogTail:
@@ -38,24 +32,11 @@ class LogTail:
         with path.open("rb") as file:
             file.seek(self._position)
             for line in file:
-                is_whole = line.endswith(b"\n")
-                try:
-                    if line.strip():
-                        self._take(line)
-                except (ValueError, KeyError, TypeError):
-                    if not is_whole:  # it is still being written, or its run was killed
-                        return
-                    place = f"{path}:{self._lines + 1}"
-                    raise UsageError(f"{place} is not a valid event. Restore or remove that line.") from None
+                event = read_event(path, self._lines + 1, line, is_first=not self._events)
+                if not (event or line.endswith(b"\n")):
+                    return  # it is still being written, or its run was killed
+                if isinstance(event, Replied):  # signed reasoning can be most of a log, and is never shown
+                    event = replace(event, reply=replace(event.reply, native={}))
+                self._events += [event] if event else []
                 self._position += len(line)
-                self._lines += is_whole
-
-    def _take(self, line: bytes) -> None:
-        stored = json.loads(line)
-        if not self._events and stored["format"] > FORMAT_VERSION:
-            raise UsageError(f"{self._stored.log} was written by a newer AutoDev. Upgrade to open it.")
-        if stored["type"] in _KNOWN:
-            event = _ADAPTER.validate_python(stored)
-            if isinstance(event, Replied):  # signed reasoning can be most of a log, and is never shown
-                event = replace(event, reply=replace(event.reply, native={}))
-            self._events.append(event)
+                self._lines += line.endswith(b"\n")
