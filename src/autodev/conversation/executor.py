@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from autodev.conversation.offer import Command, Refusal
-from autodev.conversation.steering import Interrupted, Steering
+from autodev.conversation.steering import CutShort, Steering
 from autodev.conversation.summarizer import Summarizer
 from autodev.core.errors import ToolError
 from autodev.core.events import CommandFinished, CommandStarted
@@ -54,7 +54,7 @@ class Executor:
         started, was_interrupted = time.monotonic(), False
         try:
             outcome = await self.steering.oversee(command, self._attempt)
-        except Interrupted as interruption:
+        except CutShort as interruption:
             printed, self.bench.shell.cut_off = self.bench.shell.cut_off, Output()
             outcome, was_interrupted = await outcome_of(self.bench, str(interruption), printed, True, True), True
         notes += await self.bench.sandbox.incidents(outcome.failed or time.monotonic() - started > _BRIEF_SECONDS)

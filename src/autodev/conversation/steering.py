@@ -15,7 +15,7 @@ _DECLINED = "Nothing ran, as the user declined this command. Find another way, o
 _ONLY_PLANNING = "Nothing ran, as the user has not agreed to a plan yet."
 
 
-class Interrupted(Exception):
+class CutShort(Exception):
     """Says what became of the command."""
 
 
@@ -59,6 +59,6 @@ class Steering:
         except TimeoutError:
             if not timer.expired():
                 raise
-            raise Interrupted(consequence) from None
+            raise CutShort(consequence) from None
         finally:
             self._running.discard(timer)
