@@ -1,7 +1,7 @@
 """Serves SmolLM2 over Chat Completions, always taking the likeliest token, for many conversations at once.
 
-On two cores, an evaluation through this takes a fraction of its time through `local:`. It needs torch on x86,
-tokenizers<1, safetensors and huggingface_hub, and about 16 GB for 16 conversations. It sends each reply whole,
+On two cores, an evaluation through this takes a fraction of its time through `local:`. It needs an x86 with AVX-512,
+torch, tokenizers<1, safetensors and huggingface_hub, and about 16 GB for 16 conversations. It sends each reply whole,
 so set AUTODEV_IDLE_TIMEOUT=7200.
 
 python benchmarks/batching_server.py HuggingFaceTB/SmolLM2-1.7B-Instruct PORT
@@ -23,7 +23,10 @@ from torch.nn.functional import rms_norm, silu
 
 MOST_TOKENS, IDLE_HISTORIES = 512, 6
 attend = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
-linear = torch.ops.quantized.linear_dynamic_fp16
+
+
+def linear(x: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
+    return torch.ops.mkldnn._linear_pointwise(x.bfloat16(), weights, None, "none", [], "").float()
 
 
 @dataclass(eq=False)
@@ -39,9 +42,9 @@ class Model:
         self.config = json.loads((folder / "config.json").read_text())
         with safe_open(folder / "model.safetensors", "pt") as file:
 
-            def packed(*names: str) -> object:
+            def packed(*names: str) -> torch.Tensor:
                 weights = torch.cat([file.get_tensor(f"model.{name}.weight") for name in names])
-                return torch.ops.quantized.linear_prepack_fp16(weights.float())
+                return torch.ops.mkldnn._reorder_linear_weight(weights.bfloat16(), 16)
 
             def norm(name: str) -> torch.Tensor:
                 return file.get_tensor(f"model.{name}.weight").float()
