@@ -11,6 +11,8 @@ from pathlib import Path
 import click
 import pytest
 
+from autodev.runs.batches.objectives import Entry
+from autodev.runs.batches.rows import read_rows
 from autodev.ui.cli import autodev
 from support.script import bash, say
 from support.server import ModelServer
@@ -62,6 +64,11 @@ def test_every_link_in_the_manual_leads_somewhere():
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{page.name}: {path}#{anchor}")
     assert not broken
+
+
+def test_the_batch_file_in_the_manual_is_valid(tmp_path):
+    (file := tmp_path / "tasks.yaml").write_text(*blocks(CHECKOUT / "docs/batches.md", "yaml"))
+    assert len([Entry.model_validate(row.data) for row in read_rows(file)]) == 2
 
 
 def test_the_readmes_session_works_as_written(shop):

@@ -121,7 +121,8 @@ def test_the_published_schema_is_current_and_agrees_with_the_loader():
     schema = json.loads(json_schema(KNOWN))
     assert schema == json.loads((CHECKOUT / "docs/autodev.schema.json").read_text()), "Run scripts/reference.py."
     files = [*CHECKOUT.glob("src/autodev/config/presets/*"), *CHECKOUT.glob("examples/*.yaml")]
-    in_docs = re.findall(r"```yaml\n(.*?)```", "".join(p.read_text() for p in CHECKOUT.glob("docs/*.md")), re.DOTALL)
+    manual = "".join(page.read_text() for page in CHECKOUT.glob("docs/*.md"))
+    in_docs = re.findall(r"```yaml\n(?!# tasks.yaml)(.*?)```", manual, re.DOTALL)
     for text in (SAMPLE, *in_docs, *(file.read_text() for file in files)):
         assert layer(text)
         jsonschema.validate(yaml.safe_load(text), schema)
