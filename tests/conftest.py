@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -15,6 +16,8 @@ from support.project import Project
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=300, database=None)
 settings.load_profile("quick")
+# A shell starts a background job with SIGINT ignored, which every program that a test interrupts would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 _PREFIXES = (
     "AUTODEV_",

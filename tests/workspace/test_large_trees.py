@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import threading
+import time
 
 import pytest
 
@@ -12,7 +13,7 @@ from autodev.workspace import copying, known_files
 from autodev.workspace.trees import Trees
 from support.machine import eventually
 from support.project import BUGGY, FIX, command, model
-from support.script import bash
+from support.script import bash, say
 from support.server import ModelServer
 
 NAMES = ("plain", "dirty", "staged", "gone", "mode", "assumed", "sparse", "crlf.txt", "upper.up", "new\nline ż")
@@ -65,7 +66,7 @@ def test_the_model_is_asked_first_and_what_the_user_edits_meanwhile_stays_out(pr
 @pytest.mark.slow
 def test_a_run_that_is_killed_with_half_a_copy_deletes_nothing(project):
     project.commit({f"lib/{n // 100}/{n}": str(n) for n in range(20_000)})
-    with ModelServer([lambda: threading.Event().wait(30)]) as server:
+    with ModelServer([lambda: time.sleep(30) or say("Done.")]) as server:
         with subprocess.Popen(command("run", "Work", *model(server)), cwd=project.path) as process:
             assert eventually(lambda: server.requests, 60)
             process.kill()

@@ -40,7 +40,7 @@ class Stored(NamedTuple):
 
 class Index:
     def __init__(self, path: Path | str) -> None:
-        self._db = sqlite3.connect(path, _WAIT_SECONDS, isolation_level=None, check_same_thread=False)
+        self._db = sqlite3.connect(path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False)
         self._db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; {_TABLES}")
         self._paths: dict[int, str] = {}
 

@@ -71,8 +71,8 @@ def _lost_scheduler() -> AutoDevError:
 async def open_cluster(
     address: str, most: int | None, purse: Purse, note: Callable[[str], None]
 ) -> AsyncIterator[_Cluster]:
-    # Dask logs a traceback for each fault that is reported here.
-    logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
+    # Dask, Tornado and asyncio log a traceback for each fault that is reported here.
+    logging.disable()
     try:
         client = await _dask.Client(address, asynchronous=True, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
