@@ -1,7 +1,7 @@
 """Serves SmolLM2 over Chat Completions, always taking the likeliest token, for many conversations at once.
 
 On two cores, an evaluation through this takes a fraction of its time through `local:`. It needs an x86 with AVX-512,
-torch, tokenizers<1, safetensors and huggingface_hub, and about 16 GB for 16 conversations. It sends each reply whole,
+torch, tokenizers<1, safetensors and huggingface_hub, and up to 24 GB for 16 conversations. It sends each reply whole,
 so set AUTODEV_IDLE_TIMEOUT=7200.
 
 python benchmarks/batching_server.py HuggingFaceTB/SmolLM2-1.7B-Instruct PORT
@@ -13,6 +13,7 @@ import sys
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import cycle, islice
 from pathlib import Path
 
 import torch
@@ -21,7 +22,7 @@ from safetensors import safe_open
 from tokenizers import Tokenizer
 from torch.nn.functional import rms_norm, silu
 
-MOST_TOKENS, IDLE_HISTORIES = 512, 6
+MOST_TOKENS, IDLE_HISTORIES, LONGEST_GUESS = 512, 6, 24
 attend = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
 
 
@@ -35,6 +36,22 @@ class History:
     tokens: list[int] = field(default_factory=list)
     known: int = 0  # how many of them are in the cache
     cache: dict[int, torch.Tensor] = field(default_factory=dict)
+    guessed: int = 0  # how many at the end the model has yet to confirm
+
+    def guess(self) -> None:
+        """A small model repeats itself, and checking many tokens costs little more than making one."""
+        text = "".join(map(chr, self.tokens))
+        for length in (LONGEST_GUESS, 12, 6, 3):
+            if (place := text.rfind(text[-length:], 0, -1)) >= 0:
+                guess = list(islice(cycle(self.tokens[place + length :]), length))
+                self.tokens, self.guessed = self.tokens + guess, len(guess)
+                return
+
+    def confirm(self, chosen: list[int]) -> None:
+        """Keeps the guess for as long as the model chose the same, and adds its next choice."""
+        start = len(self.tokens) - self.guessed
+        right = next((n for n in range(self.guessed) if self.tokens[start + n] != chosen[n]), self.guessed)
+        self.tokens[start:], self.known, self.guessed = chosen[: right + 1], start + right, 0
 
 
 class Model:
@@ -63,8 +80,8 @@ class Model:
             ]
 
     @torch.inference_mode()
-    def step(self, histories: list[History]) -> list[int]:
-        """The next token of each."""
+    def step(self, histories: list[History]) -> None:
+        """Lengthens each by at least one token."""
         heads, width, epsilon = (self.config[key] for key in ("num_attention_heads", "hidden_size", "rms_norm_eps"))
         sizes = [len(own.tokens) - own.known for own in histories]
         starts = [own.shared.known if own.shared else 0 for own in histories]
@@ -91,10 +108,10 @@ class Model:
             x = x + linear(mixed[0].transpose(0, 1).reshape(len(x), -1), out)
             gate, value = linear(rms_norm(x, (width,), second_norm, epsilon), up).chunk(2, -1)
             x = x + linear(silu(gate) * value, down)
-        for own in histories:
-            own.known = len(own.tokens)
-        last = x[[int(row[-1]) for row in rows]]
-        return linear(rms_norm(last, (width,), self.norm, epsilon), self.head).argmax(-1).tolist()
+        last = [row[-1 - own.guessed :] for own, row in zip(histories, rows, strict=True)]
+        chosen = linear(rms_norm(x[torch.cat(last)], (width,), self.norm, epsilon), self.head).argmax(-1)
+        for own, tokens in zip(histories, chosen.split([len(row) for row in last]), strict=True):
+            own.confirm(tokens.tolist())
 
     @staticmethod
     def _own(own: History, layer: int, part: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -121,12 +138,16 @@ def serve_forever(model: Model, requests: queue.Queue, stop: int) -> None:
             idle[:] = (other for other in idle if other is not own)
             own.tokens, own.known = rest, min(own.known, len(rest) - 1)
             active[own] = len(rest), answer
-        for own, token in zip(list(active), model.step(list(active)), strict=True):
-            own.tokens.append(token)
-            if token == stop or len(own.tokens) - active[own][0] >= MOST_TOKENS:
-                start, answer = active.pop(own)
-                answer.put(own.tokens[start:])
-                idle[:] = [*idle, own][-IDLE_HISTORIES:]
+        model.step(list(active))
+        for own, (start, answer) in list(active.items()):
+            reply = own.tokens[start : start + MOST_TOKENS]
+            if stop not in reply and len(reply) < MOST_TOKENS:
+                own.guess()
+                continue
+            del active[own]
+            answer.put(reply := reply[: reply.index(stop) + 1] if stop in reply else reply)
+            own.known = min(own.known, start + len(reply) - 1)
+            idle[:] = [*idle, own][-IDLE_HISTORIES:]
 
 
 def main(name: str, port: int) -> None:
