@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import threading
@@ -73,6 +74,7 @@ def test_one_budget_covers_all_tasks_and_reruns(project):
             ["passed", "stopped", "not_run"],
             3,
         )
+        assert re.search(r"\[1/3, 100% pass, \$2\.00, (\d+m )?\d+s left\] fix a passed", done.err)
         assert (project.cli(*arguments, 3).returncode, len(server.requests)) == (4, 3)
         done = project.cli(*arguments, 7)
     assert (done.returncode, outcome(done)[1], outcome(done)[0]["cost_usd"]) == (0, ["passed"] * 3, 7)
