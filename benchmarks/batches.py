@@ -16,7 +16,7 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE
 from typing import Any, NamedTuple
 
-from autodev.runs.batches.rows import read_rows
+from autodev.batch.task_file import read_rows
 from benchmarks.harness import start_autodev
 from support.problems import write, write_rows
 from support.project import model

@@ -12,9 +12,9 @@ from statistics import median
 from typing import Any
 
 from autodev.core.settings import Settings
-from autodev.runs.sandboxes import on_copy
+from autodev.runs.environment import sandbox_on_copy
 from autodev.sandbox.protocol import Sandbox
-from autodev.sandbox.shell import Result
+from autodev.sandbox.shell import ExecResult
 
 
 def commit_all(folder: Path) -> None:
@@ -35,7 +35,7 @@ def start_autodev(store: str, *arguments: object, **options: Any) -> subprocess.
 @asynccontextmanager
 async def sandbox_on(repository: Path, kind: str = "bwrap", image: str = "") -> AsyncIterator[Sandbox]:
     with tempfile.TemporaryDirectory() as scratch:
-        async with on_copy(repository, Settings(sandbox=kind, image=image), Path(scratch).resolve()) as sandbox:
+        async with sandbox_on_copy(repository, Settings(sandbox=kind, image=image), Path(scratch).resolve()) as sandbox:
             yield sandbox
 
 
@@ -50,6 +50,6 @@ async def echo_ms(repository: Path, *where: str) -> float:
     return median(times) * 1000
 
 
-async def run_sandboxed(repository: Path, command: str) -> Result:
+async def run_sandboxed(repository: Path, command: str) -> ExecResult:
     async with sandbox_on(repository) as sandbox:
         return await sandbox.execute(command, timeout=600)

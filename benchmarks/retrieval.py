@@ -16,14 +16,14 @@ from statistics import median
 from typing import Any
 
 from autodev.retrieval.retriever import Retriever
-from autodev.workspace.repository import read_history
-from autodev.workspace.trees import Blob, Trees, create_git_directory
+from autodev.workspace.git.objects import Blob, SnapshotStore, create_git_directory
+from autodev.workspace.git.repository import read_history
 
 TOP = 5
 LIBRARY = re.compile(r"django/(?!test/).*\.py")
 
 
-def whole_file_bm25(trees: Trees, tree: str) -> Callable[[str], list[str]]:
+def whole_file_bm25(trees: SnapshotStore, tree: str) -> Callable[[str], list[str]]:
     database = sqlite3.connect(":memory:")
     database.execute("CREATE VIRTUAL TABLE files USING fts5 (path UNINDEXED, body)")
     blobs = {path: Blob(0, name) for path, name in trees.blobs(tree).items() if path.endswith(".py")}
@@ -48,7 +48,7 @@ def measure(name: str, search: Callable[[str], list[str]], queries: list[dict[st
     print(f"  {name:18} recall@{TOP} {found / len(queries):.1%} ({found} of {len(queries)}); {speed}", flush=True)
 
 
-def compare(trees: Trees, tree: str, queries: list[dict[str, Any]], embeds: bool) -> None:
+def compare(trees: SnapshotStore, tree: str, queries: list[dict[str, Any]], embeds: bool) -> None:
     def search(query: str) -> list[str]:
         return [hit.path for hit in retriever.search(tree, query)]
 
@@ -80,7 +80,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         history = read_history(options.tree.resolve())
         create_git_directory(path := Path(scratch, "trees"), history, map(str, history.object_folders))
-        trees = Trees(path)
+        trees = SnapshotStore(path)
         print("The whole repository, with its tests:")
         compare(trees, history.head, queries, options.embed)
         print("Only django/, without django/test/:")

@@ -18,7 +18,7 @@ from statistics import median
 from timeit import timeit
 from xml.etree import ElementTree
 
-from autodev.verify.probing import run_probed
+from autodev.verification.instrument import run_instrumented
 from benchmarks.harness import commit_all, echo_ms, sandbox_on, start_autodev
 from support.project import MODELS, model
 from support.script import Turn, bash
@@ -121,7 +121,7 @@ async def report_seconds(repository: Path) -> tuple[float, float]:
     async with sandbox_on(repository) as sandbox:
         await sandbox.write("/tmp/made", report)
         started = time.perf_counter()
-        assert len((await run_probed(sandbox, "cp /tmp/made junit.xml", 60, 1000))[0].cases) == TESTS
+        assert len((await run_instrumented(sandbox, "cp /tmp/made junit.xml", 60, 1000))[0].cases) == TESTS
     return time.perf_counter() - started, timeit(lambda: ElementTree.fromstring(report), number=1)
 
 

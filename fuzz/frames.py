@@ -3,8 +3,8 @@
 import re
 from itertools import cycle
 
-from autodev.sandbox.frames import Frame, Framing
 from autodev.sandbox.output import Output
+from autodev.sandbox.shell import Frame, Framing
 
 # @ stands for the shell's token.
 WORDS = [b"\x1e@ begin 0\n", b"\x1e@ end 255\n", b"\x1e@ exit 1\n", b"\x1e@ end ", b"\x1e"]

@@ -8,12 +8,12 @@ from contextlib import redirect_stderr, redirect_stdout
 
 from autodev.core import events
 from autodev.core.errors import UsageError
-from autodev.core.outcome import NOT_CHECKED, StopReason
+from autodev.core.results import NOT_CHECKED, StopReason
 from autodev.core.settings import Settings
-from autodev.runs.log_file import as_line, log_writer, read_log
-from autodev.runs.record import Record
-from autodev.runs.store import Store
-from autodev.ui.listing import list_runs
+from autodev.store.log_file import as_line, log_writer, read_log
+from autodev.store.record import RunRecord
+from autodev.store.store import Store
+from autodev.ui.cli.listing import list_runs
 
 _STARTED = events.RunStarted("id", "Work", "/repo", ".", events.Origin("t", "h", "b"), Settings("chat:mock"))
 _FINISHED, _NOTICE = events.RunFinished(StopReason.FINISHED, NOT_CHECKED), events.Notice("Hello")
@@ -36,7 +36,7 @@ def check(data: bytes) -> None:
         except UsageError:
             return
         for row in json.loads(printed.getvalue()):
-            assert row["stop_reason"] == Record(run, read).ending.stop_reason, "`runs` and `show` disagree"
+            assert row["stop_reason"] == RunRecord(run, read).ending.stop_reason, "`runs` and `show` disagree"
         with log_writer(run.log) as write:
             write(_NOTICE)
         *kept, added = read_log(run.log)

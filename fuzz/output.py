@@ -1,7 +1,6 @@
 """What a command prints, through the organizer."""
 
-from autodev.sandbox.output import Output
-from autodev.verify.organizer import organize
+from autodev.sandbox.output import Output, organize
 
 _ERROR = "FAILED test_a.py::test_b"
 WORDS = [b"\x1b[", b"\x1b]", b"\x07", b"\r", b"\r\n", b"FAILED ", b"error: ", b"50%|", b"a.c:3:5: ", "█".encode()]

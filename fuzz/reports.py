@@ -3,12 +3,12 @@
 import gzip
 from contextlib import suppress
 
-from autodev.core.outcome import CheckRun
+from autodev.core.results import CheckRun
 from autodev.sandbox.output import Output
-from autodev.verify.reports.brief import failures
-from autodev.verify.reports.collected import Collected
-from autodev.verify.reports.formats import READERS
-from autodev.verify.reports.report import FAILING, Report
+from autodev.verification.feedback import format_failures
+from autodev.verification.reports.collect import Collected
+from autodev.verification.reports.parsers import READERS
+from autodev.verification.reports.report import FAILING, TestReport
 
 _SAMPLES = {
     "xml": b'<testsuite><testcase classname="t.a" name="b" file="t/a.py"><failure message="m">no</failure><failure/>'
@@ -33,8 +33,8 @@ def check(data: bytes) -> None:
     assert not _collected(data).cases or data.startswith(b"\x1f\x8b")
     found = _collected(gzip.compress(b"/home/a.%b\0%b\0" % (suffix.encode(), content), 1))
     assert found.cases is not None or found.fault or found.is_unfinished, "a report was passed over in silence"
-    report = Report(CheckRun("failed", 1, 0, ""), found.cases or {})
-    assert len(failures(report, report.failing, 4000).encode()) < 40_000, "it would flood the history"
+    report = TestReport(CheckRun("failed", 1, 0, ""), found.cases or {})
+    assert len(format_failures(report, report.failing, 4000).encode()) < 40_000, "it would flood the history"
     assert all(report.status(name) == case.status for name, case in report.cases.items() if name)
 
     rows = []

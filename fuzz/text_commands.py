@@ -1,12 +1,12 @@
 """A model's reply, as text commands."""
 
-from autodev.conversation.markdown import Block, pieces
-from autodev.conversation.offer import Command, Offer
-from autodev.conversation.text_parser import TextParser
+from autodev.conversation.parsers.markdown import Block, pieces
+from autodev.conversation.parsers.text import TextParser
+from autodev.conversation.toolset import Command, Toolset
 from autodev.core.messages import Reply
-from autodev.tools.library import TOOLS
+from autodev.tools.registry import TOOLS
 
-_OFFERS = (Offer(list(TOOLS), ("status", "commit")), Offer(("write", "cat", "test", "stop"), ()))
+_OFFERS = (Toolset(list(TOOLS), ("status", "commit")), Toolset(("write", "cat", "test", "stop"), ()))
 WORDS = [f"\n{name} ".encode() for name in TOOLS]
 WORDS += [b"\n```\n", b"\n```text\n", b"```sh\n", b"````", b"**", b"1. ", b"$ ", b"<think>", b"\r\n", b".md", b" # "]
 SEEDS = [

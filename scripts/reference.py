@@ -6,9 +6,9 @@ from pathlib import Path
 
 import click
 
-from autodev.config.json_schema import json_schema
-from autodev.runs.layers import KNOWN
-from autodev.ui.cli import autodev
+from autodev.config.schema import json_schema
+from autodev.runs.settings import KNOWN_NAMES
+from autodev.ui.cli.main import autodev
 
 HEAD = """# Command reference
 
@@ -59,7 +59,7 @@ def pages() -> dict[str, str]:
     return {
         "docs/reference.md": f"{reference()}\n",
         "src/autodev/ui/help.txt": f"{root.get_help()}\n",
-        "docs/autodev.schema.json": f"{json_schema(KNOWN)}\n",
+        "docs/autodev.schema.json": f"{json_schema(KNOWN_NAMES)}\n",
     }
 
 

@@ -11,9 +11,9 @@ from pathlib import Path
 import click
 import pytest
 
-from autodev.runs.batches.objectives import Entry
-from autodev.runs.batches.rows import read_rows
-from autodev.ui.cli import autodev
+from autodev.batch.task_file import read_rows
+from autodev.batch.tasks import Entry
+from autodev.ui.cli.main import autodev
 from support.script import bash, say
 from support.server import ModelServer
 

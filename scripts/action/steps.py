@@ -11,8 +11,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from autodev.core.errors import AutoDevError, UsageError
-from autodev.runs.github import objective_from
-from autodev.ui.annotations import annotation, defused
+from autodev.github.issues import objective_from
+from autodev.ui.cli.review import annotation, escape_workflow_commands
 
 _OWN = Path(os.environ["RUNNER_TEMP"], "autodev")
 _OBJECTIVE = _OWN / "objective.txt"
@@ -96,7 +96,7 @@ def _autodev(*arguments: str, objective: Path = Path(os.devnull)) -> tuple[int, 
             for number in (signal.SIGINT, signal.SIGTERM):  # how the runner cancels a job
                 signal.signal(number, lambda *_: process.terminate())
             for line in process.stderr or ():
-                print(defused(line.decode(errors="replace")), end="", flush=True)
+                print(escape_workflow_commands(line.decode(errors="replace")), end="", flush=True)
         output.seek(0)
         return process.returncode, output.read()
 

@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from autodev.api import Result, Tool, arun, run, tool
     from autodev.core.errors import AutoDevError
-    from autodev.ui.api import Result, Tool, arun, run, tool
 
 __all__ = ["AutoDevError", "Result", "Tool", "arun", "run", "tool"]
 
@@ -16,4 +16,4 @@ if not TYPE_CHECKING:
 
         if name not in __all__:
             raise AttributeError(f"module 'autodev' has no attribute {name!r}")
-        return getattr(import_module("autodev.core.errors" if name == "AutoDevError" else "autodev.ui.api"), name)
+        return getattr(import_module("autodev.core.errors" if name == "AutoDevError" else "autodev.api"), name)

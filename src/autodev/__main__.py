@@ -10,9 +10,9 @@ def main() -> None:
         with open(os.path.join(os.path.dirname(__file__), "ui", "help.txt")) as page:
             sys.stdout.write(page.read())
         return
-    from autodev.ui import cli
+    from autodev.ui.cli.main import main as run_command_line
 
-    cli.main()
+    run_command_line()
 
 
 if __name__ == "__main__":

@@ -6,11 +6,11 @@ import jsonschema
 import pytest
 import yaml
 
-from autodev.config.json_schema import json_schema
-from autodev.config.rules import load_preset, parse_rules
+from autodev.config.loading import load_preset, parse_rules
+from autodev.config.schema import json_schema
 from autodev.core.errors import UsageError
-from autodev.core.settings import Rates, Schedule
-from autodev.runs.layers import KNOWN
+from autodev.core.settings import Schedule, TokenPrices
+from autodev.runs.settings import KNOWN_NAMES
 
 CHECKOUT = Path(__file__).parent.parent.parent
 SAMPLE = (Path(__file__).parent / "samples/format-1.yaml").read_text()
@@ -18,7 +18,7 @@ AGENT = "agents:\n  - name: reviewer\n"
 
 
 def layer(text):
-    return parse_rules("autodev.yaml", text if isinstance(text, bytes) else text.encode(), KNOWN).layer()
+    return parse_rules("autodev.yaml", text if isinstance(text, bytes) else text.encode(), KNOWN_NAMES).layer()
 
 
 def test_rules_in_format_1_open_whole():
@@ -27,7 +27,7 @@ def test_rules_in_format_1_open_whole():
     assert (developer.git, developer.write, developer.priority) == (("status", "diff", "commit"), None, 2)
     assert (reviewer.model, reviewer.write, reviewer.protocol) == ("openai:gpt-6.2-sol", (), "text")
     assert reviewer.git == ("status", "diff", "log")
-    assert found.pop("summarizer").price == Rates(1, 2, 1, 1)
+    assert found.pop("summarizer").price == TokenPrices(1, 2, 1, 1)
     assert found == {
         "model": "anthropic:claude-sonnet-5-6",
         "effort": "high",
@@ -118,7 +118,7 @@ def test_a_wrong_file_is_refused_with_its_line_and_the_fix(text, line, said):
 
 
 def test_the_published_schema_is_current_and_agrees_with_the_loader():
-    schema = json.loads(json_schema(KNOWN))
+    schema = json.loads(json_schema(KNOWN_NAMES))
     assert schema == json.loads((CHECKOUT / "docs/autodev.schema.json").read_text()), "Run scripts/reference.py."
     files = [*CHECKOUT.glob("src/autodev/config/presets/*"), *CHECKOUT.glob("examples/*.yaml")]
     manual = "".join(page.read_text() for page in CHECKOUT.glob("docs/*.md"))
@@ -131,6 +131,6 @@ def test_the_published_schema_is_current_and_agrees_with_the_loader():
 
 
 def test_the_presets_grant_what_their_names_promise():
-    writes = {name: [agent.write for agent in load_preset(name, KNOWN)["agents"]] for name in KNOWN.presets}
+    writes = {name: [agent.write for agent in load_preset(name, KNOWN_NAMES)["agents"]] for name in KNOWN_NAMES.presets}
     assert "tests/" in writes.pop("testgen")[0]
     assert writes == {"swe": [None], "paper": [None], "team": [None, ()], "review": [()]}

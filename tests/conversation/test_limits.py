@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from autodev.core.errors import UsageError
-from autodev.core.settings import Rates
+from autodev.core.settings import TokenPrices
 from support.project import BUGGY, FIX, MODELS
 from support.script import Error, bash, say
 from support.server import ModelServer
@@ -56,11 +56,11 @@ def test_b4_an_unknown_price_is_null_and_cannot_be_capped_until_it_is_given(proj
     assert project.run().json["cost_usd"] is None
     with pytest.raises(UsageError, match="--price INPUT,OUTPUT"):
         project.run(max_cost=1)
-    assert project.run(max_cost=1, price=Rates(1000, 2000, 0, 0)).json["cost_usd"] == pytest.approx(0.12)
+    assert project.run(max_cost=1, price=TokenPrices(1000, 2000, 0, 0)).json["cost_usd"] == pytest.approx(0.12)
 
 
 def test_tokens_from_before_a_price_was_given_are_not_free(project):
-    story = project.run(bash("true"), max_steps=1).resume(max_cost=0.1, price=Rates(1000, 2000, 0, 0))
+    story = project.run(bash("true"), max_steps=1).resume(max_cost=0.1, price=TokenPrices(1000, 2000, 0, 0))
     assert (story.ending, story.server.requests, story.json["cost_usd"]) == (("cost_limit", 4), [], None)
 
 

@@ -1,10 +1,10 @@
 import pytest
 
-from autodev.conversation.offer import Offer
-from autodev.conversation.text_parser import TextParser
-from autodev.core.events import Briefed, Snapshot
+from autodev.conversation.parsers.text import TextParser
+from autodev.conversation.toolset import Toolset
+from autodev.core.events import PromptSet, Snapshot
 from autodev.core.messages import Reply
-from autodev.workspace.trees import Trees
+from autodev.workspace.git.objects import SnapshotStore
 from support.project import BUGGY, FIX
 from support.script import bash, calls, say
 
@@ -59,7 +59,8 @@ def test_every_step_has_a_snapshot_of_its_files(project):
     record = project.run(bash("touch a"), bash("true"), bash("mv a b")).record
     snapshots = {event.step: event.tree for event in record.events if isinstance(event, Snapshot)}
     files = {
-        step: Trees(record.stored.trees).git.line("ls-tree", "--name-only", tree) for step, tree in snapshots.items()
+        step: SnapshotStore(record.stored.trees).git.line("ls-tree", "--name-only", tree)
+        for step, tree in snapshots.items()
     }
     assert files == {0: "", 1: "a", 2: "a", 3: "b", 4: "b"}
 
@@ -76,8 +77,10 @@ def test_agents_md_joins_the_prompt_and_else_claude_md(project):
 )
 def test_the_text_protocols_example_uses_only_the_agents_own_commands(project, commands):
     story = project.run(say("stop"), rules={"agents": [{"name": "a", "protocol": "text", "commands": commands}]})
-    replies = story.events(Briefed)[0].example[1::2]
+    replies = story.events(PromptSet)[0].example[1::2]
     used = [
-        command.tool.name for text in replies for command in TextParser(Offer(commands, ())).parse(Reply(text)).commands
+        command.tool.name
+        for text in replies
+        for command in TextParser(Toolset(commands, ())).parse(Reply(text)).commands
     ]
     assert set(used) == (set() if "ls" in commands else set(commands))

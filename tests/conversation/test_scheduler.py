@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autodev.conversation.scheduler import Scheduler
-from autodev.core.events import CommandFinished, Feedback, Replied
+from autodev.core.events import CommandFinished, Feedback, ModelReplied
 from autodev.core.messages import Reply
 from autodev.core.settings import AgentSettings, Schedule
 
@@ -15,7 +15,7 @@ def team(*priorities, **more):
 
 def step(scheduler, *commands):
     """Returns who took it."""
-    scheduler.read(Replied(1, agent := scheduler.next(), Reply("Words"), "Words", len(commands), None))
+    scheduler.read(ModelReplied(1, agent := scheduler.next(), Reply("Words"), "Words", len(commands), None))
     for name in commands:
         scheduler.read(CommandFinished(1, agent, None, "", False, (), name == "stop", name == "handoff"))
     return agent

@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from autodev.core.events import Advice
+from autodev.core.events import SystemReminder
 from support.project import BUGGY, FIX
 from support.script import bash, calls, say
 from support.server import ModelServer
@@ -21,14 +21,14 @@ from support.server import ModelServer
 )
 def test_b3_a4_a_loop_brings_one_nudge_and_then_exit_4(project, cycle, steps):
     story = project.run(server=ModelServer(itertools.cycle(cycle)))
-    (nudge,) = story.events(Advice)
+    (nudge,) = story.events(SystemReminder)
     assert (story.ending, story.json["steps"]) == (("stuck", 4), steps)
     assert nudge.text in story.server.text(steps // 2)
 
 
 def test_an_agent_that_heeds_the_nudge_goes_on(project):
     story = project.commit(BUGGY).run(*[bash("ls")] * 5, bash(FIX), checks=("grep -q + calc.py",))
-    assert (story.ending, len(story.events(Advice))) == (("finished", 0), 1)
+    assert (story.ending, len(story.events(SystemReminder))) == (("finished", 0), 1)
 
 
 @pytest.mark.parametrize(
@@ -42,12 +42,12 @@ def test_an_agent_that_heeds_the_nudge_goes_on(project):
 )
 def test_b3_these_are_no_loops(project, script):
     story = project.run(*script)
-    assert (story.json["stop_reason"], story.events(Advice)) == ("finished", [])
+    assert (story.json["stop_reason"], story.events(SystemReminder)) == ("finished", [])
 
 
 def test_asking_again_to_stop_is_no_loop(project):
     story = project.run(*[say("stop")] * 9, preset="paper", checks=("false",))
-    assert (story.json["steps"], story.events(Advice)) == (4, [])
+    assert (story.json["steps"], story.events(SystemReminder)) == (4, [])
 
 
 def test_a_stuck_run_is_checked_and_can_be_resumed_with_a_hint(project):
@@ -59,4 +59,4 @@ def test_a_stuck_run_is_checked_and_can_be_resumed_with_a_hint(project):
 def test_each_streak_of_malformed_calls_gets_its_own_nudge(project):
     streak = [calls(("nonsense", {}))] * 3
     story = project.run(*streak, bash("true"), *streak)
-    assert (story.json["stop_reason"], len(story.events(Advice))) == ("finished", 2)
+    assert (story.json["stop_reason"], len(story.events(SystemReminder))) == ("finished", 2)

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pytest
 
-from autodev.core.events import Compacted, Notice, Replied
+from autodev.core.events import Compacted, ModelReplied, Notice
 from support.project import BUGGY, FIX, command, model
 from support.script import Error, bash, calls, say
 from support.server import ModelServer
@@ -19,7 +19,7 @@ def call(name, **arguments):
 
 
 def order(story):
-    return "".join(event.agent[0] for event in story.events(Replied))
+    return "".join(event.agent[0] for event in story.events(ModelReplied))
 
 
 def test_the_papers_worked_example(project):

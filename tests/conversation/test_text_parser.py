@@ -4,21 +4,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autodev.conversation.offer import Offer, Refusal
-from autodev.conversation.text_parser import TextParser
+from autodev.conversation.parsers.text import TextParser
+from autodev.conversation.toolset import InvalidCommand, Toolset
 from autodev.core.messages import Reply
-from autodev.tools.library import TOOLS
+from autodev.tools.registry import TOOLS
 
-OFFER = Offer(("write", "cat", "test", "stop"), ())
+OFFER = Toolset(("write", "cat", "test", "stop"), ())
 WRITE = ("write", {"path": "a.py", "content": "x = 1\n"})
 
 
-EVERYTHING = TextParser(Offer(list(TOOLS), ("status", "commit")))
+EVERYTHING = TextParser(Toolset(list(TOOLS), ("status", "commit")))
 
 
 def parse(text, ending="complete", parser=None):
     commands = (parser or TextParser(OFFER)).parse(Reply(text, ending=ending)).commands
-    return [c.reason if isinstance(c, Refusal) else (c.tool.name, c.arguments) for c in commands]
+    return [c.reason if isinstance(c, InvalidCommand) else (c.tool.name, c.arguments) for c in commands]
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import tarfile
 
 import pytest
 
-from autodev.evals.swebench.history import forget_future
+from autodev.evals.swebench.history import prune_future_commits
 from support.images import SOLVABLE, plant_future
 from support.problems import evaluate
 from support.script import bash, say
@@ -53,7 +53,7 @@ def test_w2_no_later_commit_can_be_reached(project, is_detached):
     project.commit({"a": "old"}).git("tag", "-am", "Old", "v1")
     later = plant_future(project.commit(SOLVABLE))
     project.git("checkout", "-q", "--detach" if is_detached else "main")
-    forget_future(project.path)
+    prune_future_commits(project.path)
     assert project.git("log", "--all", "--reflog", "--format=%s").split() == ["Work", "Work"]
     assert project.git("describe").startswith("v1-1-")
     assert set(project.git("cat-file", "--batch-all-objects", "--batch-check").split()).isdisjoint(later)

@@ -9,8 +9,7 @@ import pytest
 
 from autodev.core.errors import AccessRefused, ContextOverflow, ModelError, TransientError, UsageError
 from autodev.core.events import CallFailed
-from autodev.models.faults import Complaint
-from autodev.models.retry import RetryPolicy
+from autodev.models.errors import ApiErrorBody, RetryPolicy
 from support.project import BUGGY, FIX, MODELS
 from support.script import Broken, Error, Http, bash
 from support.server import ModelServer
@@ -99,7 +98,7 @@ def test_a_web_page_is_a_wrong_address_at_first_and_a_passing_fault_later(projec
 
 
 def test_waits_grow_with_jitter_up_to_a_minute(monkeypatch):
-    monkeypatch.setattr("autodev.models.retry.FIRST_WAIT", 0.5)
+    monkeypatch.setattr("autodev.models.errors.FIRST_WAIT", 0.5)
     policy = RetryPolicy.from_environment()
     *waits, last = (policy.wait(TransientError(""), failures, True) for failures in range(1, 12))
     assert all(
@@ -119,7 +118,7 @@ def test_waits_grow_with_jitter_up_to_a_minute(monkeypatch):
 )
 def test_retry_after_in_each_form(headers, seconds):
     headers = {name: value() if callable(value) else value for name, value in headers.items()}
-    assert Complaint({}, 429, headers).as_error("", "").retry_after == seconds
+    assert ApiErrorBody({}, 429, headers).as_error("", "").retry_after == seconds
 
 
 @pytest.mark.parametrize(
@@ -146,7 +145,7 @@ def test_retry_after_in_each_form(headers, seconds):
     ],
 )
 def test_errors_are_told_apart(status, body, headers, kind):
-    error = Complaint(body, status, headers).as_error("", "")
+    error = ApiErrorBody(body, status, headers).as_error("", "")
     assert type(error) is kind
     assert kind is not ContextOverflow or error.window == 8192
 

@@ -7,8 +7,8 @@ import pytest
 
 from autodev.core.errors import UsageError
 from autodev.core.messages import Usage
-from autodev.core.settings import Rates, Settings
-from autodev.models.catalog import describe
+from autodev.core.settings import Settings, TokenPrices
+from autodev.models.catalog import describe_model
 from support.project import MODELS
 from support.script import Broken, bash
 from support.server import ModelServer
@@ -116,12 +116,14 @@ def test_with_no_key_a_missing_or_malformed_address_is_a_usage_error(project, mo
     ],
 )
 def test_cost_counts_cache_reads_and_writes_and_an_unknown_price_is_none(model, dollars, window):
-    profile = describe(Settings(model))
+    profile = describe_model(Settings(model))
     assert profile.cost(Usage(60_000, 1000, 20_000, 30_000)) == (dollars and pytest.approx(dollars))
     assert profile.context_tokens == window
 
 
 def test_long_prompts_cost_more_and_the_users_own_figures_come_first():
-    assert describe(Settings("openai:gpt-6.2-sol")).cost(Usage(500_000)) == pytest.approx(2)
-    own = describe(Settings("openai:gpt-6.2-sol", price=Rates(1, 2, 3, 4), context_window=9000, vision=False))
+    assert describe_model(Settings("openai:gpt-6.2-sol")).cost(Usage(500_000)) == pytest.approx(2)
+    own = describe_model(
+        Settings("openai:gpt-6.2-sol", price=TokenPrices(1, 2, 3, 4), context_window=9000, vision=False)
+    )
     assert (own.cost(Usage(3 * 10**6, 10**6, 10**6, 10**6)), own.context_tokens, own.sees_images) == (10, 9000, False)

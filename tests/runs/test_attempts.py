@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from autodev.core.outcome import Standing, Verdict
-from autodev.runs.ranking import ranked
+from autodev.core.results import AttemptRank, Verdict
+from autodev.runs.attempts import ranked
 from support.machine import eventually, processes_named
 from support.project import BUGGY, FIX, command
 from support.script import bash
@@ -107,7 +107,7 @@ def test_an_interrupt_keeps_every_attempt_and_applies_none(project, tmp_path):
 
 
 def test_each_criterion_outranks_the_next():
-    best = Standing(
+    best = AttemptRank(
         9, "", "", Verdict.VERIFIED, 0, broken=0, fixed=2, new_tests=1, rival_tests_failed=0, changed_lines=5, steps=1
     )
     worse = [

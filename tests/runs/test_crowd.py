@@ -11,11 +11,11 @@ from pathlib import Path
 
 import pytest
 
-from autodev.runs.log_file import read_log
-from autodev.runs.record import Record
-from autodev.runs.store import Store
+from autodev.store.log_file import read_log
+from autodev.store.record import RunRecord
+from autodev.store.store import Store
+from autodev.workspace.git.objects import SnapshotStore
 from autodev.workspace.known_files import LARGE_TREE
-from autodev.workspace.trees import Trees
 from support.forks import Fork
 from support.machine import eventually, processes_named
 from support.project import model
@@ -102,11 +102,11 @@ def test_32_runs_at_once_mix_up_nothing_and_leave_nothing(project, tmp_path, mon
     for number, row in rows.items():
         if row["stop_reason"] == "killed":
             project.cli("diff", row["run_id"])  # which saves its last work, and removes its copy
-        record = Record(stored := Store().find(row["run_id"]), read_log(stored.log))
+        record = RunRecord(stored := Store().find(row["run_id"]), read_log(stored.log))
         assert list(record.apply()) == [f"run-{number}"] * (number != WHILE_COPYING)
         if number != WHILE_COPYING:
             # From first to last it saw the files that it started with, and no change but its own.
-            versions.add(version := Trees(stored.trees).git.line("show", f"{record.base}:lib/version"))
+            versions.add(version := SnapshotStore(stored.trees).git.line("show", f"{record.base}:lib/version"))
             assert (project / f"run-{number}").read_text() == f"{version}\n?? run-{number}\n{version}\n"
     assert len(versions) > 1
     assert project.git("status", "--short").count("\n") == RUNS - 1

@@ -2,12 +2,11 @@ import asyncio
 
 import pytest
 
-from autodev.conversation.steering import Steering
+from autodev.conversation.controls import UserControls
 from autodev.core.errors import UsageError
-from autodev.core.settings import Rates
-from autodev.runs.dialogue import Dialogue
-from autodev.runs.observer import Observer
-from autodev.runs.options import Options
+from autodev.core.settings import TokenPrices
+from autodev.runs.chat import ChatSession
+from autodev.runs.request import Observer, RunRequest
 from support.project import Project
 from support.script import bash
 from support.server import ModelServer
@@ -15,7 +14,7 @@ from support.server import ModelServer
 
 def dialogue(project, server, **given):
     given = {"model": "chat:mock", "base_url": server.url, **given}
-    return Dialogue(project.path, Options("", given=given, steering=Steering(is_conversation=True)))
+    return ChatSession(project.path, RunRequest("", given=given, steering=UserControls(is_conversation=True)))
 
 
 def send(talk):
@@ -24,7 +23,7 @@ def send(talk):
 
 def test_a_spent_run_with_no_patch_gives_way_to_a_new_one(project):
     with ModelServer() as server:
-        talk = dialogue(project.commit(), server, price=Rates(1000, 1000, 0, 0), max_cost=0.1)
+        talk = dialogue(project.commit(), server, price=TokenPrices(1000, 1000, 0, 0), max_cost=0.1)
         assert [send(talk).ending.stop_reason for _ in range(3)] == ["finished", "cost_limit", "finished"]
     assert len(talk.records) == 2
 

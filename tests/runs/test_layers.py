@@ -4,8 +4,8 @@ import re
 import pytest
 
 from autodev.core.errors import UsageError
-from autodev.runs.layers import layered_settings, with_model
-from autodev.runs.options import Options
+from autodev.runs.request import RunRequest
+from autodev.runs.settings import layered_settings, with_model
 from support.project import BUGGY, FIX, model
 from support.script import bash
 from support.server import ModelServer
@@ -17,7 +17,7 @@ def settings(project, tmp_path):
         (folder := tmp_path / "config/autodev").mkdir(parents=True, exist_ok=True)
         (folder / "config.yaml").write_text(own)
         project.write({"autodev.yaml": repository})
-        options = Options("Work", given=flags, config=config and project.config(config))
+        options = RunRequest("Work", given=flags, config=config and project.config(config))
         return with_model(layered_settings(project.path, options, layered.notes.append), layered.notes.append)
 
     layered.notes = []

@@ -8,9 +8,9 @@ import time
 import pytest
 
 from autodev.core.events import CallFailed, CommandFinished, CommandStarted, Compacted
-from autodev.runs.log_file import read_log
-from autodev.runs.record import Record
-from autodev.runs.store import Store
+from autodev.store.log_file import read_log
+from autodev.store.record import RunRecord
+from autodev.store.store import Store
 from support.machine import eventually
 from support.project import MODELS, command, model
 from support.script import Broken, Error, Http, bash, calls, editor
@@ -100,7 +100,7 @@ def test_after_kill_9_no_finished_step_is_lost_or_run_twice(project, tmp_path, k
         assert project.cli("resume").returncode == 3
 
     stored = Store().latest(project.path)
-    record = Record(stored, read_log(stored.log))
+    record = RunRecord(stored, read_log(stored.log))
     lines = [line[1:] for line in record.patch().decode().splitlines() if line.startswith(("+start", "+end"))]
     assert (len(lines), server.refusals) == (len(set(lines)), [])
     started = {event.call_id for event in record.events if isinstance(event, CommandStarted)}

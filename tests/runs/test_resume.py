@@ -6,7 +6,7 @@ import pytest
 
 from autodev.core.errors import UsageError
 from autodev.core.events import Notice
-from autodev.runs.log_file import read_log
+from autodev.store.log_file import read_log
 from support.machine import eventually, files_in
 from support.project import BUGGY, FIX, MODELS, command, model
 from support.script import Error, bash, calls, say

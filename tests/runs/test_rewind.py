@@ -3,8 +3,8 @@ import json
 import pytest
 
 from autodev.core.events import Compacted
-from autodev.runs.rewind import rewind
-from autodev.workspace.removal import remove_folder
+from autodev.core.system import remove_folder
+from autodev.runs.resume import rewind
 from support.machine import files_in
 from support.project import MODELS, Story
 from support.script import Error, bash

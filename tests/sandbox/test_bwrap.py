@@ -27,7 +27,7 @@ def test_x4_a_host_without_user_namespaces_gets_the_remedy_before_any_request(pr
 def test_ubuntus_block_gets_the_profile_that_lifts_it(project, bwrap_that_refuses, tmp_path, monkeypatch):
     bwrap_that_refuses("--unshare-user", "setting up uid map: Permission denied")
     (tmp_path / "sysctl").write_text("1\n")
-    monkeypatch.setattr("autodev.sandbox.bwrap._APPARMOR_BLOCK", tmp_path / "sysctl")
+    monkeypatch.setattr("autodev.sandbox.backends.bwrap._APPARMOR_BLOCK", tmp_path / "sysctl")
     story = project.run()
     assert story.ending == ("sandbox_error", 5)
     assert f"profile bwrap {tmp_path}/wrapper/bwrap flags=(unconfined) {{ userns, }}" in story.json["error"]

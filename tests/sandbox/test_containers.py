@@ -42,7 +42,7 @@ def test_an_image_needs_only_bash_whatever_its_entry_point(project, engine, kind
 
 
 def test_an_engine_in_a_virtual_machine_is_reached_without_named_pipes(project, engine, monkeypatch):
-    monkeypatch.setattr("autodev.sandbox.containers.backend.boot_id", lambda: "another machine's")
+    monkeypatch.setattr("autodev.sandbox.backends.container.boot_id", lambda: "another machine's")
     with web_server({"/page": b"hello"}) as server:
         get = f"python3 -c 'import urllib.request as r; print(r.urlopen(\"http://{server.host}/page\").read())'"
         story = project.commit(BUGGY).run(
@@ -61,7 +61,7 @@ def test_an_engine_in_a_virtual_machine_is_reached_without_named_pipes(project, 
 
 def test_x4_auto_takes_an_engine_where_bubblewrap_fails_and_says_so(project, engine, bwrap_that_refuses, monkeypatch):
     bwrap_that_refuses("--unshare-user", "setting up uid map: Permission denied")
-    monkeypatch.setattr("autodev.runs.images.default_image", lambda *_: engine.image("busybox"))
+    monkeypatch.setattr("autodev.runs.environment.default_image", lambda *_: engine.image("busybox"))
     story = project.run(bash("type -P busybox"))
     assert (story.record.settings.sandbox, story.results) == (engine.name, ["[exit code 0]\n/usr/bin/busybox"])
     assert story.events(Notice)[0].text.startswith(f"Using {engine.name}. bubblewrap cannot make a sandbox here")

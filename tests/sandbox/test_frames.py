@@ -3,7 +3,7 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autodev.sandbox.frames import Frame, Framing
+from autodev.sandbox.shell import Frame, Framing
 
 
 @given(st.binary() | st.text("\x1e\n a").map(str.encode), st.integers(1, 50))

@@ -6,13 +6,12 @@ import subprocess
 import sys
 from dataclasses import dataclass
 
-from autodev.conversation.steering import Steering
+from autodev.conversation.controls import UserControls
 from autodev.core.events import CommandFinished
-from autodev.runs.observer import Observer
-from autodev.runs.options import Options
-from autodev.runs.record import Record
-from autodev.runs.run import resume, run
-from autodev.tools.library import TOOLS
+from autodev.runs.request import Observer, RunRequest
+from autodev.runs.start import resume, run
+from autodev.store.record import RunRecord
+from autodev.tools.registry import TOOLS
 from support.script import calls
 from support.server import ModelServer
 from support.warm import run_cli
@@ -34,7 +33,7 @@ class _Silent(Observer):
 
 @dataclass
 class Story:
-    record: Record
+    record: RunRecord
     server: ModelServer
 
     def __post_init__(self):
@@ -54,7 +53,7 @@ class Story:
         with server or ModelServer(script) as server:
             given = {"base_url": server.url_for(given.get("model", self.record.settings.model)), **given}
             return Story(
-                asyncio.run(resume(self.record.stored, Options(message, attach, given, config), _Silent())), server
+                asyncio.run(resume(self.record.stored, RunRequest(message, attach, given, config), _Silent())), server
             )
 
 
@@ -101,12 +100,12 @@ class Project:
         """In this process, which is quicker than `cli`. `rules` are passed as with --config."""
         (observer := _Silent()).answer = answer
         with server or ModelServer(script) as server:
-            options = Options(
+            options = RunRequest(
                 objective,
                 attach,
                 {"model": model, "base_url": server.url_for(model), **given},
                 rules and self.config(rules),
-                steering=steering or Steering(),
+                steering=steering or UserControls(),
             )
             return Story(asyncio.run(run(directory or self.path, options, observer)), server)
 

@@ -11,13 +11,13 @@ _SECONDS = 120
 _forks = multiprocessing.get_context("forkserver")
 _forks.set_forkserver_preload(
     [
-        "autodev.ui.cli",
-        "autodev.ui.run_command",
+        "autodev.ui.cli.main",
+        "autodev.ui.cli.run",
         "openai",
         "anthropic",
         "genai_prices.data",
         "pytest",
-        "autodev.ui.batch_commands",
+        "autodev.ui.cli.batch_actions",
         "autodev.evals.reports.plots",
     ]
 )
@@ -37,7 +37,7 @@ def run_cli(arguments, folder, stdin):
 
 
 def _main(arguments, folder, environment, streams):
-    from autodev.ui.cli import main
+    from autodev.ui.cli.main import main
 
     os.chdir(folder)
     os.environ.clear()

@@ -1,7 +1,7 @@
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from autodev.tools.edits import replace_lines, replace_once, restore, split_lines, view
+from autodev.tools.text_edits import replace_lines, replace_once, restore, split_lines, view
 
 texts = st.lists(st.sampled_from(["a", "b", "\t", "\n", "\r\n", "\udce9", "\x0c", "é"]), max_size=30).map("".join)
 files = st.builds(str.__add__, st.sampled_from(["", "\ufeff"]), texts)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from autodev.core.errors import UsageError
-from autodev.core.events import Briefed, CommandFinished, Notice
+from autodev.core.events import CommandFinished, Notice, PromptSet
 from support.machine import eventually, processes_named
 from support.project import BUGGY, FIX, MODELS, model
 from support.script import bash, calls, say
@@ -61,7 +61,7 @@ def test_each_agent_has_only_the_tools_that_it_is_granted_also_as_text(project):
     ]
     script = [say('kit__add {"a": 1, "b": 1}'), say("handoff"), uses(("add", {"a": 1, "b": 1})), calls(("stop", {}))]
     story = project.commit().run(*script, rules=rules() | {"agents": agents})
-    first, second = story.events(Briefed)
+    first, second = story.events(PromptSet)
     assert ("kit__add {JSON with a, b}: Add two numbers." in first.system, "kit__die" in first.system) == (True, False)
     assert ([tool.name for tool in second.tools], story.told("counter")[0]) == (["stop"], "2")
     assert story.told("other")[0].startswith('Unknown tool "kit__add"')

@@ -9,8 +9,8 @@ import time
 import pytest
 
 from autodev.core.events import RunStarted
-from autodev.workspace import copying, known_files
-from autodev.workspace.trees import Trees
+from autodev.workspace import copies, known_files
+from autodev.workspace.git.objects import SnapshotStore
 from support.machine import eventually
 from support.project import BUGGY, FIX, command, model
 from support.script import bash, say
@@ -42,14 +42,14 @@ def test_the_base_and_the_copy_are_those_that_reading_every_file_gives(project, 
     whole = awkward(project).run(look, bash(FIX))
     monkeypatch.setattr(known_files, "LARGE_TREE", 1)
     quick = project.run(look, bash(FIX))
-    assert "lib/plain" in known_files.known_files(project.path, Trees(whole.record.stored.trees))
+    assert "lib/plain" in known_files.known_files(project.path, SnapshotStore(whole.record.stored.trees))
     assert quick.events(RunStarted)[0].origin == whole.events(RunStarted)[0].origin
     assert (quick.told(), quick.json["patch"], quick.verdict) == (whole.told(), whole.json["patch"], "verified")
     assert "Be brief." in quick.server.text(0)
 
 
 def test_the_model_is_asked_first_and_what_the_user_edits_meanwhile_stays_out(project, monkeypatch):
-    asked, copy_rest = threading.Event(), copying.Rest.copy
+    asked, copy_rest = threading.Event(), copies.Rest.copy
 
     def copy_late(rest, *places):
         assert asked.wait(30)
@@ -58,7 +58,7 @@ def test_the_model_is_asked_first_and_what_the_user_edits_meanwhile_stays_out(pr
         copy_rest(rest, *places)
 
     monkeypatch.setattr(known_files, "LARGE_TREE", 1)
-    monkeypatch.setattr(copying.Rest, "copy", copy_late)
+    monkeypatch.setattr(copies.Rest, "copy", copy_late)
     story = awkward(project).run(lambda: asked.set() or bash("cat lib/plain lib/new*"))
     assert (story.told()[0].count("one"), story.files, (project / "lib/plain").read_text()) == (2, [], "six\n")
 

@@ -8,7 +8,7 @@ import pytest
 
 from autodev.core.errors import UsageError
 from autodev.core.events import Notice
-from autodev.workspace.trees import Trees
+from autodev.workspace.git.objects import SnapshotStore
 from support.machine import files_in
 from support.project import BUGGY, FIX, Project
 from support.script import bash
@@ -159,7 +159,7 @@ def test_a_job_that_keeps_swapping_a_folder_for_a_link_gets_no_host_file_into_a_
     story = project.run(
         bash(f'ln -s {outside} link; python3 -c "{swap}" &'), *(bash(f"sleep 0.01 # {n}") for n in range(60))
     )
-    stored = Trees(story.record.stored.trees).git("cat-file", "--batch-all-objects", "--batch")
+    stored = SnapshotStore(story.record.stored.trees).git("cat-file", "--batch-all-objects", "--batch")
     assert (story.json["stop_reason"], b"mine" in stored, b"secret" in stored) == ("finished", True, False)
 
 

@@ -6,9 +6,9 @@ import os
 import pytest
 
 from autodev.core.events import Feedback
-from autodev.verify.manifests import new_entries
-from autodev.verify.projects.detection import default_image, projects_at
-from autodev.verify.projects.project import Files
+from autodev.languages.base import Files
+from autodev.languages.manifests import new_entries
+from autodev.languages.registry import default_image, projects_at
 from support.engines import with_no_sandbox_too
 from support.machine import files_in
 from support.project import BUGGY, FIX, model

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field, ValidationError
 
-from autodev.config.document import MOST_BYTES
+from autodev.config.yaml_file import MAX_BYTES
 from autodev.core.errors import UsageError
 
 _PLACES = (".devcontainer/devcontainer.json", ".devcontainer.json")
@@ -73,6 +73,6 @@ def read_devcontainer(path: Path) -> DevContainer:
 
 
 def _read(path: Path) -> bytes:
-    if not path.is_file() or path.stat().st_size > MOST_BYTES:
-        raise UsageError(f"{path} is missing, or over {MOST_BYTES >> 10} kB. Correct that, or pass --image.")
+    if not path.is_file() or path.stat().st_size > MAX_BYTES:
+        raise UsageError(f"{path} is missing, or over {MAX_BYTES >> 10} kB. Correct that, or pass --image.")
     return path.read_bytes()

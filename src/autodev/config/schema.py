@@ -1,5 +1,9 @@
-"""What a rules file may hold. The JSON Schema for editors derives from this."""
+"""What a rules file may hold. The JSON Schema for editors derives from this.
 
+The rules as a JSON Schema, for editors.
+"""
+
+import json
 import posixpath
 import re
 import shlex
@@ -11,12 +15,12 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic_core import PydanticCustomError
 
 from autodev.core.errors import UsageError
-from autodev.core.settings import AgentSettings, Effort, GitOperation, SchedulerKind, Server
-from autodev.core.text import listed, suggestion
+from autodev.core.settings import AgentSettings, Effort, GitOperation, Goal, SchedulerKind, Server
+from autodev.core.text import join_limited, suggestion
 
 
 @dataclass(frozen=True)
-class Vocabulary:
+class KnownNames:
     """What the packages above this one know. Each function raises `UsageError` for a wrong value."""
 
     commands: Collection[str]
@@ -33,19 +37,19 @@ def _wrong(problem: str, *within: str | int) -> PydanticCustomError:
     return PydanticCustomError("rules", "{problem}", {"problem": problem, "within": within})
 
 
-def _one_of(what: str, known: Callable[[Vocabulary], Collection[str]], unless: str = "(?!)") -> BeforeValidator:
+def _one_of(what: str, known: Callable[[KnownNames], Collection[str]], unless: str = "(?!)") -> BeforeValidator:
     def check(value: Any, info: ValidationInfo) -> Any:
         assert info.context
         if isinstance(value, str) and value not in (names := known(info.context)) and not re.fullmatch(unless, value):
             owner = f' for agent "{info.data["name"]}"' if "name" in (info.data or ()) else ""
-            fix = suggestion(value, names) or f" Choose from: {listed(names, 30)}."
+            fix = suggestion(value, names) or f" Choose from: {join_limited(names, 30)}."
             raise _wrong(f'unknown {what} "{value}"{owner}.{fix}')
         return value
 
     return BeforeValidator(check)
 
 
-def _passes(check_of: Callable[[Vocabulary], Callable[[str], object]]) -> AfterValidator:
+def _passes(check_of: Callable[[KnownNames], Callable[[str], object]]) -> AfterValidator:
     def check(value: str, info: ValidationInfo) -> str:
         assert info.context
         try:
@@ -116,7 +120,7 @@ Count = Annotated[int, Field(ge=1, le=10**12)]
 Amount = Annotated[float, Field(gt=0, lt=1e12)]
 Rate = Annotated[float, Field(ge=0, lt=1e12)]
 ShellCommand = Annotated[Text, _passes(lambda known: known.shell_command)]
-Template = Annotated[ShellCommand, AfterValidator(_known_placeholders)]
+CommandTemplate = Annotated[ShellCommand, AfterValidator(_known_placeholders)]
 Hosts = Annotated[list[Annotated[Text, _passes(lambda known: known.host)]], Field(max_length=200)]
 
 
@@ -124,7 +128,7 @@ class _Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, defer_build=True)
 
 
-class Price(_Section):
+class PriceConfig(_Section):
     """Dollars per million tokens. Cached tokens cost as input unless you say."""
 
     input: Rate
@@ -133,21 +137,21 @@ class Price(_Section):
     cache_write: Rate | None = None
 
 
-class ModelRules(_Section):
+class ModelConfig(_Section):
     model: Annotated[Text, _passes(lambda known: known.model)] | None = None
     """PROVIDER:NAME, such as anthropic:claude-sonnet-5-6."""
     base_url: Annotated[Text, _passes(lambda known: known.base_url)] | None = None
     """The model's server."""
     effort: Annotated[Effort, _one_of("effort", lambda _: get_args(Effort))] | None = None
     """How hard the model thinks."""
-    price: Price | None = None
+    price: PriceConfig | None = None
     context_window: Annotated[int, Field(ge=2048, le=10**9)] | None = None
     """In tokens."""
     vision: bool | None = None
     """Whether the model sees images."""
 
 
-class Agent(ModelRules):
+class AgentConfig(ModelConfig):
     name: Annotated[str, AfterValidator(_name)]
     persona: Annotated[str, Field(max_length=16_000)] | None = None
     """Its role, in words addressed to it."""
@@ -167,23 +171,23 @@ class Agent(ModelRules):
     """Under the priority scheduler, the highest goes first."""
 
 
-class Scheduler(_Section):
+class SchedulerConfig(_Section):
     kind: Annotated[SchedulerKind, _one_of("scheduler", lambda _: get_args(SchedulerKind))]
     operations: Count = 1
     """Commands in one turn of round-robin."""
 
 
-class Commands(_Section):
+class CommandsConfig(_Section):
     """In place of the detected ones. {path}, {args} and {target} stand for the agent's arguments."""
 
-    build: Template | None = None
-    run: Template | None = None
-    test: Template | None = None
-    syntax: Template | None = None
-    lint: Template | None = None
+    build: CommandTemplate | None = None
+    run: CommandTemplate | None = None
+    test: CommandTemplate | None = None
+    syntax: CommandTemplate | None = None
+    lint: CommandTemplate | None = None
 
 
-class Limits(_Section):
+class LimitsConfig(_Section):
     steps: Count | None = None
     tokens: Count | None = None
     cost_usd: Amount | None = None
@@ -198,14 +202,14 @@ class Limits(_Section):
     """For each command."""
 
 
-class Network(_Section):
+class NetworkConfig(_Section):
     setup: Hosts = Field(default=[])
     """For setup alone."""
     agent: Hosts = Field(default=[])
     """For the agents and the checks, and for setup too."""
 
 
-class Sandbox(_Section):
+class SandboxConfig(_Section):
     kind: Annotated[str, _one_of("sandbox", lambda known: known.sandboxes)] | None = None
     image: Text | None = None
     """An image's name, or the path of a Dockerfile or a devcontainer.json, from the repository's root."""
@@ -213,7 +217,9 @@ class Sandbox(_Section):
     """Where the copy appears, for an image that has the project installed there."""
     setup: Annotated[list[ShellCommand], Field(max_length=50)] | None = None
     """Shell commands that install the dependencies. They run once, at the repository's root."""
-    network: Annotated[Network, BeforeValidator(_hosts_for_both, json_schema_input_type=Network | Hosts)] | None = None
+    network: (
+        Annotated[NetworkConfig, BeforeValidator(_hosts_for_both, json_schema_input_type=NetworkConfig | Hosts)] | None
+    ) = None
     """The hosts that can be reached. A plain list is for setup, the agents and the checks."""
     hide: Annotated[list[Annotated[str, AfterValidator(_glob)]], Field(max_length=100)] | None = None
     """Untracked paths to leave out of the copy, as in .gitignore, beside .env files and private keys."""
@@ -221,7 +227,7 @@ class Sandbox(_Section):
     """NAME passes a variable of yours, and masks its value. NAME=value sets one."""
 
 
-class McpServer(_Section):
+class McpServerConfig(_Section):
     """It runs outside the sandbox. ${NAME} in any of its texts stands for a variable of yours, which is masked."""
 
     name: Annotated[str, Field(pattern=f"^{_SERVER_NAME}$")]
@@ -242,22 +248,24 @@ class McpServer(_Section):
         return self
 
 
-class Rules(ModelRules):
+class Rules(ModelConfig):
     """AutoDev's rules."""
 
     preset: Annotated[str, _one_of("preset", lambda known: known.presets)] | None = None
     """Ready-made agents."""
-    agents: Annotated[list[Agent], Field(min_length=1, max_length=100)] | None = None
-    scheduler: Annotated[Scheduler, _or_short_for("kind")] | None = None
+    goal: Annotated[Goal, _one_of("goal", lambda _: get_args(Goal))] | None = None
+    """What the run is for: a patch (the default), tests for the code that the objective names, or a review."""
+    agents: Annotated[list[AgentConfig], Field(min_length=1, max_length=100)] | None = None
+    scheduler: Annotated[SchedulerConfig, _or_short_for("kind")] | None = None
     """How agents take turns. By default token: each works until it hands off."""
     checks: Annotated[list[ShellCommand], Field(max_length=50)] | None = None
     """Shell commands that must pass."""
-    commands: Commands | None = None
-    limits: Limits | None = None
-    sandbox: Annotated[Sandbox, _or_short_for("kind")] | None = None
-    summarizer: Annotated[ModelRules, _or_short_for("model")] | None = None
+    commands: CommandsConfig | None = None
+    limits: LimitsConfig | None = None
+    sandbox: Annotated[SandboxConfig, _or_short_for("kind")] | None = None
+    summarizer: Annotated[ModelConfig, _or_short_for("model")] | None = None
     """A cheap model that summarizes long output."""
-    mcp: Annotated[list[McpServer], Field(max_length=50)] | None = None
+    mcp: Annotated[list[McpServerConfig], Field(max_length=50)] | None = None
     """Servers whose tools can be granted to agents."""
     remote: Annotated[str, Field(pattern=r"^\w[\w./-]*$")] | None = None
     """The git remote that push goes to. By default origin."""
@@ -278,3 +286,23 @@ class Rules(ModelRules):
         if needs_stop and not any("stop" in agent.commands for agent in agents):
             raise _wrong('nobody can stop, so the run would never end. Add "stop" to one agent\'s commands.', "agents")
         return self
+
+
+def json_schema(known: KnownNames) -> str:
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **Rules.model_json_schema()}
+    sections, top = schema["$defs"], schema["properties"]
+
+    def choice_in(section: Any, key: str) -> Any:
+        return section["properties"][key]["anyOf"][0]
+
+    sections["AgentConfig"]["properties"]["commands"]["items"]["anyOf"] = [
+        {"enum": [*known.commands]},
+        {"pattern": r"\."},
+    ]
+    choice_in(schema, "preset")["enum"] = list(known.presets)
+    choice_in(sections["SandboxConfig"], "kind")["enum"] = list(known.sandboxes)
+    # Each of these may be given by its main value alone.
+    top["scheduler"]["anyOf"].append(sections["SchedulerConfig"]["properties"]["kind"])
+    top["sandbox"]["anyOf"].append(choice_in(sections["SandboxConfig"], "kind"))
+    top["summarizer"]["anyOf"].append(choice_in(sections["ModelConfig"], "model"))
+    return json.dumps(schema, indent=2)

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from autodev.config.devcontainer import DevContainer
-from autodev.config.document import Place
-from autodev.config.rules import RulesFile
-from autodev.config.schema import ModelRules
+from autodev.config.loading import RulesFile
+from autodev.config.schema import ModelConfig
+from autodev.config.yaml_file import KeyPath
 from autodev.core.errors import UsageError
-from autodev.core.text import listed
+from autodev.core.text import join_limited
 
 # Any key that is not listed needs trust, and so does one that is added later.
-_HARMLESS = ("preset", "agents", "scheduler", "checks", "commands", "limits", "sandbox")
+_HARMLESS = ("preset", "goal", "agents", "scheduler", "checks", "commands", "limits", "sandbox")
 _HARMLESS_IN_SANDBOX = ("setup", "hide")
 
 
@@ -23,7 +23,7 @@ def grants(file: RulesFile) -> list[tuple[int, str]]:
     return sorted((file.document.line(place), what) for place, what in _grants(file))
 
 
-def _grants(file: RulesFile) -> Iterator[tuple[Place, str]]:
+def _grants(file: RulesFile) -> Iterator[tuple[KeyPath, str]]:
     rules, written = file.rules, file.document.data
     for key, value in rules:
         if value is not None and key not in _HARMLESS:
@@ -32,15 +32,15 @@ def _grants(file: RulesFile) -> Iterator[tuple[Place, str]]:
         if key == "kind" and value:
             yield ("sandbox", key), f"sandbox: {value}"
         elif key == "hide" and (shown := [pattern for pattern in value or () if pattern.startswith("!")]):
-            yield ("sandbox", key), f"sandbox.hide with !: {listed(shown, 100)}"
+            yield ("sandbox", key), f"sandbox.hide with !: {join_limited(shown, 100)}"
         elif key not in _HARMLESS_IN_SANDBOX and value and (key != "network" or value.setup or value.agent):
             yield ("sandbox", key), f"sandbox.{key}: {written['sandbox'][key]}"
     for number, agent in enumerate(rules.agents or ()):
-        for key in ModelRules.model_fields:
+        for key in ModelConfig.model_fields:
             if getattr(agent, key) is not None:
                 yield ("agents", number, key), f"{key} of {agent.name}: {written['agents'][number][key]}"
         if served := [command for command in agent.commands if "." in command]:
-            yield ("agents", number, "commands"), f"MCP tools of {agent.name}: {listed(served, 100)}"
+            yield ("agents", number, "commands"), f"MCP tools of {agent.name}: {join_limited(served, 100)}"
         if "push" in agent.git:
             yield ("agents", number, "git"), f"git of {agent.name}: push"
 
@@ -63,7 +63,7 @@ class Trust:
     def refuse_grants(self, file: RulesFile) -> None:
         if found := grants(file):
             changed = " It has changed since you trusted it." if self._record.exists() else ""
-            keys = listed(dict.fromkeys(what.partition(":")[0] for _, what in found))
+            keys = join_limited(dict.fromkeys(what.partition(":")[0] for _, what in found))
             raise UsageError(
                 f"{file.document.name}:{found[0][0]}: a repository cannot set this for itself ({keys}).{changed} "
                 f"Read the file. To accept it, run `autodev trust`, or pass it with --config {file.document.name}."

@@ -3,12 +3,12 @@
 import re
 from dataclasses import dataclass
 
-from autodev.conversation.caller import Caller
 from autodev.conversation.compaction import Compactor
 from autodev.conversation.context import Context
 from autodev.conversation.executor import Executor
-from autodev.conversation.parser import Parser
-from autodev.conversation.stuck import StuckWatch
+from autodev.conversation.model_client import ModelClient
+from autodev.conversation.parsers.native import Parser
+from autodev.conversation.stuck import StuckDetector
 from autodev.core.errors import ContextOverflow, LimitReached, ReasoningRefused
 from autodev.core.events import Notice, ReasoningDropped
 from autodev.core.log import Log
@@ -21,7 +21,7 @@ _SMALLEST_CONTEXT = 500
 @dataclass
 class Agent:
     name: str
-    caller: Caller
+    caller: ModelClient
     parser: Parser
     executor: Executor
     log: Log
@@ -29,7 +29,7 @@ class Agent:
 
     def __post_init__(self) -> None:
         self.bench = self.executor.bench
-        self._stuck = StuckWatch(self.name, self.log)
+        self._stuck = StuckDetector(self.name, self.log)
         self._context = Context(self.name, self.caller.profile.sees_images, self.bench.output_bytes)
         self.log.follow(self._context.read)
         self.compactor = Compactor(self._context, self.caller, self.bench, self.log)

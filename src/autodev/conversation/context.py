@@ -1,17 +1,22 @@
 """One agent's view of the log. Between compactions it only grows, so that caches hit and signed reasoning stays valid.
 
 Its own steps are replies and results. Its teammates' are text, which any provider takes, whichever wrote them.
+
+A teammate's step, as an agent is told of it.
 """
 
+import json
 from dataclasses import replace
+from textwrap import indent
 from typing import TypeVar
 
-from autodev.conversation.hearsay import hearsay
 from autodev.core import events
 from autodev.core.messages import Message, Reply, Request, ToolResult, UserMessage, estimate_tokens
+from autodev.core.text import truncate_middle
 
 _Shown = TypeVar("_Shown", UserMessage, ToolResult)
 _CANNOT_SEE = "[There is an image here, but this model cannot see images.]"
+_SPEECH = {"talk": "says", "ask": "asks the user", "handoff": "hands off", "stop": "asks to stop"}
 
 
 class Context:
@@ -23,7 +28,7 @@ class Context:
         self._output_bytes = output_bytes
         self._work_start: int | None = None
         self._sees_images = sees_images
-        self._briefing = events.Briefed("", "", (), (), "")
+        self._briefing = events.PromptSet("", "", (), (), "")
         self._said: list[UserMessage] = []
         self._memory: list[UserMessage] = []
         self._messages: list[Message] = []
@@ -45,12 +50,12 @@ class Context:
     def read(self, event: events.Event) -> None:
         if getattr(event, "agent", self._agent) == self._agent or isinstance(event, events.Feedback):
             self._read_own(event)
-        elif heard := hearsay(event, self._output_bytes):
+        elif heard := format_teammate_event(event, self._output_bytes):
             self._add_work(UserMessage(heard))
 
     def _read_own(self, event: events.Event) -> None:
         match event:
-            case events.Briefed():
+            case events.PromptSet():
                 self._briefing = event
                 self._start()
             case events.Compacted():
@@ -58,19 +63,19 @@ class Context:
                 self._start()
             case events.ReasoningDropped():
                 self._messages = [replace(m, native={}) if isinstance(m, Reply) else m for m in self._messages]
-            case events.UserSaid():
+            case events.UserMessageAdded():
                 self._said.append(self._visible(UserMessage(event.text, event.images)))
                 self._add(self._said[-1])
-            case events.Answered():
+            case events.QuestionAnswered():
                 self._said.append(UserMessage(f"The user was asked: {event.question}\nTheir answer: {event.text}"))
-            case events.Replied(reply=reply):
+            case events.ModelReplied(reply=reply):
                 self._add_work(reply)
                 self.tokens = reply.usage.tokens or self.tokens
             case events.CommandFinished(call_id=str(call_id)):
                 self._add_work(self._visible(ToolResult(call_id, event.output, event.failed, event.images)))
             case events.CommandFinished():
                 self._add_work(self._visible(UserMessage(event.output, event.images)))
-            case events.Feedback() | events.Advice():
+            case events.Feedback() | events.SystemReminder():
                 self._add(UserMessage(event.text))
 
     def _start(self) -> None:
@@ -96,3 +101,22 @@ class Context:
         if message.images and not self._sees_images:
             return replace(message, text=f"{message.text}\n{_CANNOT_SEE}", images=())
         return message
+
+
+def format_teammate_event(event: events.Event, output_bytes: int) -> str | None:
+    """Words come whole, and commands and results short. Indented, no text can pass for another agent's."""
+
+    def told(agent: str, what: str, text: str, most: int) -> str:
+        return f"[{agent} {what}] {indent(truncate_middle(text.strip(), most), '  ').lstrip()}".rstrip()
+
+    match event:
+        case events.ModelReplied() if event.prose.strip():
+            return told(event.agent, "says", event.prose, output_bytes)
+        case events.CommandStarted() if event.name in _SPEECH:
+            return told(event.agent, _SPEECH[event.name], "".join(event.arguments.values()), output_bytes)
+        case events.CommandStarted():
+            arguments = json.dumps(event.arguments, ensure_ascii=False) if event.arguments else ""
+            return told(event.agent, "runs", f"{event.name} {arguments}", output_bytes // 8)
+        case events.CommandFinished() if not (event.hands_off or event.asks_to_stop):
+            return told(event.agent, "is told", event.output, output_bytes // 8)
+    return None

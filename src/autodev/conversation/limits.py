@@ -10,14 +10,14 @@ from collections.abc import Awaitable, Callable
 
 from autodev.core.errors import LimitReached, UsageError
 from autodev.core.log import Log
-from autodev.core.outcome import StopReason
+from autodev.core.results import StopReason
 from autodev.core.settings import DEFAULT_MAX_COST, Settings
-from autodev.core.spending import Spending
-from autodev.core.text import counted, dollars
-from autodev.models.catalog import Price, Profile
+from autodev.core.text import dollars, pluralize
+from autodev.core.usage import UsageTracker
+from autodev.models.catalog import ModelInfo, PriceFunction
 
 
-def require_price(settings: Settings, model: str, profile: Profile) -> None:
+def require_price(settings: Settings, model: str, profile: ModelInfo) -> None:
     if settings.max_cost is not None and not profile.price:
         raise UsageError(
             f"The run's limit of {dollars(settings.max_cost)} (--max-cost, or limits.cost_usd) cannot be kept, as the "
@@ -30,10 +30,10 @@ class Limits:
     def __init__(
         self,
         settings: Settings,
-        earlier_price: Price | None,
+        earlier_price: PriceFunction | None,
         log: Log,
         check_disk: Callable[[], None],
-        spending: Spending,
+        spending: UsageTracker,
         clearance: Callable[[], Awaitable[None]],
     ) -> None:
         """`earlier_price` is for the tokens that were used before their price was known. Attempts share `spending`."""
@@ -62,7 +62,7 @@ class Limits:
             used = f"{spent.usage.tokens:,} tokens, and its limit is {settings.max_tokens:,}"
             raise LimitReached(StopReason.TOKEN_LIMIT, f"The run has used {used}. Raise it with --max-tokens.")
         if self._log.steps >= self._last_step:
-            steps = counted(settings.max_steps, "step")
+            steps = pluralize(settings.max_steps, "step")
             raise LimitReached(StopReason.STEP_LIMIT, f"The run reached its limit of {steps} (--max-steps).")
         if self.seconds_left <= 0:
             minutes = f"{settings.max_minutes:g} min"

@@ -37,12 +37,12 @@ def has_unsaved_work(log: Sequence[events.Event]) -> bool:
 
 def feedback_so_far(log: Sequence[events.Event]) -> list[events.Feedback]:
     """Since the user last spoke."""
-    since = takewhile(lambda event: not isinstance(event, events.UserSaid), reversed(log))
+    since = takewhile(lambda event: not isinstance(event, events.UserMessageAdded), reversed(log))
     return [event for event in since if isinstance(event, events.Feedback)]
 
 
-def _last_step(log: Sequence[events.Event]) -> tuple[events.Replied | None, Sequence[events.Event]]:
+def _last_step(log: Sequence[events.Event]) -> tuple[events.ModelReplied | None, Sequence[events.Event]]:
     for position in reversed(range(len(log))):
-        if isinstance(event := log[position], events.Replied):
+        if isinstance(event := log[position], events.ModelReplied):
             return event, log[position + 1 :]
     return None, ()

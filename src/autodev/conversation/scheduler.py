@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 
 from autodev.core import events
-from autodev.core.outcome import StopReason
+from autodev.core.results import StopReason
 from autodev.core.settings import AgentSettings, Schedule
 
 
@@ -26,7 +26,7 @@ class Scheduler:
 
     def read(self, event: events.Event) -> None:
         match event:
-            case events.Replied() if event.agent in self._positions:
+            case events.ModelReplied() if event.agent in self._positions:
                 self._read_reply(event)
             case events.CommandStarted(name="stop"):
                 self._said = event.arguments.get("summary") or self._said
@@ -37,11 +37,11 @@ class Scheduler:
                 # Whoever can change nothing cannot mend the work.
                 self._turn_is_over |= self._order[self._position].is_read_only
                 self.closing_words = None
-            case events.UserSaid():
+            case events.UserMessageAdded():
                 self._position = self._used = 0
                 self._turn_is_over, self.closing_words = False, None
 
-    def _read_reply(self, event: events.Replied) -> None:
+    def _read_reply(self, event: events.ModelReplied) -> None:
         position = self._positions[event.agent]
         earlier = 0 if self._turn_is_over or position != self._position else self._used
         self._position, self._used = position, earlier + event.commands

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from autodev.core import events
 from autodev.core.errors import LimitReached
 from autodev.core.log import Log
-from autodev.core.outcome import StopReason
+from autodev.core.results import StopReason
 
 _CYCLES = {1: 4, 2: 3, 3: 3}  # a cycle's length in steps, and how many rounds of it make a loop
 _MALFORMED_REPLIES = 3
@@ -32,7 +32,7 @@ class _Step:
     ran: bool = False
 
 
-class StuckWatch:
+class StuckDetector:
     def __init__(self, agent: str, log: Log) -> None:
         self._agent = agent
         self._log = log
@@ -54,7 +54,7 @@ class StuckWatch:
                 f"The {self._agent} is stuck: it went on {what} after a warning. A hint or another model may help.",
             )
         self._warned_of.add(identity)
-        self._log.append(events.Advice(self._agent, nudge))
+        self._log.append(events.SystemReminder(self._agent, nudge))
 
     def _loop(self) -> tuple[int, str] | None:
         latest = list(self._steps)[-_MALFORMED_REPLIES:]
@@ -70,7 +70,7 @@ class StuckWatch:
         match event:
             case events.Snapshot():
                 self._tree = event.tree
-            case events.Replied() if event.agent == self._agent:
+            case events.ModelReplied() if event.agent == self._agent:
                 self._steps.append(_Step([self._tree, *self._by_others], event.commands))
                 self._by_others = []
             case events.CommandStarted() | events.CommandFinished() if event.agent != self._agent:
@@ -81,7 +81,7 @@ class StuckWatch:
                 self._warned_of.discard(_MALFORMED_LOOP)
             case events.CommandFinished() if self._steps:
                 self._steps[-1].trace.append(_gist(event))
-            case events.Advice(agent=self._agent) | events.Feedback() | events.UserSaid():
+            case events.SystemReminder(agent=self._agent) | events.Feedback() | events.UserMessageAdded():
                 self._steps.clear()
 
 

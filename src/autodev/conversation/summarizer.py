@@ -2,33 +2,35 @@
 
 from dataclasses import dataclass, replace
 
-from autodev.config.prompting import prompt
-from autodev.conversation.caller import Caller
-from autodev.conversation.offer import Command
+from autodev.config.loading import load_prompt
+from autodev.conversation.model_client import ModelClient
+from autodev.conversation.toolset import Command
 from autodev.core.errors import LimitReached, ModelError
 from autodev.core.events import Notice, Summarized
 from autodev.core.messages import Request, UserMessage
-from autodev.core.text import clipped, well_formed
-from autodev.tools.tool import Outcome
+from autodev.core.text import replace_surrogates, truncate_middle
+from autodev.tools.base import ToolOutput
 
 _MOST_CHARACTERS = 120_000
 
 
 @dataclass
 class Summarizer:
-    caller: Caller
+    caller: ModelClient
     _has_failed: bool = False
 
-    async def shorten(self, command: Command, outcome: Outcome, most: int) -> Outcome:
+    async def shorten(self, command: Command, outcome: ToolOutput, most: int) -> ToolOutput:
         """The status and the start of the organized output stay, so that a poor summary cannot hide a failure."""
         if self._has_failed:
             return outcome
         room = min(_MOST_CHARACTERS, 2 * (self.caller.profile.context_tokens or 16_000))
-        what = clipped(f"{command.tool.name} {command.arguments}", 500)
+        what = truncate_middle(f"{command.tool.name} {command.arguments}", 500)
         # This output has not passed through the log, which masks secrets.
-        output = UserMessage(self.caller.log.mask(well_formed(f"{what}\n\n{clipped(outcome.uncut, room)}")))
+        output = UserMessage(
+            self.caller.log.mask(replace_surrogates(f"{what}\n\n{truncate_middle(outcome.uncut, room)}"))
+        )
         try:
-            reply = await self.caller.ask(Request(prompt("output_summary"), [output], ()))
+            reply = await self.caller.ask(Request(load_prompt("output_summary"), [output], ()))
         except LimitReached:
             return outcome
         except ModelError as error:
@@ -39,5 +41,5 @@ class Summarizer:
         if not reply.text.strip():
             return outcome
         start, where = outcome.text[: most // 4].rpartition("\n")[0], outcome.uncut.rpartition("\n")[2]
-        summary = clipped(reply.text.strip(), most // 4)
+        summary = truncate_middle(reply.text.strip(), most // 4)
         return replace(outcome, text=f"{start}\n[The output is long. A model's summary of it:]\n{summary}\n{where}")

@@ -5,7 +5,7 @@ import os
 import sys
 
 from autodev.core.messages import Usage
-from autodev.core.outcome import StopReason
+from autodev.core.results import StopReason
 
 
 class AutoDevError(Exception):
@@ -89,7 +89,7 @@ def is_full_disk(error: BaseException) -> bool:
     return any(os.strerror(number) in str(error) for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
 
 
-def explained(error: Exception) -> AutoDevError:
+def to_user_error(error: Exception) -> AutoDevError:
     if is_full_disk(error) and not isinstance(error, ModelError):
         return AutoDevError(
             f"The disk is full ({error}). Free some space where AUTODEV_HOME is; `autodev runs --prune` may help."

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from autodev.core.messages import Image, Reply, ToolSpec, Usage
-from autodev.core.outcome import Judgement, Standing, StopReason
+from autodev.core.results import AttemptRank, StopReason, VerdictResult
 from autodev.core.settings import Settings
 
 FORMAT_VERSION = 1
@@ -54,7 +54,7 @@ class Forked(_Timed):
 
 
 @dataclass(frozen=True)
-class UserSaid(_Timed):
+class UserMessageAdded(_Timed):
     """What the user adds to the objective. Like the objective, it starts every later history."""
 
     text: str
@@ -63,7 +63,7 @@ class UserSaid(_Timed):
 
 
 @dataclass(frozen=True)
-class Briefed(_Timed):
+class PromptSet(_Timed):
     """The start of an agent's history."""
 
     agent: str
@@ -75,7 +75,7 @@ class Briefed(_Timed):
 
 
 @dataclass(frozen=True)
-class Replied(_Timed):
+class ModelReplied(_Timed):
     step: int
     agent: str
     reply: Reply
@@ -143,7 +143,7 @@ class CommandFinished(_Timed):
 
 
 @dataclass(frozen=True)
-class Answered(_Timed):
+class QuestionAnswered(_Timed):
     """The user's answer to `ask`. Like the objective, it starts every later history."""
 
     question: str
@@ -195,7 +195,7 @@ class Feedback(_Timed):
 
 
 @dataclass(frozen=True)
-class Advice(_Timed):
+class SystemReminder(_Timed):
     """AutoDev's own word to the agent: that it is going in circles, or that the run was resumed."""
 
     agent: str
@@ -216,7 +216,7 @@ class Ranked(_Timed):
     """This run was one attempt of several. The budget is shared, so what the others spent counts here too."""
 
     attempt: int
-    standings: tuple[Standing, ...]  # the best first
+    standings: tuple[AttemptRank, ...]  # the best first
     others_usage: Usage
     others_unpriced: Usage
     others_priced_usd: float | None
@@ -226,7 +226,7 @@ class Ranked(_Timed):
 @dataclass(frozen=True)
 class RunFinished(_Timed):
     stop_reason: StopReason
-    judgement: Judgement
+    judgement: VerdictResult
     error: str | None = None
     report: str = ""  # the closing words of the agent that stopped
     type: Literal["run_finished"] = "run_finished"
@@ -236,21 +236,21 @@ Event = (
     RunStarted
     | Resumed
     | Forked
-    | UserSaid
-    | Briefed
-    | Replied
+    | UserMessageAdded
+    | PromptSet
+    | ModelReplied
     | CallFailed
     | Compacted
     | ReasoningDropped
     | CommandStarted
     | CommandFinished
-    | Answered
+    | QuestionAnswered
     | Summarized
     | Committed
     | Snapshot
     | CheckStarted
     | Feedback
-    | Advice
+    | SystemReminder
     | Notice
     | Ranked
     | RunFinished

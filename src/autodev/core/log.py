@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from autodev.core.events import Event, Replied
+from autodev.core.events import Event, ModelReplied
 
 Reader = Callable[[Event], None]
 
@@ -15,14 +15,14 @@ class Log:
         """Readers get an event only as it was stored, without secrets, so a resumed run sees what this one saw."""
         self.mask = mask
         self.events = list(earlier)
-        self.steps = sum(isinstance(event, Replied) for event in self.events)
+        self.steps = sum(isinstance(event, ModelReplied) for event in self.events)
         self._store = store
         self._readers: list[Reader] = []
 
     def append(self, event: Event) -> None:
         self._store(event := self.mask(event))
         self.events.append(event)
-        self.steps += isinstance(event, Replied)
+        self.steps += isinstance(event, ModelReplied)
         for reader in self._readers:
             reader(event)
 

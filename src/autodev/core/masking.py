@@ -1,11 +1,15 @@
 """Taking secrets out of anything that is stored, shown or sent to a model."""
 
+import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields, is_dataclass, replace
 from enum import Enum
 from typing import Any, TypeVar
 
+from autodev.core.settings import Settings
+
 T = TypeVar("T")
+MIN_SECRET_LENGTH = 6  # a value such as "1" or "true" is in every file
 
 
 @dataclass(frozen=True)
@@ -31,3 +35,11 @@ class Mask:
         elif is_dataclass(value) and not isinstance(value, type):
             return replace(value, **masked({field.name: getattr(value, field.name) for field in fields(value)}))
         return value
+
+
+def secret_values(settings: Settings) -> dict[str, str]:
+    """The name of each. A line of a longer value counts too, as output is cut and numbered by lines."""
+    names = (*settings.variables, *(name for server in settings.servers for name in server.variables))
+    values = {name: os.environ.get(name, "") for name in names}
+    parts = ((part.strip(), name) for name, value in values.items() for part in (value, *value.splitlines()))
+    return {part: name for part, name in parts if len(part) >= MIN_SECRET_LENGTH}

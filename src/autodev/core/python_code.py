@@ -4,7 +4,7 @@ import ast
 import warnings
 
 
-def parse(code: str | bytes) -> ast.Module | None:
+def parse_python(code: str | bytes) -> ast.Module | None:
     """None if this Python cannot read it. Its warnings are not the user's concern."""
     try:
         with warnings.catch_warnings(action="ignore"):

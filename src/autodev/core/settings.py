@@ -9,6 +9,7 @@ DEFAULT_MAX_COST = 10.0
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 GitOperation = Literal["status", "diff", "log", "branch", "commit", "merge", "push"]
 SchedulerKind = Literal["token", "round-robin", "priority"]
+Goal = Literal["patch", "tests", "review"]
 LOCAL_GIT: tuple[GitOperation, ...] = tuple(name for name in get_args(GitOperation) if name != "push")
 READING_GIT: tuple[GitOperation, ...] = ("status", "diff", "log")
 VARIABLE = re.compile(r"\$\{(\w+)\}")
@@ -20,7 +21,7 @@ def names_a_file(image: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Rates:
+class TokenPrices:
     """USD per million tokens."""
 
     input: float
@@ -36,7 +37,7 @@ class ModelChoice:
     model: str = ""
     base_url: str | None = None
     effort: str | None = None
-    price: Rates | None = None
+    price: TokenPrices | None = None
     context_window: int | None = None
     vision: bool | None = None
 
@@ -93,6 +94,7 @@ class Server:
 @dataclass(frozen=True)
 class Settings(ModelChoice):
     preset: str | None = None  # None where a rules file declares the agents
+    goal: Goal = "patch"
     agents: tuple[AgentSettings, ...] = ()
     scheduler: Schedule = Schedule()
     commands: dict[str, str] = field(default_factory=dict)  # in place of the detected build, run, test, syntax and lint

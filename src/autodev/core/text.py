@@ -5,18 +5,18 @@ from collections.abc import Iterable
 from itertools import islice
 
 
-def counted(number: int, noun: str) -> str:
+def pluralize(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + "s" * (number != 1)
 
 
-def listed(items: Iterable[object], most: int = 10) -> str:
+def join_limited(items: Iterable[object], most: int = 10) -> str:
     remaining = iter(items)
     shown = ", ".join(map(str, islice(remaining, most)))
     rest = sum(1 for _ in remaining)
     return f"{shown} and {rest:,} more" if rest else shown
 
 
-def clipped(text: str, most: int) -> str:
+def truncate_middle(text: str, most: int) -> str:
     """Without its middle, if it is longer than `most`."""
     if len(text) <= most:
         return text
@@ -39,6 +39,6 @@ def suggestion(wrong: str, known: Iterable[str]) -> str:
     return f' Did you mean "{close[0]}"?' if close else ""
 
 
-def well_formed(text: str) -> str:
+def replace_surrogates(text: str) -> str:
     """`text` with no lone surrogates, which UTF-8 cannot carry. File names and model streams can hold them."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -7,21 +7,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic
 
+from autodev.batch.task_file import Row, read_rows
 from autodev.core.errors import AutoDevError, UsageError, require_extra
-from autodev.evals.suite import Own
-from autodev.runs.batches.rows import Row, read_rows
+from autodev.evals.suite import TaskT
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(?<!\.jsonl)(?<!\.json)(?<!\.gz)(?<!\.parquet)")
 
 
 @dataclass(frozen=True)
-class DataSet(Generic[Own]):
+class DataSet(Generic[TaskT]):
     name: str
     files: tuple[Path, ...]
-    task: type[Own]
+    task: type[TaskT]
 
     @classmethod
-    def find(cls, data: str, split: str, task: type[Own]) -> "DataSet[Own]":
+    def find(cls, data: str, split: str, task: type[TaskT]) -> "DataSet[TaskT]":
         """A file, or else a name on the hub. This blocks."""
         if not os.path.exists(data) and _HUB_NAME.fullmatch(data):
             return cls(data, _fetch(data, split), task)
@@ -41,7 +41,7 @@ class DataSet(Generic[Own]):
             raise UsageError(f"{self.name} holds no tasks. Check --data.")
         return len(seen)
 
-    def tasks(self, chosen: range) -> Iterator[tuple[Row, Own]]:
+    def tasks(self, chosen: range) -> Iterator[tuple[Row, TaskT]]:
         return ((row, row.parsed(self.task)) for number, row in enumerate(self.rows()) if number in chosen)
 
 

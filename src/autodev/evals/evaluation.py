@@ -5,24 +5,24 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any, Generic
 
+from autodev.batch.dispatch import BatchObserver, BatchOptions, Dispatcher
+from autodev.batch.folder import ResultsFolder, default_folder, digest_of, open_results_folder
+from autodev.batch.jobs import BrokenEnvironment, Grade, Job, JobContext
+from autodev.batch.results import JobKey, JobResult, Variant
+from autodev.core.concurrency import run_in_thread
 from autodev.core.errors import AutoDevError, UsageError
-from autodev.core.outcome import StopReason, exit_code
+from autodev.core.results import StopReason, exit_code
 from autodev.core.settings import Settings, names_a_file
-from autodev.core.text import counted
-from autodev.core.threads import in_thread
+from autodev.core.text import pluralize
 from autodev.evals.datasets import DataSet
 from autodev.evals.reports.figures import figures_of
 from autodev.evals.reports.page import write_page
-from autodev.evals.suite import Own, Suite
+from autodev.evals.suite import Suite, TaskT
 from autodev.evals.swebench.predictions import write_predictions
-from autodev.runs.batches.dispatch import Dispatcher, Scale, Watcher
-from autodev.runs.batches.jobs import Broken, Desk, Grade, Job
-from autodev.runs.batches.ledger import Ledger, default_folder, digest_of, open_ledger
-from autodev.runs.batches.results import Arm, Identity, Result
-from autodev.runs.layers import layered_settings, with_model
-from autodev.runs.options import Options
+from autodev.runs.request import RunRequest
+from autodev.runs.settings import layered_settings, with_model
 
-_CHECKS: tuple[Arm, ...] = ("gold", "empty")
+_CHECKS: tuple[Variant, ...] = ("gold", "empty")
 # The settings that can change a result. The others may differ when an evaluation goes on.
 _DECISIVE = (
     *("model", "effort", "preset", "agents", "scheduler", "commands", "checks", "hosts"),
@@ -31,7 +31,7 @@ _DECISIVE = (
 
 
 @dataclass(frozen=True)
-class Plan:
+class EvalOptions:
     data: str | None = None
     split: str = "test"
     slice: str = ":"  # START:STOP:STEP
@@ -41,7 +41,7 @@ class Plan:
 
 
 async def evaluate(
-    suite: Suite[Own], plan: Plan, options: Options, scale: Scale, watcher: Watcher
+    suite: Suite[TaskT], plan: EvalOptions, options: RunRequest, scale: BatchOptions, watcher: BatchObserver
 ) -> tuple[dict[str, Any], int]:
     """Returns the report and the exit code."""
     settings = layered_settings(None, options, watcher.note, suite.defaults)
@@ -49,9 +49,9 @@ async def evaluate(
         raise UsageError("An evaluation runs generated code only in a sandbox. Choose another --sandbox.")
     if settings.image and names_a_file(settings.image):
         raise UsageError("An evaluation takes an image by its name. Build it first, and give --image that.")
-    data = await in_thread(DataSet.find, plan.data or suite.public_data, plan.split, suite.task)
-    chosen = _choose(plan.slice, await in_thread(data.count))
-    setup, arms = {"suite": suite.name, **suite.setting}, list[Arm]()
+    data = await run_in_thread(DataSet.find, plan.data or suite.public_data, plan.split, suite.task)
+    chosen = _choose(plan.slice, await run_in_thread(data.count))
+    setup, arms = {"suite": suite.name, **suite.setting}, list[Variant]()
     if "model" in options.given or not plan.gold:
         scale.admit(settings := with_model(settings, watcher.note))
         setup |= _decisive(settings)
@@ -63,19 +63,19 @@ async def evaluate(
             raise row.error(str(error)) from None
 
     out = scale.out or default_folder(suite.name, [setup, data.files, settings.base_url])
-    with open_ledger(out.resolve(), setup) as ledger:
+    with open_results_folder(out.resolve(), setup) as ledger:
         evaluation = _Evaluation(suite, plan, data, chosen, settings, ledger)
         checks, arms = _CHECKS * plan.gold, [arm for arm in arms if not (plan.gold and arm in _CHECKS)]
         everything = (*arms, *checks)
         watcher.begin(ledger, everything[0], (result for _, _, result in evaluation.entries(everything)))
         dispatcher = Dispatcher(ledger, scale.workers_for(settings.model), watcher)
-        halt = await dispatcher.work_through(evaluation.jobs(checks), evaluation.jobs(arms))
+        halt = await dispatcher.run_jobs(evaluation.jobs(checks), evaluation.jobs(arms))
         return evaluation.conclude(everything, halt, watcher)
 
 
 def _choose(text: str, count: int) -> range:
     if not (chosen := range(count)[slice(*(int(part) if part else None for part in text.split(":")))]):
-        raise UsageError(f"--slice {text} chooses none of the {counted(count, 'task')}. They count from 0.")
+        raise UsageError(f"--slice {text} chooses none of the {pluralize(count, 'task')}. They count from 0.")
     return chosen
 
 
@@ -85,22 +85,22 @@ def _decisive(settings: Settings) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class _Evaluation(Generic[Own]):
-    suite: Suite[Own]
-    plan: Plan
-    data: DataSet[Own]
+class _Evaluation(Generic[TaskT]):
+    suite: Suite[TaskT]
+    plan: EvalOptions
+    data: DataSet[TaskT]
     chosen: range
     settings: Settings
-    ledger: Ledger
+    ledger: ResultsFolder
 
-    def entries(self, arms: Sequence[Arm]) -> Iterator[tuple[Own, Identity, Result]]:
+    def entries(self, arms: Sequence[Variant]) -> Iterator[tuple[TaskT, JobKey, JobResult]]:
         for _, task in self.data.tasks(self.chosen) if arms else ():
             digest = digest_of(task.model_dump())
             for arm in arms:
                 for sample in range(1, 1 + (1 if arm in _CHECKS else self.plan.samples)):
-                    yield task, (identity := Identity(task.name, digest, arm, sample)), self.ledger.find(identity)
+                    yield task, (identity := JobKey(task.name, digest, arm, sample)), self.ledger.find(identity)
 
-    def jobs(self, arms: Sequence[Arm]) -> Iterator[Job]:
+    def jobs(self, arms: Sequence[Variant]) -> Iterator[Job]:
         for task, identity, earlier in self.entries(arms):
             if earlier.is_final:
                 continue
@@ -108,12 +108,14 @@ class _Evaluation(Generic[Own]):
             work = partial(_refuse, fault) if fault else partial(_work, self.suite, task, self.settings)
             yield Job(identity, work, self.ledger.answer_of(earlier))
 
-    def _fault(self, identity: Identity) -> str:
+    def _fault(self, identity: JobKey) -> str:
         """What --gold has found wrong with the task."""
         checks = (self.ledger.find(replace(identity, arm=arm, sample=1)) for arm in _CHECKS * self.plan.gold)
         return next((check.reason for check in checks if not check.is_final), "")
 
-    def conclude(self, arms: Sequence[Arm], halt: AutoDevError | None, watcher: Watcher) -> tuple[dict[str, Any], int]:
+    def conclude(
+        self, arms: Sequence[Variant], halt: AutoDevError | None, watcher: BatchObserver
+    ) -> tuple[dict[str, Any], int]:
         settings, has_model = self.settings, arms[0] == "agent"
         results = [result for _, _, result in self.entries(arms)]
         report = {
@@ -142,14 +144,14 @@ class _Evaluation(Generic[Own]):
         return report, exit_code(StopReason.USAGE_ERROR if is_usage else StopReason.SYSTEM_ERROR)
 
 
-async def _work(suite: Suite[Own], task: Own, settings: Settings, desk: Desk) -> Grade:
+async def _work(suite: Suite[TaskT], task: TaskT, settings: Settings, desk: JobContext) -> Grade:
     grade = await suite.work(task, settings, desk)
     if desk.result.arm == "gold" and not grade.passed:
-        raise Broken(f"The data set's own answer fails. {grade.reason}")
+        raise BrokenEnvironment(f"The data set's own answer fails. {grade.reason}")
     if desk.result.arm == "empty" and grade.passed:
-        raise Broken("An empty answer passes, so the tests show nothing.")
+        raise BrokenEnvironment("An empty answer passes, so the tests show nothing.")
     return grade
 
 
-async def _refuse(fault: str, desk: Desk) -> Grade:
-    raise Broken(fault)
+async def _refuse(fault: str, desk: JobContext) -> Grade:
+    raise BrokenEnvironment(fault)

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from pydantic import BaseModel
 
+from autodev.batch.jobs import Grade, JobContext
+from autodev.batch.results import Variant
 from autodev.core.settings import Settings
-from autodev.runs.batches.jobs import Desk, Grade
-from autodev.runs.batches.results import Arm
 
 
 class Task(BaseModel):
@@ -18,28 +18,28 @@ class Task(BaseModel):
         raise NotImplementedError
 
 
-Own = TypeVar("Own", bound=Task)
+TaskT = TypeVar("TaskT", bound=Task)
 
 
 class Published(NamedTuple):
     source: str
-    rates: dict[Arm, float]
+    rates: dict[Variant, float]
     efficiency: dict[str, float]  # for each task
 
 
-class Suite(Protocol[Own]):
+class Suite(Protocol[TaskT]):
     """It is pickled into each job."""
 
     name: str
-    task: type[Own]
+    task: type[TaskT]
     public_data: str  # on the Hugging Face hub
-    arms: tuple[Arm, ...]  # the agent, and what it is set beside
+    arms: tuple[Variant, ...]  # the agent, and what it is set beside
     defaults: Mapping[str, Any]  # fields of `Settings`
     published: Published
     setting: Mapping[str, Any]  # what else its results depend on
 
-    def admit(self, task: Own, settings: Settings) -> None:
+    def admit(self, task: TaskT, settings: Settings) -> None:
         """Raises `UsageError` for a task that could not be run or graded."""
 
-    async def work(self, task: Own, settings: Settings, desk: Desk) -> Grade:
+    async def work(self, task: TaskT, settings: Settings, desk: JobContext) -> Grade:
         """Makes the answer of `desk.result.arm`, and grades it."""

@@ -7,13 +7,13 @@ from dataclasses import astuple, dataclass
 from functools import partial
 
 from autodev.core.messages import Usage
-from autodev.core.settings import ModelChoice, Rates
+from autodev.core.settings import ModelChoice, TokenPrices
 from autodev.models.providers import provider_of
 
-Price = Callable[[Usage], float]
+PriceFunction = Callable[[Usage], float]
 
 # Models that genai-prices lacks. Their cache rates come from resellers' lists.
-_NEWEST = {"claude-opus-5-6": Rates(4, 20, 0.2, 5), "claude-sonnet-5-6": Rates(2, 10, 0.1, 2.5)}
+_NEWEST = {"claude-opus-5-6": TokenPrices(4, 20, 0.2, 5), "claude-sonnet-5-6": TokenPrices(2, 10, 0.1, 2.5)}
 _NEWEST_WINDOW = 1_000_000
 _BEDROCK_REGIONAL_PREMIUM = 1.1
 # Nobody can host these, so a server that offers one passes on its maker's price. Each of them sees images.
@@ -21,8 +21,8 @@ _CLOSED = re.compile(r"(?:\w+/)?((?:claude-|gemini-|gpt-(?:4o|4\.|[5-9])).*)")
 
 
 @dataclass(frozen=True)
-class Profile:
-    price: Price | None
+class ModelInfo:
+    price: PriceFunction | None
     context_tokens: int | None
     sees_images: bool
 
@@ -30,7 +30,7 @@ class Profile:
         return self.price(usage) if self.price else None
 
 
-def describe(settings: ModelChoice) -> Profile:
+def describe_model(settings: ModelChoice) -> ModelInfo:
     """The user's own figures come first."""
     provider = provider_of(settings.model)
     kind, _, name = settings.model.partition(":")
@@ -42,24 +42,24 @@ def describe(settings: ModelChoice) -> Profile:
         price, window = _look_up(name, url=settings.base_url)
     if closed and not price:
         price, window = _look_up(closed[1])
-    return Profile(
+    return ModelInfo(
         partial(_at_rates, settings.price) if settings.price else price,
         settings.context_window or window,
         bool(provider.seller or closed) if settings.vision is None else settings.vision,
     )
 
 
-def _at_rates(rates: Rates, usage: Usage) -> float:
+def _at_rates(rates: TokenPrices, usage: Usage) -> float:
     uncached = usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens
     tokens = (uncached, usage.output_tokens, usage.cache_read_tokens, usage.cache_write_tokens)
     return float(sum(count * rate for count, rate in zip(tokens, astuple(rates), strict=True))) / 1e6
 
 
-def _look_up(name: str, seller: str | None = None, url: str | None = None) -> tuple[Price | None, int | None]:
+def _look_up(name: str, seller: str | None = None, url: str | None = None) -> tuple[PriceFunction | None, int | None]:
     for model, rates in _NEWEST.items():
         if re.search(rf"{model}\b", name.replace(".", "-")):
             premium = _BEDROCK_REGIONAL_PREMIUM if seller == "aws" and not name.startswith("global.") else 1
-            return partial(_at_rates, Rates(*(rate * premium for rate in astuple(rates)))), _NEWEST_WINDOW
+            return partial(_at_rates, TokenPrices(*(rate * premium for rate in astuple(rates)))), _NEWEST_WINDOW
 
     import genai_prices  # most of a second
 

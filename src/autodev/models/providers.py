@@ -8,7 +8,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple
 
 from autodev.core.errors import UsageError
-from autodev.core.text import listed, suggestion
+from autodev.core.text import join_limited, suggestion
 from autodev.models.deferral import stop_deferring
 from autodev.models.protocol import Model, ModelSettings
 
@@ -30,15 +30,15 @@ _ANTHROPIC_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 _AWS_KEYS = ("AWS_BEARER_TOKEN_BEDROCK", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _AZURE_KEYS = ("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN")
 PROVIDERS = {
-    "anthropic": Provider("anthropic_clients:open_anthropic", _ANTHROPIC_KEYS, "anthropic", "ANTHROPIC_BASE_URL"),
-    "bedrock": Provider("anthropic_clients:open_bedrock", _AWS_KEYS, "aws"),
-    "vertex": Provider("anthropic_clients:open_vertex", (), "google"),
-    "foundry": Provider("anthropic_clients:open_foundry", ("ANTHROPIC_FOUNDRY_API_KEY",), "anthropic"),
-    "openai": Provider("openai_clients:open_openai", ("OPENAI_API_KEY",), "openai", "OPENAI_BASE_URL"),
-    "azure": Provider("openai_clients:open_azure", _AZURE_KEYS, "azure", "AZURE_OPENAI_ENDPOINT"),
-    "chat": Provider("openai_clients:open_chat", ("AUTODEV_API_KEY", "OPENAI_API_KEY"), address="OPENAI_BASE_URL"),
-    "ollama": Provider("openai_clients:open_ollama", ("AUTODEV_API_KEY",)),
-    "local": Provider("local:open_local", (), preset="paper", protocol="text", context_tokens=8192),
+    "anthropic": Provider("anthropic:open_anthropic", _ANTHROPIC_KEYS, "anthropic", "ANTHROPIC_BASE_URL"),
+    "bedrock": Provider("anthropic:open_bedrock", _AWS_KEYS, "aws"),
+    "vertex": Provider("anthropic:open_vertex", (), "google"),
+    "foundry": Provider("anthropic:open_foundry", ("ANTHROPIC_FOUNDRY_API_KEY",), "anthropic"),
+    "openai": Provider("openai:open_openai", ("OPENAI_API_KEY",), "openai", "OPENAI_BASE_URL"),
+    "azure": Provider("openai:open_azure", _AZURE_KEYS, "azure", "AZURE_OPENAI_ENDPOINT"),
+    "chat": Provider("openai:open_chat", ("AUTODEV_API_KEY", "OPENAI_API_KEY"), address="OPENAI_BASE_URL"),
+    "ollama": Provider("openai:open_ollama", ("AUTODEV_API_KEY",)),
+    "local": Provider("local.provider:open_local", (), preset="paper", protocol="text", context_tokens=8192),
 }
 DEFAULT_MODELS = {"ANTHROPIC_API_KEY": "anthropic:claude-sonnet-5-6", "OPENAI_API_KEY": "openai:gpt-6.2-sol"}
 
@@ -62,7 +62,7 @@ def provider_of(model: str) -> Provider:
         problem = f'Unknown provider "{provider}".{suggestion(provider, PROVIDERS)}'
     else:
         problem = f'"{model}" is not of the form PROVIDER:NAME.'
-    raise UsageError(f"{problem} The providers are: {listed(PROVIDERS, 30)}.")
+    raise UsageError(f"{problem} The providers are: {join_limited(PROVIDERS, 30)}.")
 
 
 def import_opener(model: str) -> Opener:

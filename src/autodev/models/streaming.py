@@ -9,10 +9,10 @@ from typing import Any
 
 from autodev.core.errors import AccessRefused, ModelError, TransientError
 from autodev.core.messages import CHARACTERS_PER_TOKEN, Reply, Request, Usage, UserMessage, estimate_tokens
-from autodev.models.faults import Complaint
-from autodev.models.keys import HIDDEN
+from autodev.models.credentials import HIDDEN
+from autodev.models.errors import ApiErrorBody
 from autodev.models.protocol import OnText
-from autodev.models.wire.format import Format, ReplyReader, RequestEncoder
+from autodev.models.wire.format import ReplyReader, RequestEncoder, WireFormat
 
 _CONNECT_SECONDS = 30
 # A server that sends only keep-alive signals may be thinking, so it gets longer than a silent one.
@@ -24,7 +24,7 @@ _GARBLED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 class StreamingModel:
     sdk: ModuleType  # `anthropic` or `openai`, whose clients, streams and errors have the same shape
     client: Any
-    format: Format
+    format: WireFormat
     idle_seconds: float | None
     key_advice: str
     # For clients that rewrite a request, and so need it as data.
@@ -65,10 +65,10 @@ class StreamingModel:
             advice = "Check that it is running, and check --base-url."
             raise TransientError(f"{self._server} cannot be reached ({cause}). {advice}", wrong_address=True) from None
         except self.sdk.APIStatusError as error:
-            raise self._refusal(Complaint(error.body, error.status_code, error.response.headers)) from None
+            raise self._refusal(ApiErrorBody(error.body, error.status_code, error.response.headers)) from None
         except self.sdk.APIError as error:
-            raise self._refusal(Complaint(error.body)) from None
-        except Complaint as complaint:
+            raise self._refusal(ApiErrorBody(error.body)) from None
+        except ApiErrorBody as complaint:
             raise self._refusal(complaint) from None
         except _GARBLED:
             raise TransientError(f"{self._server} sent something that is not a {self.format.name} stream.") from None
@@ -97,7 +97,7 @@ class StreamingModel:
         if kind.startswith("application/json"):
             body = json.loads(await response.aread())
             if isinstance(body, list) or body.get("error"):
-                raise Complaint(body, headers=response.headers)
+                raise ApiErrorBody(body, headers=response.headers)
         if kind.startswith(("application/json", "text/html")):
             raise TransientError(f"{self._server} did not answer with a stream. Check --base-url.", wrong_address=True)
 
@@ -109,7 +109,7 @@ class StreamingModel:
                 if text := reader.add(event):
                     on_text(text)
 
-    def _refusal(self, complaint: Complaint) -> ModelError:
+    def _refusal(self, complaint: ApiErrorBody) -> ModelError:
         # Servers quote the key that they refuse.
         if key := getattr(self.client, "api_key", None):
             complaint.message = complaint.message.replace(key, HIDDEN) if len(key) > 3 else complaint.message

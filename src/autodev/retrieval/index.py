@@ -1,18 +1,23 @@
-"""A repository's full-text index, which all of its runs share.
+"""The words of code and of prose, in a form that lets the two meet.
+
+A repository's full-text index, which all of its runs share.
 
 A file is stored by its path and its content, so an edit adds one file, and a search sees only the versions that it
 names. It holds words and line numbers; the code itself comes from git.
 """
 
+import re
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from autodev.retrieval.chunks import chunks_of
-from autodev.retrieval.words import words
 
+_IDENTIFIER = re.compile(r"[^\W\d]\w{1,60}")
+_PART = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[^\W\dA-Z_]+\d*")
 VERSION = 1  # of the tables, the chunks and the words
 _FILES_AT_ONCE = 200
 _MOST_FILE_BYTES = 2**19
@@ -30,7 +35,27 @@ CREATE TEMP TABLE wanted (id INTEGER PRIMARY KEY);
 """
 
 
-class Stored(NamedTuple):
+def identifiers(text: str) -> list[str]:
+    return _IDENTIFIER.findall(text)
+
+
+def words(text: str) -> str:
+    """get_user and getUser both give "getuser get user"."""
+    return " ".join(map(_spelled_out, identifiers(text)))
+
+
+def is_compound(identifier: str) -> bool:
+    """So it is a name in the code, and no word of prose."""
+    return " " in _spelled_out(identifier)
+
+
+@lru_cache(maxsize=2**16)
+def _spelled_out(identifier: str) -> str:
+    parts = [part.lower() for part in _PART.findall(identifier)]
+    return " ".join(["".join(parts), *parts] if len(parts) > 1 else parts)
+
+
+class IndexedChunk(NamedTuple):
     id: int
     path: str
     name: str
@@ -76,28 +101,28 @@ class Index:
             WHERE file_words MATCH ? AND +rowid IN wanted ORDER BY score DESC LIMIT ?"""
         return {self._paths[file]: score for file, score in self._db.execute(query, (_any_of(terms), most))}
 
-    def chunks(self, terms: Sequence[str], most: int) -> dict[Stored, float]:
+    def chunks(self, terms: Sequence[str], most: int) -> dict[IndexedChunk, float]:
         query = """SELECT chunks.*, -bm25(chunk_words, 2, 4, 1) AS score FROM chunk_words
             CROSS JOIN chunks ON chunks.id = chunk_words.rowid
             WHERE chunk_words MATCH ? AND +file IN wanted ORDER BY score DESC LIMIT ?"""
         return {self._stored(row): row[-1] for row in self._db.execute(query, (_any_of(terms), most))}
 
-    def named(self, name: str, most: int) -> list[Stored]:
+    def named(self, name: str, most: int) -> list[IndexedChunk]:
         query = "SELECT * FROM chunks WHERE own = ? AND +file IN wanted LIMIT ?"
         return list(map(self._stored, self._db.execute(query, (name, most))))
 
-    def all_chunks(self, most: int) -> list[Stored]:
+    def all_chunks(self, most: int) -> list[IndexedChunk]:
         return list(map(self._stored, self._db.execute("SELECT * FROM chunks WHERE file IN wanted LIMIT ?", (most,))))
 
-    def vector(self, chunk: Stored) -> bytes | None:
+    def vector(self, chunk: IndexedChunk) -> bytes | None:
         row = self._db.execute("SELECT vector FROM vectors WHERE chunk = ?", (chunk.id,)).fetchone()
         return row[0] if row else None
 
-    def keep_vector(self, chunk: Stored, vector: bytes) -> None:
+    def keep_vector(self, chunk: IndexedChunk, vector: bytes) -> None:
         self._db.execute("INSERT OR IGNORE INTO vectors VALUES (?, ?)", (chunk.id, vector))
 
-    def _stored(self, row: tuple[int, int, str, str, int, int]) -> Stored:
-        return Stored(row[0], self._paths[row[1]], row[2], row[4], row[5])
+    def _stored(self, row: tuple[int, int, str, str, int, int]) -> IndexedChunk:
+        return IndexedChunk(row[0], self._paths[row[1]], row[2], row[4], row[5])
 
     def _ids(self) -> dict[tuple[str, str], int]:
         rows = self._db.execute("SELECT path, blob, id FROM files")

@@ -9,11 +9,10 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import islice
 from typing import TypeVar
 
-from autodev.retrieval.index import Index, Stored
-from autodev.retrieval.words import identifiers, is_compound, words
+from autodev.retrieval.index import Index, IndexedChunk, identifiers, is_compound, words
 
 T = TypeVar("T")
-Likeness = Callable[[Sequence[Stored]], dict[Stored, float]]
+Likeness = Callable[[Sequence[IndexedChunk]], dict[IndexedChunk, float]]
 
 # The weights of the signs, where a match of words in a file or in its best chunk counts 1.
 _NAMED, _MENTIONED, _IN_TESTS = 0.25, 0.5, 0.5
@@ -34,7 +33,7 @@ _FILLER = frozenset(
 _TEST = re.compile(r"(^|/)(tests?|spec|__tests__|vendor|third_party)/|(^|/)test_|[_.](test|spec)\.|Tests?\.java$")
 
 
-def rank(index: Index, paths: Collection[str], query: str, likeness: Likeness | None) -> list[Stored]:
+def rank(index: Index, paths: Collection[str], query: str, likeness: Likeness | None) -> list[IndexedChunk]:
     """The best chunk of each file, the best file first; then the other chunks."""
     title = query.strip().partition("\n")[0]
     terms = _terms(index, query)
@@ -66,9 +65,9 @@ def _terms(index: Index, text: str) -> list[str]:
     return [word for n, word in enumerate(rarest) if n < _FEW_TERMS or frequency[word] < _COMMON]
 
 
-def _definitions(index: Index, query: str) -> dict[Stored, float]:
+def _definitions(index: Index, query: str) -> dict[IndexedChunk, float]:
     """Of the names in the query. One that many files define says less."""
-    found: dict[Stored, float] = {}
+    found: dict[IndexedChunk, float] = {}
     as_code = {query.strip(), *re.findall(r"(?<=[.`])\w+|\b\w+(?=[(`])", query)}
     for name in islice(dict.fromkeys(identifiers(query)), _MOST_WORDS):
         if is_compound(name) or name in as_code:
@@ -88,7 +87,9 @@ def _mentioned(paths: Collection[str], query: str) -> dict[str, float]:
     return {path: 1 for path, parts in stems.items() if "/".join(parts[-3:]) in runs or "/".join(parts[-2:]) in runs}
 
 
-def _worth_embedding(index: Index, files: Mapping[str, float], chunks: Mapping[Stored, float]) -> list[Stored]:
+def _worth_embedding(
+    index: Index, files: Mapping[str, float], chunks: Mapping[IndexedChunk, float]
+) -> list[IndexedChunk]:
     """All of a small repository, where a query may share no word with its answer. Else the leading files' best."""
     if len(everything := index.all_chunks(_EMBEDDED_WHOLE + 1)) <= _EMBEDDED_WHOLE:
         return everything
@@ -113,7 +114,7 @@ def _added(*signs: tuple[float, Mapping[T, float]]) -> dict[T, float]:
     return total
 
 
-def _best_by_file(scores: Mapping[Stored, float]) -> dict[str, float]:
+def _best_by_file(scores: Mapping[IndexedChunk, float]) -> dict[str, float]:
     return {chunk.path: scores[chunk] for chunk in reversed(_best_first(scores))}
 
 

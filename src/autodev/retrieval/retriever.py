@@ -9,15 +9,14 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from autodev.core.text import well_formed
+from autodev.core.text import replace_surrogates
 from autodev.retrieval.chunks import SUFFIXES
-from autodev.retrieval.index import VERSION, Index, Stored
+from autodev.retrieval.index import VERSION, Index, IndexedChunk
 from autodev.retrieval.ranking import rank
-from autodev.workspace.trees import Blob, Trees
+from autodev.workspace.git.objects import Blob, SnapshotStore
 
 if TYPE_CHECKING:
     from autodev.retrieval.embeddings import Embedder
-
 _RESULTS = 6
 _MOST_QUERY_CHARACTERS = 20_000
 _SPARE_VERSIONS = 2000
@@ -32,7 +31,7 @@ class Hit(NamedTuple):
 
 
 class Retriever:
-    def __init__(self, trees: Trees, repository: Path, cache: Path, embeds: bool = True) -> None:
+    def __init__(self, trees: SnapshotStore, repository: Path, cache: Path, embeds: bool = True) -> None:
         self.shortcomings: list[str] = []
         self._trees = trees
         self._file = cache / f"{hashlib.sha256(os.fsencode(repository)).hexdigest()[:16]}-{VERSION}.sqlite"
@@ -43,7 +42,7 @@ class Retriever:
 
     def search(self, tree: str, query: str) -> list[Hit]:
         """This blocks, the first time for as long as indexing takes."""
-        query = well_formed(query[:_MOST_QUERY_CHARACTERS])
+        query = replace_surrogates(query[:_MOST_QUERY_CHARACTERS])
         try:
             return self._search(tree, query)
         except sqlite3.DatabaseError as error:
@@ -86,7 +85,7 @@ class Retriever:
         contents = self._trees.read(blobs)
         return [contents[blob] for blob in blobs]
 
-    def _hits(self, chunks: Sequence[Stored]) -> list[Hit]:
+    def _hits(self, chunks: Sequence[IndexedChunk]) -> list[Hit]:
         hits = []
         for chunk, source in zip(chunks, self._read([chunk.path for chunk in chunks]), strict=True):
             lines = source.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").split("\n")
@@ -96,11 +95,11 @@ class Retriever:
         return hits
 
     def _likeness(
-        self, index: Index, embedder: "Embedder", query: str, chunks: Sequence[Stored]
-    ) -> dict[Stored, float]:
+        self, index: Index, embedder: "Embedder", query: str, chunks: Sequence[IndexedChunk]
+    ) -> dict[IndexedChunk, float]:
         new = [chunk for chunk in chunks if not index.vector(chunk)]
         for chunk, hit in zip(new, self._hits(new), strict=True):
-            index.keep_vector(chunk, embedder.vector(well_formed(f"{hit.path} {hit.name}\n{hit.text}")))
+            index.keep_vector(chunk, embedder.vector(replace_surrogates(f"{hit.path} {hit.name}\n{hit.text}")))
         wanted = embedder.vector(query)
         return {chunk: embedder.likeness(wanted, index.vector(chunk) or b"") for chunk in chunks}
 

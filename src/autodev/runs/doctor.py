@@ -7,28 +7,27 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from autodev.core.errors import AutoDevError, explained
+from autodev.core.concurrency import run_in_thread
+from autodev.core.errors import AutoDevError, to_user_error
 from autodev.core.log import Log
 from autodev.core.messages import Request, UserMessage
-from autodev.core.outcome import exit_code
+from autodev.core.results import exit_code
 from autodev.core.settings import Settings
-from autodev.core.text import listed
-from autodev.core.threads import in_thread
-from autodev.runs.callers import open_models
-from autodev.runs.layers import layered_settings, with_model
+from autodev.core.text import join_limited
+from autodev.runs.agents import open_models
+from autodev.runs.environment import Preparation
+from autodev.runs.host import ExternalTools
 from autodev.runs.location import locate
-from autodev.runs.options import Options
-from autodev.runs.outside_tools import OutsideTools
-from autodev.runs.preparation import Preparation
-from autodev.runs.scratch import temporary
-from autodev.runs.variables import masking
-from autodev.verify.dependencies import Dependencies
-from autodev.verify.reports.brief import tally
-from autodev.verify.verdict import obstacle
-from autodev.verify.verifier import Verifier
-from autodev.workspace.git import Git
-from autodev.workspace.site import Outfit, Site
-from autodev.workspace.trees import Trees
+from autodev.runs.request import RunRequest
+from autodev.runs.settings import layered_settings, secret_mask, with_model
+from autodev.store.scratch import temporary_run
+from autodev.verification.dependencies import Dependencies
+from autodev.verification.feedback import format_test_counts
+from autodev.verification.verdict import explain_inconclusive
+from autodev.verification.verifier import Verifier
+from autodev.workspace.git.client import Git
+from autodev.workspace.git.objects import SnapshotStore
+from autodev.workspace.sandbox_factory import SandboxFactory, SandboxSpec
 from autodev.workspace.workspace import Workspace
 
 _MODEL_SECONDS = 300
@@ -52,13 +51,13 @@ class Doctor:
         self._progress = progress
         self._settings = Settings()
 
-    async def examine(self, directory: Path, options: Options) -> None:
+    async def examine(self, directory: Path, options: RunRequest) -> None:
         with self._trying("git"):
             self._say("git", "ok", Git.isolated(Path("/")).line("--version"))
         async with AsyncExitStack() as stack:
             scratch = workspace = None
             with self._trying("store"):
-                stored = stack.enter_context(temporary())
+                stored = stack.enter_context(temporary_run())
                 scratch = stored.scratch
                 self._say("store", "ok", str(stored.home))
             if not scratch:
@@ -68,8 +67,8 @@ class Doctor:
             with self._trying("project"):
                 repository, folder, options = await locate(directory, options, scratch, self._progress)
                 self._settings = layered_settings(repository, options, self._noting("project"))
-                trees, hide = Trees(scratch / "trees"), self._settings.hide
-                workspace = await in_thread(Workspace, repository, folder, trees, scratch, hide)
+                trees, hide = SnapshotStore(scratch / "trees"), self._settings.hide
+                workspace = await run_in_thread(Workspace, repository, folder, trees, scratch, hide)
                 self._say("project", "ok", str(repository))
             await self._model()
             if workspace and self._settings.servers:
@@ -88,14 +87,14 @@ class Doctor:
                         price = "" if model.profile.price else " Its price is not known, so no cost limit applies."
                         self._say("model", "ok", f"{model.name} answers.{price}")
 
-    async def _servers(self, repository: Path, options: Options) -> None:
+    async def _servers(self, repository: Path, options: RunRequest) -> None:
         async with AsyncExitStack() as stack:
             with self._trying("mcp"):
-                for note in (tools := OutsideTools(self._settings, options)).notes:
+                for note in (tools := ExternalTools(self._settings, options)).notes:
                     self._say("mcp", "note", note)
                 for agent, granted in (await tools.open(stack, repository)).items():
                     if granted:
-                        self._say("mcp", "ok", f"{agent} has {listed(tool.name for tool in granted)}.")
+                        self._say("mcp", "ok", f"{agent} has {join_limited(tool.name for tool in granted)}.")
 
     async def _sandbox(self, scratch: Path, workspace: Workspace | None) -> None:
         preparation, site, dependencies = Preparation(self._settings, scratch, self._progress), None, None
@@ -118,24 +117,24 @@ class Doctor:
             for shortcoming in workspace.shortcomings():
                 self._say("project", "note", shortcoming)
             async for diagnosis in self._checks(workspace, dependencies, scratch):
-                self._report(masking(self._settings)(diagnosis))
+                self._report(secret_mask(self._settings)(diagnosis))
 
-    async def _try_site(self, preparation: Preparation, site: Site, workspace: Workspace) -> Site:
-        outfit = Outfit(site, workspace.repository, [], None)
+    async def _try_site(self, preparation: Preparation, site: SandboxSpec, workspace: Workspace) -> SandboxSpec:
+        outfit = SandboxFactory(site, workspace.repository, [], None)
         (empty := preparation.scratch / "trial/copy").mkdir(parents=True)
-        async with outfit.open(outfit.lay_out(empty, ".", [])) as sandbox:
+        async with outfit.open(outfit.build_layout(empty, ".", [])) as sandbox:
             await sandbox.execute("true", _MODEL_SECONDS)
         return site
 
     async def _checks(self, workspace: Workspace, installed: Dependencies, cache: Path) -> AsyncIterator[Diagnosis]:
-        log = Log(lambda _: None, masking(self._settings))
+        log = Log(lambda _: None, secret_mask(self._settings))
         verifier = Verifier(workspace, installed, self._settings, "", _OUTPUT_BYTES, log, cache)
         if not (checks := await verifier.checks(workspace.base)):
             yield Diagnosis("checks", "failed", "No tests were found. Name a check with --check.", _NO_CHECK)
         for command in (check.command for check in checks):
             self._progress(f"Running {command}")
             run = (await verifier.trials.run(command, workspace.base, "")).run
-            counts = f": {tally(run)}" if run.tests else ""
+            counts = f": {format_test_counts(run)}" if run.tests else ""
             if run.passed:
                 yield Diagnosis("checks", "ok", f"`{command}` passes{counts}.")
             elif run.status == "failed":
@@ -143,7 +142,7 @@ class Doctor:
                     "checks", "note", f"`{command}` runs, and fails before any change{counts}.\n{run.output}"
                 )
             else:
-                yield Diagnosis("checks", "failed", obstacle(command, run), _NO_CHECK)
+                yield Diagnosis("checks", "failed", explain_inconclusive(command, run), _NO_CHECK)
 
     @contextmanager
     def _trying(self, part: str) -> Iterator[None]:
@@ -152,10 +151,10 @@ class Doctor:
         except TimeoutError:
             self._say(part, "failed", f"No answer in {_MODEL_SECONDS} seconds. Check its address.", 5)
         except (AutoDevError, OSError) as error:
-            self._say(part, "failed", str(failure := explained(error)), exit_code(failure.reason))
+            self._say(part, "failed", str(failure := to_user_error(error)), exit_code(failure.reason))
 
     def _noting(self, part: str) -> Callable[[str], None]:
         return lambda text: self._say(part, "note", text)
 
     def _say(self, part: str, state: Literal["ok", "note", "failed", "skipped"], text: str, code: int = 0) -> None:
-        self._report(masking(self._settings)(Diagnosis(part, state, text, code)))
+        self._report(secret_mask(self._settings)(Diagnosis(part, state, text, code)))

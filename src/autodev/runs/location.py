@@ -6,19 +6,19 @@ from pathlib import Path
 
 from autodev.core.errors import UsageError
 from autodev.core.settings import names_a_file
-from autodev.runs.layers import layered_settings
-from autodev.runs.options import Options
-from autodev.runs.preparation import Preparation
-from autodev.runs.store import Store
-from autodev.sandbox.containers.backend import Containers
-from autodev.sandbox.containers.images import pull, working_folder
-from autodev.workspace.from_image import take_repository
-from autodev.workspace.repository import find_repository
+from autodev.runs.environment import Preparation
+from autodev.runs.request import RunRequest
+from autodev.runs.settings import layered_settings
+from autodev.sandbox.backends.container import Containers
+from autodev.sandbox.backends.images import pull, working_folder
+from autodev.store.store import Store
+from autodev.workspace.from_image import extract_repository
+from autodev.workspace.git.repository import find_repository
 
 
 async def locate(
-    directory: Path, options: Options, scratch: Path, progress: Callable[[str], None]
-) -> tuple[Path, str, Options]:
+    directory: Path, options: RunRequest, scratch: Path, progress: Callable[[str], None]
+) -> tuple[Path, str, RunRequest]:
     """Returns it, the folder in it where commands start, and the options that go with it."""
     try:
         repository = find_repository(directory)
@@ -50,4 +50,4 @@ async def _from_image(directory: Path, preparation: Preparation, otherwise: Usag
     if not place.startswith("/") or Path(place).name in ("", ".."):
         raise UsageError(f"{otherwise} For one that is inside the image, give -C its whole path there.")
     preparation.progress(f"Copying {place} out of the image")
-    return await take_repository(backend, image, place, Store().images), place
+    return await extract_repository(backend, image, place, Store().images), place

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from autodev.core.settings import Settings
-from autodev.sandbox.shell import Result, Shell
+from autodev.sandbox.shell import ExecResult, Shell
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,7 +20,7 @@ class Mount:
 
 
 @dataclass(frozen=True, slots=True)
-class Policy:
+class SandboxPolicy:
     """What commands may reach and use."""
 
     hosts: tuple[str, ...] | None = None  # through the proxy; None is no proxy at all
@@ -33,7 +33,7 @@ class Policy:
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class MountLayout:
     copy: Path  # on the host
     repository: Path  # the user's
     place: Path  # where the copy should appear
@@ -66,7 +66,7 @@ class Sandbox(Protocol):
     def shell(self) -> Shell:
         """A new long-lived shell, which ends with the sandbox."""
 
-    async def execute(self, command: str, timeout: float) -> Result:
+    async def execute(self, command: str, timeout: float) -> ExecResult:
         """Run `command` in a shell of its own."""
 
     async def inspect(self, path: str) -> PathInfo: ...
@@ -76,7 +76,7 @@ class Sandbox(Protocol):
     async def write(self, path: str, content: bytes) -> None:
         """Write in place, so that links and modes stay, and make any missing folders."""
 
-    async def incidents(self, look_now: bool) -> list[str]:
+    async def drain_limit_notices(self, look_now: bool) -> list[str]:
         """The limits that were hit and the hosts that were refused since the last call, in words for the agent."""
 
 
@@ -84,5 +84,5 @@ class Backend(Protocol):
     name: str
     overlays: bool
 
-    def open(self, layout: Layout, policy: Policy) -> AbstractAsyncContextManager[Sandbox]:
+    def open(self, layout: MountLayout, policy: SandboxPolicy) -> AbstractAsyncContextManager[Sandbox]:
         """No process of the sandbox outlives the context, or this process."""

@@ -1,18 +1,82 @@
-"""One long-lived bash over pipes, which recovers from whatever a command does to it."""
+"""Finding every process that one command started.
+
+A process can leave its group, its session, its parent and its environment, but it keeps its resource limits.
+So the tag is a value of the limit on file locks, which Linux inherits and shows in /proc but does not enforce.
+A tag starts with its sandbox's family, so that one pattern finds a whole sandbox.
+
+Telling the shell's reports apart from the output around them, on one pipe.
+
+One long-lived bash over pipes, which recovers from whatever a command does to it.
+"""
 
 import asyncio
+import re
+import secrets
 import shlex
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from autodev.core.errors import SandboxError
-from autodev.sandbox import tags
-from autodev.sandbox.frames import Frame, Framing
 from autodev.sandbox.output import TAIL_BYTES, Output
 
+_LONGEST_FRAME = 64
 # The shell's own copy of the output pipe. Commands run with it closed, so they cannot redirect it.
 _OUT = 87
+
+
+def new_family() -> str:
+    return str(10**8 + secrets.randbelow(9 * 10**8))
+
+
+def new_tag(family: str) -> str:
+    return family + new_family()
+
+
+def tag_script(tag: str) -> str:
+    return rf"\builtin ulimit -S -x {tag}"
+
+
+def kill_script(tag_or_family: str) -> str:
+    # Several rounds, because a process may fork between the search and the signal.
+    return (
+        "for _ in {1..20}; do "
+        f"found=$(grep -ls '^Max file locks  *{tag_or_family}' /proc/[0-9]*/limits); "
+        '[ -n "$found" ] || break; found=${found//\\/proc\\//}; kill -9 ${found//\\/limits/}; '
+        "done 2>/dev/null"
+    )
+
+
+class Frame(NamedTuple):
+    kind: str  # begin or end of a command, or exit of the shell
+    status: int
+
+
+class Framing:
+    def __init__(self) -> None:
+        self._token = secrets.token_hex(12)
+        self._pattern = re.compile(rb"\x1e%s (begin|end|exit) (\d{1,3})\n" % self._token.encode())
+        self._pending = b""
+
+    def script(self, kind: str) -> str:
+        """Prints a frame with the last status. A trace of this text is no frame, as the first byte is escaped."""
+        return rf"\builtin printf '\036{self._token} {kind} %d\n' $?"
+
+    def feed(self, chunk: bytes) -> None:
+        self._pending += chunk
+
+    def take(self) -> tuple[bytes, Frame | None]:
+        """The output up to the next frame, and that frame if it has arrived."""
+        pending = self._pending
+        if match := self._pattern.search(pending):
+            self._pending = pending[match.end() :]
+            return pending[: match.start()], Frame(match[1].decode(), int(match[2]))
+        partial = pending.rfind(b"\x1e", -_LONGEST_FRAME)
+        settled = len(pending) if partial < 0 else partial
+        self._pending = pending[settled:]
+        return pending[:settled], None
+
+
 _KILLED = Frame("exit", 137)
 _FLOOD = Frame("exit", 153)  # as for a file that grew too large
 _START_SECONDS = 90
@@ -31,7 +95,7 @@ class Connection(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Result:
+class ExecResult:
     output: Output
     exit_code: int | None  # None after a timeout
     background: Output  # what jobs printed since the command before
@@ -51,11 +115,11 @@ class Shell:
         self._turn = asyncio.Lock()
         self.cut_off = Output()  # what the last command that was cancelled had printed
 
-    async def run(self, command: str, timeout: float, stdin: bytes = b"") -> Result:
+    async def run(self, command: str, timeout: float, stdin: bytes = b"") -> ExecResult:
         """A command that is given `stdin` must read all of it and no more, as it shares the shell's own input."""
         async with self._turn:
             background, output = Output(TAIL_BYTES), Output()
-            tag = tags.new_tag(self._family)
+            tag = new_tag(self._family)
             restarted = False
             try:
                 async with asyncio.timeout(_START_SECONDS):
@@ -70,7 +134,7 @@ class Shell:
                     frame = await self._read_frame(connection, output, is_limited=True)
             except TimeoutError:
                 await self._kill(tag)
-                return Result(output, None, background, restarted=True)
+                return ExecResult(output, None, background, restarted=True)
             except asyncio.CancelledError:
                 self.cut_off = output
                 await self._kill(tag)
@@ -80,7 +144,7 @@ class Shell:
                 output.add(f"\n[Killed at the limit of {self._output_mb:,} MB of output. Print less.]\n".encode())
             elif frame.kind == "exit":
                 self.close()
-            return Result(output, frame.status, background, restarted or frame.kind == "exit")
+            return ExecResult(output, frame.status, background, restarted or frame.kind == "exit")
 
     def close(self) -> None:
         if self._connection:
@@ -93,7 +157,7 @@ class Shell:
         # `eval` contains syntax errors, and its redirections undo those of any `exec` within.
         # It is all one line, so that bash has read the whole of it before `stdin` follows.
         script = [
-            tags.tag_script(tag),
+            tag_script(tag),
             f"{self._framing.script('begin')} >&{_OUT}",
             rf"\builtin eval {shlex.quote(command)} {'' if has_stdin else '</dev/null'} >&{_OUT} 2>&1 {_OUT}>&-",
             f"{self._framing.script('end')} >&{_OUT}",
@@ -135,6 +199,6 @@ class Shell:
         """End the shell and what its last command started. Earlier background jobs have other tags, and live on."""
         self.close()
         killer = await self._connect()
-        killer.send(f"{tags.kill_script(tag)}; exit\n".encode())
+        killer.send(f"{kill_script(tag)}; exit\n".encode())
         await killer.receive()
         killer.close()

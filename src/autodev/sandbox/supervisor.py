@@ -12,11 +12,11 @@ from pathlib import Path
 from shlex import quote
 from typing import TypeVar
 
+from autodev.core.concurrency import shielded
 from autodev.core.errors import SandboxError
-from autodev.core.threads import to_the_end
-from autodev.sandbox import tags
 from autodev.sandbox.pipes import PipeConnection
-from autodev.sandbox.protocol import Policy
+from autodev.sandbox.protocol import SandboxPolicy
+from autodev.sandbox.shell import kill_script, new_family, tag_script
 
 T = TypeVar("T")
 _ANSWER_SECONDS = 60
@@ -28,7 +28,7 @@ _KILLED_FIRST = "echo 1000 2>/dev/null >/proc/self/oom_score_adj"
 
 
 @dataclass(frozen=True)
-class Launch:
+class LaunchSpec:
     command: Sequence[str]  # starts a bash that reads its commands from standard input
     environment: Mapping[str, str]  # of that command
     script: str  # the first that the bash runs
@@ -39,9 +39,9 @@ class Launch:
 
 
 class Supervisor:
-    def __init__(self, process: asyncio.subprocess.Process, launch: Launch) -> None:
+    def __init__(self, process: asyncio.subprocess.Process, launch: LaunchSpec) -> None:
         self.launch = launch
-        self.family = tags.new_family()
+        self.family = new_family()
         self.limits_hit: set[bytes] = set()  # by the names in guard.bash
         self.greeting = ""  # what the launch's script printed
         # For a sandbox in a virtual machine, which no named pipe reaches: starts a script on the two given ones.
@@ -59,7 +59,7 @@ class Supervisor:
         # A patch may have removed the folder, and commands must not fall back to the root of the file system.
         folder, inside = quote(launch.folder), quote(f"{launch.pipes_inside}/{name}")
         enter = f"cd {folder} || {{ mkdir -p {folder} && cd {folder}; }} || cd {quote(launch.pipes_inside)}"
-        shell = f"{tags.tag_script(self.family)}; {_KILLED_FIRST}; {enter}; echo; exec bash --norc"
+        shell = f"{tag_script(self.family)}; {_KILLED_FIRST}; {enter}; echo; exec bash --norc"
 
         async def start() -> None:
             if self.start_from_outside:
@@ -101,13 +101,13 @@ class Supervisor:
         if not self._process.stdin.is_closing():
             self._process.stdin.write(os.fsencode(line) + b"\n")
 
-    async def _start(self, policy: Policy, confined: bool) -> None:
+    async def _start(self, policy: SandboxPolicy, confined: bool) -> None:
         page_kb = os.sysconf("SC_PAGE_SIZE") // 1024
         guard = files("autodev.sandbox.inside").joinpath("guard.bash").read_text("utf-8")
         self._send(f"page_kb={page_kb} most_kb={memory_mb(policy) * 1024} most_processes={policy.processes}")
         self._send(f"eval {quote(guard if confined else 'guard() { :; }')}; eval {quote(self.launch.script)}")
         # Without job control, the shells and every test in them would ignore SIGINT.
-        clean_up = ":" if confined else tags.kill_script(self.family)
+        clean_up = ":" if confined else kill_script(self.family)
         self._send(f"set -m; trap {quote(clean_up)} EXIT; exec 3>&1 &>/dev/null; guard; echo ready >&3")
         assert self._process.stdout
         while (line := await self._process.stdout.readline()) != b"ready\n":
@@ -147,14 +147,14 @@ class Supervisor:
             connection.close()
 
 
-def memory_mb(policy: Policy) -> int:
+def memory_mb(policy: SandboxPolicy) -> int:
     """A limit above what the machine has would protect nothing."""
     installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") >> 20
     return min(policy.memory_mb, int(installed * _HOST_MEMORY_SHARE))
 
 
 @asynccontextmanager
-async def supervise(launch: Launch, policy: Policy, confined: bool) -> AsyncIterator[Supervisor]:
+async def supervise(launch: LaunchSpec, policy: SandboxPolicy, confined: bool) -> AsyncIterator[Supervisor]:
     """The supervisor ends with its input, so it also ends when this process is killed."""
     process = await asyncio.create_subprocess_exec(
         *launch.command,
@@ -170,4 +170,4 @@ async def supervise(launch: Launch, policy: Policy, confined: bool) -> AsyncIter
         await supervisor._start(policy, confined)
         yield supervisor
     finally:
-        await to_the_end(supervisor._stop())
+        await shielded(supervisor._stop())

@@ -4,32 +4,32 @@ from typing import Annotated
 
 from pydantic import Field
 
-from autodev.tools.tool import Outcome, Workbench, tool
+from autodev.tools.base import ToolContext, ToolOutput, tool
 
 Message = Annotated[str, Field(min_length=1)]
 
 
 @tool(reads_only=True, rest="message")
-async def talk(bench: Workbench, message: Message) -> Outcome:
+async def talk(bench: ToolContext, message: Message) -> ToolOutput:
     """Say something to your teammates and the user, and go on."""
-    return Outcome("Said.")
+    return ToolOutput("Said.")
 
 
 @tool(reads_only=True, rest="question")
-async def ask(bench: Workbench, question: Message) -> Outcome:
+async def ask(bench: ToolContext, question: Message) -> ToolOutput:
     """Ask the user a question, if you cannot decide by yourself."""
     if answer := await bench.outside.ask(question):
-        return Outcome(f"The user answers: {answer}")
-    return Outcome("Nobody is there to answer. Use your own judgement, and say in your summary what you assumed.")
+        return ToolOutput(f"The user answers: {answer}")
+    return ToolOutput("Nobody is there to answer. Use your own judgement, and say in your summary what you assumed.")
 
 
 @tool(reads_only=True, rest="message")
-async def handoff(bench: Workbench, message: str | None = None) -> Outcome:
+async def handoff(bench: ToolContext, message: str | None = None) -> ToolOutput:
     """End your turn, with a message for the next agent."""
-    return Outcome("You handed off.", hands_off=True)
+    return ToolOutput("You handed off.", hands_off=True)
 
 
 @tool(reads_only=True, rest="summary")
-async def stop(bench: Workbench, summary: str | None = None) -> Outcome:
+async def stop(bench: ToolContext, summary: str | None = None) -> ToolOutput:
     """Finish, once the work is done."""
-    return Outcome("Checking the work.", stop=True)
+    return ToolOutput("Checking the work.", stop=True)

@@ -4,13 +4,13 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import AliasChoices, Field
 
+from autodev.core.concurrency import run_in_thread
 from autodev.core.errors import ToolError
-from autodev.core.text import counted
-from autodev.core.threads import in_thread
+from autodev.core.text import pluralize
 from autodev.sandbox.protocol import PathInfo
-from autodev.tools import edits, images, views
+from autodev.tools import images, text_edits
+from autodev.tools.base import ToolContext, ToolOutput, tool
 from autodev.tools.files import write_whole
-from autodev.tools.tool import Outcome, Workbench, tool
 
 T = TypeVar("T")
 _CONTEXT_LINES = 3
@@ -19,7 +19,7 @@ _SNIPPET_BYTES = 3000
 
 @tool(aliases=("str_replace_based_edit_tool",), as_json=True)
 async def str_replace_editor(
-    bench: Workbench,
+    bench: ToolContext,
     command: Literal["view", "create", "str_replace", "insert", "undo_edit"],
     path: Annotated[str, Field(description="Absolute")],
     file_text: str | None = None,
@@ -27,7 +27,7 @@ async def str_replace_editor(
     new_str: Annotated[str | None, Field(validation_alias=AliasChoices("new_str", "insert_text"))] = None,
     insert_line: int | None = None,
     view_range: Annotated[list[int] | None, Field(min_length=2, max_length=2)] = None,
-) -> Outcome:
+) -> ToolOutput:
     """View and edit text files.
     view: a file with line numbers, a PNG or JPEG, or a folder two levels deep.
     view_range is [first, last]; -1 means the end.
@@ -48,36 +48,36 @@ async def str_replace_editor(
         case "view" if file.kind == "file" and path.lower().endswith(images.SUFFIXES):
             return await _view_image(bench, file)
         case "view":
-            return Outcome(await _view(bench, file, view_range))
+            return ToolOutput(await _view(bench, file, view_range))
         case "create":
             await write_whole(bench, file, required("file_text", file_text))
-            return Outcome(f"{'Created' if file.kind == 'missing' else 'Overwrote'} {path}.")
+            return ToolOutput(f"{'Created' if file.kind == 'missing' else 'Overwrote'} {path}.")
         case "undo_edit":
             await bench.documents.undo(file)
-            return Outcome(f"Undid the last edit of {path}.")
+            return ToolOutput(f"Undid the last edit of {path}.")
         case "str_replace":
             raw = await bench.documents.read(file)
-            edited, line = edits.replace_once(raw, required("old_str", old_str), new_str or "", path)
+            edited, line = text_edits.replace_once(raw, required("old_str", old_str), new_str or "", path)
         case "insert":
             raw = await bench.documents.read(file)
-            after, total = required("insert_line", insert_line), len(edits.split_lines(raw))
+            after, total = required("insert_line", insert_line), len(text_edits.split_lines(raw))
             if not 0 <= after <= total:
-                raise ToolError(f"insert_line must be from 0 to {total}, as {path} has {counted(total, 'line')}.")
-            edited, line = edits.replace_lines(raw, after, after, required("new_str", new_str) or "\n"), after + 1
+                raise ToolError(f"insert_line must be from 0 to {total}, as {path} has {pluralize(total, 'line')}.")
+            edited, line = text_edits.replace_lines(raw, after, after, required("new_str", new_str) or "\n"), after + 1
     await bench.documents.save(file, edited, raw)
     first, last = max(line - _CONTEXT_LINES, 1), line + (new_str or "").count("\n") + _CONTEXT_LINES
-    return Outcome(f"Edited {path}:\n{views.show(edited, _SNIPPET_BYTES, first, last)}")
+    return ToolOutput(f"Edited {path}:\n{text_edits.show(edited, _SNIPPET_BYTES, first, last)}")
 
 
-async def _view_image(bench: Workbench, file: PathInfo) -> Outcome:
+async def _view_image(bench: ToolContext, file: PathInfo) -> ToolOutput:
     content = await bench.sandbox.read(file.real_path, images.FILE_BYTES + 1)
-    image, description = await in_thread(images.prepare, file.real_path, content)
-    return Outcome(description, images=(image,))
+    image, description = await run_in_thread(images.prepare, file.real_path, content)
+    return ToolOutput(description, images=(image,))
 
 
-async def _view(bench: Workbench, file: PathInfo, view_range: list[int] | None) -> str:
+async def _view(bench: ToolContext, file: PathInfo, view_range: list[int] | None) -> str:
     if file.kind == "folder":
         listing = await bench.documents.listing(file, bench.output_bytes)
         return f"{file.real_path}, two levels deep, without hidden entries:\n{listing}"
     first, last = view_range or (1, -1)
-    return views.show(await bench.documents.read(file), bench.output_bytes, first, None if last == -1 else last)
+    return text_edits.show(await bench.documents.read(file), bench.output_bytes, first, None if last == -1 else last)

@@ -3,19 +3,18 @@
 import re
 import shlex
 
+from autodev.core.concurrency import run_in_thread
 from autodev.core.errors import ToolError
 from autodev.core.settings import GitOperation
-from autodev.core.threads import in_thread
 from autodev.sandbox.output import Output
-from autodev.tools.arguments import Args, split_args
-from autodev.tools.results import outcome_of
-from autodev.tools.tool import Outcome, Workbench, tool
+from autodev.tools.base import Args, ToolContext, ToolOutput, split_args, tool
+from autodev.tools.output import outcome_of
 
 _SECONDS = 120
 
 
 @tool(rest="args")
-async def git(bench: Workbench, operation: GitOperation, args: Args = "") -> Outcome:
+async def git(bench: ToolContext, operation: GitOperation, args: Args = "") -> ToolOutput:
     """Use git. diff alone shows every change since the run began. commit takes in all changed and new files.
     branch NAME switches to that branch, and makes it if need be. push takes no arguments."""
     # A bare message may hold an apostrophe.
@@ -27,9 +26,9 @@ async def git(bench: Workbench, operation: GitOperation, args: Args = "") -> Out
                 raise ToolError(
                     "push takes no arguments. It always goes to this run's own branch, and is never forced."
                 )
-            return Outcome(f"Pushed to {await bench.outside.push()}.")
+            return ToolOutput(f"Pushed to {await bench.outside.push()}.")
         case "diff", []:
-            (patch := Output()).add(await in_thread(bench.workspace.patch_to_read, await bench.snapshot()))
+            (patch := Output()).add(await run_in_thread(bench.workspace.readable_patch, await bench.snapshot()))
             status = "The changes since the run began:" if patch.size else "Nothing has changed since the run began."
             return await outcome_of(bench, status, patch, failed=False, verbatim=True)
         case "commit", []:

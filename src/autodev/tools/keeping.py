@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator
 from symtable import SymbolTable, symtable
 
-from autodev.tools.edits import split_lines
+from autodev.tools.text_edits import split_lines
 
 _MOST_BYTES = 2**17
 

@@ -6,18 +6,18 @@ from typing import Annotated
 from pydantic import Field
 
 from autodev.core.errors import ToolError
-from autodev.tools.results import outcome_of
-from autodev.tools.tool import Outcome, Workbench, tool
+from autodev.tools.base import ToolContext, ToolOutput, tool
+from autodev.tools.output import outcome_of
 
 _BACKGROUND_BYTES = 400
 
 
 @tool(rest="command")
 async def bash(
-    bench: Workbench,
+    bench: ToolContext,
     command: str,
     timeout: Annotated[float, Field(gt=0, le=3600, description="Seconds")] = 120,
-) -> Outcome:
+) -> ToolOutput:
     """Run a command in bash. The directory and variables carry over to the next command.
     There is no input, so use non-interactive options.
     Start a server in the background, with its output sent to a file.

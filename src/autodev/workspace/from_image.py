@@ -8,16 +8,16 @@ import shutil
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from autodev.core.threads import in_thread
-from autodev.sandbox.containers.backend import Containers
-from autodev.sandbox.containers.images import copy_out
-from autodev.workspace.git import Git
-from autodev.workspace.removal import remove_folder
+from autodev.core.concurrency import run_in_thread
+from autodev.core.system import remove_folder
+from autodev.sandbox.backends.container import Containers
+from autodev.sandbox.backends.images import copy_out
+from autodev.workspace.git.client import Git
 
 _HISTORY = ("HEAD", "index", "objects", "refs", "packed-refs", "shallow", "info/exclude")
 
 
-async def take_repository(backend: Containers, image: str, folder: str, cache: Path) -> Path:
+async def extract_repository(backend: Containers, image: str, folder: str, cache: Path) -> Path:
     """Returns where it is on the host. It is copied once for each image."""
     target = cache / hashlib.sha256(f"{image} {folder}".encode()).hexdigest()[:16] / PurePosixPath(folder).name
     if not target.exists():
@@ -25,7 +25,7 @@ async def take_repository(backend: Containers, image: str, folder: str, cache: P
         (staged := target.parent / f".part-{secrets.token_hex(4)}").mkdir(parents=True)
         try:
             await copy_out(backend, image, folder, staged / "files")
-            await in_thread(disarm, staged / "files", staged / "git")
+            await run_in_thread(sanitize_git_dir, staged / "files", staged / "git")
             with suppress(OSError):  # another run was quicker
                 (staged / "files").rename(target)
         finally:
@@ -33,7 +33,7 @@ async def take_repository(backend: Containers, image: str, folder: str, cache: P
     return target
 
 
-def disarm(repository: Path, spare: Path) -> None:
+def sanitize_git_dir(repository: Path, spare: Path) -> None:
     """Keep the history, in a git directory of our own making: no settings, no hooks, no way to other folders."""
     git = repository / ".git"
     if git.is_dir() and not git.is_symlink():

@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from autodev.workspace.git import Git
-from autodev.workspace.trees import Trees
+from autodev.workspace.git.client import Git
+from autodev.workspace.git.objects import SnapshotStore
 
 LARGE_TREE = 1000  # files; a smaller one is copied before the model's SDK has loaded
 # Only plain entries: not those in conflict, left out of a sparse checkout, or assumed to be unchanged.
@@ -13,7 +13,7 @@ _ENTRY = re.compile(r"^H (100\d+ (\w+)) 0\t([^\0]+)\0(?:  .*\n){4}  size: (\d+)\
 _STRICT = ("core.fileMode=true", "core.trustctime=true", "core.checkStat=default")
 
 
-def known_files(repository: Path, trees: Trees) -> dict[str, str]:
+def known_files(repository: Path, trees: SnapshotStore) -> dict[str, str]:
     """The mode and id of each. Leaving a file out is always safe, as it is then read."""
     git = Git.of_user(repository)
     # --debug gives each file's size on disk. Asking the disk would take a system call a file.

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from autodev.core.text import listed
-from autodev.workspace.refs import Refs
-from autodev.workspace.trees import Change, Trees
+from autodev.core.text import join_limited
+from autodev.workspace.git.objects import Change, SnapshotStore
+from autodev.workspace.git.sandbox_git import Refs
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Permissions:
     @property
     def about_files(self) -> str:
         return (
-            f"You may change only: {listed(self.write, 100).replace(', !', ', but not ')}."
+            f"You may change only: {join_limited(self.write, 100).replace(', !', ', but not ')}."
             if self.write
             else "You may not change any file."
         )
@@ -45,7 +45,7 @@ class Permissions:
         above = {folder for path in denied for folder in _folders(path)}
         return denied | {path for path in paths if path in above or denied.intersection(_folders(path))}
 
-    def objection(self, trees: Trees, old: Refs, new: Refs, files: str) -> str | None:
+    def objection(self, trees: SnapshotStore, old: Refs, new: Refs, files: str) -> str | None:
         """Why the refs may not go from `old` to `new`, beside the tree `files`."""
         commits = trees.commits(new.tips, without=old.tips)
         needed = {"commit"} if commits else set()
@@ -61,7 +61,7 @@ class Permissions:
             # A commit may hold a teammate's work as it stands, and whatever its parents hold.
             novel = [self.forbidden(trees.changes(known, commit)) for known in (files, *parents)]
             if paths := set.intersection(*novel):
-                return f"a commit changed {listed(sorted(paths))}"
+                return f"a commit changed {join_limited(sorted(paths))}"
         return None
 
     @cached_property

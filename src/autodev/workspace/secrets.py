@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
-from autodev.workspace import litter
-from autodev.workspace.git import Git
-from autodev.workspace.repository import Contents
+from autodev.workspace.git.client import Git
+from autodev.workspace.git.repository import Contents
+from autodev.workspace.ignored import holds_dependencies
 
 _BY_NAME = re.compile(
     r"(?:\.env(?:~|[._-](?!(?:.*\.)?(?:example|sample|template|dist)$)[^/]*)?|\.envrc|\.netrc|\.pypirc"
@@ -28,7 +28,7 @@ _BYTES_READ = 2**14
 
 
 @dataclass
-class Secrets:
+class SecretFilter:
     repository: Path
     patterns: Sequence[str]  # as in .gitignore, and so able to take back what is hidden by default
     hidden: list[str] = field(default_factory=list)
@@ -82,7 +82,7 @@ class Secrets:
             if self._said(f"{folder}/"):
                 yield folder
                 continue
-            is_installed = is_installed or litter.holds_dependencies(self.repository / folder)
+            is_installed = is_installed or holds_dependencies(self.repository / folder)
             with suppress(OSError):
                 for entry in list(os.scandir(self.repository / folder)) if self.patterns or not is_installed else ():
                     path = f"{folder}/{entry.name}"

@@ -1,20 +1,33 @@
-"""Running the setup commands on a fresh checkout, and finding what they made."""
+"""Running the setup commands on a fresh checkout, and finding what they made.
 
+The results of setup, kept for later runs.
+"""
+
+import asyncio
+import fcntl
+import hashlib
+import json
 import os
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+import shutil
+import time
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import asdict, dataclass, replace
 from itertools import islice
 from pathlib import Path
 from shlex import quote
 
-from autodev.core.errors import SetupFailed
-from autodev.core.text import listed
-from autodev.core.threads import in_thread
-from autodev.sandbox.containers.backend import Containers
+from autodev.core.concurrency import run_in_thread, shielded
+from autodev.core.errors import SandboxError, SetupFailed
+from autodev.core.system import remove_folder
+from autodev.core.text import join_limited
+from autodev.sandbox.backends.container import Containers
+from autodev.sandbox.backends.engine import Engine
+from autodev.sandbox.backends.images import find_image
 from autodev.sandbox.environment import activation
 from autodev.sandbox.protocol import Sandbox
-from autodev.workspace import litter
-from autodev.workspace.site import TOOL_CACHES, Installed, Outfit, Site
+from autodev.workspace import ignored
+from autodev.workspace.sandbox_factory import TOOL_CACHES, SandboxFactory, SandboxSpec, SetupResult
 from autodev.workspace.workspace import Workspace
 
 _COMMAND_SECONDS = 3600
@@ -30,15 +43,18 @@ for note in (path for folder in sys.path if folder for path in glob.glob(folder 
     if is_copy and (urllib.parse.unquote(source["url"]) + "/").startswith("file://" + os.getcwd() + "/"):
         print(os.path.basename(os.path.dirname(note)).split("-")[0])
 """
+_RESULT = "result.json"
+_UNUSED_SECONDS = 7 * 24 * 3600
+_WAIT_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
 class Setup:
     commands: Sequence[str]
     workspace: Workspace
-    site: Site
+    site: SandboxSpec
 
-    async def run(self, tree: str, folder: Path, image: str, progress: Callable[[str], None]) -> Installed:
+    async def run(self, tree: str, folder: Path, image: str, progress: Callable[[str], None]) -> SetupResult:
         """Within the empty `folder`. A container is kept as `image`."""
         refused: dict[str, None] = {}
 
@@ -47,8 +63,11 @@ class Setup:
             self.site.policy.on_refusal(host)
 
         site = replace(self.site, policy=replace(self.site.policy, on_refusal=refuse))
-        outfit, copy = Outfit(site, self.workspace.repository, [], None), folder / self.workspace.repository.name
-        layout = await in_thread(self.workspace.check_out, tree, copy, outfit)
+        outfit, copy = (
+            SandboxFactory(site, self.workspace.repository, [], None),
+            folder / self.workspace.repository.name,
+        )
+        layout = await run_in_thread(self.workspace.check_out, tree, copy, outfit)
         async with outfit.open(layout) as sandbox:
             for command in self.commands:
                 progress(f"Setting up: {command}")
@@ -58,8 +77,8 @@ class Setup:
             if isinstance(site.backend, Containers):
                 progress("Keeping what setup installed")
                 await site.backend.commit(layout, image)
-        paths = await in_thread(self._tidy, tree, copy)
-        return Installed(copy, paths, layout.home, list(_in_home(layout.home)), image if site.image else "")
+        paths = await run_in_thread(self._tidy, tree, copy)
+        return SetupResult(copy, paths, layout.home, list(_in_home(layout.home)), image if site.image else "")
 
     def _tidy(self, tree: str, copy: Path) -> list[str]:
         """Returns what is new in `copy`."""
@@ -76,7 +95,7 @@ class Setup:
             if place.name == "node_modules" and place.is_dir():
                 for name in (name for name in TOOL_CACHES if not os.path.lexists(place / name)):
                     (place / name).mkdir()
-            elif not litter.holds_dependencies(place):
+            elif not ignored.holds_dependencies(place):
                 _backdate(place)
         return [part for path in made for part in _file_by_file(copy, path)]
 
@@ -84,7 +103,7 @@ class Setup:
 async def _run(sandbox: Sandbox, command: str, refused: dict[str, None]) -> None:
     # Each time, as the command before may have made the environment.
     result = await sandbox.execute(f"{activation(sandbox.root, sandbox.root)}eval {quote(command)}", _COMMAND_SECONDS)
-    incidents = await sandbox.incidents(look_now=True)
+    incidents = await sandbox.drain_limit_notices(look_now=True)
     if result.exit_code != 0:
         how = "ran for over an hour" if result.exit_code is None else f"failed with exit code {result.exit_code}"
         remedy = "Correct sandbox.setup. `resume` reads the rules again only if you pass them with --config."
@@ -98,14 +117,14 @@ async def _refuse_copies(sandbox: Sandbox) -> None:
     script = f"{activation(sandbox.root, sandbox.root)}python3 -c {quote(_FIND_COPIES)} 2>/dev/null"
     if names := (await sandbox.execute(script, 60)).output.excerpt(500).split():
         raise SetupFailed(
-            f"Setup installed a copy of the repository's {listed(names)}, and the tests could import that and miss "
+            f"Setup installed a copy of the repository's {join_limited(names)}, and the tests could import that and miss "
             "the patch. Install it with `pip install -e`."
         )
 
 
 def _file_by_file(copy: Path, path: str) -> list[str]:
     """A small folder's files count singly, so that one that the agent adds there gets into the patch."""
-    if (top := copy / path).is_symlink() or litter.holds_dependencies(top):
+    if (top := copy / path).is_symlink() or ignored.holds_dependencies(top):
         return [path]
     walk = ((parent, name) for parent, subfolders, names in os.walk(top) for name in (*subfolders, *names))
     parts = [Path(*part) for part in islice(walk, _FEW_FILES + 1)]
@@ -130,3 +149,70 @@ def _in_home(home: Path) -> Iterator[str]:
         # A mount leaves an empty folder behind.
         kept = (part for part in parts if not part.is_dir() or any(names for _, _, names in os.walk(part)))
         yield from (path for part in kept if (path := str(part.relative_to(home))) not in _ONLY_FOR_DOWNLOADS)
+
+
+@dataclass(frozen=True)
+class SetupCache:
+    folder: Path
+
+    def entry(self, key: object) -> Path:
+        return self.folder / hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32]
+
+    async def install(self, setup: Setup, tree: str, entry: Path, progress: Callable[[str], None]) -> SetupResult:
+        backend = setup.site.backend
+        async with acquire_lock(entry, progress):
+            if (found := _load(entry)) and (
+                not isinstance(backend, Containers) or await find_image(backend.engine, found.image)
+            ):
+                (entry / _RESULT).touch()
+                return found
+            await run_in_thread(self.expire)
+            await run_in_thread(remove_folder, entry)
+            (entry / "work").mkdir(parents=True)
+            try:
+                installed = await setup.run(tree, entry / "work", f"autodev-setup:{entry.name}", progress)
+            except BaseException:
+                await shielded(run_in_thread(remove_folder, entry))
+                raise
+            (entry / _RESULT).write_text(json.dumps([backend.name, asdict(installed)], default=str))
+            return installed
+
+    def expire(self) -> None:
+        """Remove what no run has used for a week. This blocks."""
+        for lock in self.folder.glob("*.lock"):
+            with suppress(OSError):
+                used = max(path.stat().st_mtime for path in (lock, lock.with_suffix("") / _RESULT) if path.exists())
+                if time.time() - used > _UNUSED_SECONDS:
+                    self.remove(lock.with_suffix(""))
+
+    def remove(self, entry: Path) -> None:
+        """This blocks."""
+        with suppress(OSError, ValueError, SandboxError):
+            engine, result = json.loads((entry / _RESULT).read_text())
+            (entry / _RESULT).unlink()
+            if result["image"] and (program := shutil.which(engine)):
+                Engine(engine, program).ask("rmi", result["image"])
+        remove_folder(entry)
+        entry.with_suffix(".lock").unlink(missing_ok=True)
+
+
+@asynccontextmanager
+async def acquire_lock(entry: Path, progress: Callable[[str], None]) -> AsyncIterator[None]:
+    """Attempts and batches start together, and only the first need do the work."""
+    entry.parent.mkdir(0o700, exist_ok=True)
+    with entry.with_suffix(".lock").open("w") as lock:
+        while True:
+            with suppress(BlockingIOError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            progress("Waiting for another run's setup")
+            await asyncio.sleep(_WAIT_SECONDS)
+        yield
+
+
+def _load(entry: Path) -> SetupResult | None:
+    with suppress(OSError, ValueError, TypeError):
+        result = json.loads((entry / _RESULT).read_text())[1]
+        found = SetupResult(**result | {name: Path(result[name]) for name in ("copy", "home")})
+        return found if all(os.path.lexists(found.copy / path) for path in found.paths) else None
+    return None

@@ -2,6 +2,11 @@
 
 The copy is untrusted. git reads it only through the run's own git directory, and is never shown a nested
 repository as a submodule, because it would then run commands under that repository's configuration.
+
+Taking files out of the agent's copy, for git to store.
+
+A background job could swap a folder for a link between git's check of a path and its reading of it, and so get a
+file of the host's into a snapshot. Here each part of a path is opened from the one before, and no link is followed.
 """
 
 import os
@@ -9,26 +14,29 @@ import secrets
 import stat
 import threading
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
+from typing import Literal
 
-from autodev.workspace import litter
-from autodev.workspace.git import Git, GitError, as_records
-from autodev.workspace.repository import ignored_paths
-from autodev.workspace.staging import stage
-from autodev.workspace.stillness import Fingerprint, fingerprint
-from autodev.workspace.trees import Trees
+from autodev.core.system import OPEN_FOLDER, copy_bytes
+from autodev.workspace import ignored
+from autodev.workspace.change_detection import Fingerprint, fingerprint
+from autodev.workspace.git.client import Git, GitError, as_records
+from autodev.workspace.git.objects import SnapshotStore
+from autodev.workspace.git.repository import ignored_paths
 
 _ATTEMPTS = 3
 _SLOW_SECONDS = 2
 _PLACEHOLDER = ".autodev-placeholder"
+NEW_FILE_BYTES = 32 * 2**20
+_COMPILED = b"\x7fELF"
 
 
 class Snapshots:
     """Begins with `start`, `restore` or `adopt`."""
 
-    def __init__(self, trees: Trees, copy: Path) -> None:
+    def __init__(self, trees: SnapshotStore, copy: Path) -> None:
         # A name of its own, as a git of a killed run may still be at work on an earlier one.
         self.index = copy.with_name(f"index-{secrets.token_hex(4)}")
         self._git = trees.git_on(copy, GIT_INDEX_FILE=str(self.index))
@@ -93,7 +101,7 @@ class Snapshots:
 
         with self._watchdog():
             paths = sorted({*ignored_paths(self._git), *self._generated})
-        return [path for path in paths if not litter.is_litter(os.path.basename(path)) and differs(path)]
+        return [path for path in paths if not ignored.is_generated(os.path.basename(path)) and differs(path)]
 
     def _remove_pipes(self) -> None:
         """git waits for ever on a named pipe that has the name of one of its rule files."""
@@ -134,7 +142,7 @@ class Snapshots:
             opened |= nested
             status = self._status()
 
-        marked = {litter.generated_folder(path) for state, path in status if state == "??"}
+        marked = {ignored.generated_folder(path) for state, path in status if state == "??"}
         self._generated |= {folder for folder in marked if folder and self._is_new_folder(folder)}
         self.ignored |= self._generated
         return self._record(status) or rescan
@@ -182,3 +190,50 @@ def _update_index(git: Git, *options: str, paths: Iterable[str]) -> None:
     if records := as_records(paths):
         source = () if "--index-info" in options else ("--stdin",)
         git("update-index", "-z", *options, *source, stdin=records)
+
+
+def stage(copy: Path, path: str, staging: Path, new: bool) -> Literal["staged", "gone", "left out"]:
+    """Leaves out a file that cannot be read, and a new one that is compiled or very large."""
+    folder, name = os.path.split(path)
+    target = staging / path
+    with ExitStack() as stack:
+        try:
+            parent = stack.enter_context(_opened_folder(copy, folder))
+            mode = os.lstat(name, dir_fd=parent).st_mode
+            link = os.readlink(name, dir_fd=parent) if stat.S_ISLNK(mode) else None
+            if not link:
+                if not stat.S_ISREG(mode):
+                    return "gone"
+                source = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
+                stack.callback(os.close, source)
+                size = os.fstat(source).st_size
+                if new and (size > NEW_FILE_BYTES or os.pread(source, len(_COMPILED), 0) == _COMPILED):
+                    return "left out"
+        except PermissionError:
+            return "left out"
+        except OSError:
+            return "gone"
+
+        # Only a race can put a link above a staged file, and it must not be written through.
+        if os.path.realpath(target.parent) != str(target.parent):
+            return "gone"
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if link:
+            target.symlink_to(link)
+            return "staged"
+        with target.open("xb", 0) as writer:
+            os.chmod(writer.fileno(), 0o600 | mode & stat.S_IXUSR)
+            copy_bytes(source, writer.fileno(), size)
+        return "staged"
+
+
+@contextmanager
+def _opened_folder(root: Path, folder: str) -> Iterator[int]:
+    descriptor = os.open(root, OPEN_FOLDER)
+    try:
+        for part in filter(None, folder.split("/")):
+            outer, descriptor = descriptor, os.open(part, OPEN_FOLDER | os.O_NOFOLLOW, dir_fd=descriptor)
+            os.close(outer)
+        yield descriptor
+    finally:
+        os.close(descriptor)

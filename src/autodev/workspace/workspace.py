@@ -11,28 +11,25 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from autodev.core.concurrency import run_in_thread
 from autodev.core.errors import UsageError, is_full_disk
 from autodev.core.events import Origin
-from autodev.core.text import listed
-from autodev.core.threads import in_thread
-from autodev.sandbox.protocol import Layout, Sandbox
+from autodev.core.system import remove_folder
+from autodev.core.text import join_limited
+from autodev.sandbox.protocol import MountLayout, Sandbox
 from autodev.sandbox.toolchains import find_toolchains
-from autodev.workspace.clean_copy import CleanCopy
-from autodev.workspace.copying import Rest, copy_for_a_start, make_folders
-from autodev.workspace.git import GitError
-from autodev.workspace.inner_git import InnerGit, restore_git_state
+from autodev.workspace.copies import CleanCopy, Rest, copy_for_a_start, make_folders
+from autodev.workspace.git.client import GitError
+from autodev.workspace.git.objects import SnapshotStore, create_git_directory
+from autodev.workspace.git.repository import Contents, History, list_contents, read_history
+from autodev.workspace.git.sandbox_git import SandboxGitDir, read_refs, restore_git_state
 from autodev.workspace.known_files import known_files
 from autodev.workspace.permissions import Permissions
-from autodev.workspace.refs import read_refs
-from autodev.workspace.removal import remove_folder
-from autodev.workspace.repository import Contents, History, list_contents, read_history
-from autodev.workspace.salvage import mark_saved, mark_unsaved
-from autodev.workspace.secrets import Secrets
-from autodev.workspace.side_copy import OpenCopy, SideCopy
-from autodev.workspace.site import Installed, Outfit, Site
-from autodev.workspace.snapshots import Snapshots
-from autodev.workspace.staging import NEW_FILE_BYTES
-from autodev.workspace.trees import Trees, create_git_directory
+from autodev.workspace.recovery import mark_saved, mark_unsaved
+from autodev.workspace.restricted import MountedCopy, RestrictedCopy
+from autodev.workspace.sandbox_factory import SandboxFactory, SandboxSpec, SetupResult
+from autodev.workspace.secrets import SecretFilter
+from autodev.workspace.snapshots import NEW_FILE_BYTES, Snapshots
 
 
 class Workspace:
@@ -40,7 +37,7 @@ class Workspace:
         self,
         repository: Path,
         folder: str,
-        trees: Trees,
+        trees: SnapshotStore,
         scratch: Path,
         hide: Sequence[str] = (),
         resumed: tuple[Origin, str] | None = None,
@@ -63,7 +60,7 @@ class Workspace:
             asking_git = alongside.submit(lambda: {} if resumed else known_files(repository, trees))
             contents = list_contents(repository)
             ignored = list(contents.ignored)
-            self._secrets = Secrets(repository, hide)
+            self._secrets = SecretFilter(repository, hide)
             self._secrets.remove_from(contents)
         known = asking_git.result()
         parents = {path.rpartition("/")[0] for path in (*contents.folders, *contents.files)}
@@ -78,7 +75,7 @@ class Workspace:
         self._exposed = sorted(set(self._secrets.hidden).intersection(self.files))
         self._ignored = contents.ignored
         history = replace(history, head=self.origin.head, branch=self.origin.branch)
-        self._inner_git = InnerGit(repository, history, trees, self.base, scratch / "git", index)
+        self._inner_git = SandboxGitDir(repository, history, trees, self.base, scratch / "git", index)
         self._inner_git.copy_into(self._copy)
         if resumed:
             restore_git_state(self._copy, trees.git_state)
@@ -89,9 +86,9 @@ class Workspace:
         self._empty_folders.append(self.folder)  # commands start there, and it may be new
         self._rest = Rest()  # no agent will work in the team's copy
 
-    def equip(self, site: Site, installed: Installed | None = None) -> None:
+    def equip(self, site: SandboxSpec, installed: SetupResult | None = None) -> None:
         """Before any sandbox is opened. This blocks."""
-        self._outfit = Outfit(site, self.repository, self._ignored, installed)
+        self._outfit = SandboxFactory(site, self.repository, self._ignored, installed)
         made = installed.paths if installed else ()
         self._snapshots.ignored.update(path for path in made if not os.path.lexists(self._copy / path))
         self._outfit.copy_into(self._copy)
@@ -121,7 +118,7 @@ class Workspace:
                     self._rest = Rest()
 
         if self._rest.files:
-            await in_thread(fill)
+            await run_in_thread(fill)
 
     def _restore(self, origin: Origin, tree: str, contents: Contents) -> Path:
         """Returns an index of the base. Only the ignored files come from the repository as it is now."""
@@ -149,64 +146,64 @@ class Workspace:
             mark_unsaved(self.scratch, self._copy, self._snapshots.ignored)
         return self._open(self._copy, self._outfit)
 
-    def as_open(self, sandbox: Sandbox, snapshot: Callable[[], Awaitable[str]]) -> OpenCopy:
-        return OpenCopy(sandbox, snapshot, self.trees, self._inner_git.start)
+    def as_mounted(self, sandbox: Sandbox, snapshot: Callable[[], Awaitable[str]]) -> MountedCopy:
+        return MountedCopy(sandbox, snapshot, self.trees, self._inner_git.start)
 
     @asynccontextmanager
-    async def open_side(self, team: OpenCopy, permissions: Permissions) -> AsyncIterator[SideCopy]:
+    async def open_restricted(self, team: MountedCopy, permissions: Permissions) -> AsyncIterator[RestrictedCopy]:
         copy = Path(tempfile.mkdtemp(prefix="side-", dir=self.scratch), self.repository.name)
         snapshots, tree = Snapshots(self.trees, copy), await team.snapshot()
         snapshots.ignored.update(self._snapshots.ignored)
         self._make_folders(copy)
-        await in_thread(snapshots.restore, tree)
-        await in_thread(self._furnish, copy, self._outfit)
+        await run_in_thread(snapshots.restore, tree)
+        await run_in_thread(self._furnish, copy, self._outfit)
         async with self._open(copy, self._outfit) as sandbox:
-            own = self.as_open(sandbox, partial(in_thread, snapshots.take))
-            yield SideCopy(own, team, permissions, tree, await read_refs(sandbox))
+            own = self.as_mounted(sandbox, partial(run_in_thread, snapshots.take))
+            yield RestrictedCopy(own, team, permissions, tree, await read_refs(sandbox))
 
     async def save(self, tree: str) -> None:
         """Once the sandbox is gone, and `tree` is in the log."""
-        await in_thread(mark_saved, self.scratch, self._copy, self.trees, self.base, tree)
+        await run_in_thread(mark_saved, self.scratch, self._copy, self.trees, self.base, tree)
 
     @asynccontextmanager
-    async def open_clean(self, tree: str, installed: Installed | None = None) -> AsyncIterator[Sandbox]:
+    async def open_clean(self, tree: str, installed: SetupResult | None = None) -> AsyncIterator[Sandbox]:
         """A sandbox that holds `tree`, the ignored files and what setup made, and nothing else that the agent left."""
         await self.fill()  # first, as an agent waits for that
         outfit = self._outfit
         if installed:
-            outfit = await in_thread(Outfit, outfit.site, self.repository, self._ignored, installed)
+            outfit = await run_in_thread(SandboxFactory, outfit.site, self.repository, self._ignored, installed)
         copy = self._idle_copies.pop() if self._idle_copies else self._new_clean_copy()
-        await in_thread(copy.hold, tree)
-        await in_thread(self._furnish, copy.path, outfit)
+        await run_in_thread(copy.hold, tree)
+        await run_in_thread(self._furnish, copy.path, outfit)
         try:
             async with self._open(copy.path, outfit) as sandbox:
                 yield sandbox
         finally:
             for leftovers in set(copy.path.parent.glob("sandbox-*")) - {copy.path}:
-                await in_thread(remove_folder, leftovers)
+                await run_in_thread(remove_folder, leftovers)
         self._idle_copies.append(copy)
 
-    def check_out(self, tree: str, copy: Path, outfit: Outfit) -> Layout:
+    def check_out(self, tree: str, copy: Path, outfit: SandboxFactory) -> MountLayout:
         """A further copy, for setup. This blocks."""
         self._make_folders(copy)
         self.trees.check_out(tree, copy, copy.with_name(f"{copy.name}.index"))
         self._furnish(copy, outfit)
-        return outfit.lay_out(copy, ".", self._inner_git.mounts)
+        return outfit.build_layout(copy, ".", self._inner_git.mounts)
 
-    async def prepare_clean(self) -> None:
+    async def prepare_clean_copy(self) -> None:
         """So that the next check need not wait for a whole checkout."""
         await self.fill()
         if not self._idle_copies:
-            await in_thread((copy := self._new_clean_copy()).hold, self.base)
+            await run_in_thread((copy := self._new_clean_copy()).hold, self.base)
             self._idle_copies.append(copy)
 
-    def drop_clean(self) -> None:
+    def drop_clean_copies(self) -> None:
         """Free their room. No check may be running."""
         self._idle_copies.clear()
         for folder in self.scratch.glob("check-*"):
             remove_folder(folder)
 
-    def surroundings(self) -> list[object]:
+    def environment_key(self) -> list[object]:
         """What a check depends on beside the tree, as far as that can be told quickly."""
         site, toolchains = self._outfit.site, find_toolchains(self.repository, self.folder)
         ignored = (plan.repository / path for plan in self._outfit.plans for path in plan.paths)
@@ -218,15 +215,15 @@ class Workspace:
 
     async def snapshot(self) -> str:
         await self.fill()
-        return await in_thread(self._snapshots.take)
+        return await run_in_thread(self._snapshots.take)
 
-    def patch_to_read(self, tree: str) -> bytes:
+    def readable_patch(self, tree: str) -> bytes:
         """Without the content of binary files."""
         return self.trees.git("diff-tree", "-r", "--patch", "--find-renames", self.base, tree)
 
     async def ignored_work(self) -> list[str]:
         made = self._outfit.installed.paths if self._outfit.installed else ()
-        return [path for path in await in_thread(self._snapshots.ignored_work, self.repository) if path not in made]
+        return [path for path in await run_in_thread(self._snapshots.ignored_work, self.repository) if path not in made]
 
     def shortcomings(self) -> list[str]:
         """Where the copy is not quite the repository, or the patch not quite the copy."""
@@ -242,7 +239,7 @@ class Workspace:
                 self._snapshots.left_out
             ),
         }
-        return [f"{what}: {listed(paths)}." for what, paths in found.items() if paths]
+        return [f"{what}: {join_limited(paths)}." for what, paths in found.items() if paths]
 
     def _new_clean_copy(self) -> CleanCopy:
         folder = Path(tempfile.mkdtemp(prefix="check-", dir=self.scratch))
@@ -252,11 +249,13 @@ class Workspace:
         """git records no empty folder, and tests may need one."""
         make_folders(copy, (".", *self._empty_folders))
 
-    def _furnish(self, copy: Path, outfit: Outfit) -> None:
+    def _furnish(self, copy: Path, outfit: SandboxFactory) -> None:
         outfit.copy_into(copy)
         self._inner_git.copy_into(copy)
 
     @asynccontextmanager
-    async def _open(self, copy: Path, outfit: Outfit) -> AsyncIterator[Sandbox]:
-        async with outfit.open(await in_thread(outfit.lay_out, copy, self.folder, self._inner_git.mounts)) as sandbox:
+    async def _open(self, copy: Path, outfit: SandboxFactory) -> AsyncIterator[Sandbox]:
+        async with outfit.open(
+            await run_in_thread(outfit.build_layout, copy, self.folder, self._inner_git.mounts)
+        ) as sandbox:
             yield sandbox

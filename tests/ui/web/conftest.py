@@ -6,8 +6,8 @@ import pytest
 from autodev.core import events
 from autodev.core.messages import Reply, Usage
 from autodev.core.settings import AgentSettings, Settings
-from autodev.runs.log_file import log_writer
-from autodev.runs.store import Store
+from autodev.store.log_file import log_writer
+from autodev.store.store import Store
 from autodev.ui.web.routes import Routes
 from autodev.ui.web.server import Viewer
 from support.browser import Tab, chromium
@@ -48,7 +48,7 @@ class WrittenRun:
 
     def begin(self, command, **reply):
         self.steps += 1
-        self.write(events.Replied(self.steps, "developer", Reply("", usage=Usage(100, 10), **reply), "", 1, None))
+        self.write(events.ModelReplied(self.steps, "developer", Reply("", usage=Usage(100, 10), **reply), "", 1, None))
         self.write(events.CommandStarted(self.steps, "developer", None, "bash", {"command": command}))
         return self
 

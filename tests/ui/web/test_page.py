@@ -8,8 +8,8 @@ import shutil
 from PIL import Image as Picture
 
 from autodev.core.messages import Image
-from autodev.runs.log_file import read_log
-from autodev.runs.record import Record
+from autodev.store.log_file import read_log
+from autodev.store.record import RunRecord
 from autodev.ui.web.diffs import diff, diffs
 from autodev.ui.web.page import single_page
 from support.project import BUGGY, FIX, model
@@ -64,7 +64,7 @@ def test_a_long_run_keeps_every_step_in_a_small_page_without_reasoning(written_r
     for number in range(1, 301):
         run.begin("make", native={"signature": "signed-reasoning"})
         run.end(f"{'x' * 30_000}\nend of {number}", (large, small) * (number == 1))
-    page = single_page(Record(run.stored, read_log(run.stored.log)))
+    page = single_page(RunRecord(run.stored, read_log(run.stored.log)))
     assert (len(page) < 3_500_000, "signed-reasoning" in page) == (True, False)
     opened(tab, page, tmp_path)
     tab.shows(".number", "300")

@@ -4,9 +4,9 @@ import threading
 from dataclasses import replace
 
 from autodev.core import events
-from autodev.core.outcome import Evidence, Judgement, StopReason, Verdict
-from autodev.core.settings import Rates
-from autodev.runs.log_file import as_line
+from autodev.core.results import Evidence, StopReason, Verdict, VerdictResult
+from autodev.core.settings import TokenPrices
+from autodev.store.log_file import as_line
 from support.machine import eventually
 from support.project import BUGGY, FIX
 from support.script import bash, calls
@@ -24,7 +24,7 @@ def test_a_teams_run_can_be_read_in_every_tab(project, viewer, tab):
         objective="Fix add.",
         preset="team",
         checks=("grep -F + calc.py",),
-        price=Rates(100, 1000, 0, 0),
+        price=TokenPrices(100, 1000, 0, 0),
     )
     tab.open(viewer.url).shows(".verdict", "verified")
     assert (tab.texts("h1"), tab.texts(".step .byline b")) == (["Fix add."], ["developer"] * 3 + ["reviewer"] * 2)
@@ -72,7 +72,7 @@ def test_a_live_run_is_followed_from_before_its_start_to_its_verdict(viewer, tab
     tab.shows(".command .state", "running")
     run.end("built")
     run.append('{"type": "from_a_later_version"}\n')
-    first, second = (line := as_line(events.UserSaid("Mind the docs.")))[:30], line[30:]
+    first, second = (line := as_line(events.UserMessageAdded("Mind the docs.")))[:30], line[30:]
     run.append(first)
     tab.shows(".preview", "built")
     run.append(second + "\n")
@@ -82,7 +82,7 @@ def test_a_live_run_is_followed_from_before_its_start_to_its_verdict(viewer, tab
     tab.shows(".number", "21")
     assert eventually(lambda: tab.evaluate(AT_THE_END))
     evidence = Evidence(broken=("test_a",), lines_not_run={"a\u202e.py": (1, 2, 3, 7)})
-    judgement = Judgement(Verdict.FAILED, "It breaks.", evidence)
+    judgement = VerdictResult(Verdict.FAILED, "It breaks.", evidence)
     run.write(events.RunFinished(StopReason.STEP_LIMIT, judgement, "Raise --max-steps."))
     tab.shows(".verdict", "Stopped: step limit. Raise --max-steps.")
     assert tab.texts(".number") == [str(number) for number in range(1, 22)]

@@ -1,4 +1,5 @@
 # Reads and runs the code, and can change nothing. Its findings are its summary.
+goal: review
 agents:
   - name: reviewer
     persona: >-

@@ -1,4 +1,5 @@
 # Writes tests, and can change nothing else.
+goal: tests
 agents:
   - name: tester
     persona: >-

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from autodev.core.python_code import parse
+from autodev.core.python_code import parse_python
 from autodev.evals.humaneval.problem import Problem
 
 _SAYS = re.compile(r"\s*(#\s*)?(=+>|->|➞|==?|(should )?returns?)\s*")
@@ -42,7 +42,7 @@ def _examples(prompt: str, function: str) -> Iterator[tuple[str, object]]:
 
 
 def _is_plain_call(text: str) -> bool:
-    match parse(text):
+    match parse_python(text):
         case ast.Module([ast.Expr(ast.Call(ast.Name(), arguments, named))]):
             with suppress(ValueError, TypeError):
                 for argument in (*arguments, *(keyword.value for keyword in named)):
@@ -52,7 +52,7 @@ def _is_plain_call(text: str) -> bool:
 
 
 def _value(text: str) -> object:
-    match parse(_WORDS.get(text, text)):
+    match parse_python(_WORDS.get(text, text)):
         case ast.Module([ast.Expr(value)]):
             return ast.literal_eval(value)
     raise ValueError(text)

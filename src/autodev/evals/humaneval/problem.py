@@ -8,11 +8,11 @@ from typing import Annotated, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from autodev.core.python_code import parse
+from autodev.core.python_code import parse_python
 from autodev.evals.suite import Task
-from autodev.runs.record import Record
-from autodev.workspace.git import Git
-from autodev.workspace.trees import Trees
+from autodev.store.record import RunRecord
+from autodev.workspace.git.client import Git
+from autodev.workspace.git.objects import SnapshotStore
 
 SOLUTION = "solution.py"
 Code = Annotated[str, Field(max_length=2**20)]
@@ -53,7 +53,7 @@ class Problem(Task):
             ("test", self.test, "check"),
         )
         for key, code, function in parts:
-            if not (module := parse(code)):
+            if not (module := parse_python(code)):
                 raise ValueError(f'"{key}" is not valid Python. Correct it, or remove the task.')
             if not find_function(module, function):
                 raise ValueError(f'"{key}" does not define `{function}`. Correct it, or remove the task.')
@@ -79,8 +79,10 @@ def make_repository(folder: Path, files: Mapping[str, str]) -> Path:
     return folder
 
 
-def files_written(record: Record) -> dict[str, bytes]:
+def files_written(record: RunRecord) -> dict[str, bytes]:
     """A file that was deleted is empty. This blocks."""
     changes = record.changes()
-    contents = Trees(record.stored.trees).read(change.new for change in changes if change.new) if changes else {}
+    contents = (
+        SnapshotStore(record.stored.trees).read(change.new for change in changes if change.new) if changes else {}
+    )
     return {change.path: contents[change.new] if change.new else b"" for change in changes}

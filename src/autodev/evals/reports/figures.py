@@ -6,21 +6,20 @@ from dataclasses import asdict
 from statistics import fmean
 from typing import Any
 
-from autodev.core.outcome import Verdict
+from autodev.batch.results import JobResult, StatusCounts, Variant
+from autodev.core.results import Verdict
 from autodev.evals.reports.pairing import pair
 from autodev.evals.reports.statistics import interval, pass_at
-from autodev.runs.batches.results import Arm, Result
-from autodev.runs.batches.tally import Tally
 
 _USUAL_KS = (1, 5, 10, 100)
 
 
-def figures_of(results: Sequence[Result], arms: Sequence[Arm]) -> dict[str, Any]:
+def figures_of(results: Sequence[JobResult], arms: Sequence[Variant]) -> dict[str, Any]:
     """The counts at the top are those of the first arm."""
     own = {arm: [result for result in results if result.arm == arm] for arm in arms}
     figures = {arm: _of_arm(own[arm]) for arm in arms}
     return {
-        **asdict(Tally.of(own[arms[0]])),
+        **asdict(StatusCounts.of(own[arms[0]])),
         "pass_at": figures[arms[0]]["pass_at"],
         "arms": figures,
         "against_zero_shot": pair(own["agent"], own["zero_shot"]) if "zero_shot" in own else None,
@@ -28,7 +27,7 @@ def figures_of(results: Sequence[Result], arms: Sequence[Arm]) -> dict[str, Any]
     }
 
 
-def _of_arm(results: Sequence[Result]) -> dict[str, Any]:
+def _of_arm(results: Sequence[JobResult]) -> dict[str, Any]:
     passes = Counter[str]()
     for result in results:
         passes[result.task] += result.status == "passed"
@@ -39,14 +38,14 @@ def _of_arm(results: Sequence[Result]) -> dict[str, Any]:
         passing = [result.coverage or 0 for result in results if result.status == "passed"]
         coverage = {"passing": fmean(passing) if passing else None, "overall": sum(passing) / len(results)}
     return {
-        **asdict(Tally.of(results)),
+        **asdict(StatusCounts.of(results)),
         "pass_at": {str(k): {"rate": rate, "interval": interval(rate, len(passes))} for k, rate in rates.items()},
         "coverage": coverage,
         "per_task": _efficiency([result for result in results if result.is_final and result.steps]),
     }
 
 
-def _efficiency(results: Sequence[Result]) -> dict[str, Any] | None:
+def _efficiency(results: Sequence[JobResult]) -> dict[str, Any] | None:
     if not results:
         return None
     kinds = sum((Counter(result.commands) for result in results), Counter[str]())
@@ -64,7 +63,7 @@ def _efficiency(results: Sequence[Result]) -> dict[str, Any] | None:
     }
 
 
-def _agreement(results: Sequence[Result]) -> dict[str, Any]:
+def _agreement(results: Sequence[JobResult]) -> dict[str, Any]:
     """A verdict agrees if it accepts a patch that passes the grading, or does not accept one that fails it."""
     counts = Counter((result.verdict, result.status) for result in results if result.is_final)
     accepts = (Verdict.VERIFIED, Verdict.PASSING)

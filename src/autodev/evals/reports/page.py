@@ -5,9 +5,9 @@ from html import escape
 from importlib.resources import files
 from pathlib import Path
 
+from autodev.batch.results import JobResult
 from autodev.core.errors import UsageError, require_extra
 from autodev.evals.reports.tables import Report, Table, arm_name, setting, tables, title, without_empty_columns
-from autodev.runs.batches.results import Result
 
 _HEAD = """<!doctype html>
 <html lang="en">
@@ -63,7 +63,7 @@ def _section(heading: str, head: list[str], rows: Iterable[list[str]], note: str
     yield f"</table></div><p class=dim>{escape(note)}</p></section>\n"
 
 
-def _cells(result: Result) -> list[str]:
+def _cells(result: JobResult) -> list[str]:
     arm = arm_name(result.arm) + f" {result.sample}" * (result.sample > 1)
     counts = [f"{number:,}" if number else "" for number in (result.steps, result.usage.tokens)]
     return [result.task, arm, result.status.replace("_", " "), result.verdict or "", *counts, result.reason[:300]]

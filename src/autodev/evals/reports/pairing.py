@@ -9,12 +9,12 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from autodev.batch.results import JobResult
 from autodev.core.errors import UsageError
 from autodev.evals.reports.statistics import sign_test
-from autodev.runs.batches.results import Result
 
 
-def pair(first: Iterable[Result], second: Iterable[Result]) -> dict[str, Any]:
+def pair(first: Iterable[JobResult], second: Iterable[JobResult]) -> dict[str, Any]:
     """Only tasks that both have graded are paired. With several samples, a task counts by the share that passed."""
     a, b = _shares(first), _shares(second)
     shared = [task for task in a if a[task] is not None and b.get(task) is not None]
@@ -33,7 +33,7 @@ def pair(first: Iterable[Result], second: Iterable[Result]) -> dict[str, Any]:
     }
 
 
-def _shares(results: Iterable[Result]) -> dict[tuple[str, str], float | None]:
+def _shares(results: Iterable[JobResult]) -> dict[tuple[str, str], float | None]:
     graded: defaultdict[tuple[str, str], list[bool]] = defaultdict(list)
     for result in results:
         graded[result.task, result.digest] += [result.status == "passed"] * result.is_final
@@ -46,10 +46,10 @@ class _Report(BaseModel):
     preset: str | None = None
     visible_tests: bool | None = None
     cost_usd: float | None
-    results: list[Result]
+    results: list[JobResult]
 
     @property
-    def main(self) -> list[Result]:
+    def main(self) -> list[JobResult]:
         return [result for result in self.results if result.arm == self.results[0].arm]
 
 

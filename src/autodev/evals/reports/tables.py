@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from autodev.core.text import counted, dollars, listed
+from autodev.core.text import dollars, join_limited, pluralize
 
 Report = Mapping[str, Any]
 _ARMS = {"agent": "Agent", "zero_shot": "Zero-shot", "gold": "The data set's own", "empty": "An empty answer"}
@@ -39,11 +39,11 @@ def title(report: Report) -> str:
 
 
 def setting(report: Report) -> str:
-    parts = [f"{counted(report['tasks'], 'task')} of {report['data']}"]
+    parts = [f"{pluralize(report['tasks'], 'task')} of {report['data']}"]
     parts += [f"slice {report['slice']}"] * (report["slice"] != ":")
     if report["model"]:
         parts += [f"{report['samples']} samples of each"] * (report["samples"] > 1)
-        parts += [f"preset {report['preset'] or 'of your own'}", f"at most {counted(report['max_steps'], 'step')}"]
+        parts += [f"preset {report['preset'] or 'of your own'}", f"at most {pluralize(report['max_steps'], 'step')}"]
         if "visible_tests" in report:
             parts.append(f"grading tests {'VISIBLE to the agent' if report['visible_tests'] else 'hidden'}")
     parts += ["graded with the network"] * bool(report.get("grade_online"))
@@ -77,15 +77,17 @@ def _rates(report: Report) -> Table:
                 rows.append([f"  pass@{k}", "", *rate, "", ""])
     note = f"Published: {published['source']}, on the whole set." * bool(report["model"])
     if (paired := report["against_zero_shot"]) and paired["paired"]:
-        wins = f"{counted(len(paired['better_a']), 'task')}, and worse on {len(paired['better_b']):,}"
+        wins = f"{pluralize(len(paired['better_a']), 'task')}, and worse on {len(paired['better_b']):,}"
         note += f" The agent does better than zero-shot on {wins} (p = {paired['p_value']:.2g})."
     return Table("Pass rate", ["", "Passed", "pass@1", "95% interval", "Published", "Not graded"], rows, note)
 
 
 def _ungraded(own: Report) -> str:
     errors = own["errors"] - own["broken"]
-    parts = {counted(errors, "error"): errors, f"{own['broken']:,} broken": own["broken"]}
-    return listed(text for text, number in (parts | {f"{own['not_run']:,} not run": own["not_run"]}).items() if number)
+    parts = {pluralize(errors, "error"): errors, f"{own['broken']:,} broken": own["broken"]}
+    return join_limited(
+        text for text, number in (parts | {f"{own['not_run']:,} not run": own["not_run"]}).items() if number
+    )
 
 
 def _efficiency(report: Report) -> Table:

@@ -7,15 +7,14 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from autodev.batch.jobs import BrokenEnvironment, Grade
+from autodev.core.concurrency import run_in_thread, run_program, shielded
 from autodev.core.errors import AutoDevError
 from autodev.core.settings import Settings
-from autodev.core.text import listed
-from autodev.core.threads import in_thread, to_the_end
+from autodev.core.text import join_limited
 from autodev.evals.swebench.instance import Instance
-from autodev.evals.swebench.programs import run_program
-from autodev.runs.batches.jobs import Broken, Grade
-from autodev.runs.sandboxes import on_copy
-from autodev.sandbox.containers.backend import LABEL, remove_containers
+from autodev.runs.environment import sandbox_on_copy
+from autodev.sandbox.backends.container import LABEL, remove_containers
 from autodev.sandbox.output import KEPT_BYTES
 
 _SECONDS = 1800  # the harness's own default
@@ -38,13 +37,13 @@ async def grade_in_image(
     try:
         return await _ask_harness(task, patch, scratch, b"", container=container, run=scratch.name, seconds=_SECONDS)
     finally:
-        await to_the_end(in_thread(remove_containers, scratch))
+        await shielded(run_in_thread(remove_containers, scratch))
 
 
 async def grade_in_copy(
     task: Instance, patch: str, settings: Settings, repository: Path, scratch: Path
 ) -> tuple[Grade, bytes]:
-    async with on_copy(repository, settings, scratch) as sandbox:
+    async with sandbox_on_copy(repository, settings, scratch) as sandbox:
         await sandbox.write("/tmp/patch.diff", patch.encode())
         if patch and (applied := await sandbox.execute("git apply /tmp/patch.diff", _SECONDS)).exit_code != 0:
             return Grade(False, "The patch does not apply."), bytes(applied.output.head)
@@ -78,10 +77,10 @@ def _grade(answer: dict[str, Any]) -> Grade:
             return Grade(True)
         case {"report": {"tests_status": tests}}:
             return Grade(
-                False, f"Not passing: {listed((name for kind in tests.values() for name in kind['failure']), 5)}"
+                False, f"Not passing: {join_limited((name for kind in tests.values() for name in kind['failure']), 5)}"
             )
         case {"report": _}:
             return Grade(False, "The tests gave no results.")
         case {"failure": reason}:
             return Grade(False, reason)
-    raise Broken(f"The harness could not run its tests.\n{answer['fault']}")
+    raise BrokenEnvironment(f"The harness could not run its tests.\n{answer['fault']}")

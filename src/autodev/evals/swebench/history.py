@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from autodev.workspace.git import Git
-from autodev.workspace.removal import remove_folder
+from autodev.core.system import remove_folder
+from autodev.workspace.git.client import Git
 
 
-def forget_future(repository: Path) -> None:
+def prune_future_commits(repository: Path) -> None:
     """Keeps HEAD, its ancestors, and their tags, from which projects read their version. This blocks."""
     git = Git.isolated(repository)
     names = git.line("for-each-ref", "--format=%(refname)").split()

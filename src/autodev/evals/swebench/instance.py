@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from autodev.evals.suite import Task
-from autodev.runs.options import OBJECTIVE_BYTES
+from autodev.runs.request import OBJECTIVE_BYTES
 
 Names = Annotated[list[str], BeforeValidator(lambda value: json.loads(value) if isinstance(value, str) else value)]
 # A name and a version, and nothing that pip would take for an option, a path or a URL.

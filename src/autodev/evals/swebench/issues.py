@@ -4,30 +4,30 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from autodev.batch.jobs import BrokenEnvironment, Grade, JobContext
+from autodev.batch.results import Variant
+from autodev.core.concurrency import run_in_thread
 from autodev.core.errors import SandboxError, UsageError, require_extra
 from autodev.core.settings import Settings
-from autodev.core.threads import in_thread
 from autodev.evals.suite import Published
 from autodev.evals.swebench import recipes
 from autodev.evals.swebench.grading import grade_in_copy, grade_in_image
-from autodev.evals.swebench.history import forget_future
+from autodev.evals.swebench.history import prune_future_commits
 from autodev.evals.swebench.instance import Instance
-from autodev.runs.batches.jobs import Broken, Desk, Grade
-from autodev.runs.batches.results import Arm
-from autodev.sandbox.containers.backend import Containers
-from autodev.sandbox.containers.engine import Engine
-from autodev.sandbox.containers.images import pull
-from autodev.workspace.from_image import take_repository
-from autodev.workspace.git import GitError
+from autodev.sandbox.backends.container import Containers
+from autodev.sandbox.backends.engine import Engine
+from autodev.sandbox.backends.images import pull
+from autodev.workspace.from_image import extract_repository
+from autodev.workspace.git.client import GitError
 
 _TESTBED = "/testbed"
 
 
-class Issues:
+class SweBenchSuite:
     name = "swebench"
     task = Instance
     public_data = "SWE-bench/SWE-bench_Verified"
-    arms: tuple[Arm, ...] = ("agent",)
+    arms: tuple[Variant, ...] = ("agent",)
     published = Published("Claude 3.5 Sonnet in Anthropic's two-tool agent, on SWE-bench Verified", {"agent": 0.49}, {})
 
     def __init__(self, grade_online: bool) -> None:
@@ -40,10 +40,10 @@ class Issues:
             what = "its own image, in Docker" if task.image else "a recipe, in bubblewrap"
             raise UsageError(f"this task runs from {what}. Drop --image and --sandbox, or pass --sandbox {kind}.")
 
-    async def work(self, task: Instance, settings: Settings, desk: Desk) -> Grade:
+    async def work(self, task: Instance, settings: Settings, desk: JobContext) -> Grade:
         settings, built = replace(settings, sandbox=_sandbox_of(task)), None
         if task.image:
-            backend = Containers(await in_thread(Engine.find, "docker"), desk.scratch)
+            backend = Containers(await run_in_thread(Engine.find, "docker"), desk.scratch)
             image = await _pull(backend, task)
         else:
             built = await recipes.build(task, settings, desk.scratch)
@@ -62,7 +62,7 @@ class Issues:
             patch = desk.files["patch"].decode()
         found, desk.files["grading"] = await grade(patch)
         if arm == "agent" and not found.passed and not (gold := (await grade(task.patch))[0]).passed:
-            raise Broken(f"The data set's own answer fails too. {gold.reason}")
+            raise BrokenEnvironment(f"The data set's own answer fails too. {gold.reason}")
         return found
 
 
@@ -75,7 +75,7 @@ async def _pull(backend: Containers, task: Instance) -> str:
     try:
         image = await pull(backend.engine, task.image, lambda _: None)
     except SandboxError as error:
-        raise Broken(f"Its image cannot be pulled.{str(error).partition('--image.')[2]}") from None
+        raise BrokenEnvironment(f"Its image cannot be pulled.{str(error).partition('--image.')[2]}") from None
     backend.mark()
     return image
 
@@ -83,10 +83,10 @@ async def _pull(backend: Containers, task: Instance) -> str:
 async def _take_out(backend: Containers, image: str, scratch: Path) -> Path:
     """As the image has it, so that what its own set-up changed is no part of the patch."""
     try:
-        repository = await take_repository(backend, image, _TESTBED, scratch / "image")
-        await in_thread(forget_future, repository)
+        repository = await extract_repository(backend, image, _TESTBED, scratch / "image")
+        await run_in_thread(prune_future_commits, repository)
     except (SandboxError, GitError) as error:
-        raise Broken(f"Its image has no usable {_TESTBED}. {error}") from None
+        raise BrokenEnvironment(f"Its image has no usable {_TESTBED}. {error}") from None
     return repository
 
 

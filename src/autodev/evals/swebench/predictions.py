@@ -3,11 +3,11 @@
 import json
 from collections.abc import Iterable
 
-from autodev.runs.batches.ledger import Ledger
-from autodev.runs.batches.results import Result
+from autodev.batch.folder import ResultsFolder
+from autodev.batch.results import JobResult
 
 
-def write_predictions(results: Iterable[Result], model: str, ledger: Ledger) -> None:
+def write_predictions(results: Iterable[JobResult], model: str, ledger: ResultsFolder) -> None:
     """A task with no patch has an empty one, so that it stays in the total."""
     with (ledger.folder / "predictions.jsonl").open("w") as file:
         for result in (result for result in results if result.arm == "agent"):

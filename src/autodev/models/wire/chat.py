@@ -9,11 +9,11 @@ from typing import Any
 from pydantic import BaseModel
 
 from autodev.core.messages import Image, Message, Reply, Request, ToolCall, ToolResult, Usage
-from autodev.core.text import well_formed
-from autodev.models.wire.format import NO_REPLY, Format, Json, arguments_of, declined, token_counts
+from autodev.core.text import replace_surrogates
+from autodev.models.wire.format import NO_REPLY, Json, WireFormat, arguments_of, declined, token_counts
 
 
-def chat_format(model: str, effort: str | None, **parameters: object) -> Format:
+def chat_format(model: str, effort: str | None, **parameters: object) -> WireFormat:
     def opening(request: Request) -> Json:
         tools = [{"type": "function", "function": asdict(tool)} for tool in request.tools]
         return {
@@ -26,7 +26,7 @@ def chat_format(model: str, effort: str | None, **parameters: object) -> Format:
             "messages": [{"role": "system", "content": request.system}],
         }
 
-    return Format("Chat Completions", "/chat/completions", opening, _turn, _Reader)
+    return WireFormat("Chat Completions", "/chat/completions", opening, _turn, _Reader)
 
 
 def _turn(messages: Sequence[Message]) -> list[Json]:
@@ -161,7 +161,7 @@ class _Reader:
     def finish(self, request: Request) -> Reply | None:
         if self._finish_reason in (None, "error"):
             return None
-        texts = {name: well_formed("".join(pieces)) for name, pieces in self._texts.items()}
+        texts = {name: replace_surrogates("".join(pieces)) for name, pieces in self._texts.items()}
         text, refusal = texts.pop("content", ""), texts.pop("refusal", "")
         if refusal or self._finish_reason == "content_filter":
             raise declined(refusal or "its content filter withheld the reply")
@@ -169,7 +169,9 @@ class _Reader:
         calls, extras = [], {}
         for call in self._calls:
             used.add(call_id := call.id if call.id and call.id not in used else f"call_{secrets.token_hex(8)}")
-            calls.append(ToolCall(call_id, well_formed(call.name) or "unnamed", well_formed(call.arguments)))
+            calls.append(
+                ToolCall(call_id, replace_surrogates(call.name) or "unnamed", replace_surrogates(call.arguments))
+            )
             if call.extra_content:
                 extras[call_id] = {"extra_content": call.extra_content}
         native = {name: part for name, part in {"message": texts | self._echoed, "calls": extras}.items() if part}

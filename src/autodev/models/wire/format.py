@@ -27,7 +27,7 @@ class ReplyReader(Protocol):
 
 
 @dataclass(frozen=True)
-class Format:
+class WireFormat:
     name: str
     path: str
     opening: Callable[[Request], Json]  # the body without the history, which goes in the list under its last key
@@ -38,7 +38,7 @@ class Format:
 class RequestEncoder:
     """Encodes each message once, so that a late step costs no more than an early one."""
 
-    def __init__(self, format: Format) -> None:
+    def __init__(self, format: WireFormat) -> None:
         self._format = format
         self._briefing: object = None
         self._opening = b""

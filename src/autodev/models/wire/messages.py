@@ -7,8 +7,8 @@ from typing import Any
 
 from autodev.core.errors import ContextOverflow, TransientError
 from autodev.core.messages import Ending, Image, Message, Reply, Request, ToolCall, ToolResult, Usage, UserMessage
-from autodev.core.text import well_formed
-from autodev.models.wire.format import NO_REPLY, Format, Json, arguments_of, declined, portable, token_counts
+from autodev.core.text import replace_surrogates
+from autodev.models.wire.format import NO_REPLY, Json, WireFormat, arguments_of, declined, portable, token_counts
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 _REPLY_TOKENS, _REPLY_TOKENS_AT_MOST_EFFORT = 32_000, 64_000  # thinking counts toward them
@@ -16,7 +16,7 @@ _ENDINGS: dict[str, Ending] = {"max_tokens": "cut_off", "pause_turn": "paused"}
 _GROWING_FIELDS = ("text", "thinking", "signature", "partial_json")
 
 
-def messages_format(model: str, effort: str | None) -> Format:
+def messages_format(model: str, effort: str | None) -> WireFormat:
     def opening(request: Request) -> Json:
         tools = [{"name": t.name, "description": t.description, "input_schema": t.parameters} for t in request.tools]
         return {
@@ -30,7 +30,7 @@ def messages_format(model: str, effort: str | None) -> Format:
             "messages": [],
         }
 
-    return Format("Messages", "/v1/messages", opening, _turn, _Reader)
+    return WireFormat("Messages", "/v1/messages", opening, _turn, _Reader)
 
 
 def cache_by_block(body: Json) -> Json:
@@ -133,7 +133,7 @@ class _Reader:
         content, calls = [], []
         for index, block in self._blocks.items():
             for name, pieces in self._pieces[index].items():
-                block[name] = well_formed("".join([block.get(name) or "", *pieces]))
+                block[name] = replace_surrogates("".join([block.get(name) or "", *pieces]))
             if "input" in block:
                 arguments = block.pop("partial_json", "") or json.dumps(block["input"])
                 call = ToolCall(block["id"], block["name"], arguments)

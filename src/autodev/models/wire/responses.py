@@ -5,12 +5,12 @@ from dataclasses import asdict
 from typing import Any
 
 from autodev.core.messages import Message, Reply, Request, ToolCall, ToolResult, Usage, UserMessage
-from autodev.core.text import well_formed
-from autodev.models.faults import Complaint
-from autodev.models.wire.format import NO_REPLY, Format, Json, arguments_of, declined, portable, token_counts
+from autodev.core.text import replace_surrogates
+from autodev.models.errors import ApiErrorBody
+from autodev.models.wire.format import NO_REPLY, Json, WireFormat, arguments_of, declined, portable, token_counts
 
 
-def responses_format(model: str, effort: str | None, cache_key: str) -> Format:
+def responses_format(model: str, effort: str | None, cache_key: str) -> WireFormat:
     def opening(request: Request) -> Json:
         tools = [{"type": "function", **asdict(tool), "strict": False} for tool in request.tools]
         return {
@@ -24,7 +24,7 @@ def responses_format(model: str, effort: str | None, cache_key: str) -> Format:
             "input": [{"role": "developer", "content": request.system}],
         }
 
-    return Format("Responses", "/responses", opening, _turn, _Reader)
+    return WireFormat("Responses", "/responses", opening, _turn, _Reader)
 
 
 def _turn(messages: Sequence[Message]) -> list[Json]:
@@ -78,9 +78,9 @@ class _Reader:
                     *map(cached.get, ("cached_tokens", "cache_write_tokens")),
                 )
                 if kind == "failed":
-                    raise Complaint(event["response"].get("error"))
+                    raise ApiErrorBody(event["response"].get("error"))
             case "error":
-                raise Complaint(event)
+                raise ApiErrorBody(event)
             case _ if kind.endswith(".delta"):
                 self.characters += len(event["delta"])
         return str(event["delta"]) if kind == "output_text.delta" else ""
@@ -94,9 +94,9 @@ class _Reader:
         parts = [part for item in items if item["type"] == "message" for part in item.get("content") or ()]
         if refusal := next((part for part in parts if part["type"] == "refusal"), None):
             raise declined(refusal["refusal"])
-        text = well_formed("\n".join(part["text"] for part in parts if part["type"] == "output_text"))
+        text = replace_surrogates("\n".join(part["text"] for part in parts if part["type"] == "output_text"))
         calls = tuple(
-            ToolCall(item["call_id"], item["name"], well_formed(item.get("arguments") or ""))
+            ToolCall(item["call_id"], item["name"], replace_surrogates(item.get("arguments") or ""))
             for item in items
             if item["type"] == "function_call"
         )

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from autodev.core.errors import UsageError
-from autodev.runs.layers import layered_settings, with_model
-from autodev.ui.chat.session import Session
-from autodev.ui.launching import options_from, until_signalled, with_one_model
-from autodev.ui.terminal import Line, print_lines
-from autodev.workspace.repository import find_repository
+from autodev.runs.settings import layered_settings, with_model
+from autodev.ui.chat.session import TerminalSession
+from autodev.ui.cli.launch import options_from, run_until_signal, with_one_model
+from autodev.ui.render.terminal import Line, print_lines
+from autodev.workspace.git.repository import find_repository
 
 
 def chat(directory: Path, plan: bool, confirm: bool, flags: dict[str, Any]) -> None:
@@ -26,6 +26,6 @@ def chat(directory: Path, plan: bool, confirm: bool, flags: dict[str, Any]) -> N
     )
 
     async def converse() -> None:
-        await Session(directory, options, plan, confirm).converse()
+        await TerminalSession(directory, options, plan, confirm).converse()
 
-    until_signalled(converse())
+    run_until_signal(converse())

@@ -9,19 +9,19 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from autodev.core.outcome import CheckResult
-from autodev.runs.record import Record
+from autodev.core.results import CheckResult
+from autodev.store.record import RunRecord
 from autodev.ui.chat.transcript import diff
-from autodev.ui.evidence import check_result, evidence_lines
-from autodev.ui.terminal import Line, printable
-from autodev.ui.wording import verdict_lines
+from autodev.ui.render.events import verdict_lines
+from autodev.ui.render.evidence import check_result, evidence_lines
+from autodev.ui.render.terminal import Line, escape_controls
 
 
-def whole_diff(record: Record) -> Iterator[Line]:
+def whole_diff(record: RunRecord) -> Iterator[Line]:
     return (Line(text, style) for text, style in diff(record.patch()))
 
 
-def evidence(record: Record, width: int) -> Iterator[Line]:
+def evidence(record: RunRecord, width: int) -> Iterator[Line]:
     found = record.ending.judgement.evidence
     yield from verdict_lines(record.ending)
     yield from _table(found.checks, width)
@@ -34,7 +34,7 @@ def _table(checks: Sequence[CheckResult], width: int) -> Iterator[Line]:
         table.add_column(heading, overflow="fold")
     for check in checks:
         cells = (check.command, check_result(check.before), check_result(check.after))
-        table.add_row(*(Text(printable(cell)) for cell in cells))
+        table.add_row(*(Text(escape_controls(cell)) for cell in cells))
     if checks:
         Console(file=(drawn := StringIO()), width=width, color_system=None).print(table)
         yield from map(Line, drawn.getvalue().splitlines())

@@ -15,8 +15,8 @@ from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.shortcuts import CompleteStyle
 from rich.cells import cell_len, set_cell_size
 
-from autodev.core.text import well_formed
-from autodev.ui.terminal import Line, print_lines, printable
+from autodev.core.text import replace_surrogates
+from autodev.ui.render.terminal import Line, escape_controls, print_lines
 
 # How long a lone Escape is told from the start of another key, by the terminal's parser and then by the bindings.
 _ESCAPE_SECONDS = 0.03
@@ -93,7 +93,7 @@ class Screen:
         self._app.invalidate()
 
     def _fit(self, text: str) -> str:
-        text = printable(text).expandtabs(4).replace("\n", " ")
+        text = escape_controls(text).expandtabs(4).replace("\n", " ")
         return text if cell_len(text) < self.width else set_cell_size(text, self.width - 2) + "…"
 
     def _prompt(self) -> StyleAndTextTuples:
@@ -102,7 +102,7 @@ class Screen:
 
     def _bindings(self, keys: Mapping[str, Callable[[], None]]) -> KeyBindings:
         def enter() -> None:
-            text = well_formed(self._input.text).strip()
+            text = replace_surrogates(self._input.text).strip()
             self._input.reset(append_to_history=bool(text))
             self.entered.put_nowait(text)
 

@@ -6,21 +6,21 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from autodev.conversation.offer import Command
-from autodev.conversation.steering import Steering
-from autodev.core.errors import AutoDevError, UsageError, explained
-from autodev.core.outcome import StopReason
-from autodev.core.text import counted, suggestion
-from autodev.core.threads import cancel_once, to_the_end
-from autodev.runs.dialogue import Dialogue
-from autodev.runs.options import Options
-from autodev.runs.record import Record
-from autodev.runs.store import Store
-from autodev.ui import commands
+from autodev.conversation.controls import UserControls
+from autodev.conversation.toolset import Command
+from autodev.core.concurrency import cancel_once, shielded
+from autodev.core.errors import AutoDevError, UsageError, to_user_error
+from autodev.core.results import StopReason
+from autodev.core.text import pluralize, suggestion
+from autodev.runs.chat import ChatSession
+from autodev.runs.request import RunRequest
+from autodev.store.record import RunRecord
+from autodev.store.store import Store
 from autodev.ui.chat.results import evidence, whole_diff
 from autodev.ui.chat.screen import Screen
 from autodev.ui.chat.transcript import Transcript, at_most
-from autodev.ui.terminal import Line
+from autodev.ui.cli import stored
+from autodev.ui.render.terminal import Line
 
 _HELP = """\
 /diff      Show the patch
@@ -36,11 +36,11 @@ _AGREED = "I agree to the plan. You can change the files now. Carry it out."
 _DIFF_LINES = 200
 
 
-class Session:
-    def __init__(self, directory: Path, options: Options, plan: bool, confirm: bool) -> None:
+class TerminalSession:
+    def __init__(self, directory: Path, options: RunRequest, plan: bool, confirm: bool) -> None:
         self._plans = plan
-        self._steering = Steering(is_conversation=True, confirm=self._confirm if confirm else None)
-        self._dialogue = Dialogue(directory, replace(options, steering=self._steering))
+        self._steering = UserControls(is_conversation=True, confirm=self._confirm if confirm else None)
+        self._dialogue = ChatSession(directory, replace(options, steering=self._steering))
         self._actions: dict[str, Callable[[], None]] = {
             "diff": lambda: self._screen.show(*whole_diff(self._with_patch())),
             "evidence": lambda: self._screen.show(*evidence(self._with_patch(), self._screen.width)),
@@ -69,7 +69,7 @@ class Session:
             cancel_once(self._turn)
             for task in tasks:
                 task.cancel()
-            await to_the_end(asyncio.gather(*tasks, *filter(None, [self._turn]), return_exceptions=True))
+            await shielded(asyncio.gather(*tasks, *filter(None, [self._turn]), return_exceptions=True))
             if record := self._dialogue.undecided:
                 self._screen.show(Line(f"The patch is kept. Take it: autodev apply {record.stored.id}"))
             self._screen.flush()
@@ -82,7 +82,7 @@ class Session:
             try:
                 self._take(text)
             except (AutoDevError, OSError) as error:
-                self._screen.show(Line(str(explained(error)), "red"))
+                self._screen.show(Line(str(to_user_error(error)), "red"))
 
     def _take(self, text: str) -> None:
         first, *more = text.lower().split() or [""]
@@ -112,13 +112,13 @@ class Session:
         except asyncio.CancelledError:
             self._screen.show(Line("Stopped before it began.", "yellow"))
         except Exception as error:
-            self._screen.show(Line(f"Error: {explained(error)}", "red"))
+            self._screen.show(Line(f"Error: {to_user_error(error)}", "red"))
         finally:
             self._turn = self._question = None
             if unsent := self._steering.take_messages():
                 self._screen.draft = "\n".join([*unsent, self._screen.draft]).strip()
 
-    def _conclude(self, record: Record) -> None:
+    def _conclude(self, record: RunRecord) -> None:
         ending, show = record.ending, self._screen.show
         if ending.report and ending.report != record.replies[-1].prose.strip():
             show(Line(ending.report))
@@ -140,7 +140,7 @@ class Session:
         elif self._turn:
             waiting = len(self._steering.messages)
             hint = (
-                f"{counted(waiting, 'message')} for the next step. " * bool(waiting)
+                f"{pluralize(waiting, 'message')} for the next step. " * bool(waiting)
                 + "Esc kills a command, Ctrl-C stops"
             )
         elif self._has_plan:
@@ -177,27 +177,27 @@ class Session:
             self._steering.messages.append(answer)
         return answer.lower() in (*_YES, *_ALWAYS)
 
-    def _latest(self, fits: Callable[[Record], object], otherwise: str) -> Record:
+    def _latest(self, fits: Callable[[RunRecord], object], otherwise: str) -> RunRecord:
         if self._turn:
             raise UsageError("The run is still going. Wait for it, or stop it with Ctrl-C.")
         if not (record := next(filter(fits, reversed(self._dialogue.records)), None)):
             raise UsageError(otherwise)
         return record
 
-    def _with_patch(self) -> Record:
+    def _with_patch(self) -> RunRecord:
         return self._latest(lambda record: record.span, "There is no patch yet. Say what to do.")
 
-    def _undecided(self) -> Record:
+    def _undecided(self) -> RunRecord:
         otherwise = "No patch is waiting. `autodev runs` lists the earlier ones, for `autodev apply`."
         return self._latest(lambda record: record is self._dialogue.undecided, otherwise)
 
     def _apply(self) -> None:
         with self._screen.aside():
-            commands.apply(self._undecided())
+            stored.apply(self._undecided())
 
     def _undo(self) -> None:
         with self._screen.aside():
-            commands.undo(self._latest(lambda record: record.stored.journal.exists(), "No patch is applied."))
+            stored.undo(self._latest(lambda record: record.stored.journal.exists(), "No patch is applied."))
 
     def _discard(self) -> None:
         self._undecided()

@@ -7,13 +7,13 @@ from itertools import islice
 from rich.cells import cell_len, chop_cells
 
 from autodev.core import events
-from autodev.core.spending import Spending
-from autodev.core.text import counted, dollars
-from autodev.runs.observer import Observer
-from autodev.runs.steps import FileSteps
+from autodev.core.text import dollars, pluralize
+from autodev.core.usage import UsageTracker
+from autodev.runs.request import Observer
+from autodev.store.record import SnapshotTracker
 from autodev.ui.chat.screen import Screen
-from autodev.ui.terminal import Line, patch_lines, printable, without_colour
-from autodev.ui.wording import clock, event_lines
+from autodev.ui.render.events import clock, event_lines
+from autodev.ui.render.terminal import Line, escape_controls, patch_lines, without_colour
 
 _FIRST_LINES, _LAST_LINES, _DIFF_LINES = 2, 4, 40
 
@@ -23,8 +23,8 @@ class Transcript(Observer):
         self._screen = screen
         self._ask = ask
         self._started = time.monotonic()
-        self._files = FileSteps()
-        self._spending = Spending()
+        self._files = SnapshotTracker()
+        self._spending = UsageTracker()
         self._agent, self._activity = "", "starting"
         self._step = self._context = 0
         self._is_team = self._has_streamed = self._has_replied = False
@@ -55,7 +55,7 @@ class Transcript(Observer):
     def text(self, fragment: str) -> None:
         """Whole lines scroll away, and the rest stays above the prompt."""
         self._has_streamed = True
-        *lines, rest = (self._screen.unfinished + printable(fragment).expandtabs(4)).split("\n")
+        *lines, rest = (self._screen.unfinished + escape_controls(fragment).expandtabs(4)).split("\n")
         while cell_len(rest) >= (width := self._screen.width - 1):
             fits = chop_cells(rest[: 2 * width], width)[0]
             lines.append(line := fits[: fits.rfind(" ") + 1] or fits)
@@ -77,24 +77,24 @@ class Transcript(Observer):
         match event:
             case events.RunStarted() | events.Resumed():
                 self._agent, self._is_team = event.settings.agents[0].name, len(event.settings.agents) > 1
-            case events.Replied():
+            case events.ModelReplied():
                 self._agent, self._step, self._context = event.agent, event.step, event.reply.usage.tokens
             case events.CommandStarted():
                 self._activity = f"running {event.name}"
             case events.CheckStarted():
                 self._activity = "checking"
-            case events.Briefed() | events.Advice() | events.CommandFinished() | events.Feedback():
+            case events.PromptSet() | events.SystemReminder() | events.CommandFinished() | events.Feedback():
                 self._activity = "thinking"
 
     def _lines(self, event: events.Event) -> Iterator[Line]:
         match event:
-            case events.Replied():
+            case events.ModelReplied():
                 if not self._has_streamed and event.prose.strip():
                     yield Line(event.prose.strip())
                 self._has_streamed, self._has_replied = False, True
             case events.CommandStarted(name="ask") | events.Resumed():
                 pass
-            case events.Advice() if not self._has_replied:
+            case events.SystemReminder() if not self._has_replied:
                 pass  # it tells the agent of its new sandbox, or asks for a plan
             case events.CommandFinished() if not (event.asks_to_stop or event.hands_off):
                 output = without_colour(event.output).removeprefix("[exit code 0]").strip("\n").splitlines()
@@ -117,4 +117,4 @@ def diff(patch: bytes) -> Iterator[tuple[str, str]]:
 def at_most(count: int, lines: Iterator[Line]) -> Iterator[Line]:
     yield from islice(lines, count)
     if rest := sum(1 for _ in lines):
-        yield Line(f"     … and {counted(rest, 'more line')}", "dim")
+        yield Line(f"     … and {pluralize(rest, 'more line')}", "dim")

@@ -8,12 +8,12 @@ from pathlib import Path
 from threading import Thread
 
 from autodev.core.errors import UsageError
-from autodev.runs.store import Store
-from autodev.ui.terminal import Line, emit, print_lines
+from autodev.store.store import Store
+from autodev.ui.render.terminal import Line, emit, print_lines
 from autodev.ui.web.routes import Routes
 from autodev.ui.web.server import Viewer
 from autodev.ui.web.tail import LogTail
-from autodev.workspace.repository import find_repository
+from autodev.workspace.git.repository import find_repository
 
 
 def view(run: str | None, directory: Path, everywhere: bool, port: int, opens: bool) -> None:

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from autodev.runs.store import StoredRun
+from autodev.store.store import RunDirectory
 from autodev.ui.web.encoding import Json
-from autodev.workspace.git import GitError
-from autodev.workspace.trees import Trees
+from autodev.workspace.git.client import GitError
+from autodev.workspace.git.objects import SnapshotStore
 
 DIFF_LENGTH = 1_000_000
 _FILE_LENGTH = 200_000
@@ -18,14 +18,14 @@ _FILE = re.compile(r"^diff --git ", re.MULTILINE)
 _KINDS = {"new file mode": "added", "deleted file mode": "deleted", "rename from": "renamed"}
 
 
-def diff(run: StoredRun, old: str, new: str, room: int = DIFF_LENGTH) -> Json:
+def diff(run: RunDirectory, old: str, new: str, room: int = DIFF_LENGTH) -> Json:
     return diffs(run, [(old, new)], room)[0]
 
 
-def diffs(run: StoredRun, spans: Sequence[tuple[str, str]], room: int = DIFF_LENGTH) -> list[Json]:
+def diffs(run: RunDirectory, spans: Sequence[tuple[str, str]], room: int = DIFF_LENGTH) -> list[Json]:
     """One for each span, from a single call of git."""
     try:
-        output = Trees(run.trees).git(*_COMMAND, stdin="".join(f"{old} {new}\n" for old, new in spans).encode())
+        output = SnapshotStore(run.trees).git(*_COMMAND, stdin="".join(f"{old} {new}\n" for old, new in spans).encode())
         patches = _PAIR.split(output.decode(errors="backslashreplace"))[1:]
     except (GitError, FileNotFoundError):
         patches = []

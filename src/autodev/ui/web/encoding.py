@@ -6,14 +6,14 @@ from dataclasses import fields
 from typing import Any
 
 from autodev.core.messages import Image
-from autodev.ui.terminal import printable
+from autodev.ui.render.terminal import escape_controls
 
 Json = dict[str, Any]
 
 
 def as_json(value: object) -> str:
     """In ASCII, with escape codes and bidi controls spelt out, and with no `<` that could end a script element."""
-    text = json.dumps(map_text(value, printable), separators=(",", ":"), default=lambda image: image.url)
+    text = json.dumps(map_text(value, escape_controls), separators=(",", ":"), default=lambda image: image.url)
     return text.replace("<", "\\u003c")
 
 

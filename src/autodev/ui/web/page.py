@@ -5,8 +5,8 @@ from functools import partial
 from itertools import pairwise
 
 from autodev.core.events import Snapshot
-from autodev.core.text import clipped
-from autodev.runs.record import Record
+from autodev.core.text import truncate_middle
+from autodev.store.record import RunRecord
 from autodev.ui.web.attempts import attempts
 from autodev.ui.web.diffs import diff, diffs
 from autodev.ui.web.document import document
@@ -20,7 +20,7 @@ _STEP_DIFF_LENGTH = 100_000
 _DIFFS_AT_ONCE = 50
 
 
-def single_page(record: Record) -> str:
+def single_page(record: RunRecord) -> str:
     run = {"seen": len(record.events), "summary": summary(record), "entries": _fitted(list(entries(record.events)))}
     return document(as_json({"run": run, "diffs": _diffs(record), "attempts": attempts(record)}))
 
@@ -28,7 +28,7 @@ def single_page(record: Record) -> str:
 def _fitted(timeline: Sequence[Json]) -> list[Json]:
     """Every entry stays. The longest texts lose their middle, and the last images go."""
     for most in _TEXT_LENGTHS:
-        fitted: list[Json] = map_text(timeline, partial(clipped, most=most))
+        fitted: list[Json] = map_text(timeline, partial(truncate_middle, most=most))
         if len(as_json([entry | {"images": None} for entry in fitted])) <= _TIMELINE_BYTES:
             break
     room = _IMAGE_BYTES
@@ -41,7 +41,7 @@ def _fitted(timeline: Sequence[Json]) -> list[Json]:
     return fitted
 
 
-def _diffs(record: Record) -> dict[str, Json]:
+def _diffs(record: RunRecord) -> dict[str, Json]:
     """The patch; then, while there is room, what each step changed; then the patch as it stood at each step."""
     trees = {event.step: event.tree for event in record.events if isinstance(event, Snapshot)}.values()
     wanted = dict.fromkeys([*pairwise(trees), *((record.base, tree) for tree in trees)])

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from autodev.core.errors import UsageError
 from autodev.core.events import Snapshot
-from autodev.runs.record import Record
-from autodev.runs.store import Store, StoredRun
-from autodev.ui.listing import listed_run
+from autodev.store.record import RunRecord
+from autodev.store.store import RunDirectory, Store
+from autodev.ui.cli.listing import listed_run
 from autodev.ui.web.attempts import attempts
 from autodev.ui.web.diffs import diff
 from autodev.ui.web.encoding import Json
@@ -53,7 +53,7 @@ class Routes:
         }
 
 
-def _brief(run: StoredRun, started: Json) -> Json | None:
+def _brief(run: RunDirectory, started: Json) -> Json | None:
     try:
         row = listed_run(run, started)
     except FileNotFoundError:  # pruned just now
@@ -61,7 +61,7 @@ def _brief(run: StoredRun, started: Json) -> Json | None:
     return row | {"objective": row["objective"][:_OBJECTIVE_LENGTH], "repository": Path(row["repository"]).name}
 
 
-def _news(record: Record, seen: int, state: str | None) -> Json | None:
+def _news(record: RunRecord, seen: int, state: str | None) -> Json | None:
     """None if the page is up to date. A run that is killed changes its state with no new event."""
     if (seen, state) == (len(record.events), record.ending.stop_reason):
         return None

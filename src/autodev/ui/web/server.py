@@ -7,8 +7,8 @@ from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from urllib.parse import parse_qsl
 
-from autodev.core.errors import UsageError, explained
-from autodev.ui.terminal import printable
+from autodev.core.errors import UsageError, to_user_error
+from autodev.ui.render.terminal import escape_controls
 from autodev.ui.web.document import document, policy
 from autodev.ui.web.encoding import as_json
 from autodev.ui.web.routes import Routes
@@ -71,7 +71,7 @@ class _Handler(BaseHTTPRequestHandler):
             body = as_json(self.server.routes.answer(path, query))
         except Exception as error:
             status = HTTPStatus.NOT_FOUND if isinstance(error, UsageError) else HTTPStatus.INTERNAL_SERVER_ERROR
-            self._send(status, printable(str(explained(error))))
+            self._send(status, escape_controls(str(to_user_error(error))))
         else:
             self._send(HTTPStatus.OK, body, "application/json")
 

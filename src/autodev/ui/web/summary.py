@@ -3,14 +3,14 @@
 from collections import defaultdict
 from pathlib import Path
 
-from autodev.core.events import CallFailed, Compacted, Replied, Summarized
-from autodev.core.spending import Spending
-from autodev.runs.record import Record
+from autodev.core.events import CallFailed, Compacted, ModelReplied, Summarized
+from autodev.core.usage import UsageTracker
+from autodev.store.record import RunRecord
 from autodev.ui.web.encoding import Json
 
 
-def summary(record: Record) -> Json:
-    started, ending, settings, spending = record.started, record.ending, record.settings, Spending(record.events)
+def summary(record: RunRecord) -> Json:
+    started, ending, settings, spending = record.started, record.ending, record.settings, UsageTracker(record.events)
     return {
         "run_id": record.stored.id,
         "objective": started.objective.replace("\r\n", "\n"),
@@ -34,12 +34,12 @@ def summary(record: Record) -> Json:
     }
 
 
-def _agents(record: Record) -> list[Json]:
+def _agents(record: RunRecord) -> list[Json]:
     """Each that the run has had, with what it spent."""
     model = {agent.name: each.model_of(agent).model for each in record.all_settings for agent in each.agents}
-    spent = defaultdict[str, Spending](Spending, {name: Spending() for name in model})
+    spent = defaultdict[str, UsageTracker](UsageTracker, {name: UsageTracker() for name in model})
     for event in record.events:
-        if isinstance(event, Replied | CallFailed | Compacted | Summarized):
+        if isinstance(event, ModelReplied | CallFailed | Compacted | Summarized):
             spent["(summaries)" if isinstance(event, Summarized) else event.agent].read(event)
     return [
         {"name": name, "model": model.get(name), "usage": own.usage, "cost": own.cost_usd}

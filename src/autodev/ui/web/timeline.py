@@ -5,29 +5,29 @@ from collections.abc import Iterator, Sequence
 
 from autodev.core import events
 from autodev.core.messages import Reply
-from autodev.core.spending import Spending
-from autodev.core.text import listed
+from autodev.core.text import join_limited
+from autodev.core.usage import UsageTracker
 from autodev.ui.web.encoding import Json
 
 
 def entries(log: Sequence[events.Event], start: int = 0) -> Iterator[Json]:
     """Those of the events from number `start` on."""
-    spending, reply, is_running = Spending(), Reply(""), False
+    spending, reply, is_running = UsageTracker(), Reply(""), False
     for number, event in enumerate(log):
         spending.read(event)
         if number >= start and (entry := _entry(event, spending)):
             if isinstance(event, events.CommandFinished) and not is_running:
                 yield _refused(event, reply)
             yield {"type": event.type, "time": event.time, "agent": getattr(event, "agent", None)} | entry
-        if isinstance(event, events.Replied):
+        if isinstance(event, events.ModelReplied):
             reply = event.reply
-        if isinstance(event, events.Replied | events.CommandStarted | events.CommandFinished):
+        if isinstance(event, events.ModelReplied | events.CommandStarted | events.CommandFinished):
             is_running = isinstance(event, events.CommandStarted)
 
 
-def _entry(event: events.Event, spending: Spending) -> Json | None:
+def _entry(event: events.Event, spending: UsageTracker) -> Json | None:
     match event:
-        case events.Replied():
+        case events.ModelReplied():
             spent = {"usage": event.reply.usage, "tokens": spending.usage.tokens, "cost": spending.cost_usd}
             return {"step": event.step, "text": _lines(event.prose), **spent}
         case events.CommandStarted():
@@ -41,18 +41,18 @@ def _entry(event: events.Event, spending: Spending) -> Json | None:
             return {"step": event.step, "tree": event.tree}
         case events.CheckStarted():
             return {"text": event.command, "copy": event.copy}
-        case events.UserSaid():
+        case events.UserMessageAdded():
             return {"text": _lines(event.text), "images": event.images}
-        case events.Answered() | events.Feedback() | events.Advice() | events.Notice():
+        case events.QuestionAnswered() | events.Feedback() | events.SystemReminder() | events.Notice():
             return {"text": _lines(event.text)}
-        case events.Briefed():
+        case events.PromptSet():
             return {"text": _lines(f"{event.system}\n\n{event.task}")}
         case events.Compacted():
             return {"text": _lines(event.memory)}
         case events.CallFailed():
             return {"text": event.error + " It is tried again." * (event.retry_in is not None)}
         case events.Resumed():
-            return {"text": f"With {listed(event.settings.models)}."}
+            return {"text": f"With {join_limited(event.settings.models)}."}
         case events.Forked():
             return {"text": f"From {event.source} at step {event.step}. All that is above happened there."}
         case events.Committed():

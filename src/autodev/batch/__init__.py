@@ -1,0 +1,1 @@
+"""Running many tasks under one budget, on one machine or a cluster."""

@@ -1,0 +1,141 @@
+"""How a run ended: why it stopped, what the checks showed, and the exit code that follows."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Literal
+
+
+class Verdict(StrEnum):
+    VERIFIED = "verified"
+    PASSING = "passing"
+    FAILED = "failed"
+    UNVERIFIED = "unverified"
+
+
+class StopReason(StrEnum):
+    FINISHED = "finished"
+    STEP_LIMIT = "step_limit"
+    TOKEN_LIMIT = "token_limit"
+    COST_LIMIT = "cost_limit"
+    TIME_LIMIT = "time_limit"
+    CONTEXT_LIMIT = "context_limit"
+    STUCK = "stuck"
+    GAVE_UP = "gave_up"
+    INTERRUPTED = "interrupted"
+    KILLED = "killed"
+    USAGE_ERROR = "usage_error"
+    MODEL_ERROR = "model_error"
+    SANDBOX_ERROR = "sandbox_error"
+    SYSTEM_ERROR = "system_error"
+    APPLY_FAILED = "apply_failed"
+    RUNNING = "running"
+    REWOUND = "rewound"
+
+
+_EXIT_BY_VERDICT = {Verdict.VERIFIED: 0, Verdict.PASSING: 0, Verdict.FAILED: 1, Verdict.UNVERIFIED: 3}
+_EXIT_BY_REASON = {
+    StopReason.APPLY_FAILED: 1,
+    StopReason.USAGE_ERROR: 2,
+    StopReason.STEP_LIMIT: 4,
+    StopReason.TOKEN_LIMIT: 4,
+    StopReason.COST_LIMIT: 4,
+    StopReason.TIME_LIMIT: 4,
+    StopReason.CONTEXT_LIMIT: 4,
+    StopReason.STUCK: 4,
+    StopReason.GAVE_UP: 4,
+    StopReason.MODEL_ERROR: 5,
+    StopReason.SANDBOX_ERROR: 5,
+    StopReason.SYSTEM_ERROR: 5,
+    StopReason.INTERRUPTED: 130,
+}
+
+
+def exit_code(reason: StopReason, verdict: Verdict = Verdict.UNVERIFIED) -> int:
+    return _EXIT_BY_REASON.get(reason, _EXIT_BY_VERDICT[verdict])
+
+
+CheckStatus = Literal[
+    "passed", "failed", "timed_out", "not_runnable", "no_tests", "crashed", "needs_network", "bad_report", "no_report"
+]
+
+
+@dataclass(frozen=True, slots=True)
+class CheckRun:
+    status: CheckStatus
+    exit_code: int | None
+    seconds: float
+    output: str
+    tests: dict[str, int] | None = None  # how many passed, failed and were skipped; None where no runner reported
+
+    @property
+    def passed(self) -> bool:
+        return self.status == "passed"
+
+
+@dataclass(frozen=True, slots=True)
+class CheckResult:
+    command: str
+    named: bool  # by the user, rather than detected
+    before: CheckRun
+    after: CheckRun
+    # These two runs happen only when the patch touches tests or runner settings.
+    with_original_tests: CheckRun | None = None
+    without_source_changes: CheckRun | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class TargetCoverage:
+    """Of what the `testgen` preset was asked to test."""
+
+    name: str
+    called: bool  # by a new test
+    statements: int
+    run_before: int
+    run_after: int
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """docs/cli.md says what each list holds."""
+
+    checks: tuple[CheckResult, ...] = ()
+    fixed: tuple[str, ...] = ()
+    broken: tuple[str, ...] = ()
+    still_failing: tuple[str, ...] = ()
+    changed_tests: tuple[str, ...] = ()
+    flaky: tuple[str, ...] = ()
+    new_tests: tuple[str, ...] = ()
+    unbuilt_before: tuple[str, ...] = ()
+    passing_before: tuple[str, ...] = ()
+    lines_not_run: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    scratch_files: tuple[str, ...] = ()
+    targets: tuple[TargetCoverage, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class VerdictResult:
+    verdict: Verdict
+    summary: str
+    evidence: Evidence = field(default_factory=Evidence)
+
+
+@dataclass(frozen=True, slots=True)
+class AttemptRank:
+    """One attempt among several."""
+
+    attempt: int
+    run_id: str
+    model: str
+    verdict: Verdict
+    exit_code: int
+    broken: int
+    fixed: int  # of the tests that were there before
+    new_tests: int  # that depend on the change
+    rival_tests_failed: int | None  # None where it was not needed to break a tie
+    changed_lines: int
+    steps: int
+    reason: str = ""  # for its place
+
+
+NOT_CHECKED = VerdictResult(Verdict.UNVERIFIED, "The run stopped before its work was checked.")

@@ -1,0 +1,1 @@
+"""Reading issues from GitHub and opening pull requests there."""

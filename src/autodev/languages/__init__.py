@@ -1,0 +1,1 @@
+"""What AutoDev knows about each programming language and its build tools."""

@@ -1,0 +1,1 @@
+"""The embedded model, which llama.cpp serves from a child process."""

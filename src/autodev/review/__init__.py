@@ -1,0 +1,1 @@
+"""Reviewing a branch: its verdict, then a model's findings."""

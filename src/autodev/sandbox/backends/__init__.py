@@ -1,0 +1,1 @@
+"""The kinds of sandbox: bubblewrap, Docker and Podman, or none."""

@@ -1,0 +1,65 @@
+"""Freeing the disk that runs take up."""
+
+import os
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from autodev.core.errors import AutoDevError
+from autodev.core.system import remove_folder
+from autodev.store.scratch import finalize_scratch
+from autodev.store.store import RunDirectory, Store
+from autodev.workspace.git.objects import SnapshotStore
+from autodev.workspace.setup import SetupCache
+
+_DAY = 24 * 3600
+
+
+@dataclass
+class Pruned:
+    deleted: list[str]
+    freed_bytes: int = 0
+
+
+def prune(repository: Path | None, older_than_days: float | None) -> Pruned:
+    """Without an age, nothing is lost: copies that killed runs left go, and snapshots are packed."""
+    store, pruned = Store(), Pruned([])
+    runs = dict.fromkeys(run for run, _ in store.runs(repository))
+    for run in (*runs, *store.without_log()):
+        if run.is_live():
+            continue
+        before = _size(run)
+        # A run that cannot be saved for lack of room is left as it is, and the others may make that room.
+        with suppress(AutoDevError, OSError), run.locked():
+            if run not in runs:
+                _delete(run)
+            elif older_than_days is not None and time.time() - run.log.stat().st_mtime >= older_than_days * _DAY:
+                _delete(run)
+                pruned.deleted.append(run.id)
+            else:
+                finalize_scratch(run)
+                SnapshotStore(run.trees).pack()
+        pruned.freed_bytes += before - _size(run)
+    for cache in (store.setups, store.recipes):
+        SetupCache(cache).expire()
+    in_use = {Path(started["repository"]).parent for _, started in store.runs()}
+    for folder in {*store.images.glob("*"), *store.clones.glob("*")} - in_use:
+        if time.time() - folder.stat().st_mtime > _DAY:
+            remove_folder(folder)
+    return pruned
+
+
+def _delete(run: RunDirectory) -> None:
+    remove_folder(run.scratch)
+    remove_folder(run.folder)
+
+
+def _size(run: RunDirectory) -> int:
+    total = 0
+    for top in (run.folder, run.scratch):
+        for folder, subfolders, names in os.walk(top):
+            for name in (*subfolders, *names):
+                with suppress(OSError):
+                    total += os.lstat(f"{folder}/{name}").st_blocks * 512
+    return total

@@ -1,0 +1,104 @@
+"""The working copies of a run, from the moment that a process takes it on until its work is safe."""
+
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from autodev.core.errors import AutoDevError
+from autodev.core.events import RunFinished, Snapshot
+from autodev.core.system import remove_folder
+from autodev.sandbox.backends.container import remove_containers
+from autodev.store.log_file import log_writer, read_log
+from autodev.store.record import RunRecord
+from autodev.store.store import RunDirectory, Store
+from autodev.workspace.git.objects import SnapshotStore
+from autodev.workspace.recovery import is_unsaved, recover_snapshot
+
+_RESERVE_BYTES = 2 * 2**20
+_LEAST_FREE_BYTES = 2**20
+
+
+@contextmanager
+def lock_scratch(run: RunDirectory) -> Iterator[None]:
+    """Locked, with an empty scratch folder."""
+    with run.locked():
+        for other in Store().with_scratch():
+            recover_if_killed(other)
+        finalize_scratch(run)
+        run.scratch.mkdir(exist_ok=True)
+        # Room for the last snapshot and the last event, should a command fill the disk.
+        with suppress(OSError):
+            (run.scratch / "reserve").write_bytes(os.urandom(2**12) * (_RESERVE_BYTES >> 12))
+        try:
+            yield
+        finally:
+            with suppress(AutoDevError, OSError):
+                finalize_scratch(run)
+
+
+@contextmanager
+def temporary_run() -> Iterator[RunDirectory]:
+    """A run that never gets a log, for its scratch folder. After a crash, the next run removes that."""
+    run = Store().new_run()
+    try:
+        with lock_scratch(run):
+            yield run
+    finally:
+        remove_folder(run.folder)
+
+
+def check_disk(run: RunDirectory) -> None:
+    """Commands and checks fail in misleading ways on a full disk, so the run stops first."""
+    if is_disk_full(run):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(run.home))
+
+
+def is_disk_full(run: RunDirectory) -> bool:
+    disk = os.statvfs(run.scratch)
+    return bool(disk.f_blocks and (disk.f_bavail if os.geteuid() else disk.f_bfree) * disk.f_frsize < _LEAST_FREE_BYTES)
+
+
+def free_disk(run: RunDirectory) -> None:
+    """Remove what the agents had beside the team's copy. None of their sandboxes may be open."""
+    (run.scratch / "reserve").unlink(missing_ok=True)
+    for folder in (*run.scratch.glob("side-*"), *run.scratch.glob("agent/sandbox-*/tmp")):
+        remove_folder(folder)
+
+
+def recover_if_killed(run: RunDirectory) -> None:
+    """Settle a run that was killed. One that is live, or that cannot be saved yet, is left as it is."""
+    if not run.folder.exists():
+        remove_folder(run.scratch)
+    elif run.scratch.exists() and not run.is_live():
+        with suppress(AutoDevError, OSError), run.locked():
+            remove_containers(run.scratch)
+            finalize_scratch(run)
+
+
+def finalize_scratch(run: RunDirectory) -> None:
+    """Remove the copies, once the log has the work that is in them. The caller holds the lock."""
+    if run.log.exists() and is_unsaved(run.scratch):
+        free_disk(run)
+        for folder in run.scratch.glob("check-*"):
+            remove_folder(folder)
+        record = RunRecord(run, read_log(run.log))
+        # A task's own repository lies in a scratch folder too, and the snapshots may borrow from it.
+        if not Path(record.started.repository).is_relative_to(run.scratch.parent):
+            recover_snapshot(
+                run.scratch,
+                SnapshotStore(run.trees),
+                record.base,
+                record.tree,
+                lambda tree: _log_snapshot(record, tree),
+            )
+    remove_folder(run.scratch)
+
+
+def _log_snapshot(record: RunRecord, tree: str) -> None:
+    last = record.events[-1]
+    with log_writer(record.stored.log) as write:
+        write(Snapshot(len(record.replies), tree, time=last.time))
+        if isinstance(last, RunFinished):
+            write(last)

@@ -1,1 +1,0 @@
-"""Tools that MCP servers offer. Nothing here is imported unless a run is granted one."""

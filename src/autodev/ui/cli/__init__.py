@@ -1,0 +1,1 @@
+"""The commands and flags of the command line."""

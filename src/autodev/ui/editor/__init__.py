@@ -1,1 +1,0 @@
-"""The Agent Client Protocol, through which an editor drives AutoDev."""

@@ -1,0 +1,1 @@
+"""Running the checks on a patch, and deciding the verdict."""

@@ -1,0 +1,1 @@
+"""Reading the per-test results that test runners report."""

@@ -1,1 +1,0 @@
-"""Finding and running checks, and the verdict that follows from them."""

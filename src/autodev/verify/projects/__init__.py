@@ -1,1 +1,0 @@
-"""How each kind of project is built, run, tested and linted."""

@@ -1,1 +1,0 @@
-"""What test runners report, read into one form."""

@@ -1,0 +1,1 @@
+"""Merging a patch into the user's files, and undoing that."""

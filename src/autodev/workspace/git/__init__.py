@@ -1,0 +1,1 @@
+"""Running git on the host, and reading and writing its objects."""

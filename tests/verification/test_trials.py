@@ -1,0 +1,71 @@
+import pytest
+
+from autodev.core.events import CheckStarted
+from support.machine import eventually, processes_named
+from support.project import BUGGY, FIX
+from support.script import Error, bash
+
+STAMP = "date +%s%N"
+
+
+def baseline(story):
+    return story.evidence["checks"][0]["before"]["output"]
+
+
+def test_the_baseline_runs_while_the_model_thinks(project, tmp_path):
+    def think():
+        assert eventually(lambda: list(tmp_path.glob("store/baselines/*.json")))
+        return bash("touch new")
+
+    assert project.run(think, checks=("true",)).verdict == "passing"
+
+
+def test_a_run_that_ends_does_not_wait_for_its_baseline_or_leave_it_behind(project):
+    def think():
+        assert eventually(lambda: processes_named("sleep\0004321"))
+        return Error("bad_key")
+
+    assert project.run(think, checks=("sleep 4321",)).ending == ("model_error", 5)
+    assert not processes_named("sleep\0004321")
+
+
+def test_the_baseline_is_kept_until_the_files_the_command_or_the_dependencies_change(project):
+    def measured(check=STAMP):
+        return baseline(project.run(bash("touch new"), checks=(check,)))
+
+    project.commit({".gitignore": "deps"}).write({"deps/a": ""})
+    first = measured()
+    assert measured() == first != measured(f"{STAMP};")
+    project.write({"deps/b": ""})
+    second = measured()
+    project.write({"file": ""})
+    assert len({first, second, measured()}) == 3
+
+
+def test_a_patch_is_not_blamed_for_what_broke_since_the_baseline_was_kept(project):
+    project.commit({".gitignore": "deps"}).write({"deps/inner/a": "good"})
+    options = {"rules": {"commands": {"test": "grep good deps/inner/a"}}}
+    assert project.run(bash("touch new"), **options).verdict == "passing"
+    story = project.write({"deps/inner/a": "bad"}).run(bash("touch new"), **options)
+    assert (story.verdict, story.evidence["broken"]) == ("unverified", [])
+
+
+@pytest.fixture
+def slow(project, monkeypatch):
+    monkeypatch.setattr("autodev.verification.runner.SLOW_SECONDS", 0)
+    return project.commit(BUGGY | {"test_far.py": "from calc import add\ndef test_far(): assert add(1, 0) == 1"})
+
+
+def runs_with_the_patch(story):
+    return [e.command.partition("short")[2] for e in story.events(CheckStarted) if e.copy == "with the patch"]
+
+
+def test_in_a_slow_suite_the_rest_waits_until_the_related_tests_pass(slow):
+    story = slow.run(bash(f"{FIX}; echo 'def test_no(): assert 0' >> test_calc.py"))
+    assert (story.verdict, runs_with_the_patch(story)) == ("failed", [" test_calc.py"])
+    assert "the rest did not run" in story.evidence["notes"][0]
+
+
+def test_in_a_slow_suite_the_rest_still_decides(slow):
+    story = slow.run(bash("sed -i 's/a - b/5/' calc.py"))
+    assert (story.evidence["broken"], runs_with_the_patch(story)) == (["test_far.py::test_far"], [" test_calc.py", ""])
