@@ -1,13 +1,11 @@
-"""What differs between Linux and macOS.
-
-Removing folders that a sandbox has had the use of.
-"""
+"""Files and facts of the host's operating system, which may be Linux or macOS."""
 
 import os
 import shutil
 import subprocess
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -16,22 +14,42 @@ OPEN_FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
 
 
 def copy_bytes(source: int, target: int, size: int) -> None:
-    """Between open files. Only Linux can do that within the kernel."""
-    while size > 0 and (
-        sent := os.sendfile(target, source, None, size)
-        if IS_LINUX
-        else os.write(target, os.read(source, min(size, 2**20)))
-    ):
+    """Copy up to `size` bytes between two open files. Only Linux can do that within the kernel."""
+    while size > 0:
+        if IS_LINUX:
+            sent = os.sendfile(target, source, None, size)
+        else:
+            sent = os.write(target, os.read(source, min(size, 2**20)))
+        if not sent:
+            return
         size -= sent
 
 
+@contextmanager
+def atomic_replacement(path: Path) -> Iterator[Path]:
+    """Yield a temporary path to write. It then replaces `path` in one step, so no reader sees half a file."""
+    temporary = path.with_name(f"{path.name}.{os.urandom(4).hex()}.part")
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Write a file so that a reader sees all of the old content or all of the new."""
+    with atomic_replacement(path) as temporary:
+        temporary.write_bytes(data)
+
+
 def count_cores() -> int:
+    """Return how many cores this process may use."""
     return len(os.sched_getaffinity(0)) if IS_LINUX else os.cpu_count() or 1
 
 
 @cache
 def boot_id() -> str:
-    """Changes when the machine restarts, and differs in a virtual machine on it."""
+    """Return an id that changes when the machine restarts, and differs in a virtual machine on it."""
     if IS_LINUX:
         return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     return subprocess.run(
@@ -40,6 +58,7 @@ def boot_id() -> str:
 
 
 def remove_folder(folder: Path) -> None:
+    """Remove a folder as far as that is possible, even where a sandbox has taken away its permissions."""
     shutil.rmtree(folder, ignore_errors=True)
     if folder.exists():
         # Overlays and some build tools leave folders that even their owner may not enter or change.
