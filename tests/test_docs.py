@@ -1,4 +1,4 @@
-"""The manual, held against the product. Its rules files are tried in config/test_rules.py."""
+"""Checks the manual against the product. The tests of the rules loader check the manual's rules files."""
 
 import re
 import runpy
@@ -23,6 +23,7 @@ FIX = bash("sed -i 's/price + quantity/price * quantity/' cart.py")
 
 
 def blocks(page, language):
+    """The contents of the page's code blocks in that language."""
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
@@ -46,9 +47,11 @@ def test_every_command_in_the_manual_parses():
     examples = [re.split(r" [|>] ", line)[0] for line in lines if line.startswith("autodev ")]
     assert len(examples) > 20
     for example in examples:
-        command, words = autodev, shlex.split(example, comments=True)[1:]
+        command = autodev
+        words = shlex.split(example, comments=True)[1:]
         while isinstance(command, click.Group):
-            command = command.commands[words.pop(0) if words and words[0][0] != "-" else "chat"]
+            names_a_command = words and not words[0].startswith("-")
+            command = command.commands[words.pop(0) if names_a_command else "chat"]
         command.make_context(example, words)
 
 
@@ -66,8 +69,15 @@ def test_every_link_in_the_manual_leads_somewhere():
     assert not broken
 
 
+def test_the_readme_lists_every_page():
+    table = (CHECKOUT / "README.md").read_text().partition("\n## Docs\n")[2]
+    listed = set(re.findall(r"\]\(docs/([\w-]+\.md)", table))
+    assert listed == {page.name for page in CHECKOUT.glob("docs/*.md")}
+
+
 def test_the_batch_file_in_the_manual_is_valid(tmp_path):
-    (file := tmp_path / "tasks.yaml").write_text(*blocks(CHECKOUT / "docs/batches.md", "yaml"))
+    file = tmp_path / "tasks.yaml"
+    file.write_text(*blocks(CHECKOUT / "docs/batches.md", "yaml"))
     assert len([Entry.model_validate(row.data) for row in read_rows(file)]) == 2
 
 
