@@ -10,7 +10,7 @@ import pytest
 from autodev.core.errors import AccessRefused, ContextOverflow, ModelError, TransientError, UsageError
 from autodev.core.events import CallFailed
 from autodev.models.errors import ApiErrorBody, RetryPolicy
-from support.project import BUGGY, FIX, MODELS
+from support.project import BUGGY, CHAT, FIX, MODELS
 from support.script import Broken, Error, Http, bash
 from support.server import ModelServer
 
@@ -44,7 +44,7 @@ def test_a5_a6_a_fault_that_lasts_ends_with_exit_5_and_the_work_checked(project,
 def test_a6_a_stream_that_always_goes_silent_ends_with_exit_5_and_nothing_of_it_runs(project, monkeypatch):
     monkeypatch.setenv("AUTODEV_IDLE_TIMEOUT", "0.3")
     monkeypatch.setenv("AUTODEV_RETRIES", "1")
-    story = project.run(*[Broken("stalls")] * 9)
+    story = project.run(*[Broken("stalls")] * 9, model=CHAT)
     assert (story.ending, story.files, len(story.events(CallFailed))) == (("model_error", 5), [], 2)
     assert "went silent" in story.json["error"]
 
@@ -93,8 +93,8 @@ def test_an_address_that_has_never_answered_is_given_up_on_soon_and_named_withou
 
 def test_a_web_page_is_a_wrong_address_at_first_and_a_passing_fault_later(project):
     page = Http(200, "<html>Sign in to the Wi-Fi</html>", {"Content-Type": "text/html"})
-    assert "Check --base-url" in project.run(*[page] * 5).json["error"]
-    assert project.run(bash("true"), *[page] * 5).json["stop_reason"] == "finished"
+    assert "Check --base-url" in project.run(*[page] * 5, model=CHAT).json["error"]
+    assert project.run(bash("true"), *[page] * 5, model=CHAT).json["stop_reason"] == "finished"
 
 
 def test_waits_grow_with_jitter_up_to_a_minute(monkeypatch):
@@ -161,7 +161,7 @@ def test_a_key_in_a_file_or_in_the_objective_reaches_no_log_screen_or_model(proj
 
 def test_a_stand_in_for_a_key_is_an_ordinary_word(project, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "ollama")
-    assert project.run(bash("echo import ollama")).results[0].endswith("\nimport ollama")
+    assert project.run(bash("echo import ollama"), model=CHAT).results[0].endswith("\nimport ollama")
 
 
 @pytest.mark.parametrize("variable", ["AUTODEV_RETRIES", "AUTODEV_IDLE_TIMEOUT"])
@@ -169,4 +169,4 @@ def test_a_stand_in_for_a_key_is_an_ordinary_word(project, monkeypatch):
 def test_a_bad_setting_of_the_policy_is_named(project, monkeypatch, variable, value):
     monkeypatch.setenv(variable, value)
     with pytest.raises(UsageError, match=variable):
-        project.run()
+        project.run(model=CHAT)

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from autodev.core.events import Notice
+from support.project import CHAT
 from support.script import Deltas, Http, bash, say
 
 
@@ -18,7 +19,7 @@ def fragment(command, **identity):
 )
 def test_a8_calls_without_their_own_index_or_id_stay_separate_also_after_a_resume(project, identities):
     reply = Deltas([fragment(f"echo {number}", **identity) for number, identity in enumerate(identities)])
-    story = project.run(reply, reply, max_steps=2).resume(reply)
+    story = project.run(reply, reply, model=CHAT, max_steps=2).resume(reply)
     assert [text for role, text in story.server.said() if role == "tool"] == [
         "[exit code 0]\n0",
         "[exit code 0]\n1",
@@ -28,7 +29,7 @@ def test_a8_calls_without_their_own_index_or_id_stay_separate_also_after_a_resum
 
 def test_arguments_may_be_an_object_and_text_may_split_a_character(project):
     call = {"tool_calls": [{"index": 0, "function": {"name": "bash", "arguments": {"command": "echo ok"}}}]}
-    story = project.run(Deltas([{"content": "\ud83d"}, {"content": "\ude00"}, call]))
+    story = project.run(Deltas([{"content": "\ud83d"}, {"content": "\ude00"}, call]), model=CHAT)
     assert story.results == ["[exit code 0]\nok"]
     assert story.record.replies[0].reply.text == "\U0001f600"
 
@@ -42,14 +43,14 @@ def test_a3_reasoning_goes_back_under_the_name_that_it_came_with(project):
         {"reasoning": "H", "reasoning_details": details[:1]},
         {"reasoning": "m", "reasoning_details": details[1:]},
     ]
-    replayed = project.run(Deltas([*deltas, fragment("true")])).server.requests[-1]["messages"][2]
+    replayed = project.run(Deltas([*deltas, fragment("true")]), model=CHAT).server.requests[-1]["messages"][2]
     assert (replayed["reasoning"], replayed["reasoning_details"]) == ("Hm", details)
     assert "reasoning_content" not in replayed
 
 
 def test_usage_that_the_server_leaves_out_is_estimated(project):
     chunk = {"choices": [{"delta": {"content": "word " * 80}, "finish_reason": "stop"}]}
-    usage = project.run(Http(200, f"data: {json.dumps(chunk)}\n\n")).json["usage"]
+    usage = project.run(Http(200, f"data: {json.dumps(chunk)}\n\n"), model=CHAT).json["usage"]
     assert usage["output_tokens"] == 100
     assert 400 < usage["input_tokens"] < 1500
 

@@ -12,7 +12,9 @@ from autodev.runs.request import Observer, RunRequest
 from autodev.runs.start import resume, run
 from autodev.store.record import RunRecord
 from autodev.tools.registry import TOOLS
+from support.player import ScriptPlayer
 from support.script import calls
+from support.scripted_model import ScriptedModel
 from support.server import ModelServer
 from support.warm import run_cli
 
@@ -20,11 +22,14 @@ BUGGY = {
     "calc.py": "def add(a, b):\n    return a - b\n",
     "test_calc.py": "from calc import add\n\n\ndef test_add():\n    assert add(2, 3) == 5\n",
 }
-MODELS = ["anthropic:claude-sonnet-5-6", "openai:gpt-6.2-sol", "chat:mock"]
+CHAT = "chat:mock"
+MODELS = ["anthropic:claude-sonnet-5-6", "openai:gpt-6.2-sol", CHAT]
 FIX = "sed -i 's/a - b/a + b/' calc.py"
 
 
 class _Silent(Observer):
+    """Shows nothing, and gives `answer` to every question."""
+
     answer = None
 
     async def ask(self, _):
@@ -33,8 +38,10 @@ class _Silent(Observer):
 
 @dataclass
 class Story:
+    """A run that has ended, and the scripted model or mock server that played its model."""
+
     record: RunRecord
-    server: ModelServer
+    server: ScriptPlayer
 
     def __post_init__(self):
         self.json = json.loads(json.dumps(self.record.as_json()))
@@ -50,7 +57,11 @@ class Story:
         return [event.output for event in self.events(CommandFinished) if agent in (None, event.agent)]
 
     def resume(self, *script, message="", attach=(), server=None, config=None, **given):
-        with server or ModelServer(script) as server:
+        """Resumes the run. The model stays in this process if it was there, and the test names no other."""
+        if server is None:
+            in_process = isinstance(self.server, ScriptedModel) and "model" not in given
+            server = ScriptedModel(script) if in_process else ModelServer(script)
+        with server:
             given = {"base_url": server.url_for(given.get("model", self.record.settings.model)), **given}
             return Story(
                 asyncio.run(resume(self.record.stored, RunRequest(message, attach, given, config), _Silent())), server
@@ -58,6 +69,8 @@ class Story:
 
 
 class Project:
+    """A new git repository at `path`. `init` holds more arguments for `git init`."""
+
     def __init__(self, path, *init):
         self.path = path
         path.mkdir(parents=True, exist_ok=True)
@@ -91,15 +104,22 @@ class Project:
         directory=None,
         attach=(),
         server=None,
-        model="chat:mock",
+        model=None,
         rules=None,
         answer=None,
         steering=None,
         **given,
     ):
-        """In this process, which is quicker than `cli`. `rules` are passed as with --config."""
-        (observer := _Silent()).answer = answer
-        with server or ModelServer(script) as server:
+        """Runs AutoDev in this process, which is quicker than `cli`. `rules` are passed as with --config.
+
+        A `ScriptedModel` plays the script. A test that names a `model` gets the real SDK and a `ModelServer`.
+        """
+        observer = _Silent()
+        observer.answer = answer
+        if server is None:
+            server = ModelServer(script) if model else ScriptedModel(script)
+        model = model or CHAT
+        with server:
             options = RunRequest(
                 objective,
                 attach,
@@ -130,5 +150,5 @@ def command(*arguments):
     return [sys.executable, "-P", "-m", "autodev", *map(str, arguments)]
 
 
-def model(server, name="chat:mock"):
+def model(server, name=CHAT):
     return ["--model", name, "--base-url", server.url_for(name)]

@@ -2,14 +2,14 @@
 
 import json
 import re
-import secrets
 import threading
 import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from support.apis import Refused, bedrock, chat, messages, need, responses
-from support.script import Broken, Error, Http, say
+from support.apis import bedrock, chat, messages, responses
+from support.player import ScriptPlayer
+from support.script import Broken, Error, Http
 
 _ROUTES = {
     r"/v1/chat/completions": chat,
@@ -20,28 +20,18 @@ _ROUTES = {
 _BASES = {"anthropic": "", "bedrock": "", "foundry": "", "azure": "", "ollama": ""}
 
 
-def _played(item):
-    return item() if callable(item) else item
-
-
-class ModelServer(ThreadingHTTPServer):
-    """Plays `script`, whose items may be functions of no arguments. After its end, the model says "Done.".
-
-    Requests for a summary play `summaries` instead. `fault` may replace an answer, which then stays in the script.
-    With a `window`, tokens are really counted, the cache is simulated, and a prompt that is too long is refused.
-    """
+class ModelServer(ScriptPlayer, ThreadingHTTPServer):
+    """Serves a script over HTTP inside a `with` block. It takes the arguments of `ScriptPlayer`."""
 
     daemon_threads = True
-    signs_every_call = False
 
-    def __init__(self, script=(), summaries=(), fault=lambda: None, window=None, strict=True):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.script, self.summaries, self.fault = iter(script), iter(summaries), fault
-        self.window, self.strict = window, strict
-        self.requests, self.headers, self.paths, self.times, self.refusals = [], [], [], [], []
-        self.api, self.issued, self.paused, self.secret = None, set(), False, "secret"
+    def __init__(self, *arguments, **options):
+        ScriptPlayer.__init__(self, *arguments, **options)
+        ThreadingHTTPServer.__init__(self, ("127.0.0.1", 0), _Handler)
+        self.headers = []
+        self.paths = []
+        self.times = []
         self.closing = threading.Event()
-        self._cached = []
         self.url = self.url_for("chat")
 
     def __enter__(self):
@@ -61,60 +51,10 @@ class ModelServer(ThreadingHTTPServer):
     def url_for(self, model):
         return f"http://127.0.0.1:{self.server_port}{_BASES.get(model.partition(':')[0], '/v1')}"
 
-    def new_id(self, prefix):
-        self.issued.add(name := f"{prefix}_{secrets.token_hex(6)}")
-        return name
-
-    def said(self, number=-1):
-        return self.api.said(self.requests[number])
-
-    def text(self, number=-1):
-        return "\n".join(text for _, text in self.said(number))
-
-    @property
-    def results(self):
-        """What the model has been told since its task."""
-        return [text for role, text in self.said()[1:] if role != "assistant"]
-
-    def is_summary(self, number=-1):
-        return "Write that summary now" in self.said(number)[-1][1]
-
-    def answer(self, request, headers):
-        if not self.strict:
-            return _played(next(self.script, say("Done.")))
-        self.requests.append(request)
-        try:
-            json.dumps(request, ensure_ascii=False, allow_nan=False).encode()
-            need(request["stream"] and headers["Content-Type"] == "application/json", "this mock only streams")
-            self.api.check(request, headers, self)
-        except (Refused, LookupError, ValueError) as fault:
-            self.refusals.append(repr(fault))
-            return Error("invalid")
-        if self.window and _tokens(self.api.history(request)) > self.window:
-            return Error("overflow")
-        if fault := self.fault():
-            return fault
-        item = next(self.summaries, say("The story so far.")) if self.is_summary() else next(self.script, say("Done."))
-        return _played(item)
-
-    def usage(self, turn, request):
-        if given := getattr(turn, "usage", None):
-            return (*given, 0, 0)[:4]
-        if not self.window:
-            return 100, 10, 0, 0
-        pieces = self.api.history(request)
-        if self.api is messages and not messages.caches(request):
-            return _tokens(pieces), 10, 0, 0
-        read = _tokens(self._cached) if pieces[: len(self._cached)] == self._cached else 0
-        self._cached = pieces
-        return _tokens(pieces), 10 + _tokens([turn.text, turn.calls]), read, _tokens(pieces) - read
-
-
-def _tokens(pieces):
-    return sum(len(json.dumps(piece)) for piece in pieces) // 4
-
 
 class _Handler(BaseHTTPRequestHandler):
+    """Answers one connection, in the API that the path names."""
+
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
@@ -146,13 +86,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _filled(self, body):
         key = (self.headers["Authorization"] or "").removeprefix("Bearer ")
-        reason = json.dumps((self.server.refusals or ["Invalid."])[-1])[1:-1]
-        return (
-            json.dumps(body)
-            .replace("KEY", key)
-            .replace("WINDOW", str(self.server.window or 8192))
-            .replace("REASON", reason)
-        )
+        return self.server.error_body(body, key)
 
     def _frame(self, name, data):
         if self.path.startswith("/model/"):
