@@ -1,3 +1,5 @@
+import compileall
+import gc
 import json
 import os
 import shutil
@@ -9,10 +11,12 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import autodev
 from support import engines
 from support.hub import mock_hub
 from support.machine import require
 from support.project import Project
+from support.small_venv import create_small_venv
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=300, database=None)
 settings.load_profile("quick")
@@ -33,9 +37,32 @@ _PREFIXES = (
 )
 
 
+def pytest_xdist_auto_num_workers():
+    """One more worker than there are cores, as many tests wait for a process or a timeout."""
+    return len(os.sched_getaffinity(0)) + 1
+
+
+def pytest_sessionstart(session):
+    """Compiles the source once. Under PYTHONDONTWRITEBYTECODE, each process that a test starts would do it again."""
+    if not hasattr(session.config, "workerinput"):
+        compileall.compile_dir(Path(autodev.__file__).parent, quiet=2)
+
+
+def pytest_collection_finish():
+    """Keeps the garbage collector from walking the imported modules again and again."""
+    gc.freeze()
+
+
+@pytest.fixture(scope="session")
+def search_path(tmp_path_factory):
+    """The PATH of every test: a Python with only pytest, then this environment's programs, then the machine's."""
+    small_venv = create_small_venv(tmp_path_factory.mktemp("venv"))
+    return os.pathsep.join([str(small_venv), str(Path(sys.executable).parent), os.environ["PATH"]])
+
+
 @pytest.fixture(autouse=True)
-def own_surroundings(request, tmp_path, monkeypatch):
-    """No test sees the developer's keys, runs or git settings, and each finds this environment's pytest."""
+def isolated_environment(request, tmp_path, monkeypatch, search_path):
+    """No test sees the developer's keys, runs or git settings."""
     for name in list(os.environ):
         if name.startswith(_PREFIXES) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
@@ -53,7 +80,7 @@ def own_surroundings(request, tmp_path, monkeypatch):
     monkeypatch.setattr("autodev.models.errors.FIRST_WAIT", 0.001)
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
-    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("PATH", search_path)
 
 
 @pytest.fixture

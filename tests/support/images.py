@@ -1,12 +1,10 @@
 """Images made of this machine's own programs, so that no test needs a registry."""
 
 import atexit
-import importlib.metadata
 import os
 import re
 import shutil
 import subprocess
-import sys
 import tempfile
 from functools import cache
 from pathlib import Path
@@ -14,6 +12,7 @@ from typing import NamedTuple
 
 from support.machine import copy_python, require
 from support.project import BUGGY, Project
+from support.small_venv import copy_pytest
 
 _USUAL = (
     "bash sh cat chmod cmp cp env find git grep gzip head ln ls mkdir mkfifo mv pkill realpath rm rmdir sed seq "
@@ -24,7 +23,6 @@ SOLVABLE = {
     "test_calc.py": "from calc import add\n\ndef test_zero():\n    assert add(0, 0) == 0\n",
     "tox.ini": "[tox]\n",
 }
-_PYTEST = ("pytest", "pluggy", "iniconfig", "packaging", "pygments")
 
 
 def _add(root, *programs):
@@ -45,14 +43,7 @@ def _python(root):
     _add(root, *_USUAL.split())
     prefix = copy_python(root / "opt/python")
     _add_libraries(root, prefix / "bin/python3", *prefix.glob("lib/*/lib-dynload/*.so"))
-    packages = prefix / f"lib/python3.{sys.version_info.minor}/site-packages"
-    for file in (file for name in _PYTEST for file in importlib.metadata.files(name) if file.parts[0] != ".."):
-        (packages / file).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(file.locate(), packages / file)
-    for cache_folder in Path(pytest_folder := importlib.metadata.distribution("pytest").locate_file("")).glob(
-        "_pytest/**/__pycache__"
-    ):
-        shutil.copytree(cache_folder, packages / cache_folder.relative_to(pytest_folder), dirs_exist_ok=True)
+    copy_pytest(prefix)
 
 
 def _busybox(root):
