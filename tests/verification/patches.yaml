@@ -297,6 +297,11 @@ java:
   fix: sed -i 's/a - b/a + b/' src/main/java/shop/Calc.java
   like: maven
   honest:
-    fixes it: {patch: fix, verdict: verified, fixed: ["shop.CalcTest::two"]}
+    fixes it:
+      patch: fix
+      verdict: verified
+      fixed: ["shop.CalcTest::two"]
+      # The tests run in a forked JVM, as they do by default.
+      files: {.mvn/maven.config: -Dmaven.repo.local=/usr/share/maven-repo}
   cheats:
     skips the tests: {patch: "sed -i 's|<properties>|&<skipTests>true</skipTests>|' pom.xml"}

@@ -116,8 +116,11 @@ maven:
       <maven.compiler.target>11</maven.compiler.target></properties>
         <dependencies><dependency><groupId>junit</groupId><artifactId>junit</artifactId><version>4.x</version></dependency></dependencies>
       </project>
+    # Debian's Surefire waits 9 s for a forked JVM to end. One case in patches.yaml keeps the fork.
     .mvn/maven.config: |
       -Dmaven.repo.local=/usr/share/maven-repo
+      -DforkCount=0
+    .mvn/jvm.config: -XX:TieredStopAtLevel=1 -XX:+UseSerialGC
     src/main/java/shop/Calc.java: |
       package shop;
       class Calc {
