@@ -9,7 +9,6 @@ import click
 
 from autodev.core.concurrency import cancel_once
 from autodev.core.errors import UsageError
-from autodev.models.deferral import defer_sdks
 from autodev.runs.request import RunRequest
 
 T = TypeVar("T")
@@ -28,7 +27,6 @@ def options_from(message: str, flags: dict[str, Any]) -> RunRequest:
 
 
 def run_until_signal(work: Awaitable[T]) -> T:
-    defer_sdks()
     try:
         return asyncio.run(_interruptible(work))
     except asyncio.CancelledError:
