@@ -1,5 +1,7 @@
 PYTHON ?= python3
 MODEL ?= local:HuggingFaceTB/SmolLM2-1.7B-Instruct
+# Which tests `make test` runs, as an expression for pytest's -m.
+MARKERS ?= not slow and not live
 EXTRAS = local,embed,bedrock,vertex,acp,mcp,cluster,eval
 # Only for its ATIF validator, which needs neither its many dependencies nor its newer Python.
 INSTALL_HARBOR = pip install --quiet --no-deps --ignore-requires-python harbor==0.26.0
@@ -14,7 +16,7 @@ demo: setup
 	@.venv/bin/autodev diff -C .demo
 
 test: setup
-	.venv/bin/pytest -q -n auto
+	.venv/bin/pytest -q -n auto -m "$(MARKERS)"
 
 test-slow: setup .venv/js
 	.venv/bin/pytest -q -n auto -m slow
