@@ -55,7 +55,7 @@ def pytest_collection_finish():
 
 @pytest.fixture(scope="session")
 def search_path(tmp_path_factory):
-    """The PATH of every test: a Python with only pytest, then this environment's programs, then the machine's."""
+    """The PATH of every test: the small Python environment, then this environment's programs, then the machine's."""
     small_venv = create_small_venv(tmp_path_factory.mktemp("venv"))
     return os.pathsep.join([str(small_venv), str(Path(sys.executable).parent), os.environ["PATH"]])
 

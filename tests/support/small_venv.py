@@ -1,4 +1,4 @@
-"""A Python that has pytest and nothing else, for the projects that the tests run AutoDev on.
+"""A Python that has only pytest and Django, for the projects that the tests run AutoDev on.
 
 The development environment's pytest loads five plugins and scans every installed package, which doubles its start.
 """
@@ -10,13 +10,15 @@ import sys
 import venv
 from pathlib import Path
 
+_SITE_PACKAGES = f"lib/python3.{sys.version_info.minor}/site-packages"
 _PYTEST_MODULES = ("pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments")
+_DJANGO_PACKAGES = ("django", "asgiref", "sqlparse")
 _PYTEST_SCRIPT = "#!{python}\nimport sys, pytest\nsys.exit(pytest.main())\n"
 
 
 def copy_pytest(prefix):
     """Copies pytest, with its dependencies and their bytecode, into the Python at `prefix`."""
-    packages = prefix / f"lib/python3.{sys.version_info.minor}/site-packages"
+    packages = prefix / _SITE_PACKAGES
     packages.mkdir(exist_ok=True)
     for name in _PYTEST_MODULES:
         source = Path(importlib.util.find_spec(name).origin)
@@ -36,6 +38,9 @@ def create_small_venv(folder):
     """Creates the environment in `folder`, and returns the folder of its programs."""
     venv.create(folder, symlinks=True)
     copy_pytest(folder)
+    # Links are enough, as the development environment is also on PATH, and so is mounted in the sandbox.
+    for name in _DJANGO_PACKAGES:
+        (folder / _SITE_PACKAGES / name).symlink_to(Path(importlib.util.find_spec(name).origin).parent)
     script = folder / "bin/pytest"
     script.write_text(_PYTEST_SCRIPT.format(python=folder / "bin/python"))
     script.chmod(0o755)
