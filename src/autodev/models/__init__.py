@@ -1,1 +1,1 @@
-"""The `Model` protocol, and one adapter per API."""
+"""The `Model` protocol, the providers that implement it, and what is known of each model."""

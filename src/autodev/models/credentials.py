@@ -1,4 +1,4 @@
-"""Finding keys and addresses, and keeping keys out of everything that is stored or shown."""
+"""Finds keys and server addresses, and keeps keys out of everything that is stored or shown."""
 
 import os
 import re
@@ -9,13 +9,13 @@ from autodev.core.masking import Mask
 from autodev.models.providers import PROVIDERS
 
 HIDDEN = "[key]"
-NO_KEY = "no-key-was-set"  # the SDKs refuse an empty one
-# A stand-in such as "ollama" or "EMPTY" is also a word in the project's files, which must reach the model whole.
-_REAL_LOOKING = re.compile(r"sk-.{4,}|(?=.*\d).{8,}|.{16,}")
+NO_KEY = "no-key-was-set"  # the SDKs refuse an empty key
+# A placeholder such as "ollama" or "EMPTY" is also a word in the project's files, which must reach the model whole.
+_REAL_KEY = re.compile(r"sk-.{4,}|(?=.*\d).{8,}|.{16,}")
 
 
 def find_key(*variables: str) -> str:
-    """From the first variable that is set, or nothing."""
+    """Return the value of the first of `variables` that is set, or an empty string."""
     for variable in variables:
         if key := os.environ.get(variable, "").strip():
             if not (key.isascii() and key.isprintable()):
@@ -25,15 +25,18 @@ def find_key(*variables: str) -> str:
 
 
 def find_address(given: str | None, variable: str = "") -> str | None:
-    url = given or os.environ.get(variable) or None
-    if url and not is_web_address(url):
-        raise UsageError(
-            f"The base URL{'' if given else f' in {variable}'} is not valid. It should look like http://localhost:8000/v1."
-        )
+    """Return the base URL that was given, or else the one in `variable`. Raise `UsageError` if it is not valid."""
+    url = given or os.environ.get(variable)
+    if not url:
+        return None
+    if not is_web_address(url):
+        subject = "The base URL" if given else f"The base URL in {variable}"
+        raise UsageError(f"{subject} is not valid. It should look like http://localhost:8000/v1.")
     return url
 
 
 def is_web_address(url: str) -> bool:
+    """Tell whether `url` is an HTTP or HTTPS address with a host and a usable port."""
     try:
         parts = urlsplit(url)
         return url.isprintable() and parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
@@ -42,9 +45,17 @@ def is_web_address(url: str) -> bool:
 
 
 def without_credentials(url: str) -> str:
-    return re.sub(r"\?.+", f"?{HIDDEN}", re.sub(r"//[^/]*@", f"//{HIDDEN}@", url))
+    """Hide a URL's user name, password and query, any of which may hold a key."""
+    url = re.sub(r"//[^/]*@", f"//{HIDDEN}@", url)
+    return re.sub(r"\?.+", f"?{HIDDEN}", url)
 
 
 def key_mask() -> Mask:
-    values = (os.environ.get(variable, "").strip() for provider in PROVIDERS.values() for variable in provider.keys)
-    return Mask(dict.fromkeys(filter(_REAL_LOOKING.fullmatch, values), HIDDEN))
+    """Return a mask that hides every provider's keys that are set in the environment."""
+    replacements = {}
+    for provider in PROVIDERS.values():
+        for variable in provider.key_variables:
+            key = os.environ.get(variable, "").strip()
+            if _REAL_KEY.fullmatch(key):
+                replacements[key] = HIDDEN
+    return Mask(replacements)

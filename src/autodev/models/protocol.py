@@ -1,4 +1,4 @@
-"""What the rest of AutoDev needs from a model."""
+"""What the rest of AutoDev needs from a model, and what a provider needs to open one."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,17 +10,24 @@ OnText = Callable[[str], None]
 
 
 class Model(Protocol):
+    """A language model that answers requests."""
+
     async def reply(self, request: Request, on_text: OnText) -> Reply:
-        """One attempt: a whole reply, or `ModelError`. `on_text` gets the reply's prose as it arrives."""
+        """Return a whole reply, or raise `ModelError`. This never retries.
+
+        `on_text` receives each piece of the reply's text as it arrives.
+        """
 
 
 @dataclass(frozen=True)
 class ModelSettings:
-    name: str  # without the provider
+    """The choices that a provider needs to open a model."""
+
+    name: str  # without the provider's prefix
     base_url: str | None
-    effort: str | None
+    effort: str | None  # how much the model reasons
     context_tokens: int | None
     idle_seconds: float  # how long a stream may be silent
-    cache_key: str  # the same for all requests that share their start
-    report: Callable[[str], None]  # told what takes time before the first request
-    attempt: int = 1
+    cache_key: str  # the same for all requests that start with the same prompt
+    report: Callable[[str], None]  # receives progress messages before the first request, as during a download
+    attempt: int = 1  # which of the run's attempts uses the model

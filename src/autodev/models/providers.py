@@ -1,28 +1,29 @@
-"""The providers by name. An SDK is imported only when its provider is chosen."""
+"""The registry of providers. A provider's module, and so its SDK, is imported only when that provider is chosen."""
 
 import os
 import pkgutil
 import threading
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from autodev.core.errors import UsageError
 from autodev.core.text import join_limited, suggestion
-from autodev.models.deferral import stop_deferring
 from autodev.models.protocol import Model, ModelSettings
 
 Opener = Callable[[ModelSettings], AbstractAsyncContextManager[Model]]
-_importing = threading.Lock()
 
 
-class Provider(NamedTuple):
-    opener: str  # within this package
-    keys: tuple[str, ...]  # the variables that it signs in with, whose values are masked
-    seller: str | None = None  # its name in genai-prices
-    address: str = ""  # the variable that names its server
-    preset: str = "swe"
-    protocol: str = "native"  # for an agent whose rules name none
+@dataclass(frozen=True)
+class Provider:
+    """What AutoDev knows of a provider without importing it."""
+
+    opener: str  # the function that opens a model, as `module:function` within this package
+    key_variables: tuple[str, ...] = ()  # the variables that hold its credentials, whose values are masked
+    pricing_id: str | None = None  # its id in genai-prices
+    address: str = ""  # the variable that holds its server's URL
+    preset: str = "swe"  # the default preset
+    protocol: str = "native"  # how an agent writes commands, unless its rules say
     context_tokens: int | None = None
 
 
@@ -30,21 +31,26 @@ _ANTHROPIC_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 _AWS_KEYS = ("AWS_BEARER_TOKEN_BEDROCK", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _AZURE_KEYS = ("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN")
 PROVIDERS = {
-    "anthropic": Provider("anthropic:open_anthropic", _ANTHROPIC_KEYS, "anthropic", "ANTHROPIC_BASE_URL"),
-    "bedrock": Provider("anthropic:open_bedrock", _AWS_KEYS, "aws"),
-    "vertex": Provider("anthropic:open_vertex", (), "google"),
-    "foundry": Provider("anthropic:open_foundry", ("ANTHROPIC_FOUNDRY_API_KEY",), "anthropic"),
-    "openai": Provider("openai:open_openai", ("OPENAI_API_KEY",), "openai", "OPENAI_BASE_URL"),
-    "azure": Provider("openai:open_azure", _AZURE_KEYS, "azure", "AZURE_OPENAI_ENDPOINT"),
+    "anthropic": Provider(
+        "anthropic:open_anthropic", _ANTHROPIC_KEYS, pricing_id="anthropic", address="ANTHROPIC_BASE_URL"
+    ),
+    "bedrock": Provider("anthropic:open_bedrock", _AWS_KEYS, pricing_id="aws"),
+    "vertex": Provider("anthropic:open_vertex", pricing_id="google"),
+    "foundry": Provider("anthropic:open_foundry", ("ANTHROPIC_FOUNDRY_API_KEY",), pricing_id="anthropic"),
+    "openai": Provider("openai:open_openai", ("OPENAI_API_KEY",), pricing_id="openai", address="OPENAI_BASE_URL"),
+    "azure": Provider("openai:open_azure", _AZURE_KEYS, pricing_id="azure", address="AZURE_OPENAI_ENDPOINT"),
     "chat": Provider("openai:open_chat", ("AUTODEV_API_KEY", "OPENAI_API_KEY"), address="OPENAI_BASE_URL"),
     "ollama": Provider("openai:open_ollama", ("AUTODEV_API_KEY",)),
-    "local": Provider("local.provider:open_local", (), preset="paper", protocol="text", context_tokens=8192),
+    "local": Provider("local.provider:open_local", preset="paper", protocol="text", context_tokens=8192),
 }
 DEFAULT_MODELS = {"ANTHROPIC_API_KEY": "anthropic:claude-sonnet-5-6", "OPENAI_API_KEY": "openai:gpt-6.2-sol"}
 
+# Two threads that import the same large package at once can each be given a half-initialized module.
+_import_lock = threading.Lock()
+
 
 def default_model() -> tuple[str, str]:
-    """The model, and the variable that chose it."""
+    """Return the model to use when none is given, and the name of the key variable that chose it."""
     for variable, model in DEFAULT_MODELS.items():
         if os.environ.get(variable, "").strip():
             return model, variable
@@ -55,25 +61,19 @@ def default_model() -> tuple[str, str]:
 
 
 def provider_of(model: str) -> Provider:
-    provider, _, name = model.partition(":")
-    if provider in PROVIDERS and name.strip():
-        return PROVIDERS[provider]
-    if name.strip():
-        problem = f'Unknown provider "{provider}".{suggestion(provider, PROVIDERS)}'
-    else:
+    """Return the provider of a model written as `PROVIDER:NAME`, or raise `UsageError`."""
+    prefix, _, name = model.partition(":")
+    if not name.strip():
         problem = f'"{model}" is not of the form PROVIDER:NAME.'
+    elif prefix not in PROVIDERS:
+        problem = f'Unknown provider "{prefix}".{suggestion(prefix, PROVIDERS)}'
+    else:
+        return PROVIDERS[prefix]
     raise UsageError(f"{problem} The providers are: {join_limited(PROVIDERS, 30)}.")
 
 
 def import_opener(model: str) -> Opener:
-    """This blocks for as long as the SDK takes to load."""
-    name = f"autodev.models.{provider_of(model).opener}"
-    with _importing:
-        try:
-            opener: Opener = pkgutil.resolve_name(name)
-        except Exception:
-            # A later release of an SDK may depend on the order of its own imports.
-            if not stop_deferring():
-                raise
-            opener = pkgutil.resolve_name(name)
+    """Import the function that opens `model`. This blocks while the SDK loads, so call it in a thread."""
+    with _import_lock:
+        opener: Opener = pkgutil.resolve_name(f"autodev.models.{provider_of(model).opener}")
     return opener

@@ -1,9 +1,7 @@
-"""Starting llama.cpp, and sharing it.
+"""The `local:` provider. It starts llama.cpp, and shares it among all that use the same model.
 
-It runs in a child process, so that Ctrl-C need not wait for a download or a prompt, and a model file that
-crashes llama.cpp ends in a message.
-
-`local:`, embedded llama.cpp.
+llama.cpp runs in a child process, so that Ctrl-C need not wait for a download or a prompt, and so that a model file
+that crashes it ends in an error message.
 """
 
 import asyncio
@@ -24,105 +22,129 @@ from autodev.models.protocol import Model, ModelSettings
 from autodev.models.streaming import StreamingModel
 from autodev.models.wire.chat import chat_format
 
-_REPLIES_IN_CONTEXT = 4
-_VARIED = 0.4
-_PACKAGES = ("xllamacpp", "gguf", "huggingface_hub", "safetensors", "ml_dtypes")
+_REPLIES_IN_CONTEXT = 4  # a reply may fill a quarter of the context
+_LATER_ATTEMPT_TEMPERATURE = 0.4
+_REQUIRED_PACKAGES = ("xllamacpp", "gguf", "huggingface_hub", "safetensors", "ml_dtypes")
+
+
+@dataclass(frozen=True)
+class _Endpoint:
+    """Where a running llama.cpp server listens, and the key that it demands."""
+
+    url: str
+    key: str
 
 
 @dataclass
-class _Server:
-    stack: AsyncExitStack = field(default_factory=AsyncExitStack)
-    starting: asyncio.Lock = field(default_factory=asyncio.Lock)
-    access: tuple[str, str] | None = None
+class _SharedServer:
+    """A llama.cpp server with a count of its users. It stops when the last one releases it."""
+
+    cleanup: AsyncExitStack = field(default_factory=AsyncExitStack)
+    start_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    endpoint: _Endpoint | None = None  # None until it has started
     users: int = 0
 
 
-_servers: dict[tuple[str, int | None], _Server] = {}
-_keepers: list[AsyncExitStack] = []
-
-
-@asynccontextmanager
-async def keeping_loaded() -> AsyncIterator[None]:
-    """Within this, a model that has been loaded stays so between runs, and keeps its cache."""
-    async with AsyncExitStack() as keeper:
-        _keepers.append(keeper)
-        try:
-            yield
-        finally:
-            _keepers.remove(keeper)
-
-
-@asynccontextmanager
-async def shared_server(settings: ModelSettings) -> AsyncIterator[tuple[str, str]]:
-    """Agents and attempts share one, as several would fight over the cores and each hold the weights."""
-    server = _servers.setdefault(name := (settings.name, settings.context_tokens), _Server())
-    server.users += 1
-    try:
-        async with server.starting:
-            if not server.access:
-                server.access = await server.stack.enter_async_context(_serve(settings))
-                for keeper in _keepers:
-                    server.users += 1
-                    keeper.push_async_callback(_release, name)
-        yield server.access
-    finally:
-        await _release(name)
-
-
-async def _release(name: tuple[str, int | None]) -> None:
-    _servers[name].users -= 1
-    if not _servers[name].users:
-        await _servers.pop(name).stack.aclose()
-
-
-@asynccontextmanager
-async def _serve(settings: ModelSettings) -> AsyncIterator[tuple[str, str]]:
-    """Its address and its key."""
-    key = secrets.token_hex(16)  # other users of the machine can reach its port
-    with tempfile.TemporaryFile() as complaints:
-        server = await asyncio.create_subprocess_exec(
-            # -P: the working directory is the user's repository, and must not supply modules.
-            *(sys.executable, "-P", "-m", "autodev.models.local.server", settings.name, str(settings.context_tokens)),
-            env=os.environ | {"AUTODEV_LOCAL_KEY": key},
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=complaints,
-            start_new_session=True,
-        )
-        try:
-            yield await _await_address(server, settings, complaints), key
-        finally:
-            with suppress(ProcessLookupError):
-                server.kill()
-            await server.communicate()
-
-
-async def _await_address(server: asyncio.subprocess.Process, settings: ModelSettings, complaints: IO[bytes]) -> str:
-    assert server.stdout
-    async for line in server.stdout:
-        match json.loads(line):
-            case {"progress": str(text)}:
-                settings.report(text)
-            case {"error": str(text), "usage": usage}:
-                raise UsageError(text) if usage else ModelError(text)
-            case {"address": str(address)}:
-                return f"{address}/v1"
-    complaints.seek(0)
-    said = "\n".join(complaints.read().decode(errors="replace").strip().splitlines()[-5:])
-    raise ModelError(f"llama.cpp could not load {settings.name}. Check that it is a whole GGUF chat model.\n{said}")
+_ServerId = tuple[str, int | None]  # the model's name and its context size
+_servers: dict[_ServerId, _SharedServer] = {}
+_keep_loaded_blocks: list[AsyncExitStack] = []  # one for each `keeping_loaded` block that is open
 
 
 @asynccontextmanager
 async def open_local(settings: ModelSettings) -> AsyncIterator[Model]:
-    require_extra("local", "local:", *_PACKAGES)
+    """Open a model that runs on this machine, downloading it first if need be."""
+    require_extra("local", "local:", *_REQUIRED_PACKAGES)
     if settings.base_url:
         raise UsageError("local: runs the model itself. Drop --base-url, or use chat:NAME for that server.")
-    async with shared_server(settings) as (address, key):
-        no_proxy = openai.DefaultAsyncHttpxClient(trust_env=False)
-        async with openai.AsyncOpenAI(api_key=key, base_url=address, http_client=no_proxy) as client:
-            # Further attempts would only repeat the first, if they too always took the likeliest token.
-            sampling = {"temperature": _VARIED if settings.attempt > 1 else 0, "seed": settings.attempt}
-            most = (settings.context_tokens or 0) // _REPLIES_IN_CONTEXT
-            format = chat_format(settings.name, settings.effort, **sampling, max_tokens=most)
-            # No idle timeout: on a CPU, a long prompt takes many minutes to read.
-            yield StreamingModel(openai, client, format, idle_seconds=None, key_advice="")
+    wire_format = chat_format(
+        settings.name,
+        settings.effort,
+        # Later attempts would only repeat the first, if they too always took the likeliest token.
+        temperature=_LATER_ATTEMPT_TEMPERATURE if settings.attempt > 1 else 0,
+        seed=settings.attempt,
+        max_tokens=(settings.context_tokens or 0) // _REPLIES_IN_CONTEXT,
+    )
+    async with _shared_server(settings) as endpoint:
+        without_proxy = openai.DefaultAsyncHttpxClient(trust_env=False)
+        async with openai.AsyncOpenAI(api_key=endpoint.key, base_url=endpoint.url, http_client=without_proxy) as client:
+            # There is no idle timeout, because on a CPU a long prompt takes many minutes to read.
+            yield StreamingModel(openai, client, wire_format, idle_seconds=None, key_advice="")
+
+
+@asynccontextmanager
+async def keeping_loaded() -> AsyncIterator[None]:
+    """Keep every model that is loaded within this block in memory, with its cache, until the block ends."""
+    async with AsyncExitStack() as block:
+        _keep_loaded_blocks.append(block)
+        try:
+            yield
+        finally:
+            _keep_loaded_blocks.remove(block)
+
+
+@asynccontextmanager
+async def _shared_server(settings: ModelSettings) -> AsyncIterator[_Endpoint]:
+    """Use the model's server, and start it if need be. Several would compete for cores and each hold the weights."""
+    server_id = (settings.name, settings.context_tokens)
+    server = _servers.setdefault(server_id, _SharedServer())
+    server.users += 1
+    try:
+        async with server.start_lock:
+            if server.endpoint is None:
+                server.endpoint = await server.cleanup.enter_async_context(_run_server(settings))
+                for block in _keep_loaded_blocks:
+                    server.users += 1
+                    block.push_async_callback(_release_server, server_id)
+        yield server.endpoint
+    finally:
+        await _release_server(server_id)
+
+
+async def _release_server(server_id: _ServerId) -> None:
+    server = _servers[server_id]
+    server.users -= 1
+    if server.users == 0:
+        del _servers[server_id]
+        await server.cleanup.aclose()
+
+
+@asynccontextmanager
+async def _run_server(settings: ModelSettings) -> AsyncIterator[_Endpoint]:
+    """Run `server.py` in a child process for as long as the block lasts."""
+    key = secrets.token_hex(16)  # other users of the machine can reach its port
+    # -P: the working directory is the user's repository, and must not supply modules.
+    command = [sys.executable, "-P", "-m", "autodev.models.local.server", settings.name, str(settings.context_tokens)]
+    with tempfile.TemporaryFile() as stderr:
+        process = await asyncio.create_subprocess_exec(
+            *command,
+            env=os.environ | {"AUTODEV_LOCAL_KEY": key},
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=stderr,
+            start_new_session=True,
+        )
+        try:
+            yield _Endpoint(await _wait_for_url(process, settings, stderr), key)
+        finally:
+            with suppress(ProcessLookupError):
+                process.kill()
+            await process.communicate()
+
+
+async def _wait_for_url(process: asyncio.subprocess.Process, settings: ModelSettings, stderr: IO[bytes]) -> str:
+    """Pass on the server's progress until it reports its address, or raise the error that stopped it."""
+    assert process.stdout
+    async for line in process.stdout:
+        match json.loads(line):
+            case {"progress": str(text)}:
+                settings.report(text)
+            case {"error": str(text), "is_usage_error": True}:
+                raise UsageError(text)
+            case {"error": str(text)}:
+                raise ModelError(text)
+            case {"address": str(address)}:
+                return f"{address}/v1"
+    stderr.seek(0)
+    last_lines = stderr.read().decode(errors="replace").strip().splitlines()[-5:]
+    problem = f"llama.cpp could not load {settings.name}. Check that it is a whole GGUF chat model."
+    raise ModelError("\n".join([problem, *last_lines]))

@@ -13,16 +13,17 @@ from safetensors import safe_open
 
 from autodev.core.errors import UsageError
 
-SETTINGS = ("config.json", "tokenizer.json", "tokenizer_config.json")
-TENSORS = "model.safetensors"
+CONFIG_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json")
+TENSORS_FILE = "model.safetensors"
 _VOCABULARY_SIZE = 49152
 
 
 def require_smollm(folder: Path, repository: str) -> None:
-    """Any other model would convert without complaint, and then talk nonsense."""
-    config, _, tokenizer_config = _settings(folder)
-    family = (config.get("model_type"), config.get("vocab_size"))
-    if family != ("llama", _VOCABULARY_SIZE) or "chat_template" not in tokenizer_config:
+    """Raise unless `folder` describes a SmolLM2 Instruct model. Any other would convert, and then write nonsense."""
+    config = _read_json(folder / "config.json")
+    tokenizer_config = _read_json(folder / "tokenizer_config.json")
+    is_smollm = config.get("model_type") == "llama" and config.get("vocab_size") == _VOCABULARY_SIZE
+    if not is_smollm or "chat_template" not in tokenizer_config:
         raise UsageError(
             f"{repository} holds safetensors, which AutoDev converts only for SmolLM2's Instruct models. "
             "Pass a GGUF file, or a repository of them."
@@ -30,14 +31,17 @@ def require_smollm(folder: Path, repository: str) -> None:
 
 
 def convert(folder: Path, target: Path, on_progress: Callable[[float], None]) -> None:
-    config, tokenizer, tokenizer_config = _settings(folder)
+    """Write the model in `folder` to the GGUF file `target`. `on_progress` receives the fraction that is done."""
+    config = _read_json(folder / "config.json")
+    tokenizer = _read_json(folder / "tokenizer.json")
+    tokenizer_config = _read_json(folder / "tokenizer_config.json")
     unfinished = target.with_suffix(f".{os.getpid()}.part")
     writer = gguf.GGUFWriter(unfinished, "llama", use_temp_file=True)
     try:
         _describe_network(writer, config)
-        _describe_tokenizer(writer, config, tokenizer["model"], tokenizer["added_tokens"])
+        _describe_tokenizer(writer, config, tokenizer)
         writer.add_chat_template(tokenizer_config["chat_template"])
-        _add_tensors(writer, config, folder / TENSORS, on_progress)
+        _add_tensors(writer, config, folder / TENSORS_FILE, on_progress)
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_tensors_to_file()
@@ -47,8 +51,8 @@ def convert(folder: Path, target: Path, on_progress: Callable[[float], None]) ->
         unfinished.unlink(missing_ok=True)
 
 
-def _settings(folder: Path) -> list[dict[str, Any]]:
-    return [json.loads((folder / name).read_bytes()) for name in SETTINGS]
+def _read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())
 
 
 def _describe_network(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
@@ -62,16 +66,16 @@ def _describe_network(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_rope_freq_base(config["rope_theta"])
 
 
-def _describe_tokenizer(
-    writer: gguf.GGUFWriter, config: dict[str, Any], pairs: dict[str, Any], added: list[dict[str, Any]]
-) -> None:
-    tokens = {number: token for token, number in pairs["vocab"].items()}
-    kinds = {token["id"]: gguf.TokenType.CONTROL for token in added}
+def _describe_tokenizer(writer: gguf.GGUFWriter, config: dict[str, Any], tokenizer: dict[str, Any]) -> None:
+    byte_pair_model = tokenizer["model"]
+    tokens = {number: token for token, number in byte_pair_model["vocab"].items()}
+    kinds = {token["id"]: gguf.TokenType.CONTROL for token in tokenizer["added_tokens"]}
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("smollm")
     writer.add_token_list([tokens[number] for number in range(len(tokens))])
     writer.add_token_types([kinds.get(number, gguf.TokenType.NORMAL) for number in range(len(tokens))])
-    writer.add_token_merges([merge if isinstance(merge, str) else " ".join(merge) for merge in pairs["merges"]])
+    merges = [merge if isinstance(merge, str) else " ".join(merge) for merge in byte_pair_model["merges"]]
+    writer.add_token_merges(merges)
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
@@ -80,6 +84,7 @@ def _describe_tokenizer(
 def _add_tensors(
     writer: gguf.GGUFWriter, config: dict[str, Any], source: Path, on_progress: Callable[[float], None]
 ) -> None:
+    """Add each tensor under its GGUF name. Matrices are quantized to 8 bits, and vectors stay as floats."""
     gguf_names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     rotary_heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     with safe_open(source, "numpy") as checkpoint:

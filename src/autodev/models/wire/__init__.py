@@ -1,1 +1,1 @@
-"""The format of each API: requests out, streamed events in."""
+"""The format of each API: how a request is encoded, and how the streamed events become a reply."""

@@ -1,4 +1,4 @@
-"""The Chat Completions format, with the quirks of the servers that speak it."""
+"""The Chat Completions format, with the quirks of the servers that implement it."""
 
 import json
 import secrets
@@ -8,68 +8,88 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from autodev.core.messages import Image, Message, Reply, Request, ToolCall, ToolResult, Usage
+from autodev.core.messages import Ending, Image, Message, Reply, Request, ToolCall, ToolResult, Usage
 from autodev.core.text import replace_surrogates
-from autodev.models.wire.format import NO_REPLY, Json, WireFormat, arguments_of, declined, token_counts
+from autodev.models.wire.format import NO_REPLY, Json, WireFormat, refusal_error, usage_from_counts, valid_arguments
 
 
 def chat_format(model: str, effort: str | None, **parameters: object) -> WireFormat:
-    def opening(request: Request) -> Json:
-        tools = [{"type": "function", "function": asdict(tool)} for tool in request.tools]
-        return {
-            "model": model,
-            "stream": True,
-            "stream_options": {"include_usage": True},
-            **parameters,
-            **({"reasoning_effort": effort} if effort else {}),
-            **({"tools": tools} if tools else {}),
-            "messages": [{"role": "system", "content": request.system}],
-        }
+    """Return the format for `model`. `parameters`, such as `temperature`, are added to every request."""
 
-    return WireFormat("Chat Completions", "/chat/completions", opening, _turn, _Reader)
+    def base_body(request: Request) -> Json:
+        body: Json = {"model": model, "stream": True, "stream_options": {"include_usage": True}, **parameters}
+        if effort:
+            body["reasoning_effort"] = effort
+        if request.tools:
+            body["tools"] = [{"type": "function", "function": asdict(tool)} for tool in request.tools]
+        body["messages"] = [{"role": "system", "content": request.system}]
+        return body
+
+    return WireFormat("Chat Completions", "/chat/completions", base_body, _encode_turn, _ChatReader)
 
 
-def _turn(messages: Sequence[Message]) -> list[Json]:
-    if replies := [_reply(message) for message in messages if isinstance(message, Reply)]:
-        return replies
+def _encode_turn(messages: Sequence[Message]) -> list[Json]:
+    if replies := [message for message in messages if isinstance(message, Reply)]:
+        return [_assistant_message(reply) for reply in replies]
+
     images = [image for message in messages if not isinstance(message, Reply) for image in message.images]
-    results = [
-        {"role": "tool", "tool_call_id": m.call_id, "content": m.text} for m in messages if isinstance(m, ToolResult)
-    ]
-    if results:
-        # A result holds only text, and nothing may come between results.
-        return [*results, _user("The images from those calls:", images)] if images else results
-    # Many chat templates demand alternating roles.
-    return [_user("\n\n".join(message.text for message in messages), images)]
+    if results := [message for message in messages if isinstance(message, ToolResult)]:
+        encoded: list[Json] = [
+            {"role": "tool", "tool_call_id": result.call_id, "content": result.text} for result in results
+        ]
+        if images:
+            # A result holds only text, and nothing may come between results.
+            encoded.append(_user_message("The images from those calls:", images))
+        return encoded
+
+    # Many chat templates demand alternating roles, so consecutive user messages are joined.
+    return [_user_message("\n\n".join(message.text for message in messages), images)]
 
 
-def _user(text: str, images: Sequence[Image]) -> Json:
-    parts = [{"type": "image_url", "image_url": {"url": image.url}} for image in images]
-    return {"role": "user", "content": [{"type": "text", "text": text}, *parts] if parts else text}
+def _user_message(text: str, images: Sequence[Image]) -> Json:
+    if not images:
+        return {"role": "user", "content": text}
+    image_parts = [{"type": "image_url", "image_url": {"url": image.url}} for image in images]
+    return {"role": "user", "content": [{"type": "text", "text": text}, *image_parts]}
 
 
-def _reply(reply: Reply) -> Json:
-    message: Json = {"role": "assistant", "content": reply.text or (None if reply.calls else NO_REPLY)}
-    for call in reply.calls:
-        function = {"name": call.name, "arguments": call.arguments if arguments_of(call) else "{}"}
-        extra = reply.native.get("calls", {}).get(call.id, {})
-        message.setdefault("tool_calls", []).append({"id": call.id, "type": "function", "function": function, **extra})
-    return {**message, **reply.native.get("message", {})}
+def _assistant_message(reply: Reply) -> Json:
+    """Encode a reply, with the reasoning and signatures that the server attached to it."""
+    message: Json = {"role": "assistant"}
+    if reply.calls:
+        message["content"] = reply.text or None
+        message["tool_calls"] = [_encode_call(call, reply) for call in reply.calls]
+    else:
+        message["content"] = reply.text or NO_REPLY
+    message.update(reply.native.get("message", {}))
+    return message
 
 
-class _Function(BaseModel):
+def _encode_call(call: ToolCall, reply: Reply) -> Json:
+    function = {"name": call.name, "arguments": valid_arguments(call)}
+    extra_fields = reply.native.get("calls", {}).get(call.id, {})
+    return {"id": call.id, "type": "function", "function": function, **extra_fields}
+
+
+class _FunctionFragment(BaseModel):
+    """A piece of a call's name and arguments. Some servers send the arguments as an object, not as text."""
+
     name: str | None = None
     arguments: str | Json | None = None
 
 
 class _CallFragment(BaseModel):
+    """A piece of one tool call."""
+
     index: int | None = None
     id: str | None = None
-    function: _Function | None = None
+    function: _FunctionFragment | None = None
     extra_content: Json | None = None
 
 
 class _Delta(BaseModel):
+    """What one chunk adds to the reply."""
+
     content: str | None = None
     refusal: str | None = None
     tool_calls: list[_CallFragment] | None = None
@@ -80,32 +100,44 @@ class _Delta(BaseModel):
     extra_content: Json | None = None
 
 
-class _Choice(BaseModel):
+class _ChunkChoice(BaseModel):
+    """One of a chunk's alternative replies. AutoDev asks for only one."""
+
     delta: _Delta | None = None
     finish_reason: str | None = None
 
 
 class _PromptDetails(BaseModel):
+    """How much of the prompt was read from the cache, or written to it."""
+
     cached_tokens: int | None = None
     cache_write_tokens: int | None = None
 
 
-class _Usage(BaseModel):
+class _ChunkUsage(BaseModel):
+    """The token counts, which usually come in the last chunk."""
+
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     total_tokens: int | None = None
     prompt_tokens_details: _PromptDetails | None = None
 
 
-class _Chunk(BaseModel):
-    """Laxer than the SDK's types, as compatible servers leave much out. The SDK itself validates nothing."""
+class _StreamChunk(BaseModel):
+    """One event of the stream.
 
-    choices: list[_Choice] | None = None
-    usage: _Usage | None = None
+    The SDK's type does not serve here. Validating with it fails on compatible servers, which leave much out. Building
+    it without validation is slower, and lets a value of the wrong type into the reply.
+    """
+
+    choices: list[_ChunkChoice] | None = None
+    usage: _ChunkUsage | None = None
 
 
 @dataclass
 class _PartialCall:
+    """A tool call whose fragments are still arriving."""
+
     index: int | None
     id: str | None
     name: str = ""
@@ -113,68 +145,110 @@ class _PartialCall:
     extra_content: Json | None = None
 
 
-class _Reader:
+class _ChatReader:
+    """The `ReplyReader` for Chat Completions."""
+
     def __init__(self) -> None:
         self.usage = Usage()
         self.characters = 0
         self._finish_reason: str | None = None
-        self._texts: dict[str, list[str]] = {}
-        self._echoed: Json = {}
+        self._text_pieces: dict[str, list[str]] = {}  # by the name of the delta's field
+        self._fields_to_send_back: Json = {}
         self._calls: list[_PartialCall] = []
 
     def add(self, event: Any) -> str:
-        chunk = _Chunk.model_validate(event)
-        if usage := chunk.usage:
-            cached = usage.prompt_tokens_details or _PromptDetails()
-            # Some servers count thinking only in the total.
-            output = max(usage.completion_tokens or 0, (usage.total_tokens or 0) - (usage.prompt_tokens or 0))
-            self.usage = token_counts(usage.prompt_tokens, output, cached.cached_tokens, cached.cache_write_tokens)
+        chunk = _StreamChunk.model_validate(event)
+        if chunk.usage:
+            self.usage = _read_usage(chunk.usage)
         if not chunk.choices:
             return ""
-        self._finish_reason = chunk.choices[0].finish_reason or self._finish_reason
-        delta = chunk.choices[0].delta or _Delta()
+        choice = chunk.choices[0]
+        if choice.finish_reason:
+            self._finish_reason = choice.finish_reason
+        if choice.delta is None:
+            return ""
+        self._add_delta(choice.delta)
+        return choice.delta.content or ""
+
+    def _add_delta(self, delta: _Delta) -> None:
         for name, value in delta:
             if isinstance(value, str):
-                self._texts.setdefault(name, []).append(value)
+                self._text_pieces.setdefault(name, []).append(value)
                 self.characters += len(value)
         if delta.reasoning_details:
-            self._echoed.setdefault("reasoning_details", []).extend(delta.reasoning_details)
+            self._fields_to_send_back.setdefault("reasoning_details", []).extend(delta.reasoning_details)
         if delta.extra_content:
-            self._echoed["extra_content"] = delta.extra_content
+            self._fields_to_send_back["extra_content"] = delta.extra_content
         for fragment in delta.tool_calls or ():
-            self._add_fragment(fragment)
-        return delta.content or ""
+            self._add_call_fragment(fragment)
 
-    def _add_fragment(self, fragment: _CallFragment) -> None:
-        function = fragment.function or _Function()
-        call = next((call for call in reversed(self._calls) if fragment.index in (None, call.index)), None)
-        # Some servers give every call index 0, or none. Then a new id, or failing that a new name, starts a call.
-        if call is None or (fragment.id != call.id if fragment.id and call.id else function.name and call.name):
+    def _add_call_fragment(self, fragment: _CallFragment) -> None:
+        function = fragment.function or _FunctionFragment()
+        call = self._call_continued_by(fragment, function)
+        if call is None:
             call = _PartialCall(fragment.index, fragment.id)
             self._calls.append(call)
-        call.name = call.name or function.name or ""
-        call.extra_content = fragment.extra_content or call.extra_content
-        piece = json.dumps(function.arguments) if isinstance(function.arguments, dict) else function.arguments or ""
-        call.arguments += piece
-        self.characters += len(piece)
+        if function.name and not call.name:
+            call.name = function.name
+        if fragment.extra_content:
+            call.extra_content = fragment.extra_content
+        piece = json.dumps(function.arguments) if isinstance(function.arguments, dict) else function.arguments
+        if piece:
+            call.arguments += piece
+            self.characters += len(piece)
+
+    def _call_continued_by(self, fragment: _CallFragment, function: _FunctionFragment) -> _PartialCall | None:
+        """Return the call that a fragment belongs to, or None if it starts a new one."""
+        call = next((call for call in reversed(self._calls) if fragment.index in (None, call.index)), None)
+        if call is None:
+            return None
+        # Some servers give every call index 0, or none. Then a new id, or failing that a second name, starts a call.
+        if fragment.id and call.id:
+            return call if fragment.id == call.id else None
+        if function.name and call.name:
+            return None
+        return call
 
     def finish(self, request: Request) -> Reply | None:
         if self._finish_reason in (None, "error"):
             return None
-        texts = {name: replace_surrogates("".join(pieces)) for name, pieces in self._texts.items()}
-        text, refusal = texts.pop("content", ""), texts.pop("refusal", "")
+        texts = {name: replace_surrogates("".join(pieces)) for name, pieces in self._text_pieces.items()}
+        text = texts.pop("content", "")
+        refusal = texts.pop("refusal", "")
         if refusal or self._finish_reason == "content_filter":
-            raise declined(refusal or "its content filter withheld the reply")
-        used = {call.id for message in request.messages if isinstance(message, Reply) for call in message.calls}
-        calls, extras = [], {}
-        for call in self._calls:
-            used.add(call_id := call.id if call.id and call.id not in used else f"call_{secrets.token_hex(8)}")
-            calls.append(
-                ToolCall(call_id, replace_surrogates(call.name) or "unnamed", replace_surrogates(call.arguments))
-            )
-            if call.extra_content:
-                extras[call_id] = {"extra_content": call.extra_content}
-        native = {name: part for name, part in {"message": texts | self._echoed, "calls": extras}.items() if part}
-        return Reply(
-            text, tuple(calls), ending="cut_off" if self._finish_reason == "length" else "complete", native=native
-        )
+            raise refusal_error(refusal or "its content filter withheld the reply")
+
+        calls = self._finish_calls(request)
+        native: Json = {}
+        if message_fields := texts | self._fields_to_send_back:
+            native["message"] = message_fields
+        for call, partial in zip(calls, self._calls, strict=True):
+            if partial.extra_content:
+                native.setdefault("calls", {})[call.id] = {"extra_content": partial.extra_content}
+        ending: Ending = "cut_off" if self._finish_reason == "length" else "complete"
+        return Reply(text, calls, ending=ending, native=native)
+
+    def _finish_calls(self, request: Request) -> tuple[ToolCall, ...]:
+        """Return the calls, each with an id that is unique in the conversation. Some servers repeat or omit ids."""
+        used_ids = {call.id for message in request.messages if isinstance(message, Reply) for call in message.calls}
+        calls = []
+        for partial in self._calls:
+            call_id = partial.id
+            if not call_id or call_id in used_ids:
+                call_id = f"call_{secrets.token_hex(8)}"
+            used_ids.add(call_id)
+            name = replace_surrogates(partial.name) or "unnamed"
+            calls.append(ToolCall(call_id, name, replace_surrogates(partial.arguments)))
+        return tuple(calls)
+
+
+def _read_usage(usage: _ChunkUsage) -> Usage:
+    details = usage.prompt_tokens_details or _PromptDetails()
+    # Some servers count thinking only in the total.
+    total_without_prompt = (usage.total_tokens or 0) - (usage.prompt_tokens or 0)
+    return usage_from_counts(
+        prompt=usage.prompt_tokens,
+        output=max(usage.completion_tokens or 0, total_without_prompt),
+        cache_read=details.cached_tokens,
+        cache_write=details.cache_write_tokens,
+    )

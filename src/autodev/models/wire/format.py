@@ -1,4 +1,4 @@
-"""What the formats share."""
+"""The `WireFormat` that describes an API, and the helpers that all formats share."""
 
 import hashlib
 import json
@@ -16,55 +16,77 @@ NO_REPLY = "(no reply)"  # the APIs refuse an empty message
 
 
 class ReplyReader(Protocol):
+    """Builds one reply from the events of a stream."""
+
     usage: Usage  # as far as the server has reported it
-    characters: int  # of output so far
+    characters: int  # how much output has arrived
 
     def add(self, event: Any) -> str:
-        """Returns the prose that the event brought."""
+        """Take in one event, and return the text that it adds to the reply."""
 
     def finish(self, request: Request) -> Reply | None:
-        """None if the stream ended early."""
+        """Return the reply, or None if the stream ended before it was complete."""
 
 
 @dataclass(frozen=True)
 class WireFormat:
-    name: str
-    path: str
-    opening: Callable[[Request], Json]  # the body without the history, which goes in the list under its last key
-    turn: Callable[[Sequence[Message]], list[Json]]  # takes neighbouring messages of one type
-    reader: Callable[[], ReplyReader]
+    """How one API encodes requests and streams replies."""
+
+    name: str  # for error messages
+    path: str  # of the endpoint
+    # Returns the request's body without the history. Its last key must hold the list that the history extends.
+    base_body: Callable[[Request], Json]
+    # Encodes a turn, which is a run of consecutive messages of one type.
+    encode_turn: Callable[[Sequence[Message]], list[Json]]
+    reader: Callable[[], ReplyReader]  # makes a new reader, for one reply
 
 
 class RequestEncoder:
-    """Encodes each message once, so that a late step costs no more than an early one."""
+    """Encodes requests as JSON. It keeps the encoded history, so that a late step costs no more than an early one."""
 
-    def __init__(self, format: WireFormat) -> None:
-        self._format = format
-        self._briefing: object = None
-        self._opening = b""
-        self._messages: list[Message] = []
-        self._encoded = bytearray()
+    def __init__(self, wire_format: WireFormat) -> None:
+        self._format = wire_format
+        self._system_and_tools: object = None  # what `_prefix` was made from
+        self._prefix = b""
+        self._history: list[Message] = []  # what `_encoded_history` was made from
+        self._encoded_history = bytearray()
 
     def encode(self, request: Request) -> bytes:
-        if list(request.messages[: len(self._messages)]) != self._messages:
-            self._messages, self._encoded = [], bytearray()
+        if list(request.messages[: len(self._history)]) != self._history:
+            # The history was rewritten, as by compaction.
+            self._history = []
+            self._encoded_history = bytearray()
+
+        new_messages = request.messages[len(self._history) :]
         # The last turn may still grow, so it is not kept.
-        *settled, last = (list(turn) for _, turn in groupby(request.messages[len(self._messages) :], type))
-        for turn in settled:
-            self._messages += turn
-            self._encoded += self._turn(turn) + b", "
-        if self._briefing != (briefing := (request.system, request.tools)):
-            opening = json.dumps(self._format.opening(request)).encode().removesuffix(b"]}")
-            self._briefing, self._opening = briefing, opening if opening.endswith(b"[") else opening + b", "
-        return b"".join((self._opening, self._encoded, self._turn(last), b"]}"))
+        *finished_turns, last_turn = (list(turn) for _, turn in groupby(new_messages, type))
+        for turn in finished_turns:
+            self._history += turn
+            self._encoded_history += self._encode_turn(turn) + b", "
 
-    def _turn(self, messages: list[Message]) -> bytes:
-        return json.dumps(self._format.turn(messages)).encode()[1:-1]
+        system_and_tools = (request.system, request.tools)
+        if system_and_tools != self._system_and_tools:
+            self._prefix = self._encode_prefix(request)
+            self._system_and_tools = system_and_tools
+        return b"".join((self._prefix, self._encoded_history, self._encode_turn(last_turn), b"]}"))
+
+    def _encode_prefix(self, request: Request) -> bytes:
+        """Encode the body up to the point where the history starts, leaving its last list open."""
+        prefix = json.dumps(self._format.base_body(request)).encode().removesuffix(b"]}")
+        return prefix if prefix.endswith(b"[") else prefix + b", "
+
+    def _encode_turn(self, messages: list[Message]) -> bytes:
+        """Encode a turn as the items of a JSON list, without the brackets."""
+        return json.dumps(self._format.encode_turn(messages)).encode()[1:-1]
 
 
-def arguments_of(call: ToolCall) -> Json | None:
-    """None if they are malformed. Servers would refuse every later request that held them."""
+def parse_arguments(call: ToolCall) -> Json | None:
+    """Return a call's arguments, or None if they are not a strict JSON object.
+
+    Malformed arguments must not be sent back, because servers would refuse every later request that held them.
+    """
     try:
+        # `int` raises for NaN and Infinity. Encoding raises for a lone surrogate, and for a number that overflowed.
         arguments = json.loads(call.arguments, parse_constant=int)
         json.dumps(arguments, ensure_ascii=False, allow_nan=False).encode()
     except (ValueError, RecursionError):
@@ -72,18 +94,30 @@ def arguments_of(call: ToolCall) -> Json | None:
     return arguments if isinstance(arguments, dict) else None
 
 
-def portable(name: str) -> str:
-    """A call's id or a tool's name that every API takes, whichever model wrote it."""
-    return name if re.fullmatch(r"[\w-]{1,64}", name, re.ASCII) else hashlib.sha256(name.encode()).hexdigest()[:24]
+def valid_arguments(call: ToolCall) -> str:
+    """Return a call's arguments as the model wrote them, or `{}` if they are malformed."""
+    return call.arguments if parse_arguments(call) else "{}"
 
 
-def token_counts(prompt: int | None, output: int | None, read: int | None, written: int | None) -> Usage:
-    """Servers leave counts out, and some leave the cached tokens out of the prompt's."""
-    prompt, output, read, written = (max(int(count or 0), 0) for count in (prompt, output, read, written))
-    return Usage(max(prompt, read + written), output, read, written)
+def portable_name(name: str) -> str:
+    """Return a form of a call's id or a tool's name that every API accepts, whichever model wrote it."""
+    if re.fullmatch(r"[\w-]{1,64}", name, re.ASCII):
+        return name
+    return hashlib.sha256(name.encode()).hexdigest()[:24]
 
 
-def declined(why: str) -> ModelError:
+def usage_from_counts(
+    *, prompt: int | None, output: int | None, cache_read: int | None, cache_write: int | None
+) -> Usage:
+    """Build a `Usage` from a server's counts. Some are missing, and some prompt counts omit the cached tokens."""
+    prompt, output, cache_read, cache_write = (
+        max(int(count or 0), 0) for count in (prompt, output, cache_read, cache_write)
+    )
+    return Usage(max(prompt, cache_read + cache_write), output, cache_read, cache_write)
+
+
+def refusal_error(reason: str) -> ModelError:
+    """Return the error for a model that refuses to answer."""
     return ModelError(
-        f"The model declined to go on ({why[:500].rstrip('.')}). Reword the objective, or use another model."
+        f"The model declined to go on ({reason[:500].rstrip('.')}). Reword the objective, or use another model."
     )

@@ -7,76 +7,95 @@ from typing import Any
 from autodev.core.messages import Message, Reply, Request, ToolCall, ToolResult, Usage, UserMessage
 from autodev.core.text import replace_surrogates
 from autodev.models.errors import ApiErrorBody
-from autodev.models.wire.format import NO_REPLY, Json, WireFormat, arguments_of, declined, portable, token_counts
+from autodev.models.wire.format import (
+    NO_REPLY,
+    Json,
+    WireFormat,
+    portable_name,
+    refusal_error,
+    usage_from_counts,
+    valid_arguments,
+)
 
 
 def responses_format(model: str, effort: str | None, cache_key: str) -> WireFormat:
-    def opening(request: Request) -> Json:
-        tools = [{"type": "function", **asdict(tool), "strict": False} for tool in request.tools]
-        return {
-            "model": model,
-            "stream": True,
-            "store": False,
-            "prompt_cache_key": cache_key,
-            **({"reasoning": {"effort": effort}} if effort else {}),
-            **({"tools": tools} if tools else {}),
-            # Not `instructions`, which the service puts after the input and never caches.
-            "input": [{"role": "developer", "content": request.system}],
-        }
+    """Return the format for `model`. The service is told to store nothing, so each request holds the whole history."""
 
-    return WireFormat("Responses", "/responses", opening, _turn, _Reader)
+    def base_body(request: Request) -> Json:
+        body: Json = {"model": model, "stream": True, "store": False, "prompt_cache_key": cache_key}
+        if effort:
+            body["reasoning"] = {"effort": effort}
+        if request.tools:
+            body["tools"] = [{"type": "function", **asdict(tool), "strict": False} for tool in request.tools]
+        # The system prompt is not sent as `instructions`, which the service puts after the input and never caches.
+        body["input"] = [{"role": "developer", "content": request.system}]
+        return body
 
-
-def _turn(messages: Sequence[Message]) -> list[Json]:
-    return [item for message in messages for item in _items(message)]
+    return WireFormat("Responses", "/responses", base_body, _encode_turn, _ResponsesReader)
 
 
-def _items(message: Message) -> list[Json]:
-    match message:
-        case UserMessage():
-            return [{"role": "user", "content": _content(message)}]
-        case ToolResult():
-            return [{"type": "function_call_output", "call_id": portable(message.call_id), "output": _content(message)}]
-        case Reply(native={"output": list(items)}):
-            return items
-        case Reply():
-            calls = [
-                {"type": "function_call", "call_id": portable(call.id), "name": portable(call.name)}
-                | {"arguments": call.arguments if arguments_of(call) else "{}"}
-                for call in message.calls
-            ]
-            return (
-                calls
-                if calls and not message.text
-                else [{"role": "assistant", "content": message.text or NO_REPLY}, *calls]
-            )
+def _encode_turn(messages: Sequence[Message]) -> list[Json]:
+    items: list[Json] = []
+    for message in messages:
+        match message:
+            case UserMessage():
+                items.append({"role": "user", "content": _content(message)})
+            case ToolResult():
+                call_id = portable_name(message.call_id)
+                items.append({"type": "function_call_output", "call_id": call_id, "output": _content(message)})
+            case Reply(native={"output": list(original_items)}):
+                items += original_items
+            case Reply():
+                items += _build_reply_items(message)
+    return items
+
+
+def _build_reply_items(reply: Reply) -> list[Json]:
+    """Encode a reply whose original items were not kept, such as one from another provider."""
+    items: list[Json] = []
+    if reply.text or not reply.calls:
+        items.append({"role": "assistant", "content": reply.text or NO_REPLY})
+    for call in reply.calls:
+        items.append(
+            {
+                "type": "function_call",
+                "call_id": portable_name(call.id),
+                "name": portable_name(call.name),
+                "arguments": valid_arguments(call),
+            }
+        )
+    return items
 
 
 def _content(message: UserMessage | ToolResult) -> str | list[Json]:
+    if not message.images:
+        return message.text
     images = [{"type": "input_image", "image_url": image.url, "detail": "auto"} for image in message.images]
-    return [{"type": "input_text", "text": message.text}, *images] if images else message.text
+    return [{"type": "input_text", "text": message.text}, *images]
 
 
-class _Reader:
+class _ResponsesReader:
+    """The `ReplyReader` for Responses."""
+
     def __init__(self) -> None:
         self.usage = Usage()
         self.characters = 0
-        self._items: dict[int, Json] = {}
-        self._response: Json | None = None
-        self._complete = False
+        self._items: dict[int, Json] = {}  # by their position in the output
+        self._response: Json | None = None  # from the stream's last event
+        self._is_complete = False
 
     def add(self, event: Any) -> str:
-        match kind := event["type"].removeprefix("response."):
-            case "output_item.added" | "output_item.done":
-                self._items[event.get("output_index", len(self._items) - kind.endswith("done"))] = event["item"]
+        kind = event["type"].removeprefix("response.")
+        match kind:
+            # Some servers leave out `output_index`.
+            case "output_item.added":
+                self._items[event.get("output_index", len(self._items))] = event["item"]
+            case "output_item.done":
+                self._items[event.get("output_index", len(self._items) - 1)] = event["item"]
             case "completed" | "incomplete" | "failed":
-                self._response, self._complete = event["response"], kind == "completed"
-                usage = event["response"].get("usage") or {}
-                cached = usage.get("input_tokens_details") or {}
-                self.usage = token_counts(
-                    *map(usage.get, ("input_tokens", "output_tokens")),
-                    *map(cached.get, ("cached_tokens", "cache_write_tokens")),
-                )
+                self._response = event["response"]
+                self._is_complete = kind == "completed"
+                self.usage = _read_usage(event["response"])
                 if kind == "failed":
                     raise ApiErrorBody(event["response"].get("error"))
             case "error":
@@ -88,22 +107,57 @@ class _Reader:
     def finish(self, request: Request) -> Reply | None:
         if self._response is None:
             return None
-        if (self._response.get("incomplete_details") or {}).get("reason") == "content_filter":
-            raise declined("its content filter withheld the reply")
+        incomplete_details = self._response.get("incomplete_details") or {}
+        if incomplete_details.get("reason") == "content_filter":
+            raise refusal_error("its content filter withheld the reply")
         items = list(self._items.values()) or self._response.get("output") or []
-        parts = [part for item in items if item["type"] == "message" for part in item.get("content") or ()]
-        if refusal := next((part for part in parts if part["type"] == "refusal"), None):
-            raise declined(refusal["refusal"])
-        text = replace_surrogates("\n".join(part["text"] for part in parts if part["type"] == "output_text"))
+        text = _read_text(items)
         calls = tuple(
             ToolCall(item["call_id"], item["name"], replace_surrogates(item.get("arguments") or ""))
             for item in items
             if item["type"] == "function_call"
         )
-        if not self._complete:
+        if not self._is_complete:
             return Reply(text, calls, ending="cut_off")
-        # Reasoning is taken back only with its encrypted content and the item after it, and that item only with it.
-        while items and items[-1]["type"] == "reasoning":
-            items.pop()
-        whole = items and all(item.get("encrypted_content") for item in items if item["type"] == "reasoning")
-        return Reply(text, calls, native={"output": items} if whole else {})
+        if kept_items := _items_to_send_back(items):
+            return Reply(text, calls, native={"output": kept_items})
+        return Reply(text, calls)
+
+
+def _read_usage(response: Json) -> Usage:
+    usage = response.get("usage") or {}
+    details = usage.get("input_tokens_details") or {}
+    return usage_from_counts(
+        prompt=usage.get("input_tokens"),
+        output=usage.get("output_tokens"),
+        cache_read=details.get("cached_tokens"),
+        cache_write=details.get("cache_write_tokens"),
+    )
+
+
+def _read_text(items: list[Json]) -> str:
+    """Return the text of the output's messages, or raise if one holds a refusal."""
+    texts = []
+    for item in items:
+        if item["type"] != "message":
+            continue
+        for part in item.get("content") or ():
+            if part["type"] == "refusal":
+                raise refusal_error(part["refusal"])
+            if part["type"] == "output_text":
+                texts.append(part["text"])
+    return replace_surrogates("\n".join(texts))
+
+
+def _items_to_send_back(items: list[Json]) -> list[Json]:
+    """Return the items that later requests can repeat, which may be none.
+
+    The API accepts a reasoning item only with its encrypted content and the item after it, and accepts that item only
+    with the reasoning.
+    """
+    items = list(items)
+    while items and items[-1]["type"] == "reasoning":
+        items.pop()
+    if all(item.get("encrypted_content") for item in items if item["type"] == "reasoning"):
+        return items
+    return []
