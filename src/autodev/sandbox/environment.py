@@ -17,6 +17,7 @@ UNATTENDED = {
     "UV_NO_SYNC": "1",
     "npm_config_update_notifier": "false",
 }
+# Without a network, package managers should use their caches or fail at once.
 OFFLINE = {
     "CARGO_NET_OFFLINE": "true",
     "GOPROXY": "off",
@@ -27,22 +28,26 @@ OFFLINE = {
 }
 
 
-def exporting(variables: Mapping[str, str]) -> str:
-    """As a script. On a command line, values would show to the host's other users."""
+def export_script(variables: Mapping[str, str]) -> str:
+    """Return a script that exports `variables`. On a command line, the host's other users could see the values."""
     return "".join(f"export {name}={quote(value)}\n" for name, value in variables.items())
 
 
 def activation(root: str, folder: str) -> str:
-    """A script that puts the project's own programs first on PATH, the nearest to `folder` foremost."""
-    places = [place for place in PurePosixPath(folder, "_").parents if place.is_relative_to(root)]
-    modules = " ".join(quote(f"{place}/node_modules/.bin") for place in reversed(places))
-    venvs = " ".join(quote(f"{place}/{name}") for place in places for name in VIRTUAL_ENVIRONMENTS)
-    # In a container, an environment of the host's may have lost its interpreter.
+    """Return a script that puts the project's programs first on PATH. Those nearest to `folder` take precedence."""
+    start = PurePosixPath(folder)
+    nearest_first = [path for path in (start, *start.parents) if path.is_relative_to(root)]
+    node_folders = " ".join(quote(f"{path}/node_modules/.bin") for path in reversed(nearest_first))
+    venvs = " ".join(quote(f"{path}/{name}") for path in nearest_first for name in VIRTUAL_ENVIRONMENTS)
+    # `bin/python` is tested, because in a container an environment from the host may have lost its interpreter.
     return f"""
-for found in {modules}; do if [ -d "$found" ]; then PATH=$found:$PATH; fi; done
+for found in {node_folders}; do
+    if [ -d "$found" ]; then PATH=$found:$PATH; fi
+done
 for found in {venvs}; do
     if [ -f "$found/pyvenv.cfg" ] && [ -x "$found/bin/python" ]; then
-        export VIRTUAL_ENV=$found PATH=$found/bin:$PATH; break
+        export VIRTUAL_ENV=$found PATH=$found/bin:$PATH
+        break
     fi
 done
 """

@@ -1,27 +1,27 @@
-"""A command's output, in bounded memory.
-
-The output organizer: a command's errors and failing cases first, and the rest without its noise.
-"""
+"""A command's output: `Output` collects it in bounded memory, and `organize` shortens it for a reader."""
 
 import re
 from itertools import groupby, islice
 
 KEPT_BYTES = 16 * 2**20
 TAIL_BYTES = 64 * 2**10
-_MOST_READ = 2 * 2**20
-_SHORT_LINES = 25  # output that is read at a glance needs no list of its errors
-_MOST_ERRORS, _ERROR_LENGTH = 20, 240
-_REPEATS = 4
-_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\([0-B])")
-_PROGRESS = re.compile(r"\d%|\d/\d|\.\.\.|[=#█━]{3}|^\W*$")
-_BAR = re.compile(r"\d%\s?[|\[]|[|\]]\s{0,3}\d+%|[█━]{5}|^Progress \(|^\s*Download(ing|ed)\b")
-_ERROR = re.compile(
+_MAX_SCANNED_BYTES = 2 * 2**20  # of longer output, only this much and the tail are searched for errors
+_SHORT_OUTPUT_LINES = 25  # output that is read at a glance needs no list of its errors
+_MAX_ERRORS = 20
+_MAX_ERROR_LENGTH = 240
+_MIN_REPEATS_TO_COLLAPSE = 4
+_ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\([0-B])")
+_PROGRESS_TEXT = re.compile(r"\d%|\d/\d|\.\.\.|[=#█━]{3}|^\W*$")
+_PROGRESS_BAR = re.compile(r"\d%\s?[|\[]|[|\]]\s{0,3}\d+%|[█━]{5}|^Progress \(|^\s*Download(ing|ed)\b")
+_ERROR_LINE = re.compile(
     r"^\s{0,8}(FAILED|FAIL\b|ERROR\b|E {3}|--- FAIL|not ok |[✖●×] |panic:|\[ERROR\] \S|\w*(Error|Exception)\b|-->)"  # noqa: RUF001
     r"|^[^\s:]{1,200}:\d+(:\d+)?: \S|\berror(\[\w+\]| TS\d+)?: |\.\.\. (FAILED|FAIL|ERROR)$| panicked at |\*\*\*Failed"
 )
 
 
 class Output:
+    """Collects output of any length. It keeps the first `kept` bytes, the last `TAIL_BYTES`, and the total size."""
+
     def __init__(self, kept: int = KEPT_BYTES) -> None:
         self.head = bytearray()
         self.tail = b""
@@ -33,71 +33,101 @@ class Output:
         self.head += chunk[: self._kept - len(self.head)]
         self.tail = (self.tail + chunk[-TAIL_BYTES:])[-TAIL_BYTES:]
 
-    def excerpt(self, most: int, hint: str = "") -> str:
-        """The text, without its middle if it has more than `most` bytes."""
-        if self.size <= most:
+    def excerpt(self, limit: int, hint: str = "") -> str:
+        """Return the text. If it has more than `limit` bytes, a note that includes `hint` replaces its middle."""
+        if self.size <= limit:
             return self.head.decode(errors="replace")
-        head, tail = self.head[: most // 2], self.tail[-(most // 2) :]
+        head = self.head[: limit // 2]
+        tail = self.tail[-(limit // 2) :]
         # Cut at a line's end, unless the lines are so long that little would be left.
         if (end := head.rfind(b"\n")) > len(head) // 2:
             head = head[:end]
         if (start := tail.find(b"\n")) < len(tail) // 2:
             tail = tail[start + 1 :]
-        gap = f"\n[... {self.size - len(head) - len(tail):,} bytes omitted.{hint and ' ' + hint} ...]\n"
-        return head.decode(errors="replace") + gap + tail.decode(errors="replace")
+        note = f"{self.size - len(head) - len(tail):,} bytes omitted."
+        if hint:
+            note += f" {hint}"
+        return f"{head.decode(errors='replace')}\n[... {note} ...]\n{tail.decode(errors='replace')}"
 
 
-def organize(output: Output, most: int, hint: str = "", failed: bool = True, verbatim: bool = False) -> str:
-    """At most about `most` bytes. With `verbatim`, as for a command that prints a file, what fits keeps every line."""
+def organize(output: Output, limit: int, hint: str = "", failed: bool = True, verbatim: bool = False) -> str:
+    """Return output in about `limit` bytes at most, without colours, progress bars and repeated lines.
+
+    If the command `failed`, long output starts with a list of its errors and failing cases. `hint` says how to get what
+    was left out. With `verbatim`, as for a command that prints a file, output that fits keeps every line.
+    """
     text = readable_text(output)
-    if verbatim and output.size <= _MOST_READ and len(text.encode()) <= most:
+    is_scanned_whole = output.size <= _MAX_SCANNED_BYTES
+    if verbatim and is_scanned_whole and len(text.encode()) <= limit:
         return text
-    lines = _without_repeats([line for line in text.split("\n") if not _BAR.search(line[:_ERROR_LENGTH])])
-    errors = _errors(lines, most // 3) if failed and (len(lines) > _SHORT_LINES or len(text) > most) else ""
-    room = most - len(errors.encode())
-    if output.size > _MOST_READ:
-        # A byte that is not UTF-8 is shown as three.
-        is_binary = len(output.excerpt(room).encode()) > room + _ERROR_LENGTH
-        return errors + without_controls(output.excerpt(room // 3 if is_binary else room, hint))
-    (rest := Output()).add("\n".join(lines).encode())
-    if verbatim and hint and rest.size <= room:
-        rest.add(f"[{hint}]".encode())
-    return errors + rest.excerpt(room, hint)
+
+    lines = [line for line in text.split("\n") if not _PROGRESS_BAR.search(line[:_MAX_ERROR_LENGTH])]
+    lines = _collapse_repeats(lines)
+    error_list = ""
+    if failed and (len(lines) > _SHORT_OUTPUT_LINES or len(text) > limit):
+        error_list = _list_errors(lines, limit // 3)
+    budget = limit - len(error_list.encode())
+
+    if not is_scanned_whole:
+        # A byte that is not UTF-8 is shown as three, so binary output gets a third of the budget.
+        if len(output.excerpt(budget).encode()) > budget + _MAX_ERROR_LENGTH:
+            budget //= 3
+        return error_list + without_controls(output.excerpt(budget, hint))
+
+    cleaned = Output()
+    cleaned.add("\n".join(lines).encode())
+    if verbatim and hint and cleaned.size <= budget:
+        # It fits only because lines were dropped, so the reader needs the hint although nothing is cut.
+        cleaned.add(f"[{hint}]".encode())
+    return error_list + cleaned.excerpt(budget, hint)
 
 
 def readable_text(output: Output) -> str:
-    """As a terminal would show it. Of very long output, only the two ends."""
-    ends = output.head if output.size <= _MOST_READ else output.head[:_MOST_READ] + b"\n[...]\n" + output.tail
-    return without_controls(ends.decode(errors="replace"))
+    """Return the output as a terminal would show it. Of very long output, only the two ends are included."""
+    data = output.head
+    if output.size > _MAX_SCANNED_BYTES:
+        data = output.head[:_MAX_SCANNED_BYTES] + b"\n[...]\n" + output.tail
+    return without_controls(data.decode(errors="replace"))
 
 
 def without_controls(text: str) -> str:
-    lines = _ESCAPE.sub("", text).split("\n")
-    return "\n".join(_last_drawn(line) if "\r" in line.removesuffix("\r") else line for line in lines)
+    """Remove terminal escape sequences, and progress reports that a carriage return overwrote."""
+    lines = _ESCAPE_SEQUENCE.sub("", text).split("\n")
+    return "\n".join(_without_overwritten_progress(line) if "\r" in line.removesuffix("\r") else line for line in lines)
 
 
-def _last_drawn(line: str) -> str:
+def _without_overwritten_progress(line: str) -> str:
+    """Split a line at its carriage returns. Overwritten parts that are not progress reports become lines."""
     *overwritten, last = line.rstrip("\r").split("\r")
-    return "\n".join([*(part for part in overwritten if not _PROGRESS.search(part)), last])
+    kept = [part for part in overwritten if not _PROGRESS_TEXT.search(part)]
+    return "\n".join([*kept, last])
 
 
-def _without_repeats(lines: list[str]) -> list[str]:
-    kept = []
-    for line, run in groupby(lines):
-        count = sum(1 for _ in run)
-        if count < _REPEATS:
-            kept += [line] * count
-        else:
-            kept += [line, f"[The line above comes {count:,} times.]"] if line.strip() else [line]
+def _collapse_repeats(lines: list[str]) -> list[str]:
+    kept: list[str] = []
+    for line, group in groupby(lines):
+        repeats = list(group)
+        if len(repeats) < _MIN_REPEATS_TO_COLLAPSE:
+            kept += repeats
+            continue
+        kept.append(line)
+        if line.strip():
+            kept.append(f"[The line above comes {len(repeats):,} times.]")
     return kept
 
 
-def _errors(lines: list[str], most: int) -> str:
-    starts = (line[:_ERROR_LENGTH].rstrip() for line in lines)
-    found = dict.fromkeys(line for line in starts if _ERROR.search(line))
+def _list_errors(lines: list[str], budget: int) -> str:
+    """Return a section that lists the distinct error lines that fit in `budget` bytes, or an empty string."""
+    shortened = (line[:_MAX_ERROR_LENGTH].rstrip() for line in lines)
+    errors = dict.fromkeys(line for line in shortened if _ERROR_LINE.search(line))
     shown = []
-    for line in islice(found, _MOST_ERRORS):
-        if (most := most - len(line.encode()) - 1) > 0:
-            shown.append(line)
-    more = [f"[and {len(found) - len(shown):,} more]"] * (len(found) > len(shown))
-    return "\n".join(["Errors and failing cases:", *shown, *more, "", "Output:", ""]) if shown else ""
+    for line in islice(errors, _MAX_ERRORS):
+        budget -= len(line.encode()) + 1
+        if budget <= 0:
+            break
+        shown.append(line)
+    if not shown:
+        return ""
+    if omitted := len(errors) - len(shown):
+        shown.append(f"[and {omitted:,} more]")
+    return "Errors and failing cases:\n" + "\n".join(shown) + "\n\nOutput:\n"

@@ -8,104 +8,118 @@ from contextlib import suppress
 from pathlib import Path
 
 _CHUNK_BYTES = 2**18
-_CHUNKS_WAITING = 8
-_UNREAD_BYTES = 2**20
-_LIVENESS_SECONDS = 0.5
+_MAX_QUEUED_CHUNKS = 8
+_MAX_UNSENT_BYTES = 2**20
+_LIVENESS_SECONDS = 0.5  # how often a silent shell is checked for having ended
 
 
-class _Reader:
-    """On a thread. A command in sendfile or splice holds the pipe's lock, and then even a non-blocking read blocks."""
+class _PipeReader:
+    """Reads a pipe on a thread, and passes the chunks to the event loop.
+
+    The loop cannot read the pipe itself. A command in sendfile or splice holds the pipe's lock, and then even a
+    non-blocking read blocks.
+    """
 
     def __init__(self, descriptor: int) -> None:
-        self._chunks = asyncio.Queue[object]()
-        self._room = threading.Semaphore(_CHUNKS_WAITING)
-        self._is_wanted = True
+        self._queue = asyncio.Queue[object]()  # chunks, and the timeout markers of `next_chunk`
+        self._free_slots = threading.Semaphore(_MAX_QUEUED_CHUNKS)
+        self._is_discarding = False
         threading.Thread(target=self._read, args=(descriptor, asyncio.get_running_loop()), daemon=True).start()
 
-    async def take(self) -> bytes | None:
-        """None if nothing came in time.
-
-        `asyncio.timeout` would cancel the task to wake it. A Ctrl-C at that moment would look like a second one.
-        """
-        alarm = asyncio.get_running_loop().call_later(_LIVENESS_SECONDS, self._chunks.put_nowait, too_late := object())
+    async def next_chunk(self) -> bytes | None:
+        """Return the next chunk, which is empty at the end of the pipe, or None if nothing came in time."""
+        # `asyncio.timeout` would cancel the task to wake it, and a Ctrl-C at that moment would be taken for a second
+        # one. So a timer puts a marker in the queue. A marker from an earlier call is skipped.
+        marker = object()
+        timer = asyncio.get_running_loop().call_later(_LIVENESS_SECONDS, self._queue.put_nowait, marker)
         try:
-            while not isinstance(chunk := await self._chunks.get(), bytes):
-                if chunk is too_late:
+            while not isinstance(item := await self._queue.get(), bytes):
+                if item is marker:
                     return None
         finally:
-            alarm.cancel()
-        if not chunk:
-            self._chunks.put_nowait(b"")
-        self._room.release()
-        return chunk
+            timer.cancel()
+        if not item:
+            self._queue.put_nowait(b"")  # so that every later call sees the end too
+        self._free_slots.release()
+        return item
 
-    def discard(self) -> None:
-        """Reading goes on, or a background job would die at its next line of output."""
-        self._is_wanted = False
-        self._room.release()
+    def discard_rest(self) -> None:
+        """Drop all further output. Reading goes on, or a background job would die at its next line of output."""
+        self._is_discarding = True
+        self._free_slots.release()
 
     def _read(self, descriptor: int, loop: asyncio.AbstractEventLoop) -> None:
-        with open(descriptor, "rb", 0) as pipe, suppress(RuntimeError):  # the loop may have ended
+        with open(descriptor, "rb", buffering=0) as pipe, suppress(RuntimeError):  # the loop may have ended
             while chunk := pipe.read(_CHUNK_BYTES):
-                if self._is_wanted and self._room.acquire():
-                    loop.call_soon_threadsafe(self._chunks.put_nowait, chunk)
-            loop.call_soon_threadsafe(self._chunks.put_nowait, b"")
+                if not self._is_discarding:
+                    self._free_slots.acquire()
+                    loop.call_soon_threadsafe(self._queue.put_nowait, chunk)
+            loop.call_soon_threadsafe(self._queue.put_nowait, b"")
 
 
 class PipeConnection:
-    def __init__(self, incoming: _Reader, outgoing: asyncio.WriteTransport):
-        self._incoming = incoming
-        self._outgoing = outgoing
-        self._surplus = b""
+    """The input and output of one process in a sandbox. It implements `ShellConnection`."""
+
+    def __init__(self, reader: _PipeReader, writer: asyncio.WriteTransport):
+        self._reader = reader
+        self._writer = writer
+        self._buffer = b""  # what `receive_exactly` has read but not yet returned
         self.is_closed = False
 
     @classmethod
     async def open(cls, stdin: Path, stdout: Path, launch: Callable[[], Awaitable[None]]) -> "PipeConnection":
-        """`launch` starts a process that opens both pipes and prints one byte."""
-        holders = []
+        """Make two named pipes, and connect to the process that `launch` starts.
+
+        That process must open both pipes, and then print one byte.
+        """
+        held_open = {}
         for pipe in (stdin, stdout):
             os.mkfifo(pipe, 0o600)
             # Holding both ends lets either side open the pipe without waiting for the other.
-            holders.append(os.open(pipe, os.O_RDWR))
-        incoming = _Reader(os.open(stdout, os.O_RDONLY))
+            held_open[pipe] = os.open(pipe, os.O_RDWR)
+        reader = _PipeReader(os.open(stdout, os.O_RDONLY))
         try:
             await launch()
-            while await incoming.take() is None:
+            while await reader.next_chunk() is None:
                 pass
-            outgoing, _ = await asyncio.get_running_loop().connect_write_pipe(asyncio.Protocol, stdin.open("wb", 0))
+            loop = asyncio.get_running_loop()
+            writer, _ = await loop.connect_write_pipe(asyncio.Protocol, stdin.open("wb", buffering=0))
         finally:
-            for holder, pipe in zip(holders, (stdin, stdout), strict=True):
-                os.close(holder)
+            for pipe, descriptor in held_open.items():
+                os.close(descriptor)
                 pipe.unlink()
-        return cls(incoming, outgoing)
+        return cls(reader, writer)
 
     def send(self, data: bytes) -> None:
-        if not self._outgoing.is_closing():
-            self._outgoing.write(data)
+        if not self._writer.is_closing():
+            self._writer.write(data)
 
     async def drain(self) -> None:
-        """Wait until little of what was sent is still unread."""
-        while self._outgoing.get_write_buffer_size() > _UNREAD_BYTES:
+        """Wait until the process has read nearly all that was sent."""
+        while self._writer.get_write_buffer_size() > _MAX_UNSENT_BYTES:
             await asyncio.sleep(0.002)
 
     async def receive(self) -> bytes:
-        while (chunk := await self._incoming.take()) is None:
-            # A job may hold the output open, but only the shell reads the input.
-            if self._outgoing.is_closing():
+        """Wait for some output. An empty result means that the process has gone."""
+        while (chunk := await self._reader.next_chunk()) is None:
+            # A background job may hold the output open, but only the shell reads the input.
+            if self._writer.is_closing():
                 return b""
         return chunk
 
     async def receive_exactly(self, size: int) -> bytes:
-        """Raises `EOFError` if that much never comes."""
-        while len(self._surplus) < size:
-            if not (chunk := await self.receive()):
+        """Return `size` bytes of output, or raise `EOFError` if the process ends first."""
+        while len(self._buffer) < size:
+            chunk = await self.receive()
+            if not chunk:
                 raise EOFError
-            self._surplus += chunk
-        wanted, self._surplus = self._surplus[:size], self._surplus[size:]
-        return wanted
+            self._buffer += chunk
+        data = self._buffer[:size]
+        self._buffer = self._buffer[size:]
+        return data
 
     def close(self) -> None:
         self.is_closed = True
-        self._incoming.discard()
-        if not self._outgoing.is_closing():
-            self._outgoing.abort()
+        self._reader.discard_rest()
+        if not self._writer.is_closing():
+            self._writer.abort()

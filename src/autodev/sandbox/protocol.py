@@ -9,80 +9,94 @@ from typing import Literal, Protocol
 from autodev.core.settings import Settings
 from autodev.sandbox.shell import ExecResult, Shell
 
+PathKind = Literal["file", "folder", "other", "missing"]
+
 
 @dataclass(frozen=True, slots=True)
 class Mount:
-    """A file or folder of the host, lent to a place inside."""
+    """A file or folder of the host that appears inside the sandbox."""
 
     source: Path
     target: str  # relative to the copy or to the home folder; or absolute, and then the same as `source`
-    access: Literal["read", "overlay", "write"] = "read"  # through an overlay, the original never changes
+    access: Literal["read", "overlay", "write"] = "read"  # an overlay is writable, but the original never changes
 
 
 @dataclass(frozen=True, slots=True)
 class SandboxPolicy:
-    """What commands may reach and use."""
+    """What commands may reach, and how much they may use."""
 
-    hosts: tuple[str, ...] | None = None  # through the proxy; None is no proxy at all
+    hosts: tuple[str, ...] | None = None  # reachable through the proxy; with None, no proxy is started
     variables: Mapping[str, str] = field(default_factory=dict)
     memory_mb: int = Settings.max_memory_mb
     processes: int = Settings.max_processes
     output_mb: int = Settings.max_output_mb
-    lends_caches: bool = True  # the user's package caches are read-only, and so in the way of a setup that downloads
-    on_refusal: Callable[[str], None] = lambda host: None
+    # Whether the user's package caches are mounted. They are read-only, which would break a setup that downloads.
+    lends_caches: bool = True
+    on_refusal: Callable[[str], None] = lambda host: None  # called with each host that the proxy refuses
 
 
 @dataclass(frozen=True, slots=True)
 class MountLayout:
-    copy: Path  # on the host
-    repository: Path  # the user's
-    place: Path  # where the copy should appear
+    """Which of the host's folders a sandbox sees, and where."""
+
+    copy: Path  # the private copy of the repository, on the host
+    repository: Path  # the user's repository, on the host
+    place: Path  # where the copy appears inside
     folder: str  # where commands start, relative to the copy
-    scratch: Path  # a folder of the host for the sandbox's own use
-    mounts: tuple[Mount, ...] = ()
-    home_mounts: tuple[Mount, ...] = ()
-    image: str = ""
+    scratch: Path  # a folder of the host that only this sandbox uses
+    mounts: tuple[Mount, ...] = ()  # within the copy
+    home_mounts: tuple[Mount, ...] = ()  # within the home folder
+    image: str = ""  # for a container
 
     @property
     def home(self) -> Path:
-        """On the host. It exists, and may hold what setup made."""
+        """The sandbox's home folder on the host. It exists already, and may hold what setup installed."""
         return self.scratch / "home"
 
 
 @dataclass(frozen=True, slots=True)
 class PathInfo:
+    """Where a path leads once its links are resolved, and what is there."""
+
     real_path: str
-    kind: Literal["file", "folder", "other", "missing"]
+    kind: PathKind
 
 
 class Sandbox(Protocol):
-    """All paths are as a command inside sees them. The file verbs raise `OSError`."""
+    """An open sandbox. All paths are as a command inside sees them, and the file methods raise `OSError`."""
 
-    root: str  # the copy
+    root: str  # the copy of the repository
     folder: str  # where commands start
     tmp: str
-    confined: bool  # False when paths outside `root` and `tmp` are the user's own
+    confined: bool  # False if paths outside `root` and `tmp` are the user's real files
 
     def shell(self) -> Shell:
-        """A new long-lived shell, which ends with the sandbox."""
+        """Return a new long-lived shell, which ends with the sandbox."""
 
     async def execute(self, command: str, timeout: float) -> ExecResult:
-        """Run `command` in a shell of its own."""
+        """Run `command` in a fresh shell."""
 
-    async def inspect(self, path: str) -> PathInfo: ...
+    async def inspect(self, path: str) -> PathInfo:
+        """Resolve `path`, which need not exist."""
 
-    async def read(self, path: str, most: int) -> bytes: ...
+    async def read(self, path: str, limit: int) -> bytes:
+        """Return at most `limit` bytes from the start of a file."""
 
     async def write(self, path: str, content: bytes) -> None:
-        """Write in place, so that links and modes stay, and make any missing folders."""
+        """Write a file in place, so that links and modes stay, and make any missing folders."""
 
     async def drain_limit_notices(self, look_now: bool) -> list[str]:
-        """The limits that were hit and the hosts that were refused since the last call, in words for the agent."""
+        """Return a sentence for the agent on each limit that was hit and on hosts refused since the last call.
+
+        Limits are polled ten times a second. With `look_now`, they are polled once more first.
+        """
 
 
 class Backend(Protocol):
+    """A way of making sandboxes, such as bubblewrap or Docker."""
+
     name: str
-    overlays: bool
+    overlays: bool  # whether it supports mounts with `access="overlay"`
 
     def open(self, layout: MountLayout, policy: SandboxPolicy) -> AbstractAsyncContextManager[Sandbox]:
-        """No process of the sandbox outlives the context, or this process."""
+        """Start a sandbox. None of its processes outlives the context, or this process."""

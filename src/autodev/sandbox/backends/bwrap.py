@@ -3,33 +3,33 @@
 import getpass
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
 from autodev.core.errors import SandboxError
 from autodev.sandbox.backends.unconfined import WITH_DEFAULT_SIGNALS
-from autodev.sandbox.protocol import MountLayout, Sandbox, SandboxPolicy
+from autodev.sandbox.protocol import Mount, MountLayout, Sandbox, SandboxPolicy
 from autodev.sandbox.shell_sandbox import PIPES, open_confined
 from autodev.sandbox.supervisor import LaunchSpec
 from autodev.sandbox.toolchains import SYSTEM_FOLDERS, Toolchains, find_toolchains
 
 # As process 1, the supervisor cannot be signalled from inside, and the kernel ends every other process with it.
-_ISOLATION = (
-    *("--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--hostname", "sandbox"),
-    *("--as-pid-1", "--die-with-parent", "--new-session", "--proc", "/proc", "--dev", "/dev"),
+_ISOLATION = shlex.split(
+    "--unshare-all --unshare-user --cap-drop ALL --hostname sandbox "
+    "--as-pid-1 --die-with-parent --new-session --proc /proc --dev /dev"
 )
 # Only what programs need to run. The rest of /etc holds keys and passwords, which root could read.
-_SETTINGS = (
+_ETC_PATTERNS = (
     *("alternatives", "ld.so.*", "passwd", "group", "nsswitch.conf", "protocols", "services", "os-release"),
     *("debian_version", "localtime", "timezone", "locale.alias", "mime.types", "magic", "terminfo", "fonts"),
     *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "pki/ca-trust", "pki/tls/certs", "crypto-policies"),
     *("python3*", "java*", "maven/m2.conf", "maven/logging", "perl", "php", "R", "texmf"),
 )
-_APPARMOR_BLOCK = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+_APPARMOR_SYSCTL = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 _APPARMOR_REMEDY = """\
 AppArmor blocks it, as on Ubuntu 24.04 and later. Give it a profile:
     echo 'abi <abi/4.0>, profile bwrap {program} flags=(unconfined) {{ userns, }}' | sudo tee /etc/apparmor.d/bwrap
@@ -41,6 +41,8 @@ _NAMESPACES_REMEDY = (
 
 
 class Bubblewrap:
+    """The `Backend` that uses `bwrap`. Making one checks that it works here, and whether it supports overlays."""
+
     name = "bwrap"
 
     def __init__(self, scratch: Path) -> None:
@@ -50,89 +52,126 @@ class Bubblewrap:
                 "bubblewrap is not installed. On Linux, run `sudo apt install bubblewrap` (or dnf, pacman, zypper)."
             )
         self._program = program
-        # Overlays need bubblewrap 0.11, and a kernel and a file system that allow them.
-        with tempfile.TemporaryDirectory(dir=scratch) as trial:
-            Path(trial, "lower").mkdir()
-            self.overlays = not self._refusal(*_overlay(Path(trial, "lower"), Path(trial, "layer"), Path("/mnt")))
-        if not self.overlays and (refusal := self._refusal()):
-            is_blocked = _APPARMOR_BLOCK.exists() and _APPARMOR_BLOCK.read_text().strip() == "1"
-            remedy = _APPARMOR_REMEDY.format(program=os.path.realpath(program)) if is_blocked else _NAMESPACES_REMEDY
-            raise SandboxError(f"bubblewrap cannot make a sandbox here ({refusal}). {remedy}")
-
-    def _refusal(self, *options: str) -> str:
-        command = [self._program, *_ISOLATION, *_system(), *options, "true"]
-        trial = subprocess.run(command, env={"PATH": os.defpath}, stdin=subprocess.DEVNULL, capture_output=True)
-        if trial.returncode == 0:
-            return ""
-        return trial.stderr.decode(errors="replace").strip() or f"exit code {trial.returncode}"
+        self.overlays = self._supports_overlays(scratch)
+        # If a sandbox with an overlay started, there is no need to try a plain one.
+        if not self.overlays and (error := self._launch_error()):
+            raise SandboxError(f"bubblewrap cannot make a sandbox here ({error}). {self._remedy()}")
 
     def open(self, layout: MountLayout, policy: SandboxPolicy) -> AbstractAsyncContextManager[Sandbox]:
-        toolchains = find_toolchains(layout.repository, layout.folder, policy.lends_caches)
+        toolchains = find_toolchains(layout.repository, layout.folder, with_caches=policy.lends_caches)
         home = Path.home() if Path.home() != Path("/") else Path("/home/sandbox")
-        environment = {
-            **toolchains.variables,
-            "HOME": str(home),
-            "USER": _user(),
-            "PATH": os.pathsep.join(map(str, toolchains.search_path)),
-        }
-        launcher = [self._program, *_ISOLATION, *_system(), *_file_system(layout, toolchains, home)]
-        command = [*WITH_DEFAULT_SIGNALS, *launcher, "bash", "--norc"]
-        # A stop for a fork bomb between two of the supervisor's looks. Earlier kernels count the host's processes too.
-        counts_apart = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (5, 14)
-        script = f"ulimit -u {2 * policy.processes} 2>/dev/null" * counts_apart
-        places = str(layout.place), str(layout.place / layout.folder)
-        return open_confined(LaunchSpec(command, environment, script, layout.scratch / "pipes", PIPES, *places), policy)
+        options = [*_ISOLATION, *_system_mounts(), *_project_mounts(layout, toolchains, home)]
+        launch = LaunchSpec(
+            command=[*WITH_DEFAULT_SIGNALS, self._program, *options, "bash", "--norc"],
+            environment={
+                **toolchains.variables,
+                "HOME": str(home),
+                "USER": _user_name(),
+                "PATH": os.pathsep.join(map(str, toolchains.search_path)),
+            },
+            script=_process_limit_script(policy),
+            pipes=layout.scratch / "pipes",
+            pipes_inside=PIPES,
+            root=str(layout.place),
+            folder=str(layout.place / layout.folder),
+        )
+        return open_confined(launch, policy)
+
+    def _supports_overlays(self, scratch: Path) -> bool:
+        """Try an overlay. It needs bubblewrap 0.11, and a kernel and a file system that allow it."""
+        with tempfile.TemporaryDirectory(dir=scratch) as folder:
+            source = Path(folder, "lower")
+            source.mkdir()
+            return self._launch_error(*_overlay(source, Path(folder, "layer"), target=Path("/mnt"))) is None
+
+    def _launch_error(self, *options: str) -> str | None:
+        """Start a sandbox that does nothing. Return bubblewrap's error message, or None if that worked."""
+        command = [self._program, *_ISOLATION, *_system_mounts(), *options, "true"]
+        result = subprocess.run(command, env={"PATH": os.defpath}, stdin=subprocess.DEVNULL, capture_output=True)
+        if result.returncode == 0:
+            return None
+        return result.stderr.decode(errors="replace").strip() or f"exit code {result.returncode}"
+
+    def _remedy(self) -> str:
+        if _APPARMOR_SYSCTL.exists() and _APPARMOR_SYSCTL.read_text().strip() == "1":
+            return _APPARMOR_REMEDY.format(program=os.path.realpath(self._program))
+        return _NAMESPACES_REMEDY
 
 
-def _user() -> str:
+def _process_limit_script(policy: SandboxPolicy) -> str:
+    """Return a script that makes the kernel stop a fork bomb between two of the supervisor's polls."""
+    kernel_version = tuple(int(number) for number in re.findall(r"\d+", os.uname().release)[:2])
+    if kernel_version < (5, 14):
+        return ""  # these kernels would count the user's processes on the host too
+    return f"ulimit -u {2 * policy.processes} 2>/dev/null"
+
+
+def _user_name() -> str:
     try:
         return getpass.getuser()
-    except (KeyError, OSError):
+    except (KeyError, OSError):  # the user's id has no name, as in some containers
         return "sandbox"
 
 
-def _system() -> Iterator[str]:
+def _system_mounts() -> list[str]:
+    """Return the options that mount the system's programs and their settings read-only."""
+    options = []
     for folder in SYSTEM_FOLDERS:
-        yield from ("--symlink", os.readlink(folder), folder) if os.path.islink(folder) else _lend(Path(folder))
-    for pattern in _SETTINGS:
+        if os.path.islink(folder):
+            options += ["--symlink", os.readlink(folder), folder]
+        else:
+            options += _read_only(Path(folder))
+    for pattern in _ETC_PATTERNS:
         for path in Path("/etc").glob(pattern):
-            yield from _lend(path)
+            options += _read_only(path)
+    return options
 
 
-def _lend(path: Path) -> tuple[str, ...]:
-    return ("--ro-bind-try", str(path), str(path))
-
-
-def _overlay(source: Path, layer: Path, target: Path) -> tuple[str, ...]:
-    for part in ("upper", "work"):
-        (layer / part).mkdir(parents=True)
-    return ("--overlay-src", str(source), "--overlay", str(layer / "upper"), str(layer / "work"), str(target))
-
-
-def _file_system(layout: MountLayout, toolchains: Toolchains, home: Path) -> Iterator[str]:
+def _project_mounts(layout: MountLayout, toolchains: Toolchains, home: Path) -> list[str]:
+    """Make the sandbox's files in its scratch folder, and return the options for all mounts but the system's."""
     scratch = layout.scratch
-    for name in ("tmp", "pipes"):
-        (scratch / name).mkdir()
+    (scratch / "tmp").mkdir()
+    (scratch / "pipes").mkdir()
     (scratch / "empty").touch()
     (scratch / "hosts").write_text("127.0.0.1 localhost sandbox\n::1 localhost\n")
 
-    mounts: list[tuple[str, ...]] = [
-        ("--bind", str(scratch / "tmp"), "/tmp"),
-        ("--dir", "/var/tmp"),
-        ("--bind", str(layout.home), str(home)),
-        ("--ro-bind", str(scratch / "pipes"), PIPES),
-        ("--ro-bind", str(scratch / "hosts"), "/etc/hosts"),
-        ("--bind", str(layout.copy), str(layout.place)),
-        *map(_lend, toolchains.lent),
-        *(("--ro-bind", str(scratch / "empty"), str(path)) for path in toolchains.hidden),
+    # Each item holds the options for one mount, and ends with its target.
+    mounts = [
+        ["--bind", str(scratch / "tmp"), "/tmp"],
+        ["--dir", "/var/tmp"],
+        ["--bind", str(layout.home), str(home)],
+        ["--ro-bind", str(scratch / "pipes"), PIPES],
+        ["--ro-bind", str(scratch / "hosts"), "/etc/hosts"],
+        ["--bind", str(layout.copy), str(layout.place)],
     ]
-    for top, inner in ((layout.place, layout.mounts), (home, layout.home_mounts)):
-        for mount in inner:
-            if mount.access == "overlay":
-                mounts.append(_overlay(mount.source, scratch / f"layer-{len(mounts)}", top / mount.target))
-            else:
-                option = "--bind" if mount.access == "write" else "--ro-bind"
-                mounts.append((option, str(mount.source), str(top / mount.target)))
+    mounts += [_read_only(path) for path in toolchains.lent]
+    mounts += [["--ro-bind", str(scratch / "empty"), str(path)] for path in toolchains.hidden]
+    for parent, requested in ((layout.place, layout.mounts), (home, layout.home_mounts)):
+        for mount in requested:
+            mounts.append(_mount_options(mount, parent, layer=scratch / f"layer-{len(mounts)}"))
+
     # A mount covers whatever was mounted below it earlier, so the outermost go first.
-    for options in sorted(mounts, key=lambda options: options[-1].count("/")):
-        yield from options
+    mounts.sort(key=lambda options: options[-1].count("/"))
+    return [option for options in mounts for option in options]
+
+
+def _mount_options(mount: Mount, parent: Path, layer: Path) -> list[str]:
+    target = parent / mount.target
+    if mount.access == "overlay":
+        return _overlay(mount.source, layer, target)
+    option = "--bind" if mount.access == "write" else "--ro-bind"
+    return [option, str(mount.source), str(target)]
+
+
+def _read_only(path: Path) -> list[str]:
+    """Return the options that mount `path` read-only at the same path inside, if it exists."""
+    return ["--ro-bind-try", str(path), str(path)]
+
+
+def _overlay(source: Path, layer: Path, target: Path) -> list[str]:
+    """Make the folder `layer`, and return the options that show `source` at `target` with all writes going there."""
+    upper = layer / "upper"
+    work = layer / "work"
+    upper.mkdir(parents=True)
+    work.mkdir()
+    return ["--overlay-src", str(source), "--overlay", str(upper), str(work), str(target)]

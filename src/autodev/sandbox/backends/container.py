@@ -8,7 +8,7 @@ import re
 import secrets
 import shutil
 import subprocess
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -21,155 +21,226 @@ from autodev.sandbox.backends.engine import Engine
 from autodev.sandbox.host_binaries import HostBinaries
 from autodev.sandbox.protocol import Mount, MountLayout, Sandbox, SandboxPolicy
 from autodev.sandbox.shell_sandbox import PIPES, SAVED_VARIABLES, open_confined
-from autodev.sandbox.supervisor import LaunchSpec, Supervisor, memory_mb
+from autodev.sandbox.supervisor import LaunchSpec, Supervisor, memory_limit_mb
 
 LABEL = "autodev.run"
-_MARK = "engine"
+_ENGINE_FILE = "engine"  # in the run's scratch folder
 _HOME = "/home/sandbox"
-# The client would pass on the user's own, with any password in them.
-_PROXY_VARIABLES = [
-    case(f"{name}_proxy") for name in ("http", "https", "ftp", "all", "no") for case in (str, str.upper)
-]
+# The engine's client would pass on the user's values of these, with any password in them.
+_PROXY_VARIABLES = ["http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "no_proxy"]
+_PROXY_VARIABLES += [name.upper() for name in _PROXY_VARIABLES]
 _ISOLATION = (
-    *("--rm", "--interactive", "--pull=never", "--network=none", "--ipc=private", "--init=false", "--no-healthcheck"),
-    *("--cap-drop=ALL", "--security-opt=no-new-privileges", "--log-driver=none", "--workdir=/", "--entrypoint=bash"),
-    *("--hostname=sandbox", "--add-host=sandbox:127.0.0.1", "--shm-size=1g"),
+    "--rm",
+    "--interactive",
+    "--pull=never",
+    "--network=none",
+    "--ipc=private",
+    "--init=false",  # the supervisor must be process 1
+    "--no-healthcheck",
+    "--cap-drop=ALL",
+    "--security-opt=no-new-privileges",
+    "--log-driver=none",
+    "--workdir=/",
+    "--entrypoint=bash",
+    "--hostname=sandbox",
+    "--add-host=sandbox:127.0.0.1",
+    "--shm-size=1g",
     "--security-opt=label=disable",  # SELinux would otherwise have the user's files relabelled
     *(f"--env={name}=" for name in _PROXY_VARIABLES),
 )
-_TOOLS = "cat chmod find grep gzip head mkdir mkfifo realpath rm rmdir sleep sort tar tr xargs"  # AutoDev's own needs
-_SURVEY = f"""
+_REQUIRED_TOOLS = "cat chmod find grep gzip head mkdir mkfifo realpath rm rmdir sleep sort tar tr xargs"
+# Sets up the environment. Then it prints the tools that the image lacks, and the boot id of the kernel that it runs on.
+_STARTUP_SCRIPT = f"""
 for name in {" ".join(_PROXY_VARIABLES)}; do [ -n "${{!name}}" ] || unset "$name"; done
-# SWE-bench's images activate their environment there.
-[ ! -r ~/.bashrc ] || eval "$(PS1=x; source ~/.bashrc </dev/null &>/dev/null; export -p)"
+# SWE-bench's images activate their environment in .bashrc.
+if [ -r ~/.bashrc ]; then eval "$(PS1=x; source ~/.bashrc </dev/null &>/dev/null; export -p)"; fi
 export PATH=$PATH:{PIPES}/bin USER=${{USER:-sandbox}}
-[ -w "$HOME" ] && [ "$HOME" != / ] || export HOME={_HOME}
-for name in {_TOOLS}; do type -P $name >/dev/null || echo "lacks $name"; done
-read -r name </proc/sys/kernel/random/boot_id; echo "boot $name"
+if [ ! -w "$HOME" ] || [ "$HOME" = / ]; then export HOME={_HOME}; fi
+for name in {_REQUIRED_TOOLS}; do type -P $name >/dev/null || echo "lacks $name"; done
+read -r boot_id </proc/sys/kernel/random/boot_id; echo "boot $boot_id"
 """
+_BASH_NOT_FOUND = re.compile(r"""["`']bash\\*["`'].{0,30}not found""")
 
 
 class Containers:
-    overlays = False  # Docker's leave files of root's behind
+    """The `Backend` that runs each sandbox in a container of Docker or Podman."""
+
+    overlays = False  # Docker's overlays leave files behind that belong to root
 
     def __init__(self, engine: Engine, scratch: Path) -> None:
         self.engine = engine
         self.name = engine.name
         self._scratch = scratch
-        self._running: dict[Path, str] = {}
+        self._container_names: dict[Path, str] = {}  # of the open sandboxes, by their scratch folders
 
     @asynccontextmanager
     async def open(self, layout: MountLayout, policy: SandboxPolicy) -> AsyncIterator[Sandbox]:
-        name, pipes, memory = f"autodev-{secrets.token_hex(6)}", layout.scratch / "pipes", f"{memory_mb(policy)}m"
-        # Above the supervisor's own limit, which leaves it room to start a shell.
-        limits = (f"--memory={memory}", f"--memory-swap={memory}", f"--pids-limit={2 * policy.processes}")
-        command = self.command(name, layout.image, *limits, *self._identity(), *self._mounts(layout))
+        name = new_container_name()
+        options = [*_limit_options(policy), *self._user_options(), *self._mount_options(layout)]
         launch = LaunchSpec(
-            command, os.environ, _SURVEY, pipes, PIPES, str(layout.place), str(layout.place / layout.folder)
+            command=self.run_command(name, layout.image, *options),
+            environment=os.environ,
+            script=_STARTUP_SCRIPT,
+            pipes=layout.scratch / "pipes",
+            pipes_inside=PIPES,
+            root=str(layout.place),
+            folder=str(layout.place / layout.folder),
         )
-        clients: list[asyncio.subprocess.Process] = []
-        self._running[layout.scratch], is_gone = name, False
+        exec_shells = _ExecShells(self.engine, name)
+        self._container_names[layout.scratch] = name
+        ended_normally = False
         try:
-            async with open_confined(launch, policy, partial(self._complete, name, clients)) as sandbox:
+            async with open_confined(launch, policy, on_start=partial(_adapt_to_container, exec_shells)) as sandbox:
                 yield sandbox
-            is_gone = True
+            ended_normally = True
         except SandboxError as error:
-            if not re.search(r"""["`']bash\\*["`'].{0,30}not found""", str(error)):
-                raise
-            raise SandboxError("The image has no bash. Add it, or choose another with --image.") from None
+            if _BASH_NOT_FOUND.search(str(error)):
+                raise SandboxError("The image has no bash. Add it, or choose another with --image.") from None
+            raise
         finally:
-            del self._running[layout.scratch]
-            await shielded(self._end(None if is_gone else name, clients))
+            del self._container_names[layout.scratch]
+            await shielded(self._clean_up(name, exec_shells, ended_normally))
 
     def mark(self) -> None:
-        """Tells `remove_containers` which engine to ask."""
-        (self._scratch / _MARK).write_text(self.name)
+        """Record the engine's name in the scratch folder, so that `remove_containers` knows which engine to ask."""
+        (self._scratch / _ENGINE_FILE).write_text(self.name)
 
-    def command(self, name: str, image: str, *options: str) -> list[str]:
-        """Starts a bash, in a container that is removed once its input ends."""
+    def run_command(self, name: str, image: str, *options: str) -> list[str]:
+        """Return the command that starts a bash in a new container, which is removed once its input ends."""
         self.mark()
-        identity = (f"--name={name}", f"--label={LABEL}={self._scratch.name}")
-        return [self.engine.program, "run", *_ISOLATION, *identity, *options, image, "--norc"]
+        label = f"--label={LABEL}={self._scratch.name}"
+        return [self.engine.program, "run", *_ISOLATION, f"--name={name}", label, *options, image, "--norc"]
 
     async def commit(self, layout: MountLayout, image: str) -> None:
-        """Keep what the open sandbox of `layout` has written outside its mounts."""
-        await self.engine.work("commit", self._running[layout.scratch], image, failure="Setup's work cannot be kept.")
+        """Save what the open sandbox of `layout` has written outside its mounts, as the image `image`."""
+        name = self._container_names[layout.scratch]
+        await self.engine.run_with_progress("commit", name, image, failure="Setup's work cannot be kept.")
 
-    def _identity(self) -> tuple[str, ...]:
-        """Whoever is the user on the host. To a rootless engine, that is root."""
-        return "--user=0:0" if self.engine.is_rootless else f"--user={os.getuid()}:{os.getgid()}", "--userns=host"
+    def _user_options(self) -> list[str]:
+        """Return the options that run commands as the user. A rootless engine maps the container's root to the user."""
+        user = "0:0" if self.engine.is_rootless else f"{os.getuid()}:{os.getgid()}"
+        return [f"--user={user}", "--userns=host"]
 
-    def _mounts(self, layout: MountLayout) -> Iterator[str]:
+    def _mount_options(self, layout: MountLayout) -> list[str]:
+        """Make the sandbox's files in its scratch folder, and return the options for all its mounts."""
         scratch = layout.scratch
+        (scratch / "tmp").mkdir()
+        (scratch / "pipes").mkdir()
         mounts = [Mount(scratch / "tmp", "/tmp", "write"), Mount(scratch / "pipes", PIPES)]
-        for mount in mounts:
-            mount.source.mkdir()
-        if os.getuid() and not self.engine.is_rootless:
+        if os.getuid() != 0 and not self.engine.is_rootless:
             # The image has no such user, and Java and ssh need one.
             users = f"root:x:0:0::/root:/bin/sh\nsandbox:x:{os.getuid()}:{os.getgid()}::{_HOME}:/bin/sh\n"
             (scratch / "passwd").write_text(users)
             mounts.append(Mount(scratch / "passwd", "/etc/passwd"))
-        mounts += (Mount(layout.home, _HOME, "write"), Mount(layout.copy, str(layout.place), "write"))
-        for top, inner in ((layout.place, layout.mounts), (Path(_HOME), layout.home_mounts)):
-            mounts += (Mount(mount.source, str(top / mount.target), mount.access) for mount in inner)
+        mounts.append(Mount(layout.home, _HOME, "write"))
+        mounts.append(Mount(layout.copy, str(layout.place), "write"))
+        for parent, requested in ((layout.place, layout.mounts), (Path(_HOME), layout.home_mounts)):
+            mounts += [Mount(mount.source, str(parent / mount.target), mount.access) for mount in requested]
 
-        mounts.sort(key=lambda mount: mount.target.count("/"))
-        for number, mount in enumerate(mounts):
-            _make_mount_point(mount, mounts[:number])
-            fields = ["type=bind", f"source={mount.source}", f"target={mount.target}"]
-            csv.writer(line := io.StringIO(), lineterminator="").writerow(fields)
-            yield f"--mount={line.getvalue()}{',readonly' * (mount.access != 'write')}"
+        mounts.sort(key=lambda mount: mount.target.count("/"))  # the outermost first
+        for index, mount in enumerate(mounts):
+            _make_mount_point(mount, earlier=mounts[:index])
+        return [_mount_option(mount) for mount in mounts]
 
-    async def _complete(self, name: str, clients: list[asyncio.subprocess.Process], supervisor: Supervisor) -> None:
-        """Make up for what the image lacks, or for an engine in a virtual machine, as on macOS."""
-
-        async def start_from_outside(script: str, stdin: Path, stdout: Path) -> None:
-            inside = ("exec", "--interactive", name, "bash", "-c", f"source {SAVED_VARIABLES}; {script}")
-            redirected = ("/bin/sh", "-c", 'exec <"$1" >"$2"; shift 2; exec "$@"', "-", stdin, stdout)
-            clients[:] = (client for client in clients if client.returncode is None)
-            clients.append(
-                await asyncio.create_subprocess_exec(
-                    *redirected, self.engine.program, *inside, stderr=subprocess.DEVNULL, start_new_session=True
-                )
-            )
-
-        lacking = re.findall(r"^lacks (\w+)$", supervisor.greeting, re.MULTILINE)
-        if f"boot {boot_id()}\n" in supervisor.greeting:
-            lender = HostBinaries(supervisor.launch.pipes, PIPES)
-            lacking = [tool for tool in lacking if not await run_in_thread(lender.tool, tool)]
-        else:
-            supervisor.start_from_outside = start_from_outside
-        if lacking:
-            raise SandboxError(
-                f"The image lacks {join_limited(lacking, 20)}. Add them, or choose another with --image."
-            )
-
-    async def _end(self, name: str | None, clients: list[asyncio.subprocess.Process]) -> None:
-        for client in clients:
-            with suppress(ProcessLookupError):
-                client.kill()
-            await client.wait()
-        if name:
-            with suppress(SandboxError):
+    async def _clean_up(self, name: str, exec_shells: "_ExecShells", ended_normally: bool) -> None:
+        await exec_shells.kill_all()
+        # A container that ends normally removes itself.
+        if not ended_normally:
+            with suppress(SandboxError):  # the error that ended the sandbox is the one to report
                 await run_in_thread(self.engine.ask, "rm", "--force", "--volumes", name)
 
 
+class _ExecShells:
+    """Starts shells with the engine's `exec`, for a container in a virtual machine, which no named pipe reaches."""
+
+    def __init__(self, engine: Engine, container: str) -> None:
+        self._engine = engine
+        self._container = container
+        self._clients: list[asyncio.subprocess.Process] = []
+
+    async def start(self, script: str, stdin: Path, stdout: Path) -> None:
+        """Run `script` in the container, with two named pipes of the host as its input and output."""
+        with_pipes = ("/bin/sh", "-c", 'exec <"$1" >"$2"; shift 2; exec "$@"', "-", stdin, stdout)
+        in_container = (self._engine.program, "exec", "--interactive", self._container)
+        bash = ("bash", "-c", f"source {SAVED_VARIABLES}; {script}")
+        client = await asyncio.create_subprocess_exec(
+            *with_pipes, *in_container, *bash, stderr=subprocess.DEVNULL, start_new_session=True
+        )
+        self._clients = [other for other in self._clients if other.returncode is None]
+        self._clients.append(client)
+
+    async def kill_all(self) -> None:
+        for client in self._clients:
+            with suppress(ProcessLookupError):
+                client.kill()
+            await client.wait()
+
+
+def new_container_name() -> str:
+    return f"autodev-{secrets.token_hex(6)}"
+
+
 def remove_containers(scratch: Path) -> None:
-    """Those of a killed run end by themselves, unless their engine's client was killed as they were starting."""
+    """Remove any containers of the run whose scratch folder this is. Do nothing if it had no engine, or that is down.
+
+    A killed run's containers end by themselves, unless the engine's client was killed while they were starting.
+    """
     with suppress(OSError, SandboxError):
-        if program := shutil.which(name := (scratch / _MARK).read_text()):
-            engine = Engine(name, program)
-            if found := engine.ask("ps", "--all", "--quiet", f"--filter=label={LABEL}={scratch.name}").stdout.split():
-                engine.ask("rm", "--force", "--volumes", *found)
+        name = (scratch / _ENGINE_FILE).read_text()
+        program = shutil.which(name)
+        if not program:
+            return
+        engine = Engine(name, program)
+        containers = engine.ask("ps", "--all", "--quiet", f"--filter=label={LABEL}={scratch.name}").stdout.split()
+        if containers:
+            engine.ask("rm", "--force", "--volumes", *containers)
 
 
-def _make_mount_point(mount: Mount, outer: list[Mount]) -> None:
-    """The engine would make it as root, in a folder that the user must be able to delete."""
-    around = next((other for other in reversed(outer) if mount.target.startswith(f"{other.target}/")), None)
-    if around and around.access == "write":
-        point = around.source / os.path.relpath(mount.target, around.target)
-        if os.path.realpath(point) != str(point):
-            raise SandboxError(f"{mount.target} cannot be mounted, as a link is in the way.")
-        (point if mount.source.is_dir() else point.parent).mkdir(parents=True, exist_ok=True)
-        if not point.exists():
-            point.touch()
+async def _adapt_to_container(exec_shells: _ExecShells, supervisor: Supervisor) -> None:
+    """Copy in the tools that the image lacks, or use `exec` if the engine is in a virtual machine, as on macOS."""
+    missing = re.findall(r"^lacks (\w+)$", supervisor.startup_output, re.MULTILINE)
+    shares_host_kernel = f"boot {boot_id()}\n" in supervisor.startup_output
+    if shares_host_kernel:
+        binaries = HostBinaries(supervisor.launch.pipes, PIPES)
+        for tool in list(missing):
+            if await run_in_thread(binaries.copy_tool, tool):
+                missing.remove(tool)
+    else:
+        supervisor.start_from_outside = exec_shells.start
+    if missing:
+        raise SandboxError(f"The image lacks {join_limited(missing, 20)}. Add them, or choose another with --image.")
+
+
+def _limit_options(policy: SandboxPolicy) -> list[str]:
+    memory = f"{memory_limit_mb(policy)}m"
+    # The kernel's limit on processes is above the supervisor's, so that the supervisor can still start a shell.
+    return [f"--memory={memory}", f"--memory-swap={memory}", f"--pids-limit={2 * policy.processes}"]
+
+
+def _mount_option(mount: Mount) -> str:
+    """Return the `--mount` option. Its value is a row of CSV, so a path with a comma or a quote cannot add a field."""
+    fields = ["type=bind", f"source={mount.source}", f"target={mount.target}"]
+    if mount.access != "write":
+        fields.append("readonly")
+    row = io.StringIO()
+    csv.writer(row, lineterminator="").writerow(fields)
+    return f"--mount={row.getvalue()}"
+
+
+def _make_mount_point(mount: Mount, earlier: list[Mount]) -> None:
+    """Create the target of a mount that lies within a writable one.
+
+    The engine would create it as root, in a folder that the user must be able to delete.
+    """
+    parent = next((other for other in reversed(earlier) if mount.target.startswith(f"{other.target}/")), None)
+    if parent is None or parent.access != "write":
+        return
+    mount_point = parent.source / os.path.relpath(mount.target, parent.target)
+    # A command may have planted a link that leads to the user's files.
+    if os.path.realpath(mount_point) != str(mount_point):
+        raise SandboxError(f"{mount.target} cannot be mounted, as a link is in the way.")
+    if mount.source.is_dir():
+        mount_point.mkdir(parents=True, exist_ok=True)
+    elif not mount_point.exists():
+        mount_point.parent.mkdir(parents=True, exist_ok=True)
+        mount_point.touch()

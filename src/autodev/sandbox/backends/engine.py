@@ -1,4 +1,4 @@
-"""The `docker` or `podman` command."""
+"""Runs the `docker` or `podman` command."""
 
 import asyncio
 import os
@@ -14,6 +14,7 @@ from autodev.core.errors import SandboxError
 
 _ANSWER_SECONDS = 60
 _LINES_KEPT = 15
+_MAX_LINE_LENGTH = 300
 _REMEDIES = {
     "docker": "Start it (`sudo systemctl start docker`, or open Docker Desktop), and check that `docker ps` works.",
     "podman": "Check that `podman ps` works. On macOS, run `podman machine start`.",
@@ -22,25 +23,32 @@ _REMEDIES = {
 
 @dataclass(frozen=True)
 class Engine:
-    name: str
-    program: str
+    """A container engine's command-line client."""
+
+    name: str  # "docker" or "podman"
+    program: str  # the client's path
     is_rootless: bool = False
 
     @classmethod
     def find(cls, name: str) -> "Engine":
-        """One that answers. This blocks."""
-        if not (program := shutil.which(name)):
+        """Return the engine if it is installed and answers, or raise `SandboxError`. This blocks."""
+        program = shutil.which(name)
+        if not program:
             raise SandboxError(f"{name.title()} is not installed. Install it with your system's package manager.")
-        # `podman info` takes as long as starting a container.
-        question = ("info", "--format", "{{.SecurityOptions}}") if name == "docker" else ("ps", "-q", "--last", "1")
-        done = cls(name, program).ask(*question)
-        if done.returncode or "connect" in done.stderr.lower():
-            said = done.stderr.strip().rpartition("\n")[2][:300].rstrip(".")
-            raise SandboxError(f"{name.title()} does not answer. It says: {said}. {_REMEDIES[name]}")
-        return cls(name, program, "rootless" in done.stdout if name == "docker" else os.getuid() != 0)
+        client = cls(name, program)
+        if name == "docker":
+            result = client.ask("info", "--format", "{{.SecurityOptions}}")
+            is_rootless = "rootless" in result.stdout
+        else:
+            result = client.ask("ps", "-q", "--last", "1")  # `podman info` takes as long as starting a container
+            is_rootless = os.getuid() != 0
+        if result.returncode != 0 or "connect" in result.stderr.lower():
+            last_line = result.stderr.strip().rpartition("\n")[2][:_MAX_LINE_LENGTH].rstrip(".")
+            raise SandboxError(f"{name.title()} does not answer. It says: {last_line}. {_REMEDIES[name]}")
+        return cls(name, program, is_rootless)
 
     def ask(self, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
-        """For what takes a moment. This blocks."""
+        """Run a quick command of the engine. This blocks, and the caller checks the exit code."""
         try:
             return subprocess.run(
                 [self.program, *arguments],
@@ -53,10 +61,16 @@ class Engine:
         except subprocess.TimeoutExpired:
             raise SandboxError(f"{self.name.title()} does not answer. {_REMEDIES[self.name]}") from None
 
-    async def work(self, *arguments: str | Path, failure: str, progress: Callable[[str], None] | None = None) -> None:
-        """For what may take long. `failure` starts the error, which ends with the engine's last lines."""
+    async def run_with_progress(
+        self, *arguments: str | Path, failure: str, progress: Callable[[str], None] | None = None
+    ) -> None:
+        """Run a slow command of the engine, and pass each line that it prints to `progress`.
+
+        If it fails, raise a `SandboxError` that starts with `failure` and ends with the engine's last lines.
+        """
         process = await asyncio.create_subprocess_exec(
-            *(self.program, *arguments),
+            self.program,
+            *arguments,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -66,11 +80,13 @@ class Engine:
         lines = deque[str](maxlen=_LINES_KEPT)
         try:
             while chunk := await process.stdout.read(2**16):
-                for line in filter(str.strip, chunk.decode(errors="replace").splitlines()):
-                    lines.append(line[:300])
+                for line in chunk.decode(errors="replace").splitlines():
+                    if not line.strip():
+                        continue
+                    lines.append(line[:_MAX_LINE_LENGTH])
                     if progress:
                         progress(f"  {lines[-1]}")
-            if await process.wait():
+            if await process.wait() != 0:
                 raise SandboxError("\n  ".join([f"{failure} {self.name.title()} says:", *lines]))
         finally:
             with suppress(ProcessLookupError):

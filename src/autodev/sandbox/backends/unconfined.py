@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from autodev.core.system import IS_LINUX
-from autodev.sandbox.environment import UNATTENDED, activation, exporting
+from autodev.sandbox.environment import UNATTENDED, activation, export_script
 from autodev.sandbox.protocol import MountLayout, Sandbox, SandboxPolicy
 from autodev.sandbox.shell_sandbox import ShellSandbox
 from autodev.sandbox.supervisor import LaunchSpec, supervise
@@ -17,39 +17,53 @@ WITH_DEFAULT_SIGNALS = ("/usr/bin/env", "--default-signal") if IS_LINUX else ()
 
 
 class Unconfined:
+    """The `Backend` that isolates nothing, and enforces no limit on memory, processes or the network."""
+
     name = "none"
     overlays = False
 
     @asynccontextmanager
     async def open(self, layout: MountLayout, policy: SandboxPolicy) -> AsyncIterator[Sandbox]:
-        pipes, tmp = layout.scratch / "pipes", layout.scratch / "tmp"
+        pipes = layout.scratch / "pipes"
+        tmp = layout.scratch / "tmp"
         pipes.mkdir()
         tmp.mkdir()
-        for mount in layout.mounts:
-            if (target := layout.copy / mount.target) != mount.source and mount.access != "write":
-                target.parent.mkdir(parents=True, exist_ok=True)
-                target.symlink_to(mount.source)
-
-        toolchains = find_toolchains(layout.repository, layout.folder)
-        root, folder = str(layout.copy), str(layout.copy / layout.folder)
-        # The copy cannot take the repository's path, so an editable install would import the user's files instead.
-        sources = dict.fromkeys(str(Path(path, part)) for path in (folder, root) for part in ("src", "."))
-        environment = {
-            **UNATTENDED,
-            **toolchains.variables,
-            "HOME": str(Path.home()),
-            "SHELL": "/bin/bash",
-            "TMPDIR": str(tmp),
-            "PATH": os.pathsep.join(os.get_exec_path()),
-            "PYTHONPATH": os.pathsep.join(sources),
-        }
-        script = exporting(policy.variables) + activation(root, folder)
+        _link_mounts(layout)
+        root = str(layout.copy)
+        folder = str(layout.copy / layout.folder)
         launch = LaunchSpec(
-            [*WITH_DEFAULT_SIGNALS, "bash", "--norc"], environment, script, pipes, str(pipes), root, folder
+            command=[*WITH_DEFAULT_SIGNALS, "bash", "--norc"],
+            environment=_environment(layout, tmp),
+            script=export_script(policy.variables) + activation(root, folder),
+            pipes=pipes,
+            pipes_inside=str(pipes),
+            root=root,
+            folder=folder,
         )
         async with supervise(launch, policy, confined=False) as supervisor:
-            yield ShellSandbox(supervisor, _no_incidents, policy.output_mb, root, folder, str(tmp), False)
+            yield ShellSandbox(supervisor, policy, tmp=str(tmp), confined=False)
 
 
-async def _no_incidents(look_now: bool) -> list[str]:
-    return []
+def _link_mounts(layout: MountLayout) -> None:
+    """Put a symbolic link in the copy for each read-only mount, since nothing can be mounted without a namespace."""
+    for mount in layout.mounts:
+        target = layout.copy / mount.target
+        if target != mount.source and mount.access != "write":
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.symlink_to(mount.source)
+
+
+def _environment(layout: MountLayout, tmp: Path) -> dict[str, str]:
+    # The copy cannot take the repository's path, so an editable install would import the user's files.
+    # PYTHONPATH puts the copy first.
+    folder = layout.copy / layout.folder
+    source_folders = dict.fromkeys([folder / "src", folder, layout.copy / "src", layout.copy])
+    return {
+        **UNATTENDED,
+        **find_toolchains(layout.repository, layout.folder).variables,
+        "HOME": str(Path.home()),
+        "SHELL": "/bin/bash",
+        "TMPDIR": str(tmp),
+        "PATH": os.pathsep.join(os.get_exec_path()),
+        "PYTHONPATH": os.pathsep.join(map(str, source_folders)),
+    }

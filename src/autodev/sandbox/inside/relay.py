@@ -1,6 +1,7 @@
-"""Carries connections to some loopback ports of a sandbox over its standard streams. See network/tunnel.py.
+"""Listens on loopback ports in a sandbox, and forwards each connection to the host over its standard streams.
 
-It runs inside, on Python 3.7 or later, and may have been lent no more of the library than it imports here.
+network/tunnel.py is the other end, and describes the frames. This runs inside, on Python 3.7 or later. It imports only
+low-level modules, because host_binaries.py copies in no more of the standard library than these.
 """
 
 import _socket
@@ -9,82 +10,113 @@ import sys
 from _queue import SimpleQueue
 from _thread import allocate_lock, start_new_thread
 
-OPEN, DATA, CLOSE, TAKEN = range(4)
-WINDOW = 8  # frames that the host has not taken yet, so that a server that stalls holds up no other
+# The kinds of frame.
+OPEN = 0  # a client has connected; the payload is the port
+DATA = 1  # bytes of a connection; an empty payload ends them
+CLOSE = 2  # the connection is over
+ACK = 3  # the host has consumed one DATA frame
+
+WINDOW = 8  # how many DATA frames of one channel may await an ACK, so that a server that stalls holds up no other
 READY = b"ready\n"
-queues: "dict[bytes, SimpleQueue[bytes]]" = {}
-credits: "dict[bytes, SimpleQueue[bool]]" = {}
-speaking = allocate_lock()
+HEADER_BYTES = 13  # 8 for the channel's id, 1 for the kind, 4 for the payload's length
+
+downloads: "dict[bytes, SimpleQueue[bytes]]" = {}  # for each channel, the chunks that its client has yet to get
+credits: "dict[bytes, SimpleQueue[bool]]" = {}  # for each channel, a True for each frame it may send; False stops it
+output_lock = allocate_lock()
 
 
-def send(channel: bytes, kind: int, payload: bytes = b"") -> None:
+def send_frame(channel: bytes, kind: int, payload: bytes = b"") -> None:
     frame = channel + bytes([kind]) + len(payload).to_bytes(4, "big") + payload
-    with speaking:
+    with output_lock:
         while frame:
-            frame = frame[posix.write(1, frame) :]
+            written = posix.write(1, frame)
+            frame = frame[written:]
 
 
-def receive(size: int) -> bytes:
+def receive_exactly(size: int) -> bytes:
+    """Read `size` bytes from the host. Exit if the host has gone."""
     received = b""
     while len(received) < size:
-        received += posix.read(0, size - len(received)) or posix._exit(0)
+        chunk = posix.read(0, size - len(received))
+        if not chunk:
+            posix._exit(0)
+        received += chunk
     return received
 
 
-def accept(listener: _socket.socket, port: int) -> None:
+def accept_clients(listener: _socket.socket, port: int) -> None:
+    """Open a channel for each client, with one thread for each direction."""
     while True:
-        client = _socket.socket(fileno=listener._accept()[0])  # type: ignore[attr-defined]
+        descriptor, _ = listener._accept()  # type: ignore[attr-defined]
+        client = _socket.socket(fileno=descriptor)
         client.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
         channel = posix.urandom(8)
-        queues[channel], credits[channel] = SimpleQueue(), SimpleQueue()
+        downloads[channel] = SimpleQueue()
+        credits[channel] = SimpleQueue()
         for _ in range(WINDOW):
             credits[channel].put(True)
-        send(channel, OPEN, port.to_bytes(2, "big"))
+        send_frame(channel, OPEN, port.to_bytes(2, "big"))
         start_new_thread(upload, (client, channel))
-        start_new_thread(download, (client, channel, queues[channel]))
+        start_new_thread(download, (client, channel, downloads[channel]))
 
 
 def upload(client: _socket.socket, channel: bytes) -> None:
+    """Pass the client's bytes to the host, spending one credit on each frame."""
     try:
-        chunk = b"-"
-        while chunk and credits[channel].get():
+        while credits[channel].get():
             chunk = client.recv(2**16)
-            send(channel, DATA, chunk)
+            send_frame(channel, DATA, chunk)
+            if not chunk:
+                break
     except OSError:
-        send(channel, CLOSE)
+        send_frame(channel, CLOSE)
     del credits[channel]
 
 
 def download(client: _socket.socket, channel: bytes, queue: "SimpleQueue[bytes]") -> None:
-    """From a queue, so that a client that pauses does not hold up the others."""
+    """Pass the host's bytes to the client. They wait in a queue, so that a client that pauses holds up no other."""
     try:
         for chunk in iter(queue.get, b""):
             client.sendall(chunk)
         client.shutdown(_socket.SHUT_RDWR)
     except OSError:
-        send(channel, CLOSE)
-    del queues[channel]
+        send_frame(channel, CLOSE)
+    del downloads[channel]
+
+
+def listen(port: int) -> None:
+    listener = _socket.socket()
+    listener.setsockopt(_socket.SOL_SOCKET, _socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind(("127.0.0.1", port))
+    except PermissionError:
+        return  # a port below 1024, which is then reached only through the proxy
+    listener.listen(128)
+    start_new_thread(accept_clients, (listener, port))
+
+
+def dispatch_next_frame() -> None:
+    """Read one frame from the host, and pass it to its channel's threads, either of which may have ended."""
+    header = receive_exactly(HEADER_BYTES)
+    channel = header[:8]
+    kind = header[8]
+    payload = receive_exactly(int.from_bytes(header[9:], "big"))
+    download_queue = downloads.get(channel)
+    credit_queue = credits.get(channel)
+    if download_queue and kind in (DATA, CLOSE):
+        download_queue.put(payload)  # the empty payload of CLOSE ends the download
+    if credit_queue and kind == ACK:
+        credit_queue.put(True)
+    if credit_queue and kind == CLOSE:
+        credit_queue.put(False)
 
 
 def main() -> None:
-    for port in map(int, sys.argv[1:]):
-        listener = _socket.socket()
-        listener.setsockopt(_socket.SOL_SOCKET, _socket.SO_REUSEADDR, 1)
-        try:
-            listener.bind(("127.0.0.1", port))
-        except PermissionError:
-            continue  # a low port, which is then reached through the proxy alone
-        listener.listen(128)
-        start_new_thread(accept, (listener, port))
+    for port in sys.argv[1:]:
+        listen(int(port))
     posix.write(1, READY)
     while True:
-        head = receive(13)
-        channel, kind, chunk = head[:8], head[8], receive(int.from_bytes(head[9:], "big"))
-        queue, credit = queues.get(channel), credits.get(channel)
-        if queue and kind != TAKEN:
-            queue.put(chunk)
-        if credit and kind != DATA:
-            credit.put(kind == TAKEN)
+        dispatch_next_frame()
 
 
 if __name__ == "__main__":

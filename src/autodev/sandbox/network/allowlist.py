@@ -1,8 +1,7 @@
-"""Which hosts a sandbox may reach."""
+"""Decides which hosts a sandbox may reach."""
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import NamedTuple
 
@@ -10,22 +9,32 @@ from autodev.core.errors import UsageError
 
 Address = IPv4Address | IPv6Address
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
-_HOST = re.compile(r"((?:\*\.)?[a-z0-9_][a-z0-9_.-]{0,252}|\[[0-9a-f:.]{2,45}\])(?::(\d{1,5}))?", re.ASCII)
+_HOST = re.compile(
+    r"(?P<name>(?:\*\.)?[a-z0-9_][a-z0-9_.-]{0,252}|\[[0-9a-f:.]{2,45}\])(?::(?P<port>\d{1,5}))?", re.ASCII
+)
+_MAX_LABEL_LENGTH = 69  # DNS allows 63 characters between dots, and the last label may have a port after it
 
 
 class Host(NamedTuple):
+    """A host's name or address, with a port. In an allowlist the name may start with `*.`."""
+
     name: str
-    port: int | None  # None: any
+    port: int | None  # None means any port
 
     @classmethod
     def parse(cls, text: str) -> "Host":
+        """Read `NAME` or `NAME:PORT`, or raise `UsageError`."""
         match = _HOST.fullmatch(text.strip().lower())
-        if not match or not 0 < int(match[2] or 1) < 2**16 or ".." in match[1] or max(map(len, text.split("."))) > 69:
-            raise UsageError(
-                f'"{text[:100]}" is not a host. Write it like example.com, *.example.com or localhost:5432, '
-                "with no scheme and no path."
-            )
-        return cls(match[1].strip("[]").removesuffix("."), int(match[2]) if match[2] else None)
+        if match:
+            port = int(match["port"]) if match["port"] else None
+            has_valid_port = port is None or 0 < port < 2**16
+            longest_label = max(len(label) for label in text.split("."))
+            if has_valid_port and ".." not in match["name"] and longest_label <= _MAX_LABEL_LENGTH:
+                return cls(match["name"].strip("[]").removesuffix("."), port)
+        raise UsageError(
+            f'"{text[:100]}" is not a host. Write it like example.com, *.example.com or localhost:5432, '
+            "with no scheme and no path."
+        )
 
     def __str__(self) -> str:
         name = f"[{self.name}]" if ":" in self.name else self.name
@@ -33,30 +42,44 @@ class Host(NamedTuple):
 
 
 class Allowlist:
+    """The hosts that the user allows. A connection must pass two checks: of its name, and then of its address."""
+
     def __init__(self, hosts: Iterable[str]) -> None:
-        self.hosts = list(map(Host.parse, hosts))
+        self.hosts = [Host.parse(host) for host in hosts]
 
-    def names(self, wanted: Host) -> bool:
-        """A name that is not listed is never even looked up, as the look-up could carry data out."""
-        wildcards = (name[1:] for name in self._on_port(wanted) if name.startswith("*"))
-        return wanted.name in self._on_port(wanted) or wanted.name.endswith(tuple(wildcards))
+    def allows_name(self, host: Host) -> bool:
+        """Tell whether `host` is listed. Ask this before a DNS lookup, because the lookup itself could leak data."""
+        listed = self._names_for_port(host.port)
+        wildcard_suffixes = tuple(name.removeprefix("*") for name in listed if name.startswith("*"))
+        return host.name in listed or host.name.endswith(wildcard_suffixes)
 
-    def permits(self, wanted: Host, address: Address) -> bool:
-        """Whoever owns a listed name can point it anywhere, and so at the user's own machine."""
-        address = getattr(address, "ipv4_mapped", None) or address
-        listed = self._on_port(wanted)
-        if address in map(_as_address, listed) or (address.is_loopback and wanted.name == "localhost"):
+    def allows_address(self, host: Host, address: Address) -> bool:
+        """Tell whether a listed `host` may be reached at the `address` that its name resolved to.
+
+        Whoever owns a listed name can point it anywhere, and so at the user's machine or network.
+        """
+        if isinstance(address, IPv6Address) and address.ipv4_mapped:
+            address = address.ipv4_mapped
+        listed = self._names_for_port(host.port)
+        if any(_parse_address(name) == address for name in listed):
             return True
-        if address.is_loopback or address.is_link_local or address.is_unspecified or address.is_multicast:
+        if address.is_loopback:
+            return host.name == "localhost"
+        if address.is_link_local or address.is_unspecified or address.is_multicast:
             return False
-        return address.is_global or wanted.name in listed
+        # A private address needs the exact name in the list. A wildcard is not enough.
+        return address.is_global or host.name in listed
 
-    def _on_port(self, wanted: Host) -> list[str]:
-        names = [host.name for host in self.hosts if host.port in (None, wanted.port)]
-        return [*names, *LOOPBACK] if set(names) & set(LOOPBACK) else names
+    def _names_for_port(self, port: int | None) -> list[str]:
+        """Return the names that are allowed on `port`. One name for loopback allows the others too."""
+        names = [host.name for host in self.hosts if host.port in (None, port)]
+        if any(name in LOOPBACK for name in names):
+            names += LOOPBACK
+        return names
 
 
-def _as_address(name: str) -> Address | None:
-    with suppress(ValueError):
+def _parse_address(name: str) -> Address | None:
+    try:
         return ip_address(name)
-    return None
+    except ValueError:
+        return None

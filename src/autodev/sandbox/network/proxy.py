@@ -5,95 +5,138 @@ import re
 import socket
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from ipaddress import ip_address
 
 from autodev.core.errors import UsageError
 from autodev.sandbox.network.allowlist import LOOPBACK, Allowlist, Host
 from autodev.sandbox.network.tunnel import Channel
 
-PORT = 61080  # above those that Linux hands out
-REFUSAL = "Refused by AutoDev's allowlist"
-_HEAD_BYTES = 2**16
+PORT = 61080  # above the ports that Linux assigns by itself
+_MAX_HEAD_BYTES = 2**16
 _CHUNK_BYTES = 2**16
 _CONNECT_SECONDS = 15
-_REQUEST = re.compile(rb"([A-Z]+) (?:http://(?:[^/@ ]*@)?)?([^/? ]+)(\S*) (HTTP/1\.[01])")
-_NOT_PASSED_ON = re.compile(rb"(host|connection|keep-alive|proxy-[\w-]+):", re.IGNORECASE)
+_END_OF_HEAD = b"\r\n\r\n"
+_REQUEST_LINE = re.compile(rb"([A-Z]+) (?:http://(?:[^/@ ]*@)?)?([^/? ]+)(\S*) (HTTP/1\.[01])")
+_DROPPED_HEADER = re.compile(rb"(host|connection|keep-alive|proxy-[\w-]+):", re.IGNORECASE)
 _Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
+@dataclass(frozen=True)
+class _ProxyRequest:
+    """What a client asks of the proxy."""
+
+    host: Host
+    is_tunnel: bool  # True for CONNECT
+    head_for_server: bytes = b""  # the rewritten request line and headers; a tunnel has none
+
+
 class Proxy:
+    """Serves the connections that commands make to the relay, and runs on the host."""
+
     def __init__(self, allowlist: Allowlist, on_refusal: Callable[[str], None]) -> None:
         self._allowlist = allowlist
         self._on_refusal = on_refusal
-        # Programs skip a proxy for loopback, so a named port of the host's also appears at the same port inside.
-        self._forwarded = {host.port: host for host in allowlist.hosts if host.port and host.name in LOOPBACK}
-        self.ports = list({PORT, *self._forwarded})
+        # Programs skip a proxy for loopback, so a listed port of the host also appears at the same port inside.
+        self._forwarded_ports = {host.port: host for host in allowlist.hosts if host.port and host.name in LOOPBACK}
+        self.ports = list({PORT, *self._forwarded_ports})  # where the relay must listen
 
     @property
     def variables(self) -> dict[str, str]:
-        wholly_named = [host.name for host in self._allowlist.hosts if host.port is None]
-        direct = [name for name in (*LOOPBACK, "0.0.0.0", "sandbox") if name not in wholly_named]
+        """The environment variables that make programs use this proxy."""
+        # Local names reach servers inside the sandbox, unless the user listed one with all its ports.
+        listed_without_port = [host.name for host in self._allowlist.hosts if host.port is None]
+        direct = [name for name in (*LOOPBACK, "0.0.0.0", "sandbox") if name not in listed_without_port]
         url = f"http://127.0.0.1:{PORT}"
-        lower = {"http_proxy": url, "https_proxy": url, "no_proxy": ",".join(direct)}
-        java = [f"-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={PORT}" for scheme in ("http", "https")]
-        java += [f"-Dhttp.nonProxyHosts={'|'.join(direct)}", "-Daether.connector.http.useSystemProperties=true"]
-        upper = {name.upper(): value for name, value in lower.items()}
-        return (
-            lower | upper | dict.fromkeys(("MAVEN_OPTS", "GRADLE_OPTS"), " ".join(java)) | {"NODE_USE_ENV_PROXY": "1"}
+        no_proxy = ",".join(direct)
+        java_options = (
+            f"-Dhttp.proxyHost=127.0.0.1 -Dhttp.proxyPort={PORT} -Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort={PORT} "
+            f"-Dhttp.nonProxyHosts={'|'.join(direct)} -Daether.connector.http.useSystemProperties=true"
         )
+        return {
+            "http_proxy": url,
+            "https_proxy": url,
+            "no_proxy": no_proxy,
+            "HTTP_PROXY": url,
+            "HTTPS_PROXY": url,
+            "NO_PROXY": no_proxy,
+            "MAVEN_OPTS": java_options,
+            "GRADLE_OPTS": java_options,
+            "NODE_USE_ENV_PROXY": "1",
+        }
 
     async def serve(self, channel: Channel) -> None:
-        if channel.port not in self._forwarded:
-            if status := await self._serve_http(channel):
-                headers = f"Content-Length: {len(status) + 1}\r\nConnection: close"
-                await channel.send(f"HTTP/1.1 {status}\r\n{headers}\r\n\r\n{status}\n".encode("ascii", "replace"))
-        elif upstream := await self._connect(self._forwarded[channel.port]):
-            await _join(channel, upstream, b"")
+        """Serve one connection until it ends."""
+        if channel.port not in self._forwarded_ports:
+            await self._serve_http(channel)
+        elif server := await self._connect(self._forwarded_ports[channel.port]):
+            await _copy_both_ways(channel, server)
 
-    async def _serve_http(self, channel: Channel) -> str | None:
-        """Returns the status to answer with, if no server has answered."""
-        received = b""
-        while b"\r\n\r\n" not in received and len(received) < _HEAD_BYTES and (chunk := await channel.receive()):
-            received += chunk
-        head, is_whole, body = received.partition(b"\r\n\r\n")
-        if not (is_whole and (request := _read_request(head))):
-            return "400 This proxy takes CONNECT, and requests for http:// addresses"
-        host, passed_on = request
+    async def _serve_http(self, channel: Channel) -> None:
+        head, end_of_head, body_start = (await _receive_head(channel)).partition(_END_OF_HEAD)
+        request = _parse_request(head) if end_of_head else None
+        if request is None:
+            await _send_error(channel, "400 This proxy takes CONNECT, and requests for http:// addresses")
+            return
         try:
-            upstream = await self._connect(host)
+            server = await self._connect(request.host)
         except OSError as error:
-            return f"502 Cannot reach {host} ({error.strerror or 'no answer'})"
-        if not upstream:
-            return f"403 {REFUSAL}: {host}"
-        if not passed_on:
+            await _send_error(channel, f"502 Cannot reach {request.host} ({error.strerror or 'no answer'})")
+            return
+        if server is None:
+            await _send_error(channel, f"403 Refused by AutoDev's allowlist: {request.host}")
+            return
+        if request.is_tunnel:
             await channel.send(b"HTTP/1.1 200 Connected\r\n\r\n")
-        await _join(channel, upstream, passed_on + body)
-        return None
+        await _copy_both_ways(channel, server, send_first=request.head_for_server + body_start)
 
     async def _connect(self, host: Host) -> _Streams | None:
-        """None if it is not allowed. It takes the very address that was checked, with no second look-up."""
-        addresses = await _look_up(host) if self._allowlist.names(host) else []
-        if not (allowed := [found for found in addresses if self._allowlist.permits(host, ip_address(found))]):
-            # What the user would have to allow.
-            target = host._replace(name=addresses[0]) if addresses else host
-            is_usual = host.port in (80, 443) and not addresses and host.name not in LOOPBACK
-            self._on_refusal(str(target._replace(port=None) if is_usual else target))
+        """Connect to `host`, or return None if it is not allowed.
+
+        The connection goes to the very address that was checked, because a second lookup could give another.
+        """
+        addresses = await _resolve(host) if self._allowlist.allows_name(host) else []
+        allowed = [address for address in addresses if self._allowlist.allows_address(host, ip_address(address))]
+        if not allowed:
+            self._on_refusal(_entry_that_would_allow(host, addresses))
             return None
         for address in allowed[:-1]:
             with suppress(OSError):
                 return await asyncio.wait_for(asyncio.open_connection(address, host.port), _CONNECT_SECONDS)
+        # If every address fails, the client is told the last one's error.
         return await asyncio.wait_for(asyncio.open_connection(allowed[-1], host.port), _CONNECT_SECONDS)
 
 
-async def _look_up(host: Host) -> list[str]:
-    found = await asyncio.get_running_loop().getaddrinfo(host.name.encode(), host.port, type=socket.SOCK_STREAM)
-    return [str(entry[4][0]) for entry in found]
+def _entry_that_would_allow(host: Host, refused_addresses: list[str]) -> str:
+    """Return what the user would have to add to the allowlist for a refused connection to succeed."""
+    if refused_addresses:
+        return str(Host(refused_addresses[0], host.port))
+    if host.port in (80, 443) and host.name not in LOOPBACK:
+        return str(Host(host.name, port=None))
+    return str(host)
 
 
-def _read_request(head: bytes) -> tuple[Host, bytes] | None:
-    """Where it goes, and what the server should be sent: nothing, for a tunnel."""
-    first, *headers = head.split(b"\r\n")
-    if not (match := _REQUEST.fullmatch(first)):
+async def _resolve(host: Host) -> list[str]:
+    entries = await asyncio.get_running_loop().getaddrinfo(host.name.encode(), host.port, type=socket.SOCK_STREAM)
+    return [str(socket_address[0]) for *_, socket_address in entries]
+
+
+async def _receive_head(channel: Channel) -> bytes:
+    """Read until the end of a request's headers, the size limit or the end of the connection."""
+    received = b""
+    while _END_OF_HEAD not in received and len(received) < _MAX_HEAD_BYTES:
+        chunk = await channel.receive()
+        if not chunk:
+            break
+        received += chunk
+    return received
+
+
+def _parse_request(head: bytes) -> _ProxyRequest | None:
+    """Parse a request line and its headers. Return None if they are not a valid request to a proxy."""
+    request_line, *headers = head.split(b"\r\n")
+    match = _REQUEST_LINE.fullmatch(request_line)
+    if not match:
         return None
     method, authority, path, version = match.groups()
     try:
@@ -101,28 +144,40 @@ def _read_request(head: bytes) -> tuple[Host, bytes] | None:
     except UsageError:
         return None
     if method == b"CONNECT":
-        return host._replace(port=host.port or 443), b""
-    # One request to a connection, as the client's next one may be for another host.
-    lines = [b"%b /%b %b" % (method, path.removeprefix(b"/"), version), b"Host: " + authority, b"Connection: close"]
-    lines += (header for header in headers if not _NOT_PASSED_ON.match(header))
-    return host._replace(port=host.port or 80), b"\r\n".join([*lines, b"", b""])
+        return _ProxyRequest(Host(host.name, host.port or 443), is_tunnel=True)
+    lines = [
+        b"%b /%b %b" % (method, path.removeprefix(b"/"), version),
+        b"Host: " + authority,
+        b"Connection: close",  # one request to a connection, because the client's next may be for another host
+        *(header for header in headers if not _DROPPED_HEADER.match(header)),
+    ]
+    head_for_server = b"\r\n".join(lines) + _END_OF_HEAD
+    return _ProxyRequest(Host(host.name, host.port or 80), is_tunnel=False, head_for_server=head_for_server)
 
 
-async def _join(channel: Channel, upstream: _Streams, first: bytes) -> None:
-    reader, writer = upstream
+async def _send_error(channel: Channel, status: str) -> None:
+    """Answer with `status` as both the status line and the body, since clients show one or the other."""
+    body = f"{status}\n"
+    response = f"HTTP/1.1 {status}\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n{body}"
+    await channel.send(response.encode("ascii", "replace"))
+
+
+async def _copy_both_ways(channel: Channel, server: _Streams, send_first: bytes = b"") -> None:
+    """Copy bytes between a command and a server, until the server has no more to send."""
+    reader, writer = server
 
     async def upload() -> None:
         with suppress(OSError):
-            writer.write(first)
+            writer.write(send_first)
             while chunk := await channel.receive():
                 writer.write(chunk)
                 await writer.drain()
             writer.write_eof()
 
-    uploading = asyncio.create_task(upload())
+    upload_task = asyncio.create_task(upload())
     try:
         while chunk := await reader.read(_CHUNK_BYTES):
             await channel.send(chunk)
     finally:
-        uploading.cancel()
+        upload_task.cancel()
         writer.transport.abort()
