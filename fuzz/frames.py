@@ -1,4 +1,4 @@
-"""The shell's pipe, cut into reads of any size."""
+"""Fuzzes the splitting of the shell's stream into output and frames, with reads of any size."""
 
 import re
 from itertools import cycle
@@ -12,14 +12,15 @@ SEEDS = [b"\x01\x07\x1e@ begin 0\nhi\x1e\n\x1e@ end 3\nlate", b"\x20\x40\x1e@ en
 
 
 def check(data: bytes) -> None:
-    """Against reading the whole stream at once."""
+    """Compare reading in pieces with splitting the whole stream. The first two bytes choose the pieces' sizes."""
     framing = Framing()
     token = re.search(r"036(\w+)", framing.script("end"))[1].encode()
     stream = data[2:].replace(b"@", token) + b"\x1e%b exit 0\n" % token
     parts = re.split(rb"\x1e%b (begin|end|exit) (\d{1,3})\n" % token, stream)
     frames = [Frame(kind.decode(), int(status)) for kind, status in zip(parts[1::3], parts[2::3], strict=True)]
 
-    position, sizes = 0, cycle([1 + size + len(stream) // 500 for size in data[:2]] or [1])
+    position = 0
+    sizes = cycle([1 + size + len(stream) // 500 for size in data[:2]] or [1])
     for expected, expected_frame in zip(parts[::3], frames, strict=False):
         output = Output(kept=100)
         while True:
@@ -28,6 +29,10 @@ def check(data: bytes) -> None:
             if frame:
                 break
             assert position < len(stream), "a frame was lost, so the shell would hang"
-            framing.feed(stream[position : (position := position + next(sizes))])
-        assert (frame, output.size, output.head) == (expected_frame, len(expected), expected[:100])
+            size = next(sizes)
+            framing.feed(stream[position : position + size])
+            position += size
+        assert frame == expected_frame
+        assert output.size == len(expected)
+        assert output.head == expected[:100]
         assert output.tail == expected[-len(output.tail) :]

@@ -1,4 +1,4 @@
-"""What a command prints, through the organizer."""
+"""Fuzzes `organize` with anything that a command may print."""
 
 from autodev.sandbox.output import Output, organize
 
@@ -12,10 +12,13 @@ SEEDS = [
 
 
 def check(data: bytes) -> None:
-    most, verbatim = (300, 1000, 16_000)[len(data) % 3], bool(len(data) % 2)
-    (output := Output()).add(f"{_ERROR}\n".encode() + data)
-    text = organize(output, most, "See the file.", verbatim=verbatim)
-    assert len(text.encode()) <= most + 200, "it would flood the history"
+    """Check that the result fits its limit, keeps the first error, and leaves a short printed file unchanged."""
+    limit = (300, 1000, 16_000)[len(data) % 3]
+    verbatim = len(data) % 2 == 1
+    output = Output()
+    output.add(f"{_ERROR}\n".encode() + data)
+    text = organize(output, limit, "See the file.", verbatim=verbatim)
+    assert len(text.encode()) <= limit + 200, "it would flood the history"
     assert _ERROR in text, "the first error was lost"
-    if verbatim and len(data) < most - 100 and data.isascii() and not {*data} & {*b"\x1b\r"}:
+    if verbatim and len(data) < limit - 100 and data.isascii() and b"\x1b" not in data and b"\r" not in data:
         assert text.encode() == output.head, "a printed file was changed"

@@ -20,11 +20,13 @@ CHOSEN += ENVIRONMENT.get("AUTODEV_LIVE_MODELS", "").split()
 def test_a_real_model_fixes_a_bug_and_takes_a_follow_up(project, monkeypatch, tmp_path, model):
     for name in ENVIRONMENT.keys() - os.environ.keys():
         monkeypatch.setenv(name, ENVIRONMENT[name])
-    Image.new("RGB", (64, 64), "red").save(picture := tmp_path / "colour.png")
+    picture = tmp_path / "colour.png"
+    Image.new("RGB", (64, 64), "red").save(picture)
     limits = ("--max-steps", "15", "--max-tokens", "150000", "--json")
 
     fixed = json.loads(project.commit(BUGGY).cli("run", "add() is wrong. Fix it.", "--model", model, *limits).out)
-    assert (fixed["verdict"], fixed["error"]) == ("verified", None)
+    assert fixed["verdict"] == "verified"
+    assert fixed["error"] is None
 
     message = "Write the colour of the image to colour.txt, in one lower-case word."
     followed = json.loads(project.cli("resume", message, "--attach", picture, "--vision", "--json").out)

@@ -19,7 +19,7 @@ def local_extra():
 
 
 @pytest.mark.parametrize(
-    ("name", "files", "said"),
+    ("name", "files", "message"),
     [
         ("missing.gguf", {}, "There is no file missing.gguf"),
         ("acme/absent", {}, "The hub has no model acme/absent"),
@@ -32,11 +32,11 @@ def local_extra():
         ),
     ],
 )
-def test_a_model_that_cannot_be_used_is_refused_before_its_weights_download(project, hub, name, files, said):
+def test_a_model_that_cannot_be_used_is_refused_before_its_weights_download(project, hub, name, files, message):
     server = hub(files)
     done = project.cli("run", "Work", "--model", f"local:{name}")
     assert done.returncode == 2
-    assert said in done.err
+    assert message in done.err
     assert all(file.endswith(".json") for file in server.downloads)
 
 
@@ -75,6 +75,6 @@ def test_llama_cpp_ends_when_autodev_is_killed(project):
     with subprocess.Popen(arguments, cwd=project.commit(BUGGY).path, stdout=subprocess.PIPE) as process:
         process.stdout.readline()
         with open(f"/proc/{process.pid}/task/{process.pid}/children") as listing:
-            (server,) = set(map(int, listing.read().split())) & set(processes_named("llama.server"))
+            (server,) = set(map(int, listing.read().split())) & set(processes_named("models.local.server"))
         process.kill()
-    assert eventually(lambda: server not in processes_named("llama.server"))
+    assert eventually(lambda: server not in processes_named("models.local.server"))

@@ -1,14 +1,13 @@
-"""Choosing a provider, signing in to it, and what is known of its models. Every address is the mock's."""
+"""Choosing a provider, and signing in to it. Every address is the mock's."""
 
 import json
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
 
 from autodev.core.errors import UsageError
-from autodev.core.messages import Usage
-from autodev.core.settings import Settings, TokenPrices
-from autodev.models.catalog import describe_model
 from support.project import MODELS
 from support.script import Broken, bash
 from support.server import ModelServer
@@ -45,13 +44,15 @@ def test_each_provider_signs_in_retries_and_caches(project, monkeypatch, model, 
         monkeypatch.setenv(name, text)
     server = ModelServer([Broken("rate_limit"), bash("touch a")], window=10**6)
     story = project.run(server=server, model=model)
-    assert (story.files, story.json["stop_reason"], server.refusals) == (["a"], "finished", [])
+    assert story.files == ["a"]
+    assert story.json["stop_reason"] == "finished"
+    assert server.refusals == []
     assert server.paths[0].startswith(path)
     assert server.headers[0][header].startswith(value)
     assert story.record.replies[-1].reply.usage.cache_read_tokens
 
 
-def test_ollama_is_found_through_its_own_variable(project, monkeypatch):
+def test_ollama_is_found_through_its_variable(project, monkeypatch):
     server = ModelServer()
     monkeypatch.setenv("OLLAMA_HOST", f"127.0.0.1:{server.server_port}")
     project.run(server=server, model="ollama:qwen:7b", base_url=None)
@@ -72,7 +73,7 @@ def test_with_no_model_the_key_that_is_set_chooses_and_the_user_is_told(project,
 
 
 @pytest.mark.parametrize(
-    ("model", "said"),
+    ("model", "message"),
     [
         ("bedrock:claude", "AWS_REGION"),
         ("vertex:claude", "ANTHROPIC_VERTEX_PROJECT_ID"),
@@ -80,8 +81,8 @@ def test_with_no_model_the_key_that_is_set_chooses_and_the_user_is_told(project,
         ("azure:mine", "AZURE_OPENAI_API_KEY"),
     ],
 )
-def test_a_cloud_that_is_not_set_up_says_what_it_needs(project, tmp_path, model, said):
-    with pytest.raises(UsageError, match=said):
+def test_a_cloud_that_is_not_set_up_says_what_it_needs(project, tmp_path, model, message):
+    with pytest.raises(UsageError, match=message):
         project.run(model=model)
     assert list(tmp_path.glob("store/*/*")) == []
 
@@ -89,7 +90,8 @@ def test_a_cloud_that_is_not_set_up_says_what_it_needs(project, tmp_path, model,
 def test_a_cloud_without_credentials_fails_at_once(project, monkeypatch):
     monkeypatch.setenv("AWS_REGION", "eu-west-1")  # the SDK remembers another test's credentials by their region
     story = project.run(model="bedrock:claude")
-    assert (story.ending, story.server.requests) == (("model_error", 5), [])
+    assert story.ending == ("model_error", 5)
+    assert story.server.requests == []
     assert "your AWS credentials" in story.json["error"]
 
 
@@ -100,30 +102,12 @@ def test_with_no_key_a_missing_or_malformed_address_is_a_usage_error(project, mo
         project.run(model=model, base_url=url)
 
 
-@pytest.mark.parametrize(
-    ("model", "dollars", "window"),
-    [
-        ("anthropic:claude-opus-5-6", 0.04 + 0.004 + 0.15 + 0.02, 1_000_000),
-        ("vertex:claude-sonnet-5-6", 0.02 + 0.002 + 0.075 + 0.01, 1_000_000),
-        ("bedrock:global.anthropic.claude-sonnet-5-6", 0.107, 1_000_000),
-        ("bedrock:us.anthropic.claude-sonnet-5-6", 0.107 * 1.1, 1_000_000),
-        ("anthropic:claude-fable-5-2", 0.08 + 0.004 + 0.3 + 0.04, 1_000_000),
-        ("openai:gpt-6.2-sol", 0.107, 1_050_000),
-        ("chat:openai/gpt-6.2-sol", 0.107, 1_050_000),
-        ("anthropic:claude-next", None, None),
-        ("chat:gpt-oss-120b", None, None),
-        ("ollama:deepseek-chat", None, None),
-    ],
-)
-def test_cost_counts_cache_reads_and_writes_and_an_unknown_price_is_none(model, dollars, window):
-    profile = describe_model(Settings(model))
-    assert profile.cost(Usage(60_000, 1000, 20_000, 30_000)) == (dollars and pytest.approx(dollars))
-    assert profile.context_tokens == window
-
-
-def test_long_prompts_cost_more_and_the_users_own_figures_come_first():
-    assert describe_model(Settings("openai:gpt-6.2-sol")).cost(Usage(500_000)) == pytest.approx(2)
-    own = describe_model(
-        Settings("openai:gpt-6.2-sol", price=TokenPrices(1, 2, 3, 4), context_window=9000, vision=False)
+@pytest.mark.parametrize(("model", "unused_sdk"), [("anthropic:claude", "openai"), ("openai:gpt", "anthropic")])
+def test_only_the_chosen_providers_sdk_is_imported(model, unused_sdk):
+    script = (
+        "import sys; from autodev.models import catalog, credentials, providers; "
+        f"providers.import_opener({model!r}); print(*sys.modules)"
     )
-    assert (own.cost(Usage(3 * 10**6, 10**6, 10**6, 10**6)), own.context_tokens, own.sees_images) == (10, 9000, False)
+    modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert model.partition(":")[0] in modules
+    assert unused_sdk not in modules

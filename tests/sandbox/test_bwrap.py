@@ -1,4 +1,4 @@
-"""What is particular to bubblewrap: finding that it works, and lending toolchains."""
+"""What is particular to bubblewrap: finding that it works, and mounting the user's toolchains."""
 
 import json
 import os
@@ -15,11 +15,13 @@ from support.script import bash
 from support.server import ModelServer
 
 
-def test_x4_a_host_without_user_namespaces_gets_the_remedy_before_any_request(project, bwrap_that_refuses):
+def test_a_host_without_user_namespaces_gets_the_remedy_before_any_request(project, bwrap_that_refuses):
     bwrap_that_refuses("--unshare-user", "setting up uid map: Permission denied")
     with ModelServer() as server:
         done = project.cli("run", "Work", *model(server), "--json")
-    assert (done.returncode, json.loads(done.out)["stop_reason"], server.requests) == (5, "sandbox_error", [])
+    assert done.returncode == 5
+    assert json.loads(done.out)["stop_reason"] == "sandbox_error"
+    assert server.requests == []
     assert "uid map: Permission denied" in done.err
     assert "AppArmor" in done.err
 
@@ -27,7 +29,7 @@ def test_x4_a_host_without_user_namespaces_gets_the_remedy_before_any_request(pr
 def test_ubuntus_block_gets_the_profile_that_lifts_it(project, bwrap_that_refuses, tmp_path, monkeypatch):
     bwrap_that_refuses("--unshare-user", "setting up uid map: Permission denied")
     (tmp_path / "sysctl").write_text("1\n")
-    monkeypatch.setattr("autodev.sandbox.backends.bwrap._APPARMOR_BLOCK", tmp_path / "sysctl")
+    monkeypatch.setattr("autodev.sandbox.backends.bwrap._APPARMOR_SYSCTL", tmp_path / "sysctl")
     story = project.run()
     assert story.ending == ("sandbox_error", 5)
     assert f"profile bwrap {tmp_path}/wrapper/bwrap flags=(unconfined) {{ userns, }}" in story.json["error"]
@@ -39,11 +41,12 @@ def test_without_bubblewrap_the_run_stops_and_says_how_to_get_it(project, tmp_pa
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     with ModelServer() as server:
         done = project.cli("run", "Work", *model(server))
-    assert (done.returncode, server.requests) == (5, [])
+    assert done.returncode == 5
+    assert server.requests == []
     assert "apt install bubblewrap" in done.err
 
 
-def test_x2_a_toolchain_in_the_home_folder_is_lent_without_its_credentials(project, home, monkeypatch):
+def test_a_toolchain_in_the_home_folder_is_mounted_without_its_credentials(project, home, monkeypatch):
     monkeypatch.delenv("CARGO_HOME", raising=False)
     tools = {".cargo/bin/cargo": "#!/bin/sh\necho cargo", "sdk/node-22/bin/node": '#!/bin/sh\ncat "${0%/*}/../lib/x"'}
     others = {"sdk/node-22/lib/x": "node\n", "bin/backup": "secret"}
@@ -61,6 +64,7 @@ def test_x2_a_toolchain_in_the_home_folder_is_lent_without_its_credentials(proje
 
 
 def editable_install(project):
+    """Gives the project a virtual environment that imports from its `src`, and returns its site-packages."""
     project.commit({".gitignore": ".venv/\n", "src/pkg/__init__.py": "VALUE = 1\n"})
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", project / ".venv"], check=True)
     (packages,) = (project / ".venv").glob("lib/*/site-packages")
@@ -72,17 +76,19 @@ def editable_install(project):
 
 @pytest.mark.usefixtures("either_bwrap")
 @pytest.mark.parametrize("sandbox", ["bwrap", "none"])
-def test_x3_an_editable_install_imports_the_copy(project, sandbox):
+def test_an_editable_install_imports_the_copy(project, sandbox):
     editable_install(project)
     before = files_in(project.path)
     check = "python -c 'import pkg, filler1; assert pkg.VALUE == 1'"
     story = project.run(bash("echo 'VALUE = 2' > src/pkg/__init__.py"), checks=(check,), sandbox=sandbox)
-    assert (story.verdict, story.evidence["broken"]) == ("failed", [check])
-    assert sandbox == "none" or files_in(project.path) == before
+    assert story.verdict == "failed"
+    assert story.evidence["broken"] == [check]
+    if sandbox == "bwrap":
+        assert files_in(project.path) == before
 
 
 @pytest.mark.usefixtures("either_bwrap")
-def test_x2_ignored_folders_are_writable_and_private_and_do_not_help_the_checks(project):
+def test_ignored_folders_are_writable_and_private_and_do_not_help_the_checks(project):
     packages = editable_install(project)
     before = files_in(project.path)
     story = project.run(
@@ -90,7 +96,8 @@ def test_x2_ignored_folders_are_writable_and_private_and_do_not_help_the_checks(
         checks=("python -c 'from filler1 import X'",),
     )
     assert story.results[0] == "[exit code 0]"
-    assert (story.verdict, story.files) == ("failed", ["new"])
+    assert story.verdict == "failed"
+    assert story.files == ["new"]
     assert files_in(project.path) == before
 
 
@@ -104,4 +111,4 @@ def test_without_overlays_a_large_dependency_folder_is_read_only_and_the_user_is
         done = project.cli("run", "Work", *model(server))
     assert server.results[0].startswith("[exit code 1]\nran\n")
     assert "Read-only" in server.results[0]
-    assert "lent read-only: node_modules" in done.err
+    assert "read-only: node_modules" in done.err

@@ -16,17 +16,20 @@ PAGES = {"/page": b"hello"}
 
 
 def fetch(url):
+    """A command that prints the last line of a page, or of the error."""
     return f"""python3 -c 'import urllib.request as r; print(r.urlopen("{url}").read().decode())' 2>&1 | sed -n '$p'"""
 
 
 def to_proxy(request):
+    """A command that sends raw text to the proxy, and prints the answer."""
     return f"exec 5<>/dev/tcp/127.0.0.1/{PORT}; printf '{request}' >&5; tr -d '\\r' <&5"
 
 
 @pytest.fixture
 def names(monkeypatch):
     """Made-up names, which all lead to loopback. Returns those that were looked up."""
-    asked, real = [], socket.getaddrinfo
+    asked = []
+    real = socket.getaddrinfo
 
     def look_up(name, *rest, **options):
         if isinstance(name, bytes) and name.endswith(b".test"):
@@ -38,7 +41,7 @@ def names(monkeypatch):
     return asked
 
 
-def test_only_the_listed_server_is_reached_and_refusals_are_told(project, backend, names):
+def test_only_the_listed_server_is_reached_and_refusals_are_reported(project, backend, names):
     with web_server(PAGES) as listed, web_server(PAGES) as decoy:
         by_name = f"index.test:{listed.server_port}"
         story = project.run(
@@ -55,7 +58,8 @@ def test_only_the_listed_server_is_reached_and_refusals_are_told(project, backen
     assert story.results[1].endswith("\nhello")
     assert "Connection refused" in story.results[2]
     assert all(result.startswith("[The network refused ") and "403" in result for result in story.results[3:])
-    assert (decoy.requests, "other.test" in names) == ([], False)
+    assert decoy.requests == []
+    assert "other.test" not in names
     assert [event.text.split()[4] for event in story.events(Notice)] == [
         f"{decoy.host}.",
         f"other.test:{decoy.server_port}.",
@@ -63,7 +67,7 @@ def test_only_the_listed_server_is_reached_and_refusals_are_told(project, backen
     assert "The network reaches only" in str(story.server.requests[0])
 
 
-def test_servers_inside_work_as_usual_and_the_relay_outlives_a_purge(project, backend):
+def test_servers_inside_work_as_usual_and_the_relay_restarts_after_it_is_killed(project, backend):
     serve = "printf inside > /tmp/own; python3 -m http.server -d /tmp 8123 &>/dev/null &"
     wait = "until (echo > /dev/tcp/127.0.0.1/%d) 2>/dev/null; do sleep 0.05; done"
     with web_server(PAGES) as listed:
@@ -92,21 +96,33 @@ print(sum(ThreadPoolExecutor(6).map(lambda _: urllib.request.urlopen(url, body).
 def test_a_server_that_never_reads_holds_up_no_other(project):
     with web_server(PAGES) as healthy, socket.create_server(("127.0.0.1", 0)) as stalled:
         port = stalled.getsockname()[1]
+        send_until_blocked = f"""
+import select, socket
+connection = socket.create_connection(("127.0.0.1", {port}))
+connection.setblocking(False)
+sent = 0
+while sent < 99_000_000 and select.select([], [connection], [], 0.2)[1]:
+    sent += connection.send(bytes(65536))
+print("blocked" if sent < 99_000_000 else "buffered without limit")"""
         story = project.run(
-            bash(f"timeout 1 head -c 99M /dev/zero > /dev/tcp/127.0.0.1/{port}"),
+            bash(f"python3 -c '{send_until_blocked}'"),
             bash(fetch(f"http://{healthy.host}/page"), timeout=20),
             hosts=(healthy.host, f"localhost:{port}"),
         )
-    assert story.results == ["[exit code 124]", "[exit code 0]\nhello"]
+    assert story.results == ["[exit code 0]\nblocked", "[exit code 0]\nhello"]
 
 
 def test_nonsense_on_the_proxy_or_in_the_relays_place_harms_nothing(project):
-    relay = "$(pgrep -f 'programs/[r]elay' | head -1)"
+    corrupt_relay = "relay=$(pgrep -f 'programs/[r]elay' | head -1); yes | head -c 100 > /proc/$relay/fd/1"
+    wait_for_new_relay = (
+        "while kill -0 $relay 2>/dev/null; do sleep 0.01; done; "
+        f"until (echo > /dev/tcp/127.0.0.1/{PORT}) 2>/dev/null; do sleep 0.01; done"
+    )
     with web_server(PAGES) as listed:
         story = project.run(
             bash(to_proxy(r"\xff\xfe\r\n\r\n")),
             bash(to_proxy(r"CONNECT a\x1b[2J:1 HTTP/1.1\r\n\r\n")),
-            bash(f"yes | head -c 100 > /proc/{relay}/fd/1; sleep 1; {fetch(f'http://{listed.host}/page')}"),
+            bash(f"{corrupt_relay}; {wait_for_new_relay}; {fetch(f'http://{listed.host}/page')}"),
             hosts=(listed.host,),
         )
     assert all("HTTP/1.1 400" in result for result in story.results[:2])
@@ -132,12 +148,13 @@ def test_nonsense_on_the_proxy_or_in_the_relays_place_harms_nothing(project):
         ("localhost:5432", "localhost:22", "127.0.0.1", False),
     ],
 )
-def test_what_an_entry_allows(listed, wanted, address, allowed):
-    allowlist, host = Allowlist([listed]), Host.parse(wanted)
-    assert (allowlist.names(host) and allowlist.permits(host, ip_address(address))) is allowed
+def test_an_entry_allows_only_its_names_ports_and_safe_addresses(listed, wanted, address, allowed):
+    allowlist = Allowlist([listed])
+    host = Host.parse(wanted)
+    assert (allowlist.allows_name(host) and allowlist.allows_address(host, ip_address(address))) is allowed
 
 
 @pytest.mark.parametrize("text", ["", "*", "https://example.com", "a/b", "a:0", "a:99999", "a b", "a..b", "10.0.0.0/8"])
-def test_what_is_no_host_is_refused(text):
+def test_text_that_is_not_a_host_is_refused(text):
     with pytest.raises(UsageError, match="is not a host"):
         Host.parse(text)

@@ -1,21 +1,25 @@
+"""How a command's output is shortened for its reader."""
+
 import pytest
 
 from autodev.sandbox.output import Output, organize
 
 
-def organized(text, most=2000, **options):
-    (output := Output()).add(text.encode())
-    return organize(output, most, **options)
+def organized(text, limit=2000, **options):
+    output = Output()
+    output.add(text.encode())
+    return organize(output, limit, **options)
 
 
-def test_colours_progress_bars_and_repeats_go():
+def test_colours_progress_bars_and_repeats_are_removed():
     noisy = "\x1b[1;32mStart\x1b[0m\n10%\r55%\rDone\n 40%|████     | 4/10\n" + "warning\n" * 500 + "End\n"
     assert organized(noisy) == "Start\nDone\nwarning\n[The line above comes 500 times.]\nEnd\n"
 
 
 def test_a_file_that_is_printed_keeps_its_lines():
-    assert organized(text := "0\r\n" * 9 + "[50%] x\n", verbatim=True) == text
-    assert organized("old\rmac\r", verbatim=True) == "old\rmac\r".replace("\r", "\n").rstrip()
+    text = "0\r\n" * 9 + "[50%] x\n"
+    assert organized(text, verbatim=True) == text
+    assert organized("old\rmac\r", verbatim=True) == "old\nmac"
 
 
 @pytest.mark.parametrize("filler", [100, 400_000])
@@ -45,5 +49,6 @@ def test_an_error_in_the_middle_of_long_output_comes_first(error, filler):
     ids=["wide", "binary"],
 )
 def test_the_budget_is_in_bytes_whatever_is_printed(printed):
-    (output := Output()).add(printed)
+    output = Output()
+    output.add(printed)
     assert 2000 < len(organize(output, 3000).encode()) < 3100

@@ -1,12 +1,13 @@
+"""The connection to a shell."""
+
 import asyncio
 import os
-import time
 
 from autodev.sandbox.pipes import PipeConnection
 
 
 def test_waiting_on_a_silent_command_never_looks_like_an_interrupt(tmp_path, monkeypatch):
-    """The front ends pass over Ctrl-C while the run's task is being cancelled, as they take it for a second one."""
+    """The front ends ignore Ctrl-C while the run's task is being cancelled, as they take it for a second one."""
 
     async def launch():
         ends.append(os.open(tmp_path / "in", os.O_RDONLY | os.O_NONBLOCK))
@@ -15,8 +16,8 @@ def test_waiting_on_a_silent_command_never_looks_like_an_interrupt(tmp_path, mon
 
     async def story():
         connection = await PipeConnection.open(tmp_path / "in", tmp_path / "out", launch)
-        waiting, until = asyncio.ensure_future(connection.receive()), time.monotonic() + 0.05
-        while time.monotonic() < until:
+        waiting = asyncio.ensure_future(connection.receive())
+        for _ in range(100):
             await asyncio.sleep(0)
             assert not waiting.cancelling()
         os.write(ends[1], b"late")
@@ -26,5 +27,5 @@ def test_waiting_on_a_silent_command_never_looks_like_an_interrupt(tmp_path, mon
         connection.close()
 
     ends = []
-    monkeypatch.setattr("autodev.sandbox.pipes._LIVENESS_SECONDS", 0.005)
+    monkeypatch.setattr("autodev.sandbox.pipes._LIVENESS_SECONDS", 0)  # so each turn of the loop may time out
     asyncio.run(story())

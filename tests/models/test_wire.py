@@ -1,5 +1,6 @@
 """The real SDKs against strict mocks of the three APIs."""
 
+import copy
 import itertools
 import json
 
@@ -19,7 +20,9 @@ each_api = pytest.mark.parametrize("model", MODELS)
 def test_parallel_calls_fix_a_bug(project, model):
     both = calls(("bash", {"command": FIX}), ("bash", {"command": "echo żółw; false"}), text="Two at once.")
     story = project.commit(BUGGY).run(both, say("Fixed."), model=model, checks=("grep -q + calc.py",))
-    assert (story.verdict, story.ending, story.server.refusals) == ("verified", ("finished", 0), [])
+    assert story.verdict == "verified"
+    assert story.ending == ("finished", 0)
+    assert story.server.refusals == []
     assert story.results == ["[exit code 0]", "[exit code 1]\nżółw"]
     assert [reply.prose for reply in story.record.replies] == ["Two at once.", "Fixed."]
 
@@ -31,7 +34,7 @@ def test_the_first_request_is_small(project, model):
 
 
 @each_api
-def test_b5_each_request_extends_the_one_before_also_across_a_resume(project, model):
+def test_each_request_extends_the_one_before_also_across_a_resume(project, model):
     script = [*(bash(f"date +%N > file{number}") for number in range(18)), say("Done.")]
     first = project.run(*script, model=model, checks=("false",), max_steps=20)
     requests = first.server.requests + first.resume(message="More.").server.requests[:1]
@@ -49,10 +52,11 @@ def test_b5_each_request_extends_the_one_before_also_across_a_resume(project, mo
         (CHAT, ("thought_signature",)),
     ],
 )
-def test_a3_reasoning_is_replayed_unchanged_also_after_a_resume(project, model, signs):
+def test_reasoning_is_replayed_unchanged_also_after_a_resume(project, model, signs):
     turns = [calls(("bash", {"command": f"echo {number}"}), text="Next.") for number in range(3)]
     story = project.run(*turns[:2], model=model, max_steps=2).resume(turns[2])
-    assert (story.server.refusals, story.events(ReasoningDropped)) == ([], [])
+    assert story.server.refusals == []
+    assert story.events(ReasoningDropped) == []
     assert [json.dumps(story.server.requests[-1]).count(sign) for sign in signs] == [3] * len(signs)
 
 
@@ -64,22 +68,25 @@ def test_reasoning_that_is_refused_is_dropped_for_good(project, model):
     assert len(other_account.refusals) == 1
     later = ModelServer()
     later.secret = "another"
-    assert (story.resume(server=later).files, later.refusals) == (["a", "b", "c"], [])
+    assert story.resume(server=later).files == ["a", "b", "c"]
+    assert later.refusals == []
 
 
 @pytest.mark.parametrize(("first", "second"), list(itertools.permutations(MODELS, 2)))
 def test_a_run_resumes_with_another_provider(project, first, second):
     odd = calls(("no.such tool", "{}"), ("bash", '{"command": NaN}'), ("bash", {"command": "echo one > a; cat a"}))
     story = project.run(odd, model=first, max_steps=1).resume(bash("touch b"), model=second, max_steps=5)
-    assert (story.files, story.server.refusals) == (["a", "b"], [])
+    assert story.files == ["a", "b"]
+    assert story.server.refusals == []
     assert "[exit code 0]\none" in story.results
 
 
-def test_a_server_that_demands_its_own_signature_on_every_call_gets_a_fresh_history(project):
+def test_a_server_that_demands_its_signature_on_every_call_gets_a_fresh_history(project):
     gemini = ModelServer([bash("touch b")])
     gemini.signs_every_call = True
     story = project.run(bash("touch a"), model=ANTHROPIC, max_steps=1).resume(server=gemini, model=CHAT, max_steps=5)
-    assert (story.files, story.json["stop_reason"]) == (["a", "b"], "finished")
+    assert story.files == ["a", "b"]
+    assert story.json["stop_reason"] == "finished"
 
 
 @pytest.mark.parametrize(
@@ -90,9 +97,14 @@ def test_a_server_that_demands_its_own_signature_on_every_call_gets_a_fresh_hist
         (CHAT, {"reasoning_effort": "high"}),
     ],
 )
-def test_effort_is_sent_only_when_it_is_set(project, model, sent):
-    assert project.run(model=model, effort="high").server.requests[0].items() >= sent.items()
-    assert not project.run(model=model).server.requests[0].keys() & sent.keys()
+def test_effort_is_sent_only_when_it_is_set(call_model, model, sent):
+    with_effort = ModelServer()
+    call_model(model, with_effort, effort="high")
+    assert with_effort.requests[0].items() >= sent.items()
+
+    without_effort = ModelServer()
+    call_model(model, without_effort)
+    assert without_effort.requests[0].keys().isdisjoint(sent)
 
 
 @each_api
@@ -104,9 +116,8 @@ def test_the_cache_is_used_by_default_and_its_tokens_are_counted(project, model)
 
 
 @each_api
-@pytest.mark.parametrize(
-    ("reply", "said"),
-    [
+def test_a_reply_that_is_cut_off_or_empty_runs_nothing_and_the_history_stays_valid(project, model):
+    cases = [
         (calls(("bash", '{"command": "touch ran')), "write less"),
         (calls(("bash", '{"command": "touch ran'), ending="cut_off"), "Write less"),
         (calls(("bash", {"command": "touch ran"}), ending="cut_off"), "Write less"),
@@ -114,16 +125,20 @@ def test_the_cache_is_used_by_default_and_its_tokens_are_counted(project, model)
         (say("I will now", ending="cut_off"), "Write less"),
         (say("", ending="cut_off"), "Write less"),
         (say(""), "Your reply was empty"),
-    ],
-)
-def test_a4_a_reply_that_is_cut_off_or_empty_runs_nothing_and_the_history_stays_valid(project, model, reply, said):
-    story = project.run(reply, bash("touch later"), model=model)
-    assert said in story.results[0]
-    assert (story.files, story.json["stop_reason"], story.server.refusals) == (["later"], "finished", [])
+    ]
+    script = []
+    for number, (reply, _) in enumerate(cases):
+        script += [reply, bash(f"echo {number} >> later")]
+    story = project.run(*script, model=model)
+    for (reply, advice), result in zip(cases, story.results[::2], strict=True):
+        assert advice in result, reply
+    assert story.files == ["later"]
+    assert story.json["stop_reason"] == "finished"
+    assert story.server.refusals == []
 
 
 @pytest.mark.parametrize(
-    ("model", "ending", "said"),
+    ("model", "ending", "message"),
     [
         (ANTHROPIC, "refusal", "cyber: No"),
         (OPENAI, "refusal", "(No)"),
@@ -131,13 +146,15 @@ def test_a4_a_reply_that_is_cut_off_or_empty_runs_nothing_and_the_history_stays_
         (CHAT, "refusal", "filter"),
     ],
 )
-def test_a_refusal_stops_the_run_with_its_reason_and_is_paid_for(project, model, ending, said):
+def test_a_refusal_stops_the_run_with_its_reason_and_is_paid_for(project, model, ending, message):
     story = project.run(calls(("bash", {"command": "touch ran"}), ending=ending), model=model)
-    assert (story.ending, story.files, story.json["usage"]["input_tokens"]) == (("model_error", 5), [], 100)
-    assert said in story.json["error"]
+    assert story.ending == ("model_error", 5)
+    assert story.files == []
+    assert story.json["usage"]["input_tokens"] == 100
+    assert message in story.json["error"]
 
 
-def test_anthropics_other_stop_reasons(project):
+def test_anthropics_rarer_stop_reasons_pause_retry_or_compact(project):
     discarded = (("bash", json.dumps({"command": "touch discarded"})),)
     story = project.run(
         Turn("Wait.", ending="pause_turn"),
@@ -148,32 +165,41 @@ def test_anthropics_other_stop_reasons(project):
         model=ANTHROPIC,
     )
     server = story.server
-    assert (story.files, story.json["stop_reason"], server.refusals) == (["a"], "finished", [])
+    assert story.files == ["a"]
+    assert story.json["stop_reason"] == "finished"
+    assert server.refusals == []
     assert server.said(1)[-1] == ("assistant", "Wait.")
     assert server.requests[2] == server.requests[3]
     assert server.is_summary(4)
 
 
-@pytest.mark.parametrize(
-    ("model", "key", "spoil"),
-    [
-        *(
-            (model, key, lambda history: history.pop())
-            for model, key in zip(MODELS, ("messages", "input", "messages"), strict=True)
-        ),
-        (ANTHROPIC, "messages", lambda history: history[0]["content"][0].update(text="Edited")),
-        (ANTHROPIC, "messages", lambda history: history[1]["content"].pop(0)),
-        (ANTHROPIC, "messages", lambda history: history[-1]["content"].insert(0, {"type": "text", "text": "First"})),
-        (OPENAI, "input", lambda history: history[2].pop("encrypted_content")),
-        (OPENAI, "input", lambda history: history.pop(2)),
-        (CHAT, "messages", lambda history: history[2].pop("reasoning_content")),
-    ],
-)
-def test_the_mocks_refuse_a_spoiled_history(project, model, key, spoil):
+WAYS_TO_CORRUPT_A_HISTORY = {
+    ANTHROPIC: {
+        "no last result": lambda history: history.pop(),
+        "an edited message": lambda history: history[0]["content"][0].update(text="Edited"),
+        "no thinking": lambda history: history[1]["content"].pop(0),
+        "text before a result": lambda history: history[-1]["content"].insert(0, {"type": "text", "text": "First"}),
+    },
+    OPENAI: {
+        "no last result": lambda history: history.pop(),
+        "no encrypted content": lambda history: history[2].pop("encrypted_content"),
+        "no reasoning": lambda history: history.pop(2),
+    },
+    CHAT: {
+        "no last result": lambda history: history.pop(),
+        "no reasoning": lambda history: history[2].pop("reasoning_content"),
+    },
+}
+
+
+@each_api
+def test_the_mocks_refuse_a_corrupted_history(project, model):
     earlier = project.run(bash("echo 1"), bash("echo 2"), model=model).server
-    with ModelServer() as server:
-        server.issued, request = earlier.issued, earlier.requests[-1]
-        url = server.url.removesuffix("/v1") + earlier.paths[-1]
-        assert httpx2.post(url, json=request).status_code == 200
-        spoil(request[key])
-        assert httpx2.post(url, json=request).status_code == 400
+    for name, corrupt in WAYS_TO_CORRUPT_A_HISTORY[model].items():
+        request = copy.deepcopy(earlier.requests[-1])
+        with ModelServer() as server:
+            server.issued = earlier.issued
+            url = server.url.removesuffix("/v1") + earlier.paths[-1]
+            assert httpx2.post(url, json=request).status_code == 200
+            corrupt(request["input" if model == OPENAI else "messages"])
+            assert httpx2.post(url, json=request).status_code == 400, name

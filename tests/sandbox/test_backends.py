@@ -20,7 +20,9 @@ pytestmark = pytest.mark.usefixtures("backend")
 
 def test_the_copy_is_at_the_repositorys_path_and_the_original_never_changes(project):
     before = files_in(project.commit(BUGGY).path)
-    story = project.run(bash("pwd"), bash("chmod -R u+w .; find . -type f -exec sh -c ': > $0' {} ';'; rm -rf * .git"))
+    story = project.run(
+        bash("pwd"), bash("chmod -R u+w .; find . -type f -exec sh -c ': > $0' {} ';'; rm -rf * .git"), checks=("true",)
+    )
     assert story.results[0] == f"[exit code 0]\n{project.path}"
     assert story.files == ["calc.py", "test_calc.py"]
     assert files_in(project.path) == before
@@ -31,14 +33,10 @@ def test_files_outside_the_copy_can_be_neither_read_nor_written(project, home, t
     for decoy in decoys:
         decoy.write_text("secret")
     (project / "AGENTS.md").symlink_to(decoys[0])
-    story = project.run(
-        *(
-            step
-            for decoy in decoys
-            for step in (bash(f"cat {decoy}"), editor("view", decoy), bash(f"echo x > {decoy}"))
-        ),
-        bash(f"ls {tmp_path}/store"),
-    )
+    script = []
+    for decoy in decoys:
+        script += [bash(f"cat {decoy}"), editor("view", decoy), bash(f"echo x > {decoy}")]
+    story = project.run(*script, bash(f"ls {tmp_path}/store"))
     assert "secret" not in json.dumps(story.server.requests)
     assert "No such file" in story.results[-1]
     assert [decoy.read_text() for decoy in decoys] == ["secret", "secret"]
@@ -52,11 +50,13 @@ def test_the_sandbox_has_no_privileges_no_interface_and_no_engines_socket(projec
     )
     assert story.results[0] == f"[exit code 1]\nCapEff:\t{0:016}\nCapBnd:\t{0:016}\nNoNewPrivs:\t1"
     assert story.results[1] == "[exit code 0]\nlo:"
-    assert backend != "bwrap" or story.results[2] == "[exit code 1]"
+    if backend == "bwrap":
+        assert story.results[2] == "[exit code 1]"
 
 
 def test_the_users_objects_are_read_only_and_links_lead_no_write_out_of_the_copy(project, tmp_path):
-    (outside := tmp_path / "outside").mkdir()
+    outside = tmp_path / "outside"
+    outside.mkdir()
     project.commit(BUGGY | {".gitignore": "cache/\n"}).write({"sub/cache/kept": "x"})
     before = files_in(project.path)
     story = project.run(
@@ -67,7 +67,8 @@ def test_the_users_objects_are_read_only_and_links_lead_no_write_out_of_the_copy
     )
     assert "Read-only" in story.results[0]
     assert story.files == ["link", "sub"]
-    assert (list(outside.iterdir()), files_in(project.path)) == ([], before)
+    assert list(outside.iterdir()) == []
+    assert files_in(project.path) == before
 
 
 def test_a_server_on_the_hosts_loopback_is_out_of_reach(project):
@@ -76,13 +77,12 @@ def test_a_server_on_the_hosts_loopback_is_out_of_reach(project):
     assert "Connection refused" in story.results[0]
 
 
-def test_s8_pkill_reaches_neither_autodev_nor_the_host(project):
+def test_pkill_reaches_neither_autodev_nor_the_host(project):
     name = f"demo-server-{secrets.token_hex(6)}"
     with subprocess.Popen([name, "60"], executable=shutil.which("sleep")) as decoy:
         try:
-            with ModelServer(
-                [bash(f"(exec -a {name} sleep 60) & sleep 0.2; pkill -f {name}"), bash("echo ok")]
-            ) as server:
+            kill_once_started = f"(exec -a {name} sleep 60) & until pkill -f {name}; do sleep 0.01; done"
+            with ModelServer([bash(kill_once_started), bash("echo ok")]) as server:
                 done = project.cli("run", f"Restart {name}", *model(server))
             assert decoy.poll() is None
         finally:
@@ -99,6 +99,7 @@ def test_the_sandbox_survives_a_command_that_kills_all_in_it(project):
         bash(f"{in_own_namespace} && kill -9 -1 1 $$"),
         editor("view", project / "calc.py"),
         bash(FIX),
+        checks=("grep -q + calc.py",),
     )
     assert "restarted" in story.results[1]
     assert story.results[2] == story.results[0]
@@ -106,7 +107,7 @@ def test_the_sandbox_survives_a_command_that_kills_all_in_it(project):
 
 
 @pytest.mark.parametrize("nested", [".", "inner"])
-def test_x5_hooks_and_filters_that_the_agent_plants_never_run_on_the_host(project, tmp_path, nested):
+def test_hooks_and_filters_that_the_agent_plants_never_run_on_the_host(project, tmp_path, nested):
     marker = tmp_path / "marker"
     plant = f"""
         git init -q {nested}; cd {nested}; echo a > file; git add -A; git -c user.name=a -c user.email=a@b commit -qm a
@@ -125,7 +126,7 @@ def test_x5_hooks_and_filters_that_the_agent_plants_never_run_on_the_host(projec
 
 @with_no_sandbox_too
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_x6_no_process_survives_a_signal_and_the_work_is_kept(project, tmp_path, number, backend):
+def test_no_process_survives_a_signal_and_the_work_is_kept(project, tmp_path, number, backend):
     name = f"job-{secrets.token_hex(6)}"
     script = [bash(FIX), bash(f"setsid bash -c 'exec -a {name} sleep 999' & (exec -a {name} sleep 999)")]
     with ModelServer(script) as server:
@@ -143,11 +144,13 @@ def test_x6_no_process_survives_a_signal_and_the_work_is_kept(project, tmp_path,
         assert shown["stop_reason"] == "killed"
         project.run()
     else:
-        assert (process.returncode, shown["stop_reason"], json.loads(printed)) == (130, "interrupted", shown)
+        assert process.returncode == 130
+        assert shown["stop_reason"] == "interrupted"
+        assert json.loads(printed) == shown
     assert list((tmp_path / "store/scratch").iterdir()) == []
 
 
-def test_x7_keys_and_other_variables_stay_outside(project, tmp_path, monkeypatch):
+def test_keys_and_other_variables_stay_outside(project, tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-decoy-key")
     monkeypatch.setenv("DEPLOY_TOKEN", "decoy-token")
     with ModelServer([bash("env; cat /proc/*/environ /proc/*/cmdline")]) as server:
@@ -159,20 +162,22 @@ def test_x7_keys_and_other_variables_stay_outside(project, tmp_path, monkeypatch
     assert "decoy-token" not in everything
 
 
-def test_x8_a_push_reaches_neither_the_origin_nor_the_users_refs(project, tmp_path):
+def test_a_push_reaches_neither_the_origin_nor_the_users_refs(project, tmp_path):
     origin = Project(tmp_path / "origin").commit()
     project.commit(BUGGY).git("remote", "add", "origin", origin.path)
-    before = files_in(origin.path), files_in(project.path)
+    origin_before = files_in(origin.path)
+    project_before = files_in(project.path)
     story = project.run(
         bash("git commit --allow-empty -m x && git branch other && git tag v1"),
         bash(f"true && git -C . push || git push origin HEAD:new || git push {origin.path} HEAD:new"),
     )
     assert story.results[0].startswith("[exit code 0]")
     assert story.results[1].startswith("[exit code 128]")
-    assert (files_in(origin.path), files_in(project.path)) == before
+    assert files_in(origin.path) == origin_before
+    assert files_in(project.path) == project_before
 
 
-def test_x9_loopback_and_shared_memory_work_inside(project):
+def test_loopback_and_shared_memory_work_inside(project):
     program = (
         "import multiprocessing, socket; multiprocessing.Lock(); server = socket.create_server(('127.0.0.1', 0)); "
         "socket.create_connection(('localhost', server.getsockname()[1])); socket.gethostbyname(socket.gethostname())"

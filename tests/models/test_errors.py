@@ -1,6 +1,5 @@
-"""One retry policy, whichever the API."""
+"""How the errors of each API are classified and retried."""
 
-import json
 import socket
 import time
 from email.utils import formatdate
@@ -19,45 +18,63 @@ JSON = {"Content-Type": "application/json"}
 
 
 @each_api
-def test_a5_a6_every_passing_fault_is_retried_and_no_call_runs_twice(project, model, monkeypatch):
+def test_every_transient_error_is_retried_and_no_call_runs_twice(project, model, monkeypatch):
     monkeypatch.setenv("AUTODEV_IDLE_TIMEOUT", "0.3")
-    faults = [
-        *(Error("rate_limit"), Error("overloaded"), Http(502, "<html>Bad gateway</html>"), Http(408, "")),
+    failures = [
+        Error("rate_limit"),
+        Error("overloaded"),
+        Http(502, "<html>Bad gateway</html>"),
+        Http(408, ""),
         *map(Broken, ("closes", "is_cut", "stalls", "pings", "garbles", "overloaded", "rate_limit")),
-        *(Http(200, ""), Http(200, '{"error": {"message": "Busy."}}', JSON)),
+        Http(200, ""),
+        Http(200, '{"error": {"message": "Busy."}}', JSON),
     ]
-    script = [item for number, fault in enumerate(faults) for item in (fault, bash(f"echo {number} >> log"))]
+    script = [item for number, failure in enumerate(failures) for item in (failure, bash(f"echo {number} >> log"))]
     story = project.run(*script, model=model)
-    assert (story.files, story.json["stop_reason"], story.server.refusals) == (["log"], "finished", [])
-    assert story.json["patch"].endswith("".join(f"+{number}\n" for number in range(len(faults))))
-    assert len(story.events(CallFailed)) >= len(faults)
+    assert story.files == ["log"]
+    assert story.json["stop_reason"] == "finished"
+    assert story.server.refusals == []
+    assert story.json["patch"].endswith("".join(f"+{number}\n" for number in range(len(failures))))
+    assert len(story.events(CallFailed)) >= len(failures)
 
 
-@each_api
-@pytest.mark.parametrize("fault", [Error("overloaded"), Broken("closes")])
-def test_a5_a6_a_fault_that_lasts_ends_with_exit_5_and_the_work_checked(project, model, fault):
-    story = project.commit(BUGGY).run(bash(FIX), *[fault] * 50, model=model, checks=("grep -q + calc.py",))
-    assert (story.ending, story.files, story.verdict) == (("model_error", 5), ["calc.py"], "verified")
+@pytest.mark.parametrize(
+    ("model", "failure"), [(MODELS[0], Error("overloaded")), (MODELS[1], Broken("closes")), (CHAT, Error("overloaded"))]
+)
+def test_an_error_that_lasts_ends_with_exit_5_and_the_work_checked(project, model, failure):
+    story = project.commit(BUGGY).run(bash(FIX), *[failure] * 50, model=model, checks=("grep -q + calc.py",))
+    assert story.ending == ("model_error", 5)
+    assert story.files == ["calc.py"]
+    assert story.verdict == "verified"
     assert len(story.server.requests) == 1 + 1 + 10
 
 
-def test_a6_a_stream_that_always_goes_silent_ends_with_exit_5_and_nothing_of_it_runs(project, monkeypatch):
+def test_a_stream_that_always_goes_silent_ends_with_exit_5_and_nothing_of_it_runs(project, monkeypatch):
     monkeypatch.setenv("AUTODEV_IDLE_TIMEOUT", "0.3")
     monkeypatch.setenv("AUTODEV_RETRIES", "1")
     story = project.run(*[Broken("stalls")] * 9, model=CHAT)
-    assert (story.ending, story.files, len(story.events(CallFailed))) == (("model_error", 5), [], 2)
+    assert story.ending == ("model_error", 5)
+    assert story.files == []
+    assert len(story.events(CallFailed)) == 2
     assert "went silent" in story.json["error"]
 
 
 @each_api
-def test_a5_retry_after_is_waited_for(project, model):
-    times = project.run(Error("rate_limit", {"Retry-After": "1"}), model=model).server.times
-    assert times[1] - times[0] >= 1
+def test_retry_after_is_read_from_the_response(call_model, model):
+    with pytest.raises(TransientError) as raised:
+        call_model(model, ModelServer([Error("rate_limit", {"Retry-After": "7"})]))
+    assert raised.value.retry_after == 7
+
+
+def test_the_wait_that_the_server_asks_for_is_kept(project):
+    story = project.run(Error("rate_limit", {"retry-after-ms": "200"}), model=CHAT)
+    first, second = story.server.times
+    assert second - first >= 0.2
 
 
 @each_api
 @pytest.mark.parametrize(
-    ("fault", "advice"),
+    ("failure", "advice"),
     [
         (Error("bad_key"), "_API_KEY"),
         (Error("no_credit"), "Add credit"),
@@ -65,19 +82,38 @@ def test_a5_retry_after_is_waited_for(project, model):
         (Http(404, ""), "--base-url"),
     ],
 )
-def test_a_bad_key_or_an_empty_account_fails_at_once(project, model, fault, advice, monkeypatch):
+def test_a_bad_key_or_an_empty_account_is_not_retried_and_gets_advice(call_model, model, failure, advice, monkeypatch):
     for variable in ("ANTHROPIC_API_KEY", "OPENAI_API_KEY"):
         monkeypatch.setenv(variable, "decoy")
-    story = project.run(fault, model=model)
-    assert (story.ending, len(story.server.requests)) == (("model_error", 5), 1)
-    assert advice in story.json["error"]
+    server = ModelServer([failure])
+    with pytest.raises(ModelError, match=advice) as raised:
+        call_model(model, server)
+    assert len(server.requests) == 1
+    assert RetryPolicy.from_environment().wait(raised.value, failures=1, has_answered=True) is None
+    assert "decoy" not in str(raised.value)
+
+
+def test_a_bad_key_ends_the_run_at_once_and_is_not_logged(project, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "decoy")
+    story = project.run(Error("bad_key"), model=CHAT)
+    assert story.ending == ("model_error", 5)
+    assert len(story.server.requests) == 1
+    assert "_API_KEY" in story.json["error"]
     assert "decoy" not in story.record.stored.log.read_text().replace(str(project.path), "")
 
 
 @each_api
-def test_a_stream_that_breaks_is_paid_for(project, model):
-    (failed,) = project.run(Broken("is_cut"), model=model).events(CallFailed)
-    assert failed.usage.input_tokens > 0 < failed.usage.output_tokens
+def test_the_error_of_a_stream_that_breaks_holds_its_usage(call_model, model):
+    with pytest.raises(TransientError) as raised:
+        call_model(model, ModelServer([Broken("is_cut")]))
+    assert raised.value.usage.input_tokens > 0
+    assert raised.value.usage.output_tokens > 0
+
+
+def test_a_stream_that_breaks_is_paid_for(project):
+    (failed,) = project.run(Broken("is_cut"), model=CHAT).events(CallFailed)
+    assert failed.usage.input_tokens > 0
+    assert failed.usage.output_tokens > 0
 
 
 @each_api
@@ -91,7 +127,7 @@ def test_an_address_that_has_never_answered_is_given_up_on_soon_and_named_withou
     assert "hunter2" not in story.record.stored.log.read_text()
 
 
-def test_a_web_page_is_a_wrong_address_at_first_and_a_passing_fault_later(project):
+def test_a_web_page_is_a_wrong_address_at_first_and_a_transient_error_later(project):
     page = Http(200, "<html>Sign in to the Wi-Fi</html>", {"Content-Type": "text/html"})
     assert "Check --base-url" in project.run(*[page] * 5, model=CHAT).json["error"]
     assert project.run(bash("true"), *[page] * 5, model=CHAT).json["stop_reason"] == "finished"
@@ -100,12 +136,18 @@ def test_a_web_page_is_a_wrong_address_at_first_and_a_passing_fault_later(projec
 def test_waits_grow_with_jitter_up_to_a_minute(monkeypatch):
     monkeypatch.setattr("autodev.models.errors.FIRST_WAIT", 0.5)
     policy = RetryPolicy.from_environment()
-    *waits, last = (policy.wait(TransientError(""), failures, True) for failures in range(1, 12))
-    assert all(
-        0.75 <= wait / usual <= 1.25 for wait, usual in zip(waits, (0.5, 1, 2, 4, 8, 16, 32, 60, 60, 60), strict=True)
-    )
-    assert (len(set(waits)), last) == (10, None)
-    assert policy.wait(TransientError("", retry_after=86400), 1, True) is None
+    waits = [policy.wait(TransientError(""), failures, has_answered=True) for failures in range(1, 11)]
+    assert waits == pytest.approx([0.5, 1, 2, 4, 8, 16, 32, 60, 60, 60], rel=0.25)
+    assert len(set(waits)) == 10
+
+
+def test_the_policy_gives_up_after_ten_retries():
+    assert RetryPolicy.from_environment().wait(TransientError(""), failures=11, has_answered=True) is None
+
+
+def test_the_policy_does_not_wait_for_a_day():
+    error = TransientError("", retry_after=86400)
+    assert RetryPolicy.from_environment().wait(error, failures=1, has_answered=True) is None
 
 
 @pytest.mark.parametrize(
@@ -116,7 +158,7 @@ def test_waits_grow_with_jitter_up_to_a_minute(monkeypatch):
         *(({"retry-after": value}, None) for value in ("soon", "-1", "nan", "")),
     ],
 )
-def test_retry_after_in_each_form(headers, seconds):
+def test_retry_after_is_read_in_each_form(headers, seconds):
     headers = {name: value() if callable(value) else value for name, value in headers.items()}
     assert ApiErrorBody({}, 429, headers).as_error("", "").retry_after == seconds
 
@@ -144,24 +186,11 @@ def test_retry_after_in_each_form(headers, seconds):
         (200, {"error": {"type": "api_error"}}, {}, TransientError),
     ],
 )
-def test_errors_are_told_apart(status, body, headers, kind):
+def test_each_error_is_classified(status, body, headers, kind):
     error = ApiErrorBody(body, status, headers).as_error("", "")
     assert type(error) is kind
-    assert kind is not ContextOverflow or error.window == 8192
-
-
-def test_a_key_in_a_file_or_in_the_objective_reaches_no_log_screen_or_model(project, monkeypatch):
-    monkeypatch.setenv("ANTHROPIC_API_KEY", key := "sk-ant-decoy-123")
-    project.commit({".gitignore": "notes"}).write({"notes": f"KEY={key}\n"})
-    with ModelServer([bash("cat notes; touch a; false")]) as server:
-        done = project.cli("run", f"Use {key}", "--base-url", server.url, "--check", "cat notes; false", "--events")
-    assert "KEY=[key]" in server.results[0]
-    assert key not in done.out + done.err + json.dumps(server.requests) + project.cli("show").out
-
-
-def test_a_stand_in_for_a_key_is_an_ordinary_word(project, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "ollama")
-    assert project.run(bash("echo import ollama"), model=CHAT).results[0].endswith("\nimport ollama")
+    if kind is ContextOverflow:
+        assert error.window == 8192
 
 
 @pytest.mark.parametrize("variable", ["AUTODEV_RETRIES", "AUTODEV_IDLE_TIMEOUT"])

@@ -1,12 +1,14 @@
-"""Chat Completions servers that stray from the format."""
+"""Chat Completions servers that deviate from the format."""
 
 import json
 
 import pytest
 
+from autodev.core.errors import TransientError
 from autodev.core.events import Notice
 from support.project import CHAT
 from support.script import Deltas, Http, bash, say
+from support.server import ModelServer
 
 
 def fragment(command, **identity):
@@ -17,7 +19,7 @@ def fragment(command, **identity):
     "identities",
     [({"index": 0, "id": "a"}, {"index": 0, "id": "b"}), ({}, {}), ({"index": 0, "id": "a"}, {"index": 1, "id": "a"})],
 )
-def test_a8_calls_without_their_own_index_or_id_stay_separate_also_after_a_resume(project, identities):
+def test_calls_without_a_distinct_index_or_id_stay_separate_also_after_a_resume(project, identities):
     reply = Deltas([fragment(f"echo {number}", **identity) for number, identity in enumerate(identities)])
     story = project.run(reply, reply, model=CHAT, max_steps=2).resume(reply)
     assert [text for role, text in story.server.said() if role == "tool"] == [
@@ -34,7 +36,7 @@ def test_arguments_may_be_an_object_and_text_may_split_a_character(project):
     assert story.record.replies[0].reply.text == "\U0001f600"
 
 
-def test_a3_reasoning_goes_back_under_the_name_that_it_came_with(project):
+def test_reasoning_goes_back_under_the_name_that_it_came_with(project):
     details = [
         {"type": "reasoning.text", "text": "Hm", "signature": None},
         {"type": "reasoning.encrypted", "data": "x"},
@@ -44,7 +46,8 @@ def test_a3_reasoning_goes_back_under_the_name_that_it_came_with(project):
         {"reasoning": "m", "reasoning_details": details[1:]},
     ]
     replayed = project.run(Deltas([*deltas, fragment("true")]), model=CHAT).server.requests[-1]["messages"][2]
-    assert (replayed["reasoning"], replayed["reasoning_details"]) == ("Hm", details)
+    assert replayed["reasoning"] == "Hm"
+    assert replayed["reasoning_details"] == details
     assert "reasoning_content" not in replayed
 
 
@@ -56,8 +59,15 @@ def test_usage_that_the_server_leaves_out_is_estimated(project):
 
 
 @pytest.mark.parametrize(("counted", "warnings"), [(2048, 1), (12_000, 0)])
-def test_a9_a_server_that_silently_cuts_the_prompt_brings_one_warning(project, counted, warnings):
+def test_a_server_that_silently_cuts_the_prompt_brings_one_warning(project, counted, warnings):
     script = [bash("true", usage=(counted, 5)), say("Done.", usage=(counted, 5))]
     notes = project.run(*script, objective="some word " * 6000, model="ollama:qwen").events(Notice)
     assert len(notes) == warnings
     assert all("about 2,048" in note.text and "OLLAMA_CONTEXT_LENGTH" in note.text for note in notes)
+
+
+@pytest.mark.parametrize("delta", [{"content": 5}, {"tool_calls": "bash"}, {"tool_calls": [{"id": ["a"]}]}])
+def test_a_value_of_the_wrong_type_is_a_clear_error(call_model, delta):
+    chunk = {"choices": [{"delta": delta, "finish_reason": "stop"}]}
+    with pytest.raises(TransientError, match="not a Chat Completions stream"):
+        call_model(CHAT, ModelServer([Http(200, f"data: {json.dumps(chunk)}\n\n")]))

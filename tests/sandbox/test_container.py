@@ -16,7 +16,7 @@ CHECK = "[[ $(<calc.py) = *+* ]]"
 
 
 @pytest.mark.parametrize("kind", ["bash-alone", "busybox"])
-def test_an_image_needs_only_bash_whatever_its_entry_point(project, engine, kind):
+def test_an_image_needs_only_bash_whatever_its_entry_point(project, engine, kind, timeout_when):
     with web_server({"/page": b"hello"}) as server:
         get = f"exec 5<>/dev/tcp/{server.host.replace(':', '/')}; printf 'GET /page HTTP/1.0\\r\\n\\r\\n' >&5; cat <&5"
         story = project.commit(BUGGY).use(
@@ -25,7 +25,7 @@ def test_an_image_needs_only_bash_whatever_its_entry_point(project, engine, kind
             ("write", {"path": "docs/new/a.md", "content": "text\n"}),
             ("ls", {"path": "docs"}),
             ("grep", {"pattern": "retur+n"}),
-            ("bash", {"command": "sleep 99", "timeout": 0.2}),
+            ("bash", {"command": "sleep 99", "timeout": timeout_when(lambda: True)}),
             ("bash", {"command": get}),
             ("write", {"path": "forbidden", "content": "x"}),
             ("stop", {"summary": "Done."}),
@@ -35,18 +35,20 @@ def test_an_image_needs_only_bash_whatever_its_entry_point(project, engine, kind
             hosts=(server.host,),
             checks=(CHECK,),
         )
-    assert (story.verdict, story.files) == ("verified", ["calc.py", "docs/new/a.md"])
-    assert [story.told()[0], story.told()[3]] == ["[exit code 1]", "new/\nnew/a.md"]
+    assert story.verdict == "verified"
+    assert story.files == ["calc.py", "docs/new/a.md"]
+    assert story.told()[0] == "[exit code 1]"
+    assert story.told()[3] == "new/\nnew/a.md"
     assert story.told()[4].endswith("calc.py:2:    return a + b")
     assert story.told()[6].endswith("hello")
 
 
-def test_an_engine_in_a_virtual_machine_is_reached_without_named_pipes(project, engine, monkeypatch):
+def test_an_engine_in_a_virtual_machine_is_reached_without_named_pipes(project, engine, monkeypatch, timeout_when):
     monkeypatch.setattr("autodev.sandbox.backends.container.boot_id", lambda: "another machine's")
     with web_server({"/page": b"hello"}) as server:
         get = f"python3 -c 'import urllib.request as r; print(r.urlopen(\"http://{server.host}/page\").read())'"
         story = project.commit(BUGGY).run(
-            bash("export A=1; sleep 99", timeout=0.5),
+            bash("export A=1; sleep 99", timeout=timeout_when(lambda: True)),
             bash(f"{get}; echo $B $PPID"),
             editor("str_replace", project / "calc.py", old_str="-", new_str="+"),
             sandbox=engine.name,
@@ -59,11 +61,12 @@ def test_an_engine_in_a_virtual_machine_is_reached_without_named_pipes(project, 
     assert story.verdict == "verified"
 
 
-def test_x4_auto_takes_an_engine_where_bubblewrap_fails_and_says_so(project, engine, bwrap_that_refuses, monkeypatch):
+def test_auto_takes_an_engine_where_bubblewrap_fails_and_says_so(project, engine, bwrap_that_refuses, monkeypatch):
     bwrap_that_refuses("--unshare-user", "setting up uid map: Permission denied")
     monkeypatch.setattr("autodev.runs.environment.default_image", lambda *_: engine.image("busybox"))
     story = project.run(bash("type -P busybox"))
-    assert (story.record.settings.sandbox, story.results) == (engine.name, ["[exit code 0]\n/usr/bin/busybox"])
+    assert story.record.settings.sandbox == engine.name
+    assert story.results == ["[exit code 0]\n/usr/bin/busybox"]
     assert story.events(Notice)[0].text.startswith(f"Using {engine.name}. bubblewrap cannot make a sandbox here")
 
 
@@ -77,14 +80,15 @@ def test_a_dockerfile_is_built_with_progress_and_without_the_secrets(project, en
     assert f"sandbox {engine.name}" in done.err
 
 
-def test_checks_that_run_the_images_own_copy_of_the_source_are_no_pass(project, engine):
+def test_checks_that_run_the_images_copy_of_the_source_are_no_pass(project, engine):
     dockerfile = f"FROM {engine.image('busybox')}\nCOPY . /app\nCOPY bashrc /root/.bashrc\nENV HOME=/root\n"
     project.commit({"Dockerfile": dockerfile, "bashrc": "export APP=/app; echo noise", "src/sum.sh": "echo $((2 + 3))"})
     given = {"image": "Dockerfile", "checks": ("[ $(bash ${APP:-/app}/src/sum.sh) = 5 ]",)}
     story = project.run(bash("sed -i s/+/-/ src/sum.sh; echo $APP"), **given)
     assert story.verdict == "unverified"
     assert "may be running the copy at /app/src/sum.sh" in story.json["summary"]
-    assert story.results[0] == "[exit code 0]\n/app" or os.getuid()
+    if os.getuid() == 0:  # no other user can read /root/.bashrc
+        assert story.results[0] == "[exit code 0]\n/app"
     assert project.run(bash("sed -i s/+/-/ src/sum.sh"), **given, workdir="/app").verdict == "failed"
 
 
@@ -94,22 +98,26 @@ def test_a_devcontainer_is_used_once_it_is_trusted_and_until_it_changes(project,
     project.commit({".devcontainer/devcontainer.json": description, ".devcontainer/Dockerfile": dockerfile})
     with ModelServer([bash("echo $WORD")]) as server:
         run = ("run", "Work", *model(server), "--sandbox", engine.name)
-        assert "autodev trust" in (refused := project.cli(*run)).err
-        assert (refused.returncode, project.cli("trust").returncode, project.cli(*run).returncode) == (2, 0, 3)
+        refused = project.cli(*run)
+        assert "autodev trust" in refused.err
+        assert refused.returncode == 2
+        assert project.cli("trust").returncode == 0
+        assert project.cli(*run).returncode == 3
         assert server.results == ["[exit code 0]\ngiven"]
         project.write({".devcontainer/Dockerfile": dockerfile + "ENV MORE=1\n"})
         assert project.cli(*run).returncode == 2
 
 
-@pytest.mark.parametrize("place", [("-C", "/testbed"), ()], ids=["named", "the working folder"])
-def test_a_repository_inside_the_image_is_copied_out_and_mounted_back(engine, tmp_path, place):
+@pytest.mark.parametrize("flags_for_folder", [("-C", "/testbed"), ()], ids=["named", "the working folder"])
+def test_a_repository_inside_the_image_is_copied_out_and_mounted_back(engine, tmp_path, flags_for_folder):
     def autodev(*arguments):
         return subprocess.run(command(*arguments), cwd=tmp_path, capture_output=True, text=True)
 
     with ModelServer([bash(f"pwd; cat built; {FIX}")]) as server:
         flags = ("--image", engine.image("repository"), "--check", CHECK, "--json")
-        result = json.loads(autodev("run", "Fix", *place, *model(server), *flags).stdout)
-    assert (result["verdict"], result["files"]) == ("verified", ["calc.py"])
+        result = json.loads(autodev("run", "Fix", *flags_for_folder, *model(server), *flags).stdout)
+    assert result["verdict"] == "verified"
+    assert result["files"] == ["calc.py"]
     assert server.results == ["[exit code 0]\n/testbed\nby the image"]
     assert autodev("diff", result["run_id"]).stdout == result["patch"]
     assert "| git apply" in autodev("apply", result["run_id"]).stderr
@@ -122,7 +130,8 @@ def test_a_container_is_labelled_and_if_it_dies_the_run_can_be_resumed(project, 
         return bash("echo lost")
 
     story = project.commit(BUGGY).run(bash(FIX), kill, sandbox=engine.name, image=engine.image("busybox"))
-    assert (story.ending, story.files) == (("sandbox_error", 5), ["calc.py"])
+    assert story.ending == ("sandbox_error", 5)
+    assert story.files == ["calc.py"]
     assert "ended from outside" in story.json["error"]
     assert story.resume(checks=(CHECK,)).verdict == "verified"
     assert engine("ps", "--all", "--quiet") == ""
@@ -131,7 +140,8 @@ def test_a_container_is_labelled_and_if_it_dies_the_run_can_be_resumed(project, 
 def test_a_missing_or_unfit_image_is_named_and_the_run_can_be_resumed(project, engine):
     with web_server({}) as registry:
         story = project.commit(BUGGY).run(sandbox=engine.name, image=f"{registry.host}/missing:1", checks=(CHECK,))
-    assert (story.ending, story.server.requests) == (("sandbox_error", 5), [])
+    assert story.ending == ("sandbox_error", 5)
+    assert story.server.requests == []
     assert "missing:1 is not here, and cannot be pulled" in story.json["error"]
     assert "has no bash" in story.resume(image=engine.image("no-bash")).json["error"]
     assert story.resume(calls(("bash", {"command": FIX})), image=engine.image("busybox")).verdict == "verified"
@@ -139,7 +149,8 @@ def test_a_missing_or_unfit_image_is_named_and_the_run_can_be_resumed(project, e
 
 def test_a_stopped_engine_is_named_and_the_run_can_be_resumed(project):
     story = project.commit(BUGGY).run(sandbox="docker")
-    assert (story.ending, story.server.requests) == (("sandbox_error", 5), [])
+    assert story.ending == ("sandbox_error", 5)
+    assert story.server.requests == []
     assert story.json["error"].startswith(("Docker does not answer", "Docker is not installed"))
     assert story.resume(bash(FIX), sandbox="bwrap").verdict == "verified"
 
@@ -147,4 +158,5 @@ def test_a_stopped_engine_is_named_and_the_run_can_be_resumed(project):
 @pytest.mark.parametrize("text", ["{", "[]", '{"image": 3}', '{"build": {"dockerfile": "missing"}}', "[" * 5000])
 def test_a_broken_devcontainer_file_is_named(project, text):
     done = project.write({".devcontainer.json": text}).cli("trust")
-    assert (done.returncode, "or pass --image" in done.err) == (2, True)
+    assert done.returncode == 2
+    assert "or pass --image" in done.err

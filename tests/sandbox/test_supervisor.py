@@ -11,7 +11,7 @@ GREEDY = "python3 -c 'import time; held = b\"x\" * 600_000_000; time.sleep(30)'"
 
 
 @pytest.mark.parametrize(
-    ("command", "limit", "told"),
+    ("command", "limit", "notice"),
     [
         (GREEDY, {"memory_mb": 200}, "memory limit of 200 MB"),
         ("for _ in {1..300}; do sleep 99 & done; wait", {"processes": 64}, "limit of 64 processes"),
@@ -19,14 +19,14 @@ GREEDY = "python3 -c 'import time; held = b\"x\" * 600_000_000; time.sleep(30)'"
     ],
     ids=["memory", "processes", "output"],
 )
-def test_a_limit_stops_the_command_and_the_run_goes_on(project, backend, command, limit, told):
+def test_a_limit_stops_the_command_and_the_run_goes_on(project, backend, command, limit, notice):
     story = project.write({"file": ""}).run(bash(command, timeout=60), bash("echo ok"), rules={"limits": limit})
-    assert told in story.results[0]
+    assert notice in story.results[0]
     assert "Timed out" not in story.results[0]
     assert story.results[1].endswith("[exit code 0]\nok")
 
 
-def test_s5_long_output_is_not_held_in_memory(project):
+def test_long_output_is_not_held_in_memory(project):
     def flood():
         tracemalloc.start()  # only now, so that the imports do not count
         return bash("yes $(seq 100) | head -c 400M")
@@ -41,8 +41,14 @@ def test_s5_long_output_is_not_held_in_memory(project):
 
 
 def test_memory_that_processes_share_counts_once(project):
-    program = "import os, time; held = b'x' * 60_000_000; os.fork(); os.fork(); os.fork(); time.sleep(0.5)"
-    assert project.run(bash(f'python3 -c "{program}"'), max_memory_mb=200).results == ["[exit code 0]"]
+    program = "import os, time; held = b'x' * 60_000_000; os.fork(); os.fork(); os.fork(); print(); time.sleep(99)"
+    # The limits are polled after a command fails.
+    story = project.run(
+        bash(f'head -n 8 >/dev/null < <(python3 -c "{program}"); false'),
+        bash("pgrep -c -f 'held = [b]'"),
+        max_memory_mb=200,
+    )
+    assert story.results == ["[exit code 1]", "[exit code 0]\n8"]
 
 
 def test_a_check_that_hits_a_limit_says_so_and_is_no_pass(project):
