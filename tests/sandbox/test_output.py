@@ -22,7 +22,7 @@ def test_a_file_that_is_printed_keeps_its_lines():
     assert organized("old\rmac\r", verbatim=True) == "old\nmac"
 
 
-@pytest.mark.parametrize("filler", [100, 400_000])
+@pytest.mark.parametrize("line_count", [100, 2200], ids=["long", "over 2 MB"])
 @pytest.mark.parametrize(
     "error",
     [
@@ -36,8 +36,8 @@ def test_a_file_that_is_printed_keeps_its_lines():
         "[ERROR] CalcTest.adds:9 expected:<5> but was:<-1>",
     ],
 )
-def test_an_error_in_the_middle_of_long_output_comes_first(error, filler):
-    lines = [f"step {n} ok" for n in range(filler)]
+def test_an_error_in_the_middle_of_long_output_comes_first(error, line_count):
+    lines = [f"step {n} ok {'x' * 1000}" for n in range(line_count)]
     text = organized("\n".join([*lines[:50], error, *lines[50:]]), 600)
     assert text.startswith(f"Errors and failing cases:\n{error}\n\nOutput:\nstep 0 ok")
     assert len(text) < 700
