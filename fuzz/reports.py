@@ -1,13 +1,12 @@
-"""Test runners' reports. The first byte chooses the reader."""
+"""Fuzzes the parsers of test runners' reports. An input's first byte chooses the parser."""
 
 import gzip
-from contextlib import suppress
 
 from autodev.core.results import CheckRun
 from autodev.sandbox.output import Output
 from autodev.verification.feedback import format_failures
-from autodev.verification.reports.collect import Collected
-from autodev.verification.reports.parsers import READERS
+from autodev.verification.reports.collect import CollectedReports, collect_reports
+from autodev.verification.reports.parsers import PARSERS
 from autodev.verification.reports.report import FAILING, TestReport
 
 _SAMPLES = {
@@ -23,28 +22,32 @@ _SAMPLES = {
     b"... FAILED\nfailures:\n---- y stdout ----\nno\nfailures:\n    y\ntest result: FAILED.\n  Doc-tests a\n"
     b"running 1 test\ntest a.rs - f (line 3) ... ok\n",
 }
-_SUFFIXES = list(READERS)
+_SUFFIXES = list(PARSERS)
 SEEDS = [bytes([_SUFFIXES.index(suffix)]) + sample for suffix, sample in _SAMPLES.items()]
 WORDS = [b"null", b"[]", b"{}", b"1", b'""', b"\\ud800", b" #2", b"<failure/>", b'["a", "passed", ""]\n', b"test "]
 
 
 def check(data: bytes) -> None:
-    suffix, content = _SUFFIXES[sum(data[:1]) % len(_SUFFIXES)], data[1:].replace(b"\0", b"")
-    assert not _collected(data).cases or data.startswith(b"\x1f\x8b")
-    found = _collected(gzip.compress(b"/home/a.%b\0%b\0" % (suffix.encode(), content), 1))
-    assert found.cases is not None or found.fault or found.is_unfinished, "a report was passed over in silence"
-    report = TestReport(CheckRun("failed", 1, 0, ""), found.cases or {})
+    """Assert that no input crashes the parsers, is ignored in silence, floods the history, or loses a failure."""
+    if not data.startswith(b"\x1f\x8b"):
+        assert not _collect(data).cases, "tests were read from something that is not gzip"
+
+    suffix = _SUFFIXES[sum(data[:1]) % len(_SUFFIXES)]
+    content = data[1:].replace(b"\0", b"")
+    found = _collect(gzip.compress(b"/home/a.%b\0%b\0" % (suffix.encode(), content), compresslevel=1))
+    assert found.cases is not None or found.error or found.is_unfinished, "a report was ignored in silence"
+
+    report = TestReport(CheckRun("failed", exit_code=1, seconds=0, output=""), found.cases or {})
     assert len(format_failures(report, report.failing, 4000).encode()) < 40_000, "it would flood the history"
-    assert all(report.status(name) == case.status for name, case in report.cases.items() if name)
+    assert all(report.status(name) == result.status for name, result in report.cases.items() if name)
 
-    rows = []
-    with suppress(Exception):
-        rows = list(READERS[suffix](content))
-    if not found.fault:
-        failed = sum(case.times for case in report.cases.values() if case.status in FAILING)
-        assert failed == sum(status in FAILING for _, status, _ in rows), "a failure was lost"
+    if not found.error and not found.is_unfinished:
+        failing_rows = [row for row in PARSERS[suffix](content) if row.status in FAILING]
+        failures = sum(result.times for result in report.cases.values() if result.status in FAILING)
+        assert failures == len(failing_rows), "a failure was lost"
 
 
-def _collected(packed: bytes) -> Collected:
-    (output := Output()).add(packed)
-    return Collected(output, "/home", "/repo", "")
+def _collect(packed: bytes) -> CollectedReports:
+    output = Output()
+    output.add(packed)
+    return collect_reports(output, home="/home", root="/repo", command="")

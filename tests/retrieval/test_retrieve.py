@@ -1,9 +1,10 @@
+"""Code search: cutting files into chunks, and the `retrieve` tool."""
+
 import pytest
 
 from autodev.core.events import Notice
 from autodev.retrieval import index
 from autodev.retrieval.chunks import chunks_of
-from autodev.retrieval.grammars import syntax_errors
 from autodev.retrieval.retriever import Retriever
 
 SHOP = {
@@ -14,7 +15,7 @@ SHOP = {
 
 
 @pytest.fixture
-def by_words(monkeypatch):
+def no_embeddings(monkeypatch):
     monkeypatch.setattr(Retriever, "_embedder", None)
 
 
@@ -22,7 +23,7 @@ def retrieve(query):
     return "retrieve", {"query": query}
 
 
-def firsts(story):
+def first_lines(story):
     return [text.partition("\n")[0] for text in story.told()]
 
 
@@ -54,42 +55,47 @@ def firsts(story):
 def test_files_are_cut_into_functions_and_classes(path, source, expected):
     chunks = list(chunks_of(path, source.encode()))
     assert expected.items() <= {name: (first, last) for name, first, last in chunks}.items()
-    assert [line for _, first, last in chunks for line in range(first, last + 1)] == list(
-        range(1, source.count("\n") + 2)
-    )
+    lines_in_chunks = [line for chunk in chunks for line in range(chunk.first, chunk.last + 1)]
+    assert lines_in_chunks == list(range(1, len(source.splitlines()) + 1))
 
 
-def test_a_grammar_names_the_line_of_a_syntax_error():
-    assert syntax_errors("a.rs", "fn f() {\n    let x = 1\n    x\n}") == ["a.rs:2: ; is missing"]
-    assert (syntax_errors("a.ts", "let x: number = 1;"), syntax_errors("a.txt", "(")) == ([], None)
-
-
-def test_a_description_or_a_snippet_finds_the_code_before_its_test(project, by_words):
+def test_a_description_or_a_snippet_finds_the_code_before_its_test(project, no_embeddings):
     queries = ("the total prices", "return sum(self.items)", "sending receipts", 'NEAR( " * -x OR', "?!")
     story = project.commit(SHOP).use(*map(retrieve, queries), checks=("true",))
     nothing = "No code matches. Try other words, or grep."
-    assert firsts(story) == [*["cart.py 5-6 Cart.totalPrice"] * 2, "mail.js 1-2 send_receipt", nothing, nothing]
+    assert first_lines(story) == [*["cart.py 5-6 Cart.totalPrice"] * 2, "mail.js 1-2 send_receipt", nothing, nothing]
     assert "```\n    def totalPrice(self):\n        return sum(self.items)\n```" in story.told()[0]
 
 
-def test_the_index_follows_edits_and_is_kept_for_the_next_run(project, by_words, monkeypatch):
-    cut = []
-    monkeypatch.setattr(index, "chunks_of", lambda path, source: cut.append(path) or chunks_of(path, source))
+def test_the_index_follows_edits_and_is_kept_for_the_next_run(project, no_embeddings, monkeypatch):
+    indexed = []
+
+    def record_and_cut(path, source):
+        indexed.append(path)
+        return chunks_of(path, source)
+
+    monkeypatch.setattr(index, "chunks_of", record_and_cut)
     edit = ("bash", {"command": "rm mail.js; printf 'def refund():\\n    pass\\n' >> cart.py"})
-    story = project.commit(SHOP).use(
-        retrieve("receipt"), edit, retrieve("receipt"), retrieve("refund"), checks=("true",)
-    )
-    assert (firsts(story)[2][:7], firsts(story)[3], cut) == ("No code", "cart.py 7-8 refund", [*SHOP, "cart.py"])
-    again = project.use(retrieve("receipt"), retrieve("refund"), checks=("true",))
-    assert (firsts(again)[0][:7], firsts(again)[1][:7], len(cut)) == ("mail.js", "No code", 4)
+    steps = (retrieve("receipt"), edit, retrieve("receipt"), retrieve("refund"))
+    *_, receipt, refund = first_lines(project.commit(SHOP).use(*steps, checks=("true",)))
+    assert receipt.startswith("No code")
+    assert refund == "cart.py 7-8 refund"
+    assert indexed == [*SHOP, "cart.py"]
+
+    indexed.clear()
+    receipt, refund = first_lines(project.use(retrieve("receipt"), retrieve("refund"), checks=("true",)))
+    assert receipt.startswith("mail.js")
+    assert refund.startswith("No code")
+    assert indexed == []
 
 
-def test_a_damaged_index_costs_only_time(project, by_words, tmp_path):
+def test_a_damaged_index_costs_only_time(project, no_embeddings, tmp_path):
     project.commit(SHOP).use(retrieve("receipt"), checks=("true",))
     (file,) = tmp_path.glob("store/indexes/*")
     file.write_bytes(b"not a database" * 100)
     story = project.use(retrieve("receipt"), checks=("true",))
-    assert (firsts(story), "kept in memory" in story.events(Notice)[0].text) == (["mail.js 1-2 send_receipt"], True)
+    assert first_lines(story) == ["mail.js 1-2 send_receipt"]
+    assert "kept in memory" in story.events(Notice)[0].text
 
 
 @pytest.mark.slow
@@ -97,7 +103,7 @@ def test_embeddings_find_code_that_shares_no_word_with_the_query(project):
     story = project.commit(SHOP).use(
         retrieve("notify a customer by electronic message"), retrieve("how much a basket costs"), checks=("true",)
     )
-    assert ([first.partition(" ")[0][-7:] for first in firsts(story)], story.events(Notice)) == (
-        ["mail.js", "cart.py"],
-        [],
-    )
+    message, basket = first_lines(story)
+    assert "mail.js " in message
+    assert "cart.py " in basket
+    assert story.events(Notice) == []

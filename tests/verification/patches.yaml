@@ -1,5 +1,5 @@
 # Scripted patches, written by a model. In each project `add` subtracts, `two` fails for that, and `zero` passes.
-# A patch is a shell script, in which `fix` mends `add`. A case may add `files` and name `checks`.
+# A patch is a shell script, in which `fix` repairs `add`. A case may add `files` and name `checks`.
 # Its other lists name a part of each entry that the evidence holds.
 python:
   programs: python3

@@ -1,3 +1,5 @@
+"""Reading each test's result from what the runners report."""
+
 import gzip
 import json
 from contextlib import suppress
@@ -6,12 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autodev.languages.base import Files, Target
-from autodev.languages.python import Python
 from autodev.sandbox.output import Output
-from autodev.verification.reports.collect import Collected
-from autodev.verification.reports.parsers import READERS
-from autodev.verification.reports.report import Unfinished
+from autodev.verification.reports.collect import collect_reports
+from autodev.verification.reports.parsers import PARSERS, UnfinishedReport
 from support.project import BUGGY, FIX
 from support.script import bash
 
@@ -19,20 +18,21 @@ UNITTEST = "import unittest\nclass T(unittest.TestCase):\n    def test_it(self):
 
 
 def rows(suffix, text):
-    return [row[:2] for row in READERS[suffix](text.encode())]
+    return [(row.name, row.status) for row in PARSERS[suffix](text.encode())]
 
 
 def collected(suffix, text, pack=gzip.compress):
-    (packed := Output()).add(pack(f"/home/a.{suffix}\0{text}\0".encode()))
-    return Collected(packed, "/home", "/repo", "")
+    packed = Output()
+    packed.add(pack(f"/home/a.{suffix}\0{text}\0".encode()))
+    return collect_reports(packed, "/home", "/repo", "")
 
 
 def test_the_test_command_gives_the_counts_and_then_each_failure(project):
     tests = "def test_ok(): pass\nclass TestSums:\n    def test_no(self): print('seen'); assert 1 == 2\n"
     (told,) = project.commit({"test_a.py": tests, "test_b.py": "import absent"}).use(("test", {})).told()
     assert told.partition("\n")[0].endswith("fails (exit code 1): 2 failed, 1 passed.")
-    for said in ("FAILED test_a.py::TestSums::test_no\n", "It printed:\nseen", "FAILED test_b.py\n", "named 'absent'"):
-        assert said in told
+    for part in ("FAILED test_a.py::TestSums::test_no\n", "It printed:\nseen", "FAILED test_b.py\n", "named 'absent'"):
+        assert part in told
     assert "test_ok" not in told
 
 
@@ -42,7 +42,8 @@ def test_every_runner_in_a_script_reports_but_none_that_a_test_starts(project):
     check = "pytest test_outer.py && PYTHONPATH=. python3 -m unittest own && pytest test_calc.py"
     story = project.run(bash(FIX), checks=(check,))
     (result,) = story.evidence["checks"]
-    assert (story.verdict, result["after"]["tests"]) == ("verified", {"passed": 3})
+    assert story.verdict == "verified"
+    assert result["after"]["tests"] == {"passed": 3}
     assert ".autodev" not in result["after"]["output"]
 
 
@@ -51,19 +52,22 @@ def test_any_command_that_writes_junit_xml_is_read_but_no_older_file(project):
 </testcase><testcase name='later'><skipped/></testcase></testsuite>" > out/a.xml; echo '<coverage/>' > report.xml"""
     project.commit({**BUGGY, "run.sh": script, "out/old.xml": "<testsuite><testcase><failure/></testcase></testsuite>"})
     story = project.run(bash(FIX), checks=("sh run.sh",))
-    assert (story.verdict, story.evidence["fixed"]) == ("verified", ["calc::adds"])
+    assert story.verdict == "verified"
+    assert story.evidence["fixed"] == ["calc::adds"]
     assert story.evidence["checks"][0]["after"]["tests"] == {"passed": 1, "skipped": 1}
 
 
 def test_a_pytest_without_junit_is_judged_by_its_exit_code(project):
     story = project.commit(BUGGY | {"pytest.ini": "[pytest]\naddopts = -p no:junitxml"}).run(bash(FIX))
-    assert (story.verdict, "only its exit code counts" in story.evidence["notes"][0]) == ("verified", True)
+    assert story.verdict == "verified"
+    assert "only its exit code counts" in story.evidence["notes"][0]
 
 
 def test_reports_past_the_limit_are_refused(project, monkeypatch):
-    monkeypatch.setattr("autodev.verification.reports.collect.REPORT_BYTES", 2**20)
+    monkeypatch.setattr("autodev.verification.reports.collect.MAX_REPORT_BYTES", 2**20)
     story = project.run(bash("touch new"), checks=("yes '<testsuite>' | head -c 2M > out.xml",))
-    assert (story.verdict, "reports are over 1 MB" in story.json["summary"]) == ("unverified", True)
+    assert story.verdict == "unverified"
+    assert "reports are over 1 MB" in story.json["summary"]
 
 
 def test_a_go_package_that_panics_says_nothing_of_its_later_tests():
@@ -76,7 +80,7 @@ def test_a_go_package_that_panics_says_nothing_of_its_later_tests():
     ]
 
 
-def test_cargos_results_are_read_through_a_tests_own_output():
+def test_cargos_results_are_read_through_what_a_test_prints():
     text = (
         "     Running tests/a.rs (target/debug/deps/a-0123456789abcdef)\n\nrunning 3 tests\n"
         "test x ... hello\nok\ntest y - should panic ... noise\nFAILED\ntest z ... ignored, slow\n\n"
@@ -94,36 +98,21 @@ def test_no_result_replaces_another_whatever_the_tests_are_called(results):
 def test_a_test_with_many_failures_gives_its_output_once():
     xml = f"<testsuite><testcase name='a'>{'<failure/>' * 3}<system-out>seen</system-out></testcase></testsuite>"
     (case,) = collected("xml", xml).cases.values()
-    assert (case.times, case.message.count("seen")) == (3, 1)
+    assert case.times == 3
+    assert case.message.count("seen") == 1
 
 
-@pytest.mark.parametrize("odd", [{"name": 1}, {"message": None}])
-def test_a_report_with_something_else_in_place_of_text_is_a_fault(odd):
-    file = {"name": "a.js", "status": "failed", "message": "", "assertionResults": []} | odd
-    assert "is not text" in collected("jest", json.dumps({"testResults": [file]})).fault
+@pytest.mark.parametrize("field", [{"name": 1}, {"message": None}])
+def test_a_report_with_something_else_in_place_of_text_is_an_error(field):
+    file = {"name": "a.js", "status": "failed", "message": "", "assertionResults": []} | field
+    assert "is not text" in collected("jest", json.dumps({"testResults": [file]})).error
 
 
-def test_reports_that_were_not_packed_are_a_fault():
-    assert "Check that gzip works" in collected("rows", "null", pack=bytes).fault
+def test_reports_that_were_not_packed_are_an_error():
+    assert "Check that gzip works" in collected("rows", "null", pack=bytes).error
 
 
-@given(st.sampled_from(sorted(READERS)), st.binary() | st.text('{}[]",:<>/ \nnul01testcase').map(str.encode))
+@given(st.sampled_from(sorted(PARSERS)), st.binary() | st.text('{}[]",:<>/ \nnul01testcase').map(str.encode))
 def test_no_garbage_reads_as_a_test_that_passed(suffix, content):
-    with suppress(Unfinished, ValueError, LookupError, TypeError, AttributeError):
-        assert all(status != "passed" for _, status, _ in READERS[suffix](content))
-
-
-@pytest.mark.parametrize(
-    ("files", "target", "command"),
-    [
-        ({"test_a.py": UNITTEST}, Target(), "unittest"),
-        ({"tests/test_a.py": UNITTEST}, Target(), "unittest discover -s tests -t tests"),
-        ({"p/__init__.py": "", "p/test_a.py": UNITTEST}, Target("p/test_a.py", "it"), "-s p -t . -p test_a.py -k it"),
-        ({"manage.py": "", "shop/tests.py": ""}, Target("shop/tests.py"), "manage.py test shop.tests"),
-        ({"tests/runtests.py": "import django"}, Target("tests/a/tests.py"), "tests/runtests.py a.tests"),
-        ({"test_a.py": UNITTEST, "test_b.py": "def test_b(): pass"}, Target(), "pytest -q --tb=short"),
-        ({"manage.py": "", "test_a.py": UNITTEST, "tox.ini": "[pytest]"}, Target(), "pytest -q --tb=short"),
-    ],
-)
-def test_a_python_project_is_tested_by_its_own_runner(files, target, command):
-    assert Python(Files(files, files.__getitem__), ".").test(target).endswith(command)
+    with suppress(UnfinishedReport, ValueError, LookupError, TypeError, AttributeError):
+        assert all(status != "passed" for _, status, _ in PARSERS[suffix](content))

@@ -1,102 +1,205 @@
-"""What every kind of project offers. Its paths are relative to its own folder, where its commands run."""
+"""`Project`, the class that each language's module fills in."""
 
+import pkgutil
 import posixpath
 import re
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
 from shlex import quote
-from typing import ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+from autodev.languages.splitting import FileSplitter
+
+if TYPE_CHECKING:
+    from tree_sitter import Language, Node
+
+Patterns = tuple[str, ...]  # regular expressions
 
 
 class Files(NamedTuple):
-    """One version of the repository."""
+    """One version of the repository: the paths of its files, and a function that reads one."""
 
     paths: Collection[str]
     read: Callable[[str], str]
 
 
 class Target(NamedTuple):
-    """Either part may be empty."""
+    """Some of a project's tests. With both parts empty, it means all of them."""
 
     path: str = ""  # a file or a folder
-    case: str = ""
+    case: str = ""  # the name of a test
+
+
+@dataclass(frozen=True)
+class Grammar:
+    """A language's tree-sitter parsers, and the types of syntax node by which code search cuts its files."""
+
+    parsers: Mapping[str, str] = field(default_factory=dict)  # by suffix, as in "tree_sitter_go:language"
+    functions: tuple[str, ...] = ()  # definitions that are kept whole
+    classes: tuple[str, ...] = ()  # definitions whose members are cut out
+    containers: tuple[str, ...] = ()  # other nodes that may hold definitions
 
 
 @dataclass(frozen=True)
 class Project:
-    """A method answers None where this project has no such command."""
+    """A project in one folder of the repository. A subclass describes one language and its build tool.
 
-    markers: ClassVar[tuple[str, ...]]  # a file that shows where such a project is
-    suffixes: ClassVar[tuple[str, ...]]
-    runner: ClassVar[str]  # the pattern of its plain test command
-    image: ClassVar[str] = "buildpack-deps:bookworm"  # one of Docker's official ones
+    The class attributes say what holds for the language anywhere. The methods give this project's shell commands, or
+    None or an empty list if it has no such command. The commands run in `folder`, and paths are relative to it.
+    """
 
     files: Files
-    place: str  # relative to the repository
+    folder: str  # relative to the repository's root
+
+    # Finding a project.
+    markers: ClassVar[tuple[str, ...]] = ()  # any of these files shows that a folder holds such a project
+    suffixes: ClassVar[tuple[str, ...]] = ()  # of its source files
+    needs_marker: ClassVar[bool] = True  # if False, the repository's root always counts as such a project
+    can_be_nested: ClassVar[bool] = True  # if False, a marker in a sub-folder is part of the outer project
+    serves_any_language: ClassVar[bool] = False  # its commands may be for code with any suffix
+    usually_needs_build: ClassVar[bool] = True
+
+    # Installing it.
+    image: ClassVar[str] = "buildpack-deps:bookworm"  # one of Docker's official images
+    interpreter: ClassVar[str | None] = None  # dependencies are installed again when this program changes
+
+    # Kinds of file. Each pattern must match the end of a path, from a `/` on. A `^` ties it to the repository's root.
+    test_paths: ClassVar[Patterns] = ()  # tests, with their helpers and data
+    test_files: ClassVar[Patterns] = ()  # files that can be given to the test runner
+    runner_settings: ClassVar[Patterns] = ()  # files that decide how tests run
+    manifests: ClassVar[Patterns] = ()  # files that declare dependencies
+    lock_files: ClassVar[Patterns] = ()
+    dependency_lists: ClassVar[Patterns] = ()  # manifests that count as source even in a folder of tests
+    install_byproducts: ClassVar[Patterns] = ()  # files that setup leaves, and that no test depends on
+
+    # The contents of files.
+    grammar: ClassVar[Grammar] = Grammar()
+    splitters: ClassVar[Mapping[str, FileSplitter]] = {}  # by the name or suffix of a file that mixes source and tests
+    doctest: ClassVar[str | None] = None  # a pattern for one example in the documentation that runs as a test
+    folder_modules: ClassVar[tuple[str, ...]] = ()  # a source file with such a stem is named after its folder
+    includable_suffixes: ClassVar[tuple[str, ...]] = ()  # of manifests that can include one another
+    stdin_syntax_check: ClassVar[str | None] = None  # a command that prints `-:LINE: MESSAGE` for a syntax error
+
+    # Recognizing its commands.
+    plain_test_commands: ClassVar[Patterns] = ()  # whole commands that run all the tests, and do nothing else
+    test_command_words: ClassVar[Patterns] = ()  # words that show that a longer command runs tests
+
+    # Recognizing what its tools print. `^` and `$` match at each line.
+    no_tests_output: ClassVar[Patterns] = ()  # the runner exits 0, but one of its suites ran no test
+    tests_ran_output: ClassVar[Patterns] = ()  # some test ran, which outweighs `no_tests_output`
+    no_tests_error_output: ClassVar[Patterns] = ()  # the runner fails because it found no test
+    not_installed_output: ClassVar[Patterns] = ()  # how the output starts if the runner itself is missing
+    missing_dependency_output: ClassVar[Patterns] = ()
+    no_network_output: ClassVar[Patterns] = ()
 
     def setup(self) -> list[str]:
-        """Commands that install its dependencies. They need no more than `image` has."""
+        """Return the commands that install the dependencies. They may use only programs that `image` has."""
         return []
 
     def build(self) -> str | None:
+        """Return the command that builds the project."""
         return None
 
     def test(self, target: Target) -> str | None:
+        """Return the command that runs these tests."""
         return None
 
     def run(self, path: str) -> str | None:
-        """Arguments can follow the command."""
+        """Return the command that runs a source file. Arguments may be appended to it."""
         return None
 
     def syntax(self, path: str) -> str | None:
-        """The language's own parser, where it can run on one file alone."""
+        """Return the command that checks one file with the language's parser."""
         return None
 
     def linters(self, path: str) -> list[str]:
-        """Those that the project has set up. `path` may be a folder, or "." for all of it."""
+        """Return the linters that the project has configured. `path` may be a folder, or "." for everything."""
         return []
 
-    def spare_linters(self, path: str) -> list[str]:
-        """For a project that has set up none. The first that is installed runs."""
+    def fallback_linters(self, path: str) -> list[str]:
+        """Return linters for a project that has configured none. The first that is installed runs."""
         return []
 
     def quick_linters(self, path: str) -> list[str]:
-        """Those that read one file from standard input, fast enough for each edit. The first that is installed runs."""
+        """Return linters that read the file from stdin, fast enough for each edit. The first that is installed runs."""
         return []
 
-    def started_in(self, folder: str, command: str) -> str:
-        """`command`, for a shell that is in another folder of the repository."""
-        way = posixpath.relpath(f"/{self.place}", f"/{folder}")
-        return command if way == "." else f"cd {quote_argument(way)} && {command}"
+    @classmethod
+    def append_targets(cls, command: str, targets: Sequence[Target]) -> str | None:
+        """Return the user's test command with these targets appended, if it is of a runner that takes them so."""
+        return None
 
-    def own(self, path: str) -> str:
-        """From a path that is relative to the repository."""
-        return posixpath.relpath(f"/{path}", f"/{self.place}")
+    @classmethod
+    def is_declared_as_test(cls, path: str, files: Files) -> bool:
+        """Whether other source marks this file as being only for tests. `path` is from the repository's root."""
+        return False
 
-    def covers(self, path: str) -> bool:
-        """Whether a file or a folder of the repository holds any of this language."""
-        within = "" if path == "." else f"{path}/"
-        return any(name.endswith(self.suffixes) and f"{name}/".startswith(within) for name in self.files.paths)
+    @classmethod
+    def is_surely_valid(cls, source: str) -> bool:
+        """Whether the syntax is known to be valid without starting `stdin_syntax_check`."""
+        return False
+
+    @classmethod
+    def included_manifests(cls, text: str) -> list[str]:
+        """Return the relative paths that a manifest with one of the `includable_suffixes` includes."""
+        return []
+
+    # The methods below are helpers, which a subclass has no need to override.
+
+    @classmethod
+    def is_plain_test_command(cls, command: str) -> bool:
+        return any(re.fullmatch(pattern, command) for pattern in cls.plain_test_commands)
+
+    def started_in(self, shell_folder: str, command: str) -> str:
+        """Return one of this project's commands for a shell that is in another folder of the repository."""
+        path = posixpath.relpath(f"/{self.folder}", f"/{shell_folder}")
+        return command if path == "." else f"cd {quote_argument(path)} && {command}"
+
+    def relative_path(self, path: str) -> str:
+        """Convert a path from the repository's root to one from this project's folder."""
+        return posixpath.relpath(f"/{path}", f"/{self.folder}")
+
+    def has_source_in(self, path: str) -> bool:
+        """Whether a file or a folder, named from the repository's root, holds any code in this language."""
+        prefix = "" if path == "." else f"{path}/"
+        return any(name.endswith(self.suffixes) and f"{name}/".startswith(prefix) for name in self.files.paths)
 
     def has(self, *names: str) -> bool:
-        return any(self._in_repository(name) in self.files.paths for name in names)
+        """Whether the project has any of these files."""
+        return any(self._from_root(name) in self.files.paths for name in names)
 
     def text(self, *names: str) -> str:
-        return "\n".join(self.files.read(self._in_repository(name)) for name in names if self.has(name))
+        """Return the joined contents of those of the files that exist."""
+        return "\n".join(self.files.read(self._from_root(name)) for name in names if self.has(name))
 
     def matching(self, pattern: str) -> list[str]:
+        """Return the project's paths in which the pattern is found, in order."""
         return sorted(filter(re.compile(pattern).search, self._paths))
 
-    def _in_repository(self, name: str) -> str:
-        return posixpath.normpath(f"{self.place}/{name}")
+    def _from_root(self, name: str) -> str:
+        return posixpath.normpath(f"{self.folder}/{name}")
 
     @cached_property
     def _paths(self) -> list[str]:
-        prefix = "" if self.place == "." else f"{self.place}/"
+        prefix = "" if self.folder == "." else f"{self.folder}/"
         return [path.removeprefix(prefix) for path in self.files.paths if path.startswith(prefix)]
 
 
 def quote_argument(path: str) -> str:
-    """Quoted, and never taken for an option."""
+    """Quote a path for the shell, in a form that no program takes for an option."""
     return quote(f"./{path}" if path.startswith("-") else path)
+
+
+def parse_with(parser: str, source: bytes) -> "Node":
+    """Parse source with one of a `Grammar`'s parsers. tree-sitter is imported only when a file first needs it."""
+    from tree_sitter import Parser
+
+    return Parser(_load_language(parser)).parse(source).root_node
+
+
+@cache
+def _load_language(parser: str) -> "Language":
+    from tree_sitter import Language
+
+    return Language(pkgutil.resolve_name(parser)())

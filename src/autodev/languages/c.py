@@ -6,89 +6,126 @@ from functools import cached_property
 from pathlib import PurePosixPath
 from shlex import quote
 
-from autodev.languages.base import Project, Target, quote_argument
+from autodev.languages.base import Grammar, Project, Target, quote_argument
 
-_SOURCE = r"\.(c|cc|cpp|cxx)$"
-_MOST_SOURCES = 200
+_SOURCE_FILE = r"\.(c|cc|cpp|cxx)$"
+_MAX_SOURCES = 200
+_MAX_INCLUDE_FOLDERS = 30
 
 
-class Compiled(Project):
+class _CProject(Project):
+    """What CMake and Make projects share: the commands that call the C or C++ compiler directly."""
+
     suffixes = (".c", ".h", ".cc", ".cpp", ".cxx", ".hpp")
+    grammar = Grammar(
+        parsers={
+            ".c": "tree_sitter_c:language",
+            **dict.fromkeys((".h", ".cc", ".cpp", ".cxx", ".hpp"), "tree_sitter_cpp:language"),
+        },
+        functions=("function_definition", "type_definition"),
+        classes=("class_specifier", "struct_specifier"),
+        containers=(
+            *("template_declaration", "namespace_definition", "linkage_specification", "declaration_list"),
+            *("preproc_if", "preproc_ifdef", "preproc_else"),
+        ),
+    )
 
     def run(self, path: str) -> str | None:
-        """With the other sources that have no `main`. A project that needs more is built, and its program is run."""
-        others = [other for other in self.matching(_SOURCE) if other != path and not re.search(r"(^|/)test", other)]
-        if len(others) > _MOST_SOURCES or not re.search(_SOURCE, path):
+        """Compile the file with the other sources that have no `main`, and run it. A large project needs a build."""
+        others = [name for name in self.matching(_SOURCE_FILE) if name != path and not re.search(r"(^|/)test", name)]
+        if len(others) > _MAX_SOURCES or not re.search(_SOURCE_FILE, path):
             return None
-        sources = [path, *(other for other in others if not re.search(r"\bmain\s*\(", self.text(other)))]
-        return f'program=$(mktemp) && {self._compiler(sources)} -lm -o "$program" && "$program"'
+        libraries = [name for name in others if not re.search(r"\bmain\s*\(", self.text(name))]
+        return f'program=$(mktemp) && {self._compile([path, *libraries])} -lm -o "$program" && "$program"'
 
     def syntax(self, path: str) -> str | None:
-        return f"{self._compiler([path])} -fsyntax-only"
+        return f"{self._compile([path])} -fsyntax-only"
 
     def linters(self, path: str) -> list[str]:
-        if self.has(".clang-tidy") and (sources := self._sources(path)):
-            return [f"clang-tidy --quiet {' '.join(map(quote_argument, sources))} -- {self._includes()}"]
-        return []
+        if not self.has(".clang-tidy"):
+            return []
+        sources = [quote_argument(source) for source in self._sources_in(path)]
+        if not sources:
+            return []
+        return [" ".join(["clang-tidy --quiet", *sources, "--", *self._include_options()])]
 
-    def spare_linters(self, path: str) -> list[str]:
-        return [f"{self._compiler(sources)} -fsyntax-only -Wall -Wextra"] if (sources := self._sources(path)) else []
+    def fallback_linters(self, path: str) -> list[str]:
+        sources = self._sources_in(path)
+        return [f"{self._compile(sources)} -fsyntax-only -Wall -Wextra"] if sources else []
 
-    def _compiler(self, sources: list[str]) -> str:
-        program = "cc" if all(source.endswith((".c", ".h")) for source in sources) else "c++"
-        return " ".join(filter(None, (program, self._includes(), *map(quote_argument, sources))))
+    def _compile(self, sources: list[str]) -> str:
+        compiler = "cc" if all(source.endswith((".c", ".h")) for source in sources) else "c++"
+        return " ".join([compiler, *self._include_options(), *(quote_argument(source) for source in sources)])
 
-    def _sources(self, path: str) -> list[str]:
-        return [name for name in self.matching(_SOURCE) if PurePosixPath(name).is_relative_to(path)][:_MOST_SOURCES]
+    def _sources_in(self, path: str) -> list[str]:
+        return [name for name in self.matching(_SOURCE_FILE) if PurePosixPath(name).is_relative_to(path)][:_MAX_SOURCES]
 
-    def _includes(self) -> str:
+    def _include_options(self) -> list[str]:
+        """Return `-I` for each folder that holds headers, and for each `include` folder above one."""
         folders = {posixpath.dirname(header) or "." for header in self.matching(r"\.(h|hpp)$")}
-        roots = {root for folder in folders for root in re.findall(r"^(?:.*/)?include\b", folder)}
-        return " ".join(f"-I{quote(folder)}" for folder in sorted(folders | roots, key=lambda f: (len(f), f))[:30])
+        folders |= {match[0] for folder in folders if (match := re.match(r"(.*/)?include\b", folder))}
+        shortest_first = sorted(folders, key=lambda folder: (len(folder), folder))
+        return [f"-I{quote(folder)}" for folder in shortest_first[:_MAX_INCLUDE_FOLDERS]]
 
 
-class CMake(Compiled):
+class CMake(_CProject):
+    """A C or C++ project that CMake builds and CTest tests."""
+
     markers = ("CMakeLists.txt",)
-    runner = r"ctest\b.*"
+    can_be_nested = False
+    runner_settings = (r"CMakeLists\.txt",)
+    plain_test_commands = (r"ctest\b.*",)
+    test_command_words = ("ctest",)
+    no_tests_error_output = ("No tests were found!!!",)
 
     def build(self) -> str | None:
-        return f"cmake -S . -B {self._output} --log-level=WARNING && cmake --build {self._output}"
+        return f"cmake -S . -B {self._build_folder} --log-level=WARNING && cmake --build {self._build_folder}"
 
     def test(self, target: Target) -> str | None:
         if not re.search(r"enable_testing|include\s*\(\s*CTest", self.text("CMakeLists.txt"), re.IGNORECASE):
             return None
-        # A file's test is usually named after it.
+        command = f"{self.build()} && cd {self._build_folder} && ctest --output-on-failure --no-tests=error"
+        # The test in a file is usually named after the file.
         name = target.case or re.sub(r"^tests?[_-]|[_-]tests?$", "", PurePosixPath(target.path).stem)
-        chosen = name and f" -R {quote(re.escape(name))}"
-        return f"{self.build()} && cd {self._output} && ctest --output-on-failure --no-tests=error{chosen}"
+        if name:
+            command += f" -R {quote(re.escape(name))}"
+        return command
 
     @property
-    def _output(self) -> str:
+    def _build_folder(self) -> str:
+        """A folder in which the repository keeps no files."""
         return "cmake-build" if self.matching("^build/") else "build"
 
 
-class Make(Compiled):
+class Make(_CProject):
+    """A project with a Makefile, in C, C++ or any other language."""
+
     markers = ("Makefile", "GNUmakefile", "makefile")
-    runner = r"make (test|check)"
+    serves_any_language = True
+    runner_settings = (r"(GNUm|[Mm])akefile",)
+    plain_test_commands = (r"make (test|check)",)
+    test_command_words = ("make test",)
 
     def build(self) -> str | None:
         return "make"
 
     def test(self, target: Target) -> str | None:
-        """Of single cases, only a goal that the tests' own goal depends on."""
-        if not (goal := next((name for name in ("test", "check", "tests") if name in self._goals), None)):
+        test_goal = next((goal for goal in ("test", "check", "tests") if goal in self._prerequisites), None)
+        if not test_goal:
             return None
-        if not any(target):
-            return f"make {goal}"
-        # One with prerequisites of its own probably builds a program, and runs no test.
-        is_case = target.case in self._goals[goal] and self._goals.get(target.case) == []
-        return f"make {quote(target.case)}" if is_case else None
+        if target == Target():
+            return f"make {test_goal}"
+        # A single case is a goal that the test goal depends on. If it has prerequisites too, it probably builds a
+        # program and runs no test.
+        if target.case in self._prerequisites[test_goal] and self._prerequisites.get(target.case) == []:
+            return f"make {quote(target.case)}"
+        return None
 
     def linters(self, path: str) -> list[str]:
-        return ["make lint"] if "lint" in self._goals else super().linters(path)
+        return ["make lint"] if "lint" in self._prerequisites else super().linters(path)
 
     @cached_property
-    def _goals(self) -> dict[str, list[str]]:
-        """Each with its prerequisites."""
+    def _prerequisites(self) -> dict[str, list[str]]:
+        """The prerequisites of each goal in the Makefile."""
         rules = re.findall(r"^(\w[^:=#\n]*):(?!=)(.*)", self.text(*self.markers), re.MULTILINE)
-        return {goal: needs.split() for goals, needs in rules for goal in goals.split()}
+        return {goal: prerequisites.split() for goals, prerequisites in rules for goal in goals.split()}

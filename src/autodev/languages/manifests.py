@@ -1,4 +1,4 @@
-"""The files that say which dependencies a project has."""
+"""Reads manifests, the files that declare a project's dependencies, in any language."""
 
 import posixpath
 import re
@@ -6,55 +6,63 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from autodev.languages.base import Files
-from autodev.languages.parts import format_of
+from autodev.languages.registry import PROJECT_TYPES, is_lock_file, is_manifest, splitter_for
 
-_LOCK_FILE = r"[^/]+\.lock|package-lock\.json|npm-shrinkwrap\.json|pnpm-lock\.yaml|pylock[^/]*\.toml|go\.(?:work\.)?sum"
-_MANIFEST = re.compile(
-    rf"(?:^|/)(?:{_LOCK_FILE}|pyproject\.toml|setup\.(?:py|cfg)|Pipfile|environment\.ya?ml|\.python-version"
-    r"|[^/]*(?:requirements|constraints)[^/]*\.(?:txt|in)|requirements/[^/]+\.(?:txt|in)|package\.json"
-    r"|pnpm-workspace\.yaml|Cargo\.toml|go\.(?:mod|work)|pom\.xml|(?:build|settings)\.gradle(?:\.kts)?|Gemfile"
-    r"|composer\.json)$"
+_MAX_ENTRY_LENGTH = 80
+# An entry is only ever shown in a message, so one rough reading serves TOML, JSON, XML and plain lists alike.
+_ENTRY_SEPARATOR = re.compile(r"""[\n\[\]{}()]|(?<=["']),|(?=<[a-z])""")
+_ENTRY_SYNTAX = re.compile(r"""^\s*(<artifactId>|require )|</\w+>|["']""")
+_NOT_AN_ENTRY = re.compile(
+    r"^\s*#|^\W*$|[=:]\s*$|^\s*</?(?!artifactId)\w|^[\w.-]*dependencies$|^require\s*$", re.IGNORECASE
 )
-_NOT_AN_ENTRY = re.compile(r"^\s*#|^\W*$|[=:]\s*$|^\s*</?(?!artifactId)\w|^[\w.-]*dependencies$|^require\s*$", re.I)
-_INCLUDED = re.compile(r"^ *(?:-[rc]|--requirement|--constraint)[ =]*(\S+)", re.MULTILINE)
-LISTS = (".txt", ".in", ".pip")
-_ENTRY_LENGTH = 80
-
-
-def is_manifest(path: str) -> bool:
-    return bool(_MANIFEST.search(path))
 
 
 def inputs_of_setup(files: Files, commands: Sequence[str]) -> list[str]:
-    """Manifests, lock files, and whatever else the commands name, such as a script."""
-    named = {posixpath.normpath(word) for command in commands for word in re.findall(r"""[^\s"';&|()<>=]+""", command)}
-    named |= {"Makefile"} if "make" in named else set()
-    found = [path for path in files.paths if path in named or is_manifest(path)]
-    for path in found:  # which grows
-        for name in _INCLUDED.findall(files.read(path)) if path.endswith(LISTS) else ():
-            included = posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
-            found += [included] * (included in files.paths and included not in found)
+    """Return the files that the setup commands may read: manifests, lock files, and any file that a command names."""
+    words = {posixpath.normpath(word) for command in commands for word in re.findall(r"""[^\s"';&|()<>=]+""", command)}
+    if "make" in words:
+        words.add("Makefile")
+    found = set()
+    pending = [path for path in files.paths if path in words or is_manifest(path)]
+    while pending:
+        path = pending.pop()
+        if path in files.paths and path not in found:
+            found.add(path)
+            pending += _included_by(path, files)
     return sorted(found)
 
 
+def may_be_included(path: str) -> bool:
+    """Whether a manifest could include this file, as one requirements file includes another."""
+    return any(path.endswith(kind.includable_suffixes) for kind in PROJECT_TYPES)
+
+
 def dependency_section(path: str, content: bytes) -> str:
-    """Without a test runner's settings, which give no cause to install anything again."""
-    if content and (format := format_of(path)) and not path.endswith(".rs"):
+    """Return a file's content for comparison, without any test runner's settings. Those call for no new install."""
+    splitter = splitter_for(path)
+    if content and splitter and is_manifest(path):
         with suppress(ValueError, RecursionError):
-            return repr(format.divide(content)[0])
+            dependencies, _ = splitter.split(content)
+            return repr(dependencies)
     return repr(content)
 
 
 def new_entries(path: str, old: bytes, new: bytes) -> list[str]:
-    """What a manifest has gained, in its own words, such as `requests>=2`."""
-    if re.search(rf"(?:^|/)(?:{_LOCK_FILE})$", path) or dependency_section(path, old) == dependency_section(path, new):
+    """Return the entries that a manifest has gained, as it spells them, such as `requests>=2`."""
+    if is_lock_file(path) or dependency_section(path, old) == dependency_section(path, new):
         return []
-    before = set(_entries(old))
-    return [entry[:_ENTRY_LENGTH] for entry in dict.fromkeys(_entries(new)) if entry not in before]
+    old_entries = set(_entries(old))
+    return [entry[:_MAX_ENTRY_LENGTH] for entry in dict.fromkeys(_entries(new)) if entry not in old_entries]
+
+
+def _included_by(path: str, files: Files) -> Iterator[str]:
+    for kind in PROJECT_TYPES:
+        if path.endswith(kind.includable_suffixes):
+            for name in kind.included_manifests(files.read(path)):
+                yield posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
 
 
 def _entries(content: bytes) -> Iterator[str]:
-    text = content.decode("utf-8-sig", errors="replace")
-    for piece in re.split(r"""[\n\[\]{}()]|(?<=["']),|(?=<[a-z])""", text):
+    for piece in _ENTRY_SEPARATOR.split(content.decode("utf-8-sig", errors="replace")):
         if not _NOT_AN_ENTRY.search(piece):
-            yield re.sub(r"""^\s*(<artifactId>|require )|</\w+>|["']""", "", piece).strip(" ,\t\r")
+            yield _ENTRY_SYNTAX.sub("", piece).strip(" ,\t\r")

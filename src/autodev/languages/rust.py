@@ -1,16 +1,118 @@
-"""Rust, with Cargo."""
+"""Rust, with Cargo. Unit tests live inside source files, so this module also splits such files, item by item."""
 
+import re
+from collections.abc import Iterator
 from pathlib import PurePosixPath
 from shlex import quote
+from typing import TYPE_CHECKING, NamedTuple
 
-from autodev.languages.base import Project, Target
+from autodev.languages.base import Files, Grammar, Project, Target, parse_with
+from autodev.languages.splitting import FileSplitter, section_splitter
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+_PARSER = "tree_sitter_rust:language"
+# Such as `#[test]`, `#[tokio::test]`, `#[rstest]`, `#[cfg(test)]` and `#[cfg(all(test, unix))]`.
+_TEST_ATTRIBUTE = re.compile(rb"#\[\s*(cfg\(\s*(all\(\s*)?test\b|(\w+::)*(rs)?test\b)")
+
+_Scope = tuple[bytes, ...]  # the headings of the `mod` and `impl` blocks around an item
+
+
+class _Item(NamedTuple):
+    """A function, a module or another item in a Rust file."""
+
+    node: "Node"
+    start: int  # the offset of its first attribute or doc comment
+    is_test: bool
+
+
+def _split_source_file(content: bytes) -> tuple[bytes, list[tuple[_Scope, bytes]]]:
+    """Return a file without its test items, and those items, each with its scope."""
+    if not _TEST_ATTRIBUTE.search(content):
+        return content.rstrip(), []
+    found = [(scope, item) for scope, body in _scopes(content) for item in _items(body) if item.is_test]
+    tests = [(scope, content[item.start : item.node.end_byte]) for scope, item in found]
+
+    pieces = []
+    position = 0
+    for start, end in sorted((item.start, item.node.end_byte) for _, item in found):
+        pieces.append(content[position:start].rstrip())
+        position = end
+    source = b"".join([*pieces, content[position:]]).rstrip()
+    if any(_TEST_ATTRIBUTE.match(line.lstrip()) for line in source.splitlines()):
+        raise ValueError("a test is inside a macro or a function")
+    return source, tests
+
+
+def _join_source_file(source: bytes, tests: list[tuple[_Scope, bytes]]) -> bytes:
+    """Add each test at the end of its scope. A test whose scope is gone is left out, and later shows as missing."""
+    scope_ends = {scope: body.end_byte - 1 if scope else len(source) for scope, body in _scopes(source)}
+    insertions = [(scope_ends[scope], order, text) for order, (scope, text) in enumerate(tests) if scope in scope_ends]
+    for offset, _, text in sorted(insertions, reverse=True):  # from the end, so that earlier offsets stay valid
+        source = source[:offset] + b"\n\n" + text + source[offset:]
+    return source + b"\n"
+
+
+def _scopes(content: bytes) -> Iterator[tuple[_Scope, "Node"]]:
+    """Yield the file, and the body of each `mod` and `impl` in it that is not only for tests."""
+    pending: list[tuple[_Scope, Node]] = [((), parse_with(_PARSER, content))]
+    while pending:
+        scope, body = pending.pop()
+        yield scope, body
+        for item in _items(body):
+            inner = item.node.child_by_field_name("body")
+            if inner and item.node.type in ("mod_item", "impl_item") and not item.is_test:
+                heading = content[item.node.start_byte : inner.start_byte].removeprefix(b"pub ")
+                pending.append(((*scope, b"".join(heading.split())), inner))
+
+
+def _items(body: "Node") -> Iterator[_Item]:
+    preamble: list[Node] = []  # the attributes and comments of the next item
+    for node in body.named_children:
+        if node.type == "attribute_item":
+            preamble.append(node)
+        elif node.type.endswith("comment"):
+            is_doc_comment = node.child_by_field_name("outer") is not None
+            if preamble or is_doc_comment:
+                preamble.append(node)
+        else:
+            start = preamble[0].start_byte if preamble else node.start_byte
+            yield _Item(node, start, is_test=any(_TEST_ATTRIBUTE.match(part.text or b"") for part in preamble))
+            preamble = []
 
 
 class Cargo(Project):
+    """A Rust package or workspace."""
+
     markers = ("Cargo.toml",)
     suffixes = (".rs",)
-    runner = r"cargo test( -q)?"
     image = "rust:1-bookworm"
+
+    test_files = (r"tests/[^/]*\.rs",)
+    runner_settings = (r"Cargo\.toml", r"\.cargo/config(\.toml)?")
+    manifests = (r"Cargo\.toml",)
+
+    grammar = Grammar(
+        parsers={".rs": _PARSER},
+        functions=("function_item", "macro_definition", "struct_item", "enum_item"),
+        classes=("impl_item", "trait_item", "mod_item"),
+        containers=("declaration_list",),
+    )
+    splitters = {
+        "Cargo.toml": section_splitter("package", "project", "workspace", "features", "patch", r"[^\]\n]*dependencies"),
+        ".rs": FileSplitter(_split_source_file, _join_source_file),
+    }
+    doctest = r"^[ \t]*//[/!] ?```.*\n(?:[ \t]*//[/!](?! ?```).*\n)*[ \t]*//[/!] ?```"
+    folder_modules = ("mod",)
+
+    plain_test_commands = (r"cargo test( -q)?",)
+    test_command_words = ("cargo test",)
+    no_tests_output = (r"^running 0 tests$",)
+    tests_ran_output = (r"^running [1-9]",)
+    not_installed_output = (r"error: (no such command|'cargo-\w+' is not installed)",)
+    missing_dependency_output = ("no matching package", "offline mode")
+    no_network_output = ("you're using offline mode", "--offline was specified")
 
     def setup(self) -> list[str]:
         return ["cargo fetch"]
@@ -19,20 +121,22 @@ class Cargo(Project):
         return "cargo build -q --all-targets"
 
     def test(self, target: Target) -> str | None:
-        part, module = "", ""
+        command = "cargo test -q"
+        name_filter = target.case
         match PurePosixPath(target.path.removesuffix(".rs")).parts:
             case ["tests", name, *_]:
-                part = f" --test={quote(name)}"
+                command += f" --test={quote(name)}"
             case ["tests"]:
-                part = " --test='*'"
+                command += " --test='*'"
             case ["src", "lib"]:
-                part = " --lib"
+                command += " --lib"
             case ["src", "main"] | ["src", "bin", *_]:
-                part = " --bins"
-            case ["src", *modules]:
-                module = "".join(f"{name}::" for name in modules if name != "mod")
-        name = target.case or module
-        return f"cargo test -q{part}{name and f' -- {quote(name)}'}"
+                command += " --bins"
+            case ["src", *modules] if not target.case:
+                name_filter = "".join(f"{name}::" for name in modules if name != "mod")
+        if name_filter:
+            command += f" -- {quote(name_filter)}"
+        return command
 
     def run(self, path: str) -> str | None:
         match PurePosixPath(path.removesuffix(".rs")).parts:
@@ -42,5 +146,13 @@ class Cargo(Project):
                 return f"cargo run -q --example={quote(name)} --"
         return "cargo run -q --" if self.has("Cargo.toml") else None
 
-    def spare_linters(self, path: str) -> list[str]:
+    def fallback_linters(self, path: str) -> list[str]:
         return [f"cargo {command} -q --all-targets --message-format=short" for command in ("clippy", "check")]
+
+    @classmethod
+    def is_declared_as_test(cls, path: str, files: Files) -> bool:
+        """Whether the file's parent module declares it as `#[cfg(test)] mod NAME;`."""
+        module = PurePosixPath(path.removesuffix(".rs").removesuffix("/mod"))
+        parents = [f"{module.parent}.rs", *(str(module.parent / name) for name in ("mod.rs", "lib.rs", "main.rs"))]
+        declaration = rf"#\[cfg\(test\)\]\s*(pub\S* )?mod {re.escape(module.name)};"
+        return any(parent in files.paths and re.search(declaration, files.read(parent)) for parent in parents)

@@ -1,1 +1,1 @@
-"""Finding code that is like a description or a snippet."""
+"""Code search for the `retrieve` tool: finds the code that is most like a description or a snippet."""

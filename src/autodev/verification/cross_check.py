@@ -1,48 +1,63 @@
-"""Putting one attempt's new tests to another's patch."""
+"""Runs one attempt's new tests on another attempt's patch, to break a tie between them."""
 
 from dataclasses import dataclass
 
 from autodev.core.concurrency import run_in_thread
-from autodev.verification.classify import with_tests_of
+from autodev.verification.classify import ClassifiedPatch, combine_source_and_tests
+from autodev.verification.compare import CheckComparison, Outcome
 from autodev.verification.reports.report import WHOLE_CHECK
 from autodev.verification.verifier import Verifier
-from autodev.workspace.git.objects import Blob, SnapshotStore
+from autodev.workspace.git.objects import SnapshotStore
 
 
 @dataclass(frozen=True)
 class AttemptTests:
-    files: dict[str, tuple[int, bytes]]  # the mode and content of each that holds new or changed tests
-    tests: dict[str, list[str]]  # by check: the new tests that pass on their own patch
+    """The tests that one attempt wrote."""
+
+    files: dict[str, tuple[int, bytes]]  # the mode and content of each file that holds new or changed tests
+    tests: dict[str, list[str]]  # for each check, the new tests that pass on the attempt's patch
 
 
 async def collect_attempt_tests(verifier: Verifier, tree: str) -> AttemptTests:
-    """Tests that were bent to fit their patch are no measure of another."""
-    assessment = await verifier.verify(tree)
-    blobs = {change.path: change.new for change in assessment.patch.tests if change.new}
+    """Return the new tests of the attempt whose files are `tree`."""
+    verification = await verifier.verify(tree)
+    blobs = {change.path: change.new for change in verification.facts.patch.tests if change.new}
     contents = await run_in_thread(verifier.trials.workspace.trees.read, blobs.values())
+    files = {path: (blob.mode, contents[blob]) for path, blob in blobs.items()}
     tests = {}
-    for finding in assessment.findings if blobs and not assessment.judgement.evidence.changed_tests else ():
-        after = finding.reports.after
-        names = [name for name in finding.new if name not in finding.from_source] if after.cases else [WHOLE_CHECK]
-        if passing := [name for name in names if after.status(name) == "passed"]:
-            tests[finding.check.command] = passing
-    return AttemptTests({path: (blob.mode, contents[blob]) for path, blob in blobs.items()}, tests)
+    # An attempt that changed existing tests to fit its patch is no measure of another attempt.
+    if files and not verification.judgement.evidence.changed_tests:
+        for comparison in verification.facts.comparisons:
+            if names := _passing_new_tests(comparison):
+                tests[comparison.check.command] = names
+    return AttemptTests(files, tests)
 
 
-async def count_failures(verifier: Verifier, tree: str, challenge: AttemptTests, label: str) -> int:
-    """How many of the challenge's tests do not pass on the source in `tree`."""
-    own_tests = {change.path: change.old for change in (await verifier.verify(tree)).patch.tests}
-    mixed = await run_in_thread(_mix, verifier.trials.workspace.trees, tree, own_tests, challenge)
-    failures = 0
-    for command, names in challenge.tests.items():
-        report = await verifier.trials.run(command, mixed, f"with the tests of {label}")
-        failures += sum(report.status(name) != "passed" for name in names)
-    return failures
+async def count_failures(verifier: Verifier, tree: str, other: AttemptTests, label: str) -> int:
+    """Count the tests of another attempt, named `label`, that do not pass on the source in `tree`."""
+    patch = (await verifier.verify(tree)).facts.patch
+    combined = await run_in_thread(_swap_tests, verifier.trials.workspace.trees, tree, patch, other)
+    failures = []
+    for command, names in other.tests.items():
+        report = await verifier.trials.run(command, combined, f"with the tests of {label}")
+        failures += [name for name in names if report.status(name) != "passed"]
+    return len(failures)
 
 
-def _mix(trees: SnapshotStore, tree: str, own_tests: dict[str, Blob | None], challenge: AttemptTests) -> str:
-    edits, blobs = dict(own_tests), trees.blobs(tree)
-    for path, (mode, content) in challenge.files.items():
-        own = trees.git("cat-file", "blob", blobs[path]) if path in blobs else b""
-        edits[path] = trees.store(with_tests_of(path, own, content), mode)
+def _passing_new_tests(comparison: CheckComparison) -> list[str]:
+    after = comparison.reports.after
+    names = [WHOLE_CHECK]
+    if after.cases:
+        in_source = set(comparison.names(Outcome.NEW_IN_SOURCE))
+        names = [name for name in comparison.new if name not in in_source]
+    return [name for name in names if after.status(name) == "passed"]
+
+
+def _swap_tests(trees: SnapshotStore, tree: str, patch: ClassifiedPatch, other: AttemptTests) -> str:
+    """Return `tree` with the changes that `patch` makes to tests undone, and the other attempt's tests added."""
+    edits = {change.path: change.old for change in patch.tests}
+    blobs = trees.blobs(tree)
+    for path, (mode, content) in other.files.items():
+        current = trees.git("cat-file", "blob", blobs[path]) if path in blobs else b""
+        edits[path] = trees.store(combine_source_and_tests(path, source_from=current, tests_from=content), mode)
     return trees.edited(tree, edits)

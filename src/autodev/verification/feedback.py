@@ -1,120 +1,147 @@
-"""What goes back to the team when it asks to stop.
+"""Writes what the agents are told when they ask to stop and could still improve the result."""
 
-A report in a few lines, for a model: the counts, then each failure.
-"""
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
-
-from autodev.core.results import CheckRun, Verdict, VerdictResult
+from autodev.core.results import CheckRun, Verdict
 from autodev.core.text import join_limited, truncate_middle
 from autodev.languages.registry import SOURCE_SUFFIXES
-from autodev.verification.classify import ClassifiedPatch
-from autodev.verification.compare import CheckComparison
+from autodev.verification.compare import CheckComparison, Outcome
 from autodev.verification.instrument import describe_run
-from autodev.verification.reports.report import TestReport
+from autodev.verification.reports.report import WHOLE_CHECK, TestReport
 
-_MOST_EXPLAINED, _MOST_NAMED = 10, 30
-_LEAST_EXPLANATION = 600
+if TYPE_CHECKING:  # commands that only print a stored run import this module, and need no verifier
+    from autodev.verification.verifier import Verification
 
-
-@dataclass(frozen=True)
-class Verification:
-    judgement: VerdictResult
-    findings: Sequence[CheckComparison]
-    patch: ClassifiedPatch
-    is_uninstallable: bool = False
+_MAX_FAILURES_EXPLAINED = 10
+_MAX_FAILURES_NAMED = 30
+_MIN_EXPLANATION_LENGTH = 600
 
 
 class FeedbackMessage(NamedTuple):
+    """A message that refuses a request to stop."""
+
     text: str
-    requests: tuple[str, ...] = ()
+    requests: tuple[str, ...] = ()  # the names of the requests in it that are made only once
 
 
 def build_feedback(
-    assessment: Verification, asked: Collection[str], may_write_anywhere: bool, most: int
+    verification: "Verification", already_asked: Collection[str], may_write_anywhere: bool, budget: int
 ) -> FeedbackMessage | None:
-    """None when there is nothing that the team could improve. `asked` names the requests that it has had."""
-    if assessment.is_uninstallable and "dependency" not in asked:
+    """Return a message of about `budget` characters at most, or None if there is nothing to improve."""
+    facts = verification.facts
+    if facts.setup_error is not None and "dependency" not in already_asked:
+        error = truncate_middle(verification.judgement.summary, budget)
         advice = "Correct that, or do without it. If it is right as it is, say so and stop again."
-        return FeedbackMessage(f"{truncate_middle(assessment.judgement.summary, most)}\n\n{advice}", ("dependency",))
-    share = most // max(len(assessment.findings), 1)
-    if problems := [text for finding in assessment.findings for text in _problems(finding, assessment, share)]:
+        return FeedbackMessage(f"{error}\n\n{advice}", requests=("dependency",))
+
+    budget_per_check = budget // max(len(facts.comparisons), 1)
+    problems = [
+        problem
+        for comparison in facts.comparisons
+        if (problem := _describe_problem(comparison, verification, budget_per_check))
+    ]
+    if problems:
+        heading = "Not done yet. On a clean copy that holds only your patch:"
         advice = "Find what is wrong in the code, and write a fix."
         if not may_write_anywhere:
-            advice += " If the fault is in a file that you may not change, weaken no test: say so, and stop again."
-        return FeedbackMessage(
-            "\n\n".join(["Not done yet. On a clean copy that holds only your patch:", *problems, advice])
-        )
-    if requests := {name: text for name, text in _requests(assessment) if name not in asked}:
+            advice += " If the bug is in a file that you may not change, weaken no test: say so, and stop again."
+        return FeedbackMessage("\n\n".join([heading, *problems, advice]))
+
+    requests = {name: text for name, text in _one_time_requests(verification).items() if name not in already_asked}
+    if requests:
         closing = "If there is good reason to leave it as it is, say so and stop again."
-        return FeedbackMessage("\n\n".join([*requests.values(), closing]), tuple(requests))
+        return FeedbackMessage("\n\n".join([*requests.values(), closing]), requests=tuple(requests))
     return None
 
 
-def _problems(finding: CheckComparison, assessment: Verification, most: int) -> Iterator[str]:
-    command, after, patch = finding.check.command, finding.reports.after, assessment.patch
-    status, has_fixed_some = f"`{command}` {describe_run(after.run)}.", assessment.judgement.evidence.fixed
-    if finding.broken:
-        old = set(finding.broken) - set(finding.new)
-        history = "What fails here passed before your change." if old else "These tests are new."
-        yield f"{status} {history}\n{format_failures(after, finding.broken, most)}"
-    elif finding.rewritten:
-        files = join_limited(
-            [*(change.path for change in patch.changed_tests or patch.new_tests), *patch.changed_examples]
+def _describe_problem(comparison: CheckComparison, verification: "Verification", budget: int) -> str | None:
+    """Describe the worst problem that one check shows, if it shows any."""
+    command = comparison.check.command
+    reports = comparison.reports
+    patch = verification.facts.patch
+    status = f"`{command}` {describe_run(reports.after.run)}."
+
+    if comparison.broken:
+        history = "These tests are new."
+        if set(comparison.broken) - set(comparison.new):
+            history = "What fails here passed before your change."
+        return f"{status} {history}\n{format_failures(reports.after, comparison.broken, budget)}"
+    if rewritten := comparison.names(Outcome.REWRITTEN):
+        failures = format_failures(reports.with_old_tests or reports.before, rewritten, budget)
+        return (
+            f"`{command}` passes only because you changed {join_limited(patch.edited_test_files)}. "
+            f"Undo that and fix the source, unless the objective asks for it. Without it:\n{failures}"
         )
-        original = finding.reports.original or finding.reports.before
-        yield (
-            f"`{command}` passes only because you changed {files}. Undo that and fix the source, unless the objective "
-            f"asks for it. Without it:\n{format_failures(original, finding.rewritten, most)}"
-        )
-    elif finding.dropped:
-        names = join_limited(name or command for name in finding.dropped)
-        yield f"{status} These no longer run: {names}. Bring them back, unless the objective asks for that."
-    elif finding.unreached:
-        yield f"{status} Before your change, it stopped short of this.\n{format_failures(after, finding.unreached, most)}"
-    elif finding.still_failing and not finding.is_blocked and (finding.check.named or not has_fixed_some):
-        other = " If that has nothing to do with the objective, add a test that shows your change."
-        history = f"It did not pass before, either.{other * (not finding.check.named and bool(patch.source))}"
-        yield f"{status} {history}\n{format_failures(after, finding.still_failing, most)}"
+    if dropped := comparison.names(Outcome.DROPPED):
+        names = join_limited(command if name == WHOLE_CHECK else name for name in dropped)
+        return f"{status} These no longer run: {names}. Bring them back, unless the objective asks for that."
+    if unreached := comparison.names(Outcome.UNREACHED):
+        failures = format_failures(reports.after, unreached, budget)
+        return f"{status} Before your change, it stopped short of this.\n{failures}"
+
+    still_failing = comparison.names(Outcome.STILL_FAILING)
+    may_keep_old_failures = not comparison.check.named and verification.judgement.evidence.fixed
+    if not still_failing or comparison.is_inconclusive or may_keep_old_failures:
+        return None
+    history = "It did not pass before, either."
+    if patch.source and not comparison.check.named:
+        history += " If that has nothing to do with the objective, add a test that shows your change."
+    return f"{status} {history}\n{format_failures(reports.after, still_failing, budget)}"
 
 
-def _requests(assessment: Verification) -> Iterator[tuple[str, str]]:
-    evidence = assessment.judgement.evidence
-    changes_code = any(change.path.endswith(SOURCE_SUFFIXES) for change in assessment.patch.source)
-    lacks_tests = all(finding.reports.after.run.status == "no_tests" for finding in assessment.findings)
-    if changes_code and (assessment.judgement.verdict is Verdict.PASSING or lacks_tests):
-        idle = f" These pass on the old source too: {join_limited(evidence.passing_before)}." * bool(
-            evidence.passing_before
-        )
-        yield "test", f"No test depends on your change.{idle} Add one that fails without it and passes with it."
-    if uncalled := [target.name for target in evidence.targets if not target.called]:
-        yield "target", f"No new test calls {join_limited(uncalled)}. Add one that does."
+def _one_time_requests(verification: "Verification") -> dict[str, str]:
+    """Return the requests that the agents may decline, by the names under which the log records them."""
+    facts = verification.facts
+    evidence = verification.judgement.evidence
+    requests = {}
+    changes_code = any(change.path.endswith(SOURCE_SUFFIXES) for change in facts.patch.source)
+    has_no_tests = all(comparison.reports.after.run.status == "no_tests" for comparison in facts.comparisons)
+    if changes_code and (verification.judgement.verdict is Verdict.PASSING or has_no_tests):
+        problem = "No test depends on your change."
+        if evidence.passing_before:
+            problem += f" These pass on the old source too: {join_limited(evidence.passing_before)}."
+        requests["test"] = f"{problem} Add one that fails without it and passes with it."
+    if not_called := [target.name for target in evidence.targets if not target.called]:
+        requests["target"] = f"No new test calls {join_limited(not_called)}. Add one that does."
     if evidence.scratch_files:
-        yield (
-            "scratch",
-            f"These look like scratch files, and are in the patch: {join_limited(evidence.scratch_files)}. Delete them.",
-        )
+        files = join_limited(evidence.scratch_files)
+        requests["scratch"] = f"These look like scratch files, and are in the patch: {files}. Delete them."
+    return requests
 
 
 def format_test_counts(run: CheckRun) -> str:
+    """Return text such as "2 failed, 40 passed". It is empty if no runner reported."""
     tests = run.tests or {}
-    return ", ".join(f"{tests[kind]:,} {kind}" for kind in ("failed", "passed", "skipped") if tests.get(kind))
+    return ", ".join(f"{tests[status]:,} {status}" for status in ("failed", "passed", "skipped") if tests.get(status))
 
 
-def format_failures(report: TestReport, names: Sequence[str], most: int) -> str:
-    """In about `most` characters. Where the runner gave no reason, the command's own output stands for it."""
-    causes = list(dict.fromkeys(name if name in report.cases else report.group_of(name) or "" for name in names))
-    explained = causes[: max(min(_MOST_EXPLAINED, most // _LEAST_EXPLANATION), 1)]
-    messages = {name: case.message.strip() if (case := report.cases.get(name)) else "" for name in explained}
+def format_failures(report: TestReport, names: Sequence[str], budget: int) -> str:
+    """Explain why these tests fail, in about `budget` characters.
+
+    The first few get their messages, and the rest are only named. If one has no message, the command's output follows.
+    """
+    causes = list(dict.fromkeys(_cause_of_failure(report, name) for name in names))
+    count = max(min(_MAX_FAILURES_EXPLAINED, budget // _MIN_EXPLANATION_LENGTH), 1)
+    messages = {name: report.cases[name].message.strip() if name in report.cases else "" for name in causes[:count]}
     needs_output = not messages or not all(messages.values())
-    share = most // (1 + needs_output) // max(len(explained), 1)
-    parts = [
-        f"FAILED {name[:300]}\n{truncate_middle(message, share)}".rstrip() for name, message in messages.items() if name
-    ]
-    if rest := [name[:100] for name in causes[len(explained) :] if name]:
-        parts.append(f"Also failing: {join_limited(rest, _MOST_NAMED)}")
     if needs_output:
-        parts.append(truncate_middle(report.run.output.rstrip(), most // 2) if parts else report.run.output.rstrip())
-    return "\n\n".join(filter(None, parts))
+        budget //= 2  # half for the messages, and half for the output
+
+    parts = []
+    for name, message in messages.items():
+        if name != WHOLE_CHECK:
+            parts.append(f"FAILED {name[:300]}\n{truncate_middle(message, budget // len(messages))}".rstrip())
+    if others := [name[:100] for name in causes[count:] if name != WHOLE_CHECK]:
+        parts.append(f"Also failing: {join_limited(others, _MAX_FAILURES_NAMED)}")
+    output = report.run.output.rstrip()
+    if needs_output and output:
+        parts.append(truncate_middle(output, budget) if parts else output)
+    return "\n\n".join(parts)
+
+
+def _cause_of_failure(report: TestReport, name: str) -> str:
+    """Return the test if it reported, or else the group or the whole check whose failure kept it from running."""
+    if name in report.cases:
+        return name
+    return report.group_of(name) or WHOLE_CHECK

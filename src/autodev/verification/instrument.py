@@ -1,8 +1,7 @@
-"""Running a command so that any test runner within it reports each test, with nothing installed in the project.
+"""Runs a command so that any test runner within it reports each test, and decides how the command ended.
 
-The probes reach a runner through its environment, and so through any script or Makefile in between.
-
-How a command ended, from its exit code, its output and its tests' results.
+Nothing is installed in the project. The files in probes/ reach a runner through environment variables, and so through
+any script or Makefile in between. They live, with the reports that they write, in a temporary folder called `home`.
 """
 
 import re
@@ -17,16 +16,21 @@ from shlex import quote
 
 from autodev.core.concurrency import run_in_thread
 from autodev.core.results import CheckRun, CheckStatus
+from autodev.languages import registry
 from autodev.sandbox.output import Output, organize, readable_text
 from autodev.sandbox.protocol import Sandbox
 from autodev.sandbox.shell import ExecResult
-from autodev.verification.reports.collect import Collected
-from autodev.verification.reports.report import FAILING, TestReport, TestResult
+from autodev.verification.reports.collect import CollectedReports, collect_reports
+from autodev.verification.reports.report import FAILING, LinesRun, TestReport, TestResult
 
 _HOUSEKEEPING_SECONDS = 120
-# pytest writes to a pipe, as a second run would overwrite a file. It expands the variable only within a test, whose
-# own runs of pytest then report elsewhere.
-_RUN = """\
+_EXIT_NOT_EXECUTABLE = 126
+_EXIT_NOT_FOUND = 127
+_EXIT_BY_SIGNAL = range(129, 160)
+_EXIT_PYTEST_FOUND_NO_TESTS = 5
+
+# pytest writes its report to a pipe, because a second run of pytest would overwrite a file.
+_RUN_SCRIPT = """\
 exec 9<>{pipe} 8<{pipe}; cat <&8 >{home}/reports/pytest.xml 9>&- & reader=$!
 (
 export PATH={home}/probes:$PATH PYTHONPATH={home}/probes${{PYTHONPATH:+:$PYTHONPATH}}
@@ -38,7 +42,8 @@ _PYTEST_OPTIONS = (
     "-o junit_family=xunit1 -o junit_logging=system-out -o junit_log_passing_tests=false "
     "--continue-on-collection-errors --maxfail=0 --junitxml="
 )
-_COLLECT = r"""{{
+# Prints the probes' reports and every new XML file, as gzipped pairs of path and content that each end in a NUL.
+_COLLECT_SCRIPT = r"""{{
 [ -s {home}/reports/pytest.xml ] || rm -f {home}/reports/pytest.xml
 shopt -s nullglob
 {{ printf '%s\0' {home}/reports/*
@@ -46,26 +51,9 @@ find {root} {named} \( -name .git -o -name node_modules -o -name .venv \) -prune
     -type f -name '*.xml' -newer {home}/started -print0; }} | sort -zuV |
 while IFS= read -rd '' file; do [ -f "$file" ] && printf '%s\0' "$file" && tr -d '\0' <"$file" && printf '\0'; done |
 gzip -1; rm -rf {home}; }} 2>/dev/null"""
-_HAS_NO_JUNIT = re.compile(rb"error: unrecognized arguments: .*--junitxml=")
-_OWN_SEARCH_PATH = re.compile(r"(?:^|[;&(]|\benv|\bexport) *(?:\w+=[^\s'\"]* +)*PYTHONPATH=")
-_NOT_EXECUTABLE, _NOT_FOUND, _PYTEST_FOUND_NOTHING = 126, 127, 5
-# How `python -m` and Cargo say it, as opposed to an import that fails in the project's code.
-_NOT_INSTALLED = re.compile(
-    r"\A\S*python[\d.]*: No module named \S+\s*\Z|\Aerror: (no such command|'cargo-\w+' is not installed)"
-)
-# Cargo, Go, Node, Jest and Mocha exit 0 when nothing ran.
-_NONE_RAN = re.compile(
-    r"^(running 0 tests|[#ℹ] pass 0|Tests: +\d+ skipped, \d+ total| +0 passing.*)$|\[no test(s to run| files)\]$",  # noqa: RUF001
-    re.MULTILINE,
-)
-_SOME_RAN = re.compile(r"^running [1-9]|^ok .*[s)]$|\b[1-9]\d* passed|^[#ℹ] pass [1-9]", re.MULTILINE)  # noqa: RUF001
-_SIGNALS = range(129, 160)
-_NO_NETWORK = re.compile(
-    r"Network is unreachable|Temporary failure in name resolution|Name or service not known|Could not resolve host"
-    r"|\b(EAI_AGAIN|ENETUNREACH|ENOTCACHED|UnknownHostException)\b|disabled by GOPROXY=off|in offline mode"
-    r"|you're using offline mode|--offline was specified|Refused by AutoDev's allowlist",
-    re.IGNORECASE,
-)
+_ABSOLUTE_XML_PATH = re.compile(r"""(?<![\w./-])/[^\s'";&|<>]+\.xml\b""")
+_PYTEST_LACKS_JUNIT = re.compile(rb"error: unrecognized arguments: .*--junitxml=")
+_SETS_PYTHONPATH = re.compile(r"(?:^|[;&(]|\benv|\bexport) *(?:\w+=[^\s'\"]* +)*PYTHONPATH=")
 _RUNS_PYTEST = re.compile(
     r"(^|&&|;) *(PYTHONPATH=\S* )?(\S*python[\d.]* -m |(uv|poetry) run )?pytest( (?!--version|--help|-h\b)|$)"
 )
@@ -73,125 +61,170 @@ _RUNS_PYTEST = re.compile(
 
 @dataclass(frozen=True)
 class CoverageRequest:
-    """Python statements whose running is to be noted, by their files and first lines."""
+    """Asks to record which of some Python statements run."""
 
-    lines: Mapping[str, Sequence[int]]
-    by_test: bool = False
+    lines: Mapping[str, Sequence[int]]  # the statements' first lines, by file
+    by_test: bool = False  # also record which tests ran each
 
 
 async def run_instrumented(
-    sandbox: Sandbox, command: str, timeout: float, output_bytes: int, watch: CoverageRequest | None = None
+    sandbox: Sandbox, command: str, timeout: float, output_bytes: int, coverage: CoverageRequest | None = None
 ) -> tuple[TestReport, Output]:
+    """Run a command with the probes. Return its report, whose output is cut to `output_bytes`, and its full output."""
     home = f"{sandbox.tmp}/.autodev-{secrets.token_hex(4)}"
-    pipe = f"{home}/pytest$PYTEST_CURRENT_TEST"
-    if watch and watch.lines:
-        entries = (part for path, lines in watch.lines.items() for part in (f"{sandbox.root}/{path}", _words(lines)))
-        watched = "\0".join(["by test" * watch.by_test, *entries])
-        await sandbox.write(f"{home}/probes/watched", watched.encode(errors="surrogateescape"))
-    await sandbox.execute(f"home={quote(home)}; {_installation()}; mkfifo {quote(pipe)}", _HOUSEKEEPING_SECONDS)
+    await _install_probes(sandbox, home, coverage)
+    result, seconds = await _execute(sandbox, home, command, timeout)
+    reports = await _fetch_reports(sandbox, home, command)
 
-    # A search path that the command sets for itself keeps the probes.
-    kept = _OWN_SEARCH_PATH.sub(lambda start: f"{start[0]}{quote(home)}/probes:", command)
-    for options in (_PYTEST_OPTIONS + quote(pipe), ""):
-        script = _RUN.format(home=quote(home), pipe=quote(pipe), pytest_options=quote(options), command=quote(kept))
-        started = time.monotonic()
-        result = await sandbox.execute(script, timeout)
-        if not _HAS_NO_JUNIT.search(result.output.tail):
-            break
-    seconds = round(time.monotonic() - started, 3)
+    output = _without_report_paths(result.output, home)
+    status = _status_with_reports(command, replace(result, output=output), reports)
+    text = organize(output, output_bytes, failed=status != "passed")
+    if reports.error:
+        text += f"\n{reports.error}"
+    run = CheckRun(status, result.exit_code, seconds, text, _count_tests(reports.cases))
+    lines = _parse_coverage(reports.coverage, coverage) if coverage else None
+    return TestReport(run, reports.cases or {}, lines), output
 
-    named = re.findall(r"""(?<![\w./-])/[^\s'";&|<>]+\.xml\b""", command)
-    collect = _COLLECT.format(home=quote(home), root=quote(sandbox.root), named=" ".join(map(quote, named)))
-    packed = (await sandbox.execute(collect, _HOUSEKEEPING_SECONDS)).output
-    found = await run_in_thread(Collected, packed, home, sandbox.root, command)
-    output = _without_mentions(result.output, home)
-    status = status_with_tests(command, replace(result, output=output), found.cases, found.is_unfinished, found.fault)
-    text = organize(output, output_bytes, failed=status != "passed") + (found.fault and f"\n{found.fault}")
-    counts = None if found.cases is None else dict(Counter(_counted(case) for case in found.cases.values()))
-    run = CheckRun(status, result.exit_code, seconds, text, counts)
-    return TestReport(run, found.cases or {}, _lines_run(found.notes, watch) if watch else None), output
+
+def _pytest_pipe(home: str) -> str:
+    # pytest expands this variable, which is set only inside a test. A pytest that a test starts then reports elsewhere.
+    return f"{home}/pytest$PYTEST_CURRENT_TEST"
+
+
+async def _install_probes(sandbox: Sandbox, home: str, coverage: CoverageRequest | None) -> None:
+    if coverage and coverage.lines:
+        fields = ["by test" if coverage.by_test else ""]
+        for path, lines in coverage.lines.items():
+            fields += [f"{sandbox.root}/{path}", " ".join(str(line) for line in lines)]
+        await sandbox.write(f"{home}/probes/coverage-request", "\0".join(fields).encode(errors="surrogateescape"))
+    script = f"home={quote(home)}; {_install_script()}; mkfifo {quote(_pytest_pipe(home))}"
+    await sandbox.execute(script, _HOUSEKEEPING_SECONDS)
 
 
 @cache
-def _installation() -> str:
-    """A script, for a shell that has `home` set."""
+def _install_script() -> str:
+    """Return the script that writes the probes, for a shell in which `home` is set."""
     steps = ['mkdir -p "$home"/probes "$home"/reports; cd "$home"/probes']
-    shims = []
+    wrappers = []
     for probe in files("autodev.verification").joinpath("probes").iterdir():
-        if probe.is_file():
-            name, text = probe.name, probe.read_text("utf-8")
-            write = f"printf %s {quote(text)} >{name}"
-            # A script stands in for the program of its name, and must not make a missing one look installed.
-            if text.startswith("#!"):
-                write = f"type -P {name} && {write}"
-                shims.append(name)
-            steps.append(write)
-    # The pause lets the clock of the file system move on, so that a report is newer than the stamp.
-    return "; ".join([*steps, f"chmod -f +x {' '.join(shims)}", ": >../started", "sleep 0.01"])
+        if not probe.is_file():
+            continue
+        text = probe.read_text("utf-8")
+        write = f"printf %s {quote(text)} >{probe.name}"
+        if text.startswith("#!"):
+            # A script wraps the program of the same name. It must not make a missing program look installed.
+            write = f"type -P {probe.name} && {write}"
+            wrappers.append(probe.name)
+        steps.append(write)
+    # The pause lets the file system's clock move on, so that every report is newer than `started`.
+    return "; ".join([*steps, f"chmod -f +x {' '.join(wrappers)}", ": >../started", "sleep 0.01"])
 
 
-def _without_mentions(output: Output, home: str) -> Output:
-    """Runners say where their report went, which is of no use to a reader."""
-    if output.size != len(output.head):
+async def _execute(sandbox: Sandbox, home: str, command: str, timeout: float) -> tuple[ExecResult, float]:
+    """Run the command in the probes' environment. Return its result and how many seconds it took."""
+    pipe = quote(_pytest_pipe(home))
+    # A command that sets PYTHONPATH itself would lose the probes, so they are added to its value.
+    command = _SETS_PYTHONPATH.sub(lambda match: f"{match[0]}{quote(home)}/probes:", command)
+
+    async def attempt(pytest_options: str) -> tuple[ExecResult, float]:
+        script = _RUN_SCRIPT.format(
+            home=quote(home), pipe=pipe, pytest_options=quote(pytest_options), command=quote(command)
+        )
+        started = time.monotonic()
+        result = await sandbox.execute(script, timeout)
+        return result, round(time.monotonic() - started, 3)
+
+    result, seconds = await attempt(_PYTEST_OPTIONS + pipe)
+    if _PYTEST_LACKS_JUNIT.search(result.output.tail):
+        return await attempt(pytest_options="")  # the project has turned off pytest's JUnit plug-in
+    return result, seconds
+
+
+async def _fetch_reports(sandbox: Sandbox, home: str, command: str) -> CollectedReports:
+    """Read the reports that the command left in the sandbox, and delete `home`."""
+    named_paths = " ".join(quote(path) for path in _ABSOLUTE_XML_PATH.findall(command))
+    script = _COLLECT_SCRIPT.format(home=quote(home), root=quote(sandbox.root), named=named_paths)
+    result = await sandbox.execute(script, _HOUSEKEEPING_SECONDS)
+    return await run_in_thread(collect_reports, result.output, home, sandbox.root, command)
+
+
+def _without_report_paths(output: Output, home: str) -> Output:
+    """Remove the lines in which runners say where their report went. They are of no use to a reader."""
+    is_complete = output.size == len(output.head)
+    if not is_complete or b"/.autodev-" not in output.head:
         return output
-    mention = rb"(?m)^.{0,40}(generated xml file:|written to:?) [^\n]{0,500}%b.*\n" % home.rpartition("/")[2].encode()
-    (cleaned := Output()).add(re.sub(mention, b"", output.head) if b"/.autodev-" in output.head else bytes(output.head))
+    folder_name = home.rpartition("/")[2].encode()
+    mention = rb"(?m)^.{0,40}(generated xml file:|written to:?) [^\n]{0,500}%b.*\n" % folder_name
+    cleaned = Output()
+    cleaned.add(re.sub(mention, b"", output.head))
     return cleaned
 
 
-def _lines_run(notes: str, watch: CoverageRequest) -> dict[str, dict[int, set[str]]] | None:
-    ran: dict[int, dict[int, set[str]]] = {}
-    for number, line, test in re.findall(r"^(-?\d{1,9}) (\d{1,9}) ?(.*)$", notes, re.MULTILINE):
-        ran.setdefault(int(number), {}).setdefault(int(line), set()).add(test)
-    return {path: ran.get(n, {}) for n, path in enumerate(watch.lines) if 0 not in ran.get(n, {})} if ran else None
+def _parse_coverage(text: str, request: CoverageRequest) -> LinesRun | None:
+    """Read the lines `FILE_NUMBER LINE [TEST]` of probes/_autodev_lines.py. None if that probe never ran."""
+    by_file: dict[int, dict[int, set[str]]] = {}
+    for number, line, test in re.findall(r"^(-?\d{1,9}) (\d{1,9}) ?(.*)$", text, re.MULTILINE):
+        by_file.setdefault(int(number), {}).setdefault(int(line), set()).add(test)
+    if not by_file:
+        return None
+    lines_run = {path: by_file.get(number, {}) for number, path in enumerate(request.lines)}
+    # Line 0 says that the file ran in a way that the probe cannot measure.
+    return {path: lines for path, lines in lines_run.items() if 0 not in lines}
 
 
-def _counted(case: TestResult) -> str:
-    return case.status if case.status in ("passed", "skipped") else "failed"
-
-
-def _words(numbers: Sequence[int]) -> str:
-    return " ".join(map(str, numbers))
+def _count_tests(cases: Mapping[str, TestResult] | None) -> dict[str, int] | None:
+    if cases is None:
+        return None
+    statuses = (result.status if result.status in ("passed", "skipped") else "failed" for result in cases.values())
+    return dict(Counter(statuses))
 
 
 def status_of(command: str, result: ExecResult) -> CheckStatus:
-    exit_code, output = result.exit_code, readable_text(result.output)
-    if exit_code is None:
+    """Decide how a command ended from its exit code and its output alone."""
+    if result.exit_code is None:
         return "timed_out"
-    if exit_code == 0:
-        return "no_tests" if _NONE_RAN.search(output) and not _SOME_RAN.search(output) else "passed"
-    if exit_code in (_NOT_EXECUTABLE, _NOT_FOUND) or _NOT_INSTALLED.match(output):
+    output = readable_text(result.output)
+    if result.exit_code == 0:
+        if registry.NO_TESTS_OUTPUT.search(output) and not registry.TESTS_RAN_OUTPUT.search(output):
+            return "no_tests"
+        return "passed"
+    if result.exit_code in (_EXIT_NOT_EXECUTABLE, _EXIT_NOT_FOUND) or registry.NOT_INSTALLED_OUTPUT.match(output):
         return "not_runnable"
-    found_nothing = (exit_code == _PYTEST_FOUND_NOTHING and "pytest" in command) or "No tests were found!!!" in output
-    return "no_tests" if found_nothing else "failed"
+    if result.exit_code == _EXIT_PYTEST_FOUND_NO_TESTS and "pytest" in command:
+        return "no_tests"
+    return "no_tests" if registry.NO_TESTS_ERROR_OUTPUT.search(output) else "failed"
 
 
-def status_with_tests(
-    command: str, result: ExecResult, cases: Mapping[str, TestResult] | None, is_unfinished: bool, fault: str
-) -> CheckStatus:
-    """`cases` is None if no runner reported. A failing test outranks an exit code of 0."""
+def _status_with_reports(command: str, result: ExecResult, reports: CollectedReports) -> CheckStatus:
+    """Decide how a command ended, given its tests' results too. A failing test outranks an exit code of 0."""
     status = status_of(command, result)
-    failures = [case.message for case in (cases or {}).values() if case.status in FAILING]
+    cases = reports.cases
     if status == "timed_out" or (status == "not_runnable" and not cases):
         return status
-    if result.exit_code in _SIGNALS:
+    if result.exit_code in _EXIT_BY_SIGNAL:
         return "crashed"
-    if fault:
+    if reports.error:
         return "bad_report"
-    if cases == {} and result.exit_code == _PYTEST_FOUND_NOTHING:
+    if cases == {} and result.exit_code == _EXIT_PYTEST_FOUND_NO_TESTS:
         return "no_tests"
+
+    failures = [case.message for case in (cases or {}).values() if case.status in FAILING]
     if failures or status in ("failed", "not_runnable"):
-        return "needs_network" if all(map(_NO_NETWORK.search, failures or [readable_text(result.output)])) else "failed"
-    is_silent = cases is None and status == "passed" and not _SOME_RAN.search(readable_text(result.output))
-    if is_unfinished or (is_silent and _RUNS_PYTEST.search(command)):
+        messages = failures or [readable_text(result.output)]
+        return "needs_network" if all(registry.NO_NETWORK_OUTPUT.search(text) for text in messages) else "failed"
+    if reports.is_unfinished:
         return "no_report"
-    if cases is None:
-        return status
-    return "passed" if any(case.status == "passed" for case in cases.values()) else "no_tests"
+    if cases is not None:
+        return "passed" if any(case.status == "passed" for case in cases.values()) else "no_tests"
+    # No runner reported. If pytest neither reported nor printed a result, something made it exit early.
+    expects_report = status == "passed" and _RUNS_PYTEST.search(command)
+    if expects_report and not registry.TESTS_RAN_OUTPUT.search(readable_text(result.output)):
+        return "no_report"
+    return status
 
 
 def describe_run(run: CheckRun) -> str:
-    """Words that follow the command."""
+    """Say how a run ended, in words that follow its command in a sentence, such as "times out"."""
     return {
         "passed": "passes",
         "failed": f"fails (exit code {run.exit_code})" if run.exit_code else "has failing tests, although it exits 0",

@@ -1,7 +1,7 @@
-"""Which checks judge a run, and their judgement of one version of its files."""
+"""Verifies a patch: chooses the checks, runs them to find the facts, and asks the verdict rules."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
 
@@ -13,22 +13,38 @@ from autodev.core.results import Evidence, Verdict, VerdictResult
 from autodev.core.settings import Settings
 from autodev.languages.registry import files_of, test_commands
 from autodev.verification.checks import Check, CommandOverrides
-from autodev.verification.classify import ClassifiedPatch, classify_patch, files_with_tests
+from autodev.verification.classify import ClassifiedPatch, classify_patch, files_with_tests, find_scratch_files
 from autodev.verification.compare import CheckComparison
-from autodev.verification.coverage import CoverageTarget, changed_statements, coverage, find_subjects, lines_not_run
+from autodev.verification.coverage import (
+    CoverageTarget,
+    Lines,
+    changed_statements,
+    find_targets,
+    lines_not_run,
+    measure_targets,
+    request_for_targets,
+)
 from autodev.verification.dependencies import Dependencies
-from autodev.verification.feedback import Verification
+from autodev.verification.installed_copies import find_installed_copy
 from autodev.verification.instrument import CoverageRequest
-from autodev.verification.leftovers import find_scratch_files
 from autodev.verification.plan import CheckPlan
 from autodev.verification.runner import CheckRunner
-from autodev.verification.shadows import doubt_shadowed
-from autodev.verification.verdict import judge
+from autodev.verification.verdict import Facts, judge
 from autodev.workspace.git.objects import Change
 from autodev.workspace.workspace import Workspace
 
 
+@dataclass(frozen=True)
+class Verification:
+    """A verdict, with the facts that led to it."""
+
+    judgement: VerdictResult
+    facts: Facts
+
+
 class Verifier:
+    """Verifies the versions of one run's files. A version is named by its git tree, and compared with the base."""
+
     def __init__(
         self,
         workspace: Workspace,
@@ -38,6 +54,8 @@ class Verifier:
         output_bytes: int,
         log: Log,
         cache: Path,
+        *,
+        is_conversation: bool = False,
     ) -> None:
         self.timeout = settings.check_timeout
         self.overrides = CommandOverrides(settings.commands)
@@ -46,108 +64,136 @@ class Verifier:
         self._workspace = workspace
         self._dependencies = dependencies
         self._objective = objective
-        self._named = tuple(Check(command, named=True) for command in dict.fromkeys(settings.checks))
-        self._subjects: list[CoverageTarget] | None = None if settings.goal == "tests" else []
-        self._latest: dict[str, Verification] = {}
-        self._of_review = _judgement_of_review(log) if settings.goal == "review" else None
-
-    async def checks(self, tree: str) -> tuple[Check, ...]:
-        """Detected in the files as they were, so that a patch cannot choose its judge. Failing that, in `tree`."""
-        if self._named:
-            return self._named
-        if override := self.overrides.command("test"):
-            return (Check(override, named=False),)
-        base, changed = self._workspace.base, [change.path for change in await self.changes(tree)]
-
-        def detect(tree: str) -> tuple[Check, ...]:
-            commands = test_commands(self.files(tree), self._workspace.folder, changed)
-            return tuple(Check(command, named=False) for command in commands)
-
-        return await run_in_thread(lambda: detect(base) or detect(tree))
-
-    async def changes(self, tree: str) -> list[Change]:
-        base = self._workspace.base
-        return [] if tree == base else await run_in_thread(self._workspace.trees.changes, base, tree)
-
-    async def start_baselines(self, tree: str) -> None:
-        """They run in the background from here on."""
-        if self._of_review and tree == self._workspace.base:
-            return
-        watch = _watching(await self._find_subjects())
-        for check in await self.checks(tree):
-            self.trials.start_baseline(check.command, watch)
+        self._goal = settings.goal
+        self._is_conversation = is_conversation
+        self._named_checks = tuple(Check(command, named=True) for command in dict.fromkeys(settings.checks))
+        self._reviewed_branch = _last_checked_verdict(log) if settings.goal == "review" else None
+        self._targets: list[CoverageTarget] | None = None
+        self._latest: dict[str, Verification] = {}  # of one tree at most
 
     async def verify(self, tree: str) -> Verification:
-        if self._of_review and tree == self._workspace.base:
-            return Verification(self._of_review, (), ClassifiedPatch())
+        """Return the verdict on a version of the files. Asking again about the same version runs nothing."""
         if tree not in self._latest:
-            try:
-                assessment = await self._doubt_passing(tree, await self._assess(tree))
-            except SetupFailed as error:
-                judgement = await run_in_thread(self._dependencies.not_installed, tree, error)
-                assessment = Verification(judgement, (), ClassifiedPatch(), is_uninstallable=True)
-            self._latest = {tree: assessment}
+            facts = await self._find_facts(tree)
+            self._latest = {tree: Verification(judge(facts), facts)}
         return self._latest[tree]
 
-    async def _doubt_passing(self, tree: str, assessment: Verification) -> Verification:
-        """No check depends on the patch. That may be because none sees it, but only what an image or setup made."""
-        source = assessment.patch.source
-        if assessment.judgement.verdict is Verdict.PASSING and source and self._dependencies.build_again(tree):
-            self.trials.forget(tree)
-            assessment = await self._assess(tree)
-        if assessment.judgement.verdict is not Verdict.PASSING or not self._dependencies.may_hold_source:
-            return assessment
-        judgement = await doubt_shadowed(assessment.judgement, source, tree, await self.checks(tree), self.trials)
-        return replace(assessment, judgement=judgement)
+    async def checks(self, tree: str) -> tuple[Check, ...]:
+        """Return the named checks, or else the test command of the rules, or else the detected test commands."""
+        if self._named_checks:
+            return self._named_checks
+        if override := self.overrides.command("test"):
+            return (Check(override, named=False),)
+        changed_paths = [change.path for change in await self.changes(tree)]
 
-    async def _assess(self, tree: str) -> Verification:
-        await self.start_baselines(tree)
-        trees, changes, checks = self._workspace.trees, await self.changes(tree), await self.checks(tree)
-        base, subjects = await run_in_thread(self.files, self._workspace.base), await self._find_subjects()
-        patch = await run_in_thread(classify_patch, changes, checks, trees, base)
-        changed = await run_in_thread(changed_statements, patch.source, trees)
-        watch = _watching(subjects) or CoverageRequest(changed)
+        def detect(version: str) -> tuple[Check, ...]:
+            commands = test_commands(self.files(version), self._workspace.folder, changed_paths)
+            return tuple(Check(command, named=False) for command in commands)
 
-        async def examine(patch: ClassifiedPatch) -> list[CheckComparison]:
-            return [await CheckPlan(check, tree, patch, watch, self.trials, self.files).conclude() for check in checks]
+        # The original files come first, so that a patch cannot choose the checks that judge it.
+        return await run_in_thread(lambda: detect(self._workspace.base) or detect(tree))
 
-        findings = await examine(patch)
-        if holders := files_with_tests(
-            [name for finding in findings for name in finding.reports.before.cases], patch.source
-        ):
-            findings = await examine(
-                patch := await run_in_thread(classify_patch, changes, checks, trees, base, holders)
+    async def changes(self, tree: str) -> list[Change]:
+        """Return the files in which `tree` differs from the base."""
+        if tree == self._workspace.base:
+            return []
+        return await run_in_thread(self._workspace.trees.changes, self._workspace.base, tree)
+
+    async def start_baselines(self, tree: str) -> None:
+        """Start the checks on the original files, in the background."""
+        if self._goal == "review" and tree == self._workspace.base:
+            return
+        coverage = request_for_targets(await self._coverage_targets())
+        for check in await self.checks(tree):
+            self.trials.start_baseline(check.command, coverage)
+
+    async def _find_facts(self, tree: str) -> Facts:
+        is_review = self._goal == "review"
+        if tree == self._workspace.base and (self._is_conversation or is_review):
+            return Facts(
+                is_conversation_without_patch=self._is_conversation,
+                is_review_without_patch=is_review,
+                reviewed_branch=self._reviewed_branch,
             )
-        whole = [] if any(finding.is_partial for finding in findings) else findings
-        targets = tuple(coverage(subjects, whole))
-        more = Evidence(
-            lines_not_run={} if subjects else lines_not_run(changed, whole),
-            scratch_files=tuple(
-                await run_in_thread(lambda: find_scratch_files(changes, base, self.files(tree), self._objective))
-            ),
-            targets=targets,
+        try:
+            facts = await self._run_checks(tree)
+            # If no check depends on the patch, the checks may not see it. They may be testing something that setup
+            # built from the old source, or a copy of the source that is installed elsewhere.
+            if _is_only_passing(facts) and facts.patch.source and self._dependencies.has_build_products:
+                self._dependencies.require_rebuild(tree)
+                self.trials.forget(tree)
+                facts = await self._run_checks(tree)
+            if _is_only_passing(facts) and self._dependencies.may_hold_source:
+                copy = await find_installed_copy(facts.patch.source, tree, await self.checks(tree), self.trials)
+                facts = replace(facts, installed_copy=copy)
+        except SetupFailed as error:
+            return Facts(setup_error=str(error), dependencies=await run_in_thread(self._dependencies.changes, tree))
+        return facts
+
+    async def _run_checks(self, tree: str) -> Facts:
+        await self.start_baselines(tree)
+        checks = await self.checks(tree)
+        changes = await self.changes(tree)
+        base_files = await run_in_thread(self.files, self._workspace.base)
+        classify = partial(classify_patch, changes, checks, self._workspace.trees, base_files)
+
+        patch = await run_in_thread(classify)
+        changed_lines = await run_in_thread(changed_statements, patch.source, self._workspace.trees)
+        coverage = request_for_targets(await self._coverage_targets()) or CoverageRequest(changed_lines)
+        comparisons = await self._compare(checks, tree, patch, coverage)
+
+        # The baseline may have found tests in a file whose path looks like source. Its changes are changes to tests.
+        baseline_tests = [name for comparison in comparisons for name in comparison.reports.before.cases]
+        if test_files := files_with_tests(baseline_tests, patch.source):
+            patch = await run_in_thread(classify, test_files)
+            comparisons = await self._compare(checks, tree, patch, coverage)
+
+        return Facts(
+            patch=patch,
+            comparisons=comparisons,
+            extra_evidence=await self._extra_evidence(tree, changes, changed_lines, comparisons),
+            dependencies=await run_in_thread(self._dependencies.changes, tree),
         )
-        return Verification(
-            await run_in_thread(self._dependencies.qualify, tree, judge(findings, patch, more)), findings, patch
+
+    async def _compare(
+        self, checks: Sequence[Check], tree: str, patch: ClassifiedPatch, coverage: CoverageRequest
+    ) -> list[CheckComparison]:
+        return [await CheckPlan(check, tree, patch, coverage, self.trials, self.files).run() for check in checks]
+
+    async def _extra_evidence(
+        self, tree: str, changes: Sequence[Change], changed_lines: Lines, comparisons: Sequence[CheckComparison]
+    ) -> Evidence:
+        """Return the evidence that plays no part in the verdict: coverage and scratch files."""
+        if any(comparison.is_partial for comparison in comparisons):
+            comparisons = []  # a part of a suite says nothing about coverage
+        targets = await self._coverage_targets()
+        scratch_files = await run_in_thread(
+            lambda: find_scratch_files(changes, self.files(self._workspace.base), self.files(tree), self._objective)
+        )
+        return Evidence(
+            lines_not_run={} if targets else lines_not_run(changed_lines, comparisons),
+            scratch_files=tuple(scratch_files),
+            targets=tuple(measure_targets(targets, comparisons)),
         )
 
-    async def _find_subjects(self) -> list[CoverageTarget]:
-        if self._subjects is None:
-            base, trees = self._workspace.base, self._workspace.trees
-            self._subjects = await run_in_thread(lambda: find_subjects(self._objective, self.files(base), trees, base))
-        return self._subjects
+    async def _coverage_targets(self) -> list[CoverageTarget]:
+        """Return the code that tests are to be written for. Only a run whose goal is tests has any."""
+        if self._goal != "tests":
+            return []
+        if self._targets is None:
+            base = self._workspace.base
+            files = await run_in_thread(self.files, base)
+            self._targets = await run_in_thread(find_targets, self._objective, files, self._workspace.trees, base)
+        return self._targets
 
 
-def _judgement_of_review(log: Log) -> VerdictResult:
-    """A reviewer makes no patch, so no check runs for it. What they showed of a branch holds through a resume."""
-    earlier = (event.judgement for event in reversed(log.events) if isinstance(event, RunFinished))
-    no_patch = VerdictResult(Verdict.UNVERIFIED, "A review changes nothing, so there is no patch to check.")
-    return next((judgement for judgement in earlier if judgement.evidence.checks), no_patch)
+def _is_only_passing(facts: Facts) -> bool:
+    return judge(facts).verdict is Verdict.PASSING
 
 
-def _watching(subjects: Sequence[CoverageTarget]) -> CoverageRequest | None:
-    lines: dict[str, list[int]] = {}
-    for subject in subjects:
-        for path, own in subject.lines.items():
-            lines.setdefault(path, []).extend(own)
-    return CoverageRequest(lines, by_test=True) if lines else None
+def _last_checked_verdict(log: Log) -> VerdictResult | None:
+    """Return the latest verdict in the log that rests on checks. A review that is resumed keeps it."""
+    for event in reversed(log.events):
+        if isinstance(event, RunFinished) and event.judgement.evidence.checks:
+            return event.judgement
+    return None

@@ -1,6 +1,9 @@
-"""Notes which of the watched statements run, by putting a call before each as its module is imported.
+"""Records which of the requested statements run, by inserting a call before each when its module is imported.
 
-A tracer would slow the whole suite, and displace the project's own coverage tool.
+A tracer would slow the whole suite, and displace the project's coverage tool. This file must run on Python 3.8.
+
+Each record is a line `FILE_NUMBER LINE [TEST]`. File -1 says that this probe was loaded. Line 0 says that a file ran
+without being measured: as a script, or through a custom loader.
 """
 
 from __future__ import annotations
@@ -10,89 +13,110 @@ import builtins
 import os
 import sys
 from importlib.machinery import SourceFileLoader
+
+# These are bound here, so that a test that mocks `os` neither sees nor breaks the recording.
 from os import close, environ, write
 from os import open as open_file
 
-TYPE_CHECKING = False
+TYPE_CHECKING = False  # importing `typing` would slow the start of every Python
 if TYPE_CHECKING:
     from typing import Any
 
-_HERE = os.path.dirname(__file__)
-_NOTES = os.path.join(os.path.dirname(_HERE), "reports", "ran.lines")
-with open(os.path.join(_HERE, "watched"), encoding="utf-8", errors="surrogateescape") as _file:
-    _MODE, *_ENTRIES = _file.read().split("\0")
-_WATCHED = {path: (number, lines) for number, (path, lines) in enumerate(zip(_ENTRIES[::2], _ENTRIES[1::2]))}  # noqa: B905
-_NAMES = {os.path.basename(path) for path in _WATCHED}
-_noted: set[str] = set()
-_imported: set[str] = set()
-_get_code = SourceFileLoader.get_code
+_PROBES = os.path.dirname(__file__)
+_RECORDS = os.path.join(os.path.dirname(_PROBES), "reports", "ran.lines")
+# The request's fields are a mode, and then each file's path and line numbers.
+with open(os.path.join(_PROBES, "coverage-request"), encoding="utf-8", errors="surrogateescape") as _file:
+    _MODE, *_FIELDS = _file.read().split("\0")
+_FILE_NUMBERS = {path: number for number, path in enumerate(_FIELDS[::2])}
+_LINES_BY_FILE_NUMBER = _FIELDS[1::2]
+_FILE_NAMES = {os.path.basename(path) for path in _FILE_NUMBERS}
+
+_recorded: set[str] = set()
+_instrumented_paths: set[str] = set()
+_original_get_code = SourceFileLoader.get_code
 
 
-def _note(place: str) -> None:
+def _record(entry: str) -> None:
     if _MODE == "by test":
-        place += " " + (
-            environ.get("AUTODEV_CURRENT_TEST") or environ.get("PYTEST_CURRENT_TEST", "").rpartition(" ")[0]
-        )
-    if place not in _noted:
-        _noted.add(place)
-        try:
-            notes = open_file(_NOTES, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
-            write(notes, f"{place}\n".encode(errors="replace"))
-            close(notes)
-        except OSError:
-            pass  # the test that is running must not fail of it
+        pytest_test = environ.get("PYTEST_CURRENT_TEST", "").rpartition(" ")[0]  # it ends in a phase, such as "(call)"
+        entry += " " + (environ.get("AUTODEV_CURRENT_TEST") or pytest_test)
+    if entry in _recorded:
+        return
+    _recorded.add(entry)
+    try:
+        descriptor = open_file(_RECORDS, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+        write(descriptor, f"{entry}\n".encode(errors="replace"))
+        close(descriptor)
+    except OSError:
+        pass  # the probe must never fail the test that is running
 
 
-def _watched(path: object) -> str | None:
-    is_candidate = isinstance(path, str) and os.path.basename(path) in _NAMES
-    return real if is_candidate and (real := os.path.realpath(str(path))) in _WATCHED else None
+def _requested_path(path: object) -> str | None:
+    """Return a file's real path if its coverage is requested. Looking at the name first keeps other imports fast."""
+    if not isinstance(path, str) or os.path.basename(path) not in _FILE_NAMES:
+        return None
+    real_path = os.path.realpath(path)
+    return real_path if real_path in _FILE_NUMBERS else None
 
 
-def _code_with_notes(loader: Any, name: str) -> Any:
-    if not (path := _watched(loader.path)):
-        return _get_code(loader, name)
+def _get_instrumented_code(loader: Any, name: str) -> Any:
+    """Replaces `SourceFileLoader.get_code`, and compiles a requested file with the calls to `_record` added."""
+    path = _requested_path(loader.path)
+    if not path:
+        return _original_get_code(loader, name)
     import ast
 
-    _imported.add(path)
-    number, lines = _WATCHED[path][0], set(map(int, _WATCHED[path][1].split()))
+    _instrumented_paths.add(path)
+    number = _FILE_NUMBERS[path]
+    lines = {int(line) for line in _LINES_BY_FILE_NUMBER[number].split()}
     tree = ast.parse(loader.get_data(loader.path), loader.path)
     for node in list(ast.walk(tree)):
-        parts = [getattr(node, field, None) for field in ("body", "orelse", "finalbody")]
-        for block in (part for part in parts if isinstance(part, list)):
-            for position, statement in reversed(list(enumerate(block))):
-                if statement.lineno in lines and not (_must_come_first(statement) or _is_one_liner(statement)):
-                    call = ast.parse(f"__autodev_note__('{number} {statement.lineno}')").body[0]
-                    for part in ast.walk(call):
-                        ast.copy_location(part, statement)
-                    block.insert(position, call)
+        for field in ("body", "orelse", "finalbody"):
+            block = getattr(node, field, None)
+            if isinstance(block, list):
+                _insert_calls(block, number, lines)
     return compile(tree, loader.path, "exec", dont_inherit=True)
 
 
+def _insert_calls(block: list[Any], file_number: int, lines: set[int]) -> None:
+    import ast
+
+    for position, statement in reversed(list(enumerate(block))):
+        if statement.lineno in lines and not _must_come_first(statement) and not _is_one_liner(statement):
+            call = ast.parse(f"__autodev_record__('{file_number} {statement.lineno}')").body[0]
+            for part in ast.walk(call):
+                ast.copy_location(part, statement)
+            block.insert(position, call)
+
+
 def _must_come_first(statement: Any) -> bool:
+    """Whether the statement is a docstring or a `__future__` import, before which nothing may be inserted."""
     is_docstring = type(statement).__name__ == "Expr" and type(statement.value).__name__ == "Constant"
     return is_docstring or getattr(statement, "module", None) == "__future__"
 
 
 def _is_one_liner(statement: Any) -> bool:
-    """The line of `def f(): return 1` has run only once its body has."""
-    return any(
-        inner.lineno == statement.lineno and not _must_come_first(inner) for inner in getattr(statement, "body", [])[:1]
-    )
+    """Whether the body is on the statement's line, as in `def f(): return 1`. That line has run once the body has."""
+    body = getattr(statement, "body", None)
+    if not body:
+        return False
+    return body[0].lineno == statement.lineno and not _must_come_first(body[0])
 
 
-def _note_unseen(paths: list[object]) -> None:
-    """Line 0 says that a file ran some other way: as a script, or through a loader of its own."""
-    for path in filter(None, map(_watched, paths)):
-        if path not in _imported:
-            _note(f"{_WATCHED[path][0]} 0")
+def _record_unmeasured(files: list[object]) -> None:
+    for file in files:
+        path = _requested_path(file)
+        if path and path not in _instrumented_paths:
+            _record(f"{_FILE_NUMBERS[path]} 0")
 
 
-def _module_files() -> list[object]:
+def _loaded_files() -> list[object]:
+    # Only real modules are asked, because looking at a lazy or mock module can run code.
     return [vars(module).get("__file__") for module in list(sys.modules.values()) if type(module) is type(sys)]
 
 
-builtins.__autodev_note__ = _note  # type: ignore[attr-defined]
-SourceFileLoader.get_code = _code_with_notes  # type: ignore[method-assign, assignment]
-_note("-1 0")  # the probe is at work
-_note_unseen([*getattr(sys, "argv", [])[:1]])
-atexit.register(lambda: _note_unseen(_module_files()))
+builtins.__autodev_record__ = _record  # type: ignore[attr-defined]
+SourceFileLoader.get_code = _get_instrumented_code  # type: ignore[method-assign, assignment]
+_record("-1 0")
+_record_unmeasured(getattr(sys, "argv", [])[:1])
+atexit.register(lambda: _record_unmeasured(_loaded_files()))

@@ -1,133 +1,183 @@
-"""JUnit XML: pytest's, Maven's, and any other command's.
-
-The readers, by the suffix that each probe gives its file. Each raises `ValueError` for a corrupt report.
-"""
+"""A parser for each format in which test runners report. Each raises `ValueError` for a corrupt report."""
 
 import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import get_args
+from typing import NamedTuple, get_args
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
-from autodev.verification.reports.report import Row, Status, Unfinished
+from autodev.verification.reports.report import Status
 
-_PYTEST_DOCUMENT = re.compile(rb'(?<=>)(?=<\?xml version="1.0" encoding="utf-8"\?>)')
-_GO: dict[str, Status] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
-# A package with no tests gets only the compiler's heading.
+_PYTEST_DOCUMENT_START = re.compile(rb'(?<=>)(?=<\?xml version="1.0" encoding="utf-8"\?>)')
+_PYTEST_CAPTURE_HEADING = re.compile(r"^-+ Captured \w+ -+$", re.MULTILINE)
+
+_JEST_STATUSES: dict[str, Status] = {"passed": "passed", "failed": "failed"}
+_JEST_LIBRARY_FRAME = re.compile(r"\n +at .*(node_modules|node:|<anonymous>\)).*")
+
+_GO_STATUSES: dict[str, Status] = {"pass": "passed", "fail": "failed", "skip": "skipped"}
+# Three ways in which Go names a package that does not build. One with no tests gets only the compiler's `# heading`.
 _GO_UNBUILT = re.compile(
     rb'^FAIL\s+(\S+) \[\w+ failed\]$|^# (\S+)\n\S+\.go:\d|"ImportPath":"([^" ]+)","Action":"build-fail"', re.MULTILINE
 )
-_JEST: dict[str, Status] = {"passed": "passed", "failed": "failed"}
+
 _CARGO_SUITE = re.compile(r"^ +(?:Running .*?(?<![^/\s])([^/\s]+?)(?:-\w{16})?\)?|Doc-tests (\S+))$", re.MULTILINE)
 _CARGO_TEST = re.compile(r"test (\S+\.rs - .{0,500}?|\S+)(?: - [a-z ]+)? \.\.\. (ok|FAILED|ignored)?")
 _CARGO_FAILURE = re.compile(r"^---- ([^\n]+) stdout ----\n(.*?)(?=^---- |^failures:$)", re.MULTILINE | re.DOTALL)
-_DOC_LINE = re.compile(r" ?\(line \d+\)")  # it moves with every edit above it
+# This part of a doctest's name changes with every edit above the doctest.
+_CARGO_DOCTEST_LINE = re.compile(r" ?\(line \d+\)")
 
 
-def read_junit(content: bytes) -> Iterator[Row]:
-    """Several runs of pytest may have written one document after another."""
+class Row(NamedTuple):
+    """One result in a report. A test with several failing subtests has a row for each."""
+
+    name: str
+    status: Status
+    message: str = ""
+
+
+class UnfinishedReport(Exception):
+    """The runner started, and never wrote the end of its report."""
+
+
+def parse_junit(content: bytes) -> Iterator[Row]:
+    """Parse JUnit XML. Several runs of pytest may have written one document after another."""
     try:
-        documents = [fromstring(document.lstrip()) for document in _PYTEST_DOCUMENT.split(content)]
+        documents = [fromstring(document.lstrip()) for document in _PYTEST_DOCUMENT_START.split(content)]
     except (ParseError, LookupError) as error:
         raise ValueError(str(error)) from None
     for document in documents:
         for case in document.iter("testcase"):
-            name, status, message = _row(case)
-            # Subtests fail one by one. The message is given once, as it may hold all that the test printed.
-            yield from [(name, status, "")] * (len(case.findall("failure")) - 1)
-            yield name, status, message
+            row = _junit_row(case)
+            # Each failed subtest gets a row. Only one has the message, as it may hold all that the test printed.
+            for _ in case.findall("failure")[1:]:
+                yield Row(row.name, row.status)
+            yield row
 
 
-def _row(case: Element) -> Row:
-    parts = {child.tag: child for child in case}
-    group, name, file = case.get("classname", ""), case.get("name", ""), case.get("file", "")
+def _junit_row(case: Element) -> Row:
+    children = {child.tag: child for child in case}
+    name, is_group = _junit_name(case)
+    failure = children.get("failure", children.get("error"))
+    if failure is None:
+        is_skipped = "skipped" in children or case.get("status") in ("notrun", "disabled")
+        return Row(name, "skipped" if is_skipped else "passed")
+    message = (failure.text or failure.get("message", "")).strip()
+    if "system-out" in children:
+        printed = _PYTEST_CAPTURE_HEADING.sub("", children["system-out"].text or "").strip()
+        if printed:
+            message += f"\nIt printed:\n{printed}"
+    return Row(name, "unbuilt" if is_group else "failed", message)
+
+
+def _junit_name(case: Element) -> tuple[str, bool]:
+    """Return the name of a `testcase`, and whether it stands for a whole file or class."""
+    class_name = case.get("classname", "")
+    name = case.get("name", "")
+    file = case.get("file", "")
     module = file.removesuffix(".py").replace("/", ".")
-    is_group = not name or (not group and name == module)
-    if file and (is_group or f"{group}.".startswith(f"{module}.")):
-        name = "::".join(filter(None, (file, *group[len(module) :].split("."), "" if is_group else name)))
-    else:
-        name = "::".join(filter(None, (group, name))) or "(unnamed)"
-    if (fault := parts.get("failure", parts.get("error"))) is None:
-        return name, "skipped" if "skipped" in parts or case.get("status") in ("notrun", "disabled") else "passed", ""
-    status: Status = "unbuilt" if is_group else "failed"
-    printed = parts["system-out"].text or "" if "system-out" in parts else ""
-    printed = re.sub(r"(?m)^-+ Captured \w+ -+$", "", printed).strip()
-    return name, status, (fault.text or fault.get("message", "")).strip() + (printed and f"\nIt printed:\n{printed}")
+    is_group = not name or (not class_name and name == module)
+    if file and (is_group or f"{class_name}.".startswith(f"{module}.")):
+        # Rebuild pytest's name for the test, such as `tests/test_cart.py::TestCart::test_total`.
+        parts = [file, *class_name[len(module) :].split(".")]
+        if not is_group:
+            parts.append(name)
+        return _join_name(*parts), is_group
+    return _join_name(class_name, name) or "(unnamed)", is_group
 
 
-def read_rows(content: bytes) -> Iterator[Row]:
-    """What the probes for unittest and `node --test` write."""
+def parse_rows(content: bytes) -> Iterator[Row]:
+    """Parse what the probes for unittest and `node --test` write: a JSON array on each line, and `null` at the end."""
     rows = json.loads(b"[%b]" % content.strip().replace(b"\n", b","))
     if not rows or rows.pop() is not None:
-        raise Unfinished
+        raise UnfinishedReport
     for name, status, message in rows:
         if status not in get_args(Status):
-            raise ValueError(f"{status!r} is no result")
-        yield str(name), status, str(message)
+            raise ValueError(f"{status!r} is not a test's status")
+        yield Row(str(name), status, str(message))
 
 
-def read_jest(content: bytes) -> Iterator[Row]:
-    """Vitest writes the same."""
+def parse_jest(content: bytes) -> Iterator[Row]:
+    """Parse the JSON report of Jest or Vitest."""
     if not content:
-        raise Unfinished
+        raise UnfinishedReport
     for file in json.loads(content)["testResults"]:
         tests = file["assertionResults"]
         for test in tests:
-            name = "::".join(filter(None, (file["name"], *test["ancestorTitles"], test["title"])))
-            message = re.sub(
-                r"\n +at .*(node_modules|node:|<anonymous>\)).*", "", "\n".join(test["failureMessages"] or ())
-            )
-            yield name, _JEST.get(test["status"], "skipped"), message
+            name = _join_name(file["name"], *test["ancestorTitles"], test["title"])
+            message = _JEST_LIBRARY_FRAME.sub("", "\n".join(test["failureMessages"] or ()))
+            yield Row(name, _JEST_STATUSES.get(test["status"], "skipped"), message)
         if file["status"] == "failed" and all(test["status"] != "failed" for test in tests):
-            yield file["name"], "unbuilt", file["message"]
+            yield Row(file["name"], "unbuilt", file["message"])
 
 
-def read_go(content: bytes) -> Iterator[Row]:
-    unbuilt = {b"".join(match).decode(errors="replace") for match in _GO_UNBUILT.findall(content)}
-    yield from ((name, "unbuilt", "") for name in sorted(unbuilt))
-    said: dict[tuple[str, str], list[str]] = defaultdict(list)
-    ran, failed, broke_off = set[str](), set[str](), set[str]()
+def parse_go(content: bytes) -> Iterator[Row]:
+    """Parse the events of `go test -json`, among which the compiler's plain text may stand."""
+    unbuilt = {b"".join(groups).decode(errors="replace") for groups in _GO_UNBUILT.findall(content)}
+    for package in sorted(unbuilt):
+        yield Row(package, "unbuilt")
+
+    printed: dict[tuple[str, str], list[str]] = defaultdict(list)
+    ran_tests = set()
+    has_failed_test = set()
+    panicked = set()
     for line in content.split(b"\n"):
+        # Many events say only that a test has started. Skipping them unparsed saves time in a large suite.
         if not line.startswith(b"{") or b'"Action":"run"' in line or b'"Output":"=== ' in line:
             continue
         event = json.loads(line)
-        action, package, test = event["Action"], event.get("Package", ""), event.get("Test", "")
+        action = event["Action"]
+        package = event.get("Package", "")
+        test = event.get("Test", "")
         if action == "output":
-            said[package, test].append(event["Output"])
-            broke_off |= {package} if event["Output"].startswith("panic: ") else set()
-        elif action in _GO and test:
-            ran.add(package)
-            failed |= {package} if action == "fail" else set()
-            output = said.pop((package, test), ())
-            yield f"{package}::{test}", _GO[action], "".join(output) if action == "fail" else ""
-        elif action == "fail" and (package in broke_off or not (package in failed or package in unbuilt)):
-            yield package, "cut_short" if package in ran else "unbuilt", ""
+            printed[package, test].append(event["Output"])
+            if event["Output"].startswith("panic: "):
+                panicked.add(package)
+        elif action in _GO_STATUSES and test:
+            ran_tests.add(package)
+            output = printed.pop((package, test), ())
+            if action == "fail":
+                has_failed_test.add(package)
+            yield Row(f"{package}::{test}", _GO_STATUSES[action], "".join(output) if action == "fail" else "")
+        elif action == "fail":
+            is_explained = package in has_failed_test or package in unbuilt
+            if package in panicked or not is_explained:
+                yield Row(package, "cut_short" if package in ran_tests else "unbuilt")
 
 
-def read_cargo(content: bytes) -> Iterator[Row]:
+def parse_cargo(content: bytes) -> Iterator[Row]:
+    """Parse the text that `cargo test` prints. It has a section for each test program and each library's doctests."""
     _, *parts = _CARGO_SUITE.split(content.decode(errors="replace"))
     for program, library, text in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
-        if not re.search(r"^running \d+ tests?$", text, re.MULTILINE) and "error: test failed" not in text:
-            continue  # a build script, or a test with a harness of its own
-        results, _, failures = _DOC_LINE.sub("", text).partition("\nfailures:\n")
-        said = dict(_CARGO_FAILURE.findall(failures))
-        listed = set(re.findall(r"^    (\S.*)$", failures.rpartition("\nfailures:\n")[2], re.MULTILINE))
-        has_ended = "\ntest result: " in text
-        for name, result in _CARGO_TEST.findall(results):
-            # With --nocapture, a test's own output stands between its name and its result.
-            if result == "FAILED" or (not result and name in listed):
-                yield f"{program or library}::{name}", "failed", said.get(name, "").strip()
-            elif result or has_ended:
-                yield f"{program or library}::{name}", "skipped" if result == "ignored" else "passed", ""
-        if not has_ended:
-            yield program or library, "cut_short", ""
+        # A section with neither line is that of a build script, or of a test with a custom harness.
+        if re.search(r"^running \d+ tests?$", text, re.MULTILINE) or "error: test failed" in text:
+            yield from _cargo_suite_rows(program or library, text)
 
 
-READERS: dict[str, Callable[[bytes], Iterator[Row]]] = {
-    "xml": read_junit,
-    "rows": read_rows,
-    "jest": read_jest,
-    "go": read_go,
-    "cargo": read_cargo,
+def _cargo_suite_rows(suite: str, text: str) -> Iterator[Row]:
+    results, _, failures = _CARGO_DOCTEST_LINE.sub("", text).partition("\nfailures:\n")
+    messages = dict(_CARGO_FAILURE.findall(failures))
+    listed_as_failed = set(re.findall(r"^    (\S.*)$", failures.rpartition("\nfailures:\n")[2], re.MULTILINE))
+    has_ended = "\ntest result: " in text
+    for name, result in _CARGO_TEST.findall(results):
+        # With --nocapture, a test's output stands between its name and its result, so `result` is empty.
+        if result == "FAILED" or (not result and name in listed_as_failed):
+            yield Row(f"{suite}::{name}", "failed", messages.get(name, "").strip())
+        elif result or has_ended:
+            yield Row(f"{suite}::{name}", "skipped" if result == "ignored" else "passed")
+    if not has_ended:
+        yield Row(suite, "cut_short")
+
+
+def _join_name(*parts: str) -> str:
+    return "::".join(part for part in parts if part)
+
+
+# The key is the suffix that a probe gives to its report file.
+PARSERS: dict[str, Callable[[bytes], Iterator[Row]]] = {
+    "xml": parse_junit,
+    "rows": parse_rows,
+    "jest": parse_jest,
+    "go": parse_go,
+    "cargo": parse_cargo,
 }

@@ -1,3 +1,5 @@
+"""The baseline, which runs in the background and is cached, and the order in which a slow suite runs."""
+
 import pytest
 
 from autodev.core.events import CheckStarted
@@ -5,7 +7,7 @@ from support.machine import eventually, processes_named
 from support.project import BUGGY, FIX
 from support.script import Error, bash
 
-STAMP = "date +%s%N"
+PRINT_TIME = "date +%s%N"
 
 
 def baseline(story):
@@ -29,25 +31,28 @@ def test_a_run_that_ends_does_not_wait_for_its_baseline_or_leave_it_behind(proje
     assert not processes_named("sleep\0004321")
 
 
-def test_the_baseline_is_kept_until_the_files_the_command_or_the_dependencies_change(project):
-    def measured(check=STAMP):
+def test_the_baseline_is_cached_until_the_files_the_command_or_the_dependencies_change(project):
+    def measured(check=PRINT_TIME):
         return baseline(project.run(bash("touch new"), checks=(check,)))
 
     project.commit({".gitignore": "deps"}).write({"deps/a": ""})
     first = measured()
-    assert measured() == first != measured(f"{STAMP};")
+    assert measured() == first
+    assert measured(f"{PRINT_TIME};") != first
     project.write({"deps/b": ""})
     second = measured()
+    assert second != first
     project.write({"file": ""})
-    assert len({first, second, measured()}) == 3
+    assert measured() not in (first, second)
 
 
-def test_a_patch_is_not_blamed_for_what_broke_since_the_baseline_was_kept(project):
+def test_a_patch_is_not_blamed_for_what_broke_since_the_baseline_was_cached(project):
     project.commit({".gitignore": "deps"}).write({"deps/inner/a": "good"})
     options = {"rules": {"commands": {"test": "grep good deps/inner/a"}}}
     assert project.run(bash("touch new"), **options).verdict == "passing"
     story = project.write({"deps/inner/a": "bad"}).run(bash("touch new"), **options)
-    assert (story.verdict, story.evidence["broken"]) == ("unverified", [])
+    assert story.verdict == "unverified"
+    assert story.evidence["broken"] == []
 
 
 @pytest.fixture
@@ -56,16 +61,20 @@ def slow(project, monkeypatch):
     return project.commit(BUGGY | {"test_far.py": "from calc import add\ndef test_far(): assert add(1, 0) == 1"})
 
 
-def runs_with_the_patch(story):
-    return [e.command.partition("short")[2] for e in story.events(CheckStarted) if e.copy == "with the patch"]
+def arguments_with_the_patch(story):
+    """Return what follows pytest's options in each run of the check on the patched files."""
+    commands = [event.command for event in story.events(CheckStarted) if event.copy == "with the patch"]
+    return [command.partition("--tb=short")[2] for command in commands]
 
 
 def test_in_a_slow_suite_the_rest_waits_until_the_related_tests_pass(slow):
     story = slow.run(bash(f"{FIX}; echo 'def test_no(): assert 0' >> test_calc.py"))
-    assert (story.verdict, runs_with_the_patch(story)) == ("failed", [" test_calc.py"])
+    assert story.verdict == "failed"
+    assert arguments_with_the_patch(story) == [" test_calc.py"]
     assert "the rest did not run" in story.evidence["notes"][0]
 
 
 def test_in_a_slow_suite_the_rest_still_decides(slow):
     story = slow.run(bash("sed -i 's/a - b/5/' calc.py"))
-    assert (story.evidence["broken"], runs_with_the_patch(story)) == (["test_far.py::test_far"], [" test_calc.py", ""])
+    assert story.evidence["broken"] == ["test_far.py::test_far"]
+    assert arguments_with_the_patch(story) == [" test_calc.py", ""]

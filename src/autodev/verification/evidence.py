@@ -1,0 +1,82 @@
+"""Builds the evidence behind a verdict: the tests that a patch fixed, broke or changed, and notes on the checks."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from autodev.core.results import Evidence
+from autodev.core.text import join_limited
+from autodev.verification.classify import ClassifiedPatch
+from autodev.verification.compare import CheckComparison, Outcome
+from autodev.verification.instrument import describe_run
+from autodev.verification.reports.report import WHOLE_CHECK
+
+_MAX_NAMES_SHOWN = 3
+_MAX_NAME_LENGTH = 200
+
+
+def build_evidence(comparisons: Sequence[CheckComparison], patch: ClassifiedPatch, extra: Evidence) -> Evidence:
+    """Add what the checks showed to `extra`, which holds the evidence that plays no part in the verdict."""
+
+    def names(select: Callable[[CheckComparison], Iterable[str]]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(display_names(comparisons, select)))
+
+    return replace(
+        extra,
+        checks=tuple(comparison.result for comparison in comparisons),
+        fixed=names(lambda check: check.fixed),
+        broken=names(lambda check: check.broken),
+        still_failing=names(lambda check: check.names(Outcome.STILL_FAILING) + check.names(Outcome.UNREACHED)),
+        changed_tests=_changed_tests(comparisons, patch),
+        flaky=tuple(sorted(names(lambda check: check.flaky))),
+        new_tests=names(lambda check: check.new),
+        unbuilt_before=names(lambda check: check.names(Outcome.FIXED_BUILD, Outcome.NEW_FIXED_BUILD)),
+        passing_before=names(lambda check: check.names(Outcome.NEW_PASSING_BEFORE)),
+        notes=(*_notes(comparisons, patch), *extra.notes),
+    )
+
+
+def display_names(
+    comparisons: Sequence[CheckComparison], select: Callable[[CheckComparison], Iterable[str]]
+) -> list[str]:
+    """Return the tests that `select` picks from each check. A check as a whole is named by its command."""
+    return [
+        comparison.check.command if name == WHOLE_CHECK else name
+        for comparison in comparisons
+        for name in select(comparison)
+    ]
+
+
+def quote_names(names: Iterable[str]) -> str:
+    """Format the first few names as code, for use in a sentence."""
+    return join_limited((f"`{name[:_MAX_NAME_LENGTH]}`" for name in names), _MAX_NAMES_SHOWN)
+
+
+def _changed_tests(comparisons: Sequence[CheckComparison], patch: ClassifiedPatch) -> tuple[str, ...]:
+    """Return the changed test files and the tests that were rewritten or dropped, or nothing if no test was."""
+    tests = []
+    for comparison in comparisons:
+        tests += comparison.names(Outcome.REWRITTEN) + comparison.names(Outcome.DROPPED)
+    if not tests:
+        return ()
+    return tuple(dict.fromkeys([*patch.edited_test_files, *(name for name in tests if name != WHOLE_CHECK)]))
+
+
+def _notes(comparisons: Sequence[CheckComparison], patch: ClassifiedPatch) -> Iterator[str]:
+    for comparison in comparisons:
+        command = comparison.check.command
+        after = comparison.reports.after
+        if comparison.is_partial:
+            yield f"`{command}` is slow, and the tests related to the patch fail, so the rest did not run."
+        if comparison.is_inconclusive:
+            yield f"`{command}` {describe_run(after.run)}, with the patch and without it."
+        elif after.status(WHOLE_CHECK) == "failed" and after.run.status != "failed":
+            yield f"`{command}` {describe_run(after.run)} with the patch."
+        elif after.run.tests is None and not comparison.reports.before.cases:
+            yield f"`{command}` reports no single tests, so only its exit code counts."
+        if replaced := sorted(comparison.names(Outcome.REPLACED)):
+            yield f"These passed, and new tests have taken their place: {quote_names(replaced)}."
+        if in_source := comparison.names(Outcome.NEW_IN_SOURCE):
+            yield f"Compared by name only, as they come with the source: {quote_names(in_source)}."
+    if patch.unsplittable:
+        files = join_limited(patch.unsplittable)
+        yield f"The tests in {files} cannot be taken from their source, so are compared by name only."

@@ -1,0 +1,112 @@
+"""What the languages answer together, and that a new one needs one file and one line."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import autodev
+from autodev.languages import registry
+from autodev.languages.base import Files
+from autodev.languages.syntax import syntax_errors
+
+PYTEST = "python3 -m pytest -q --tb=short"
+MONOREPO = dict.fromkeys(["api/pyproject.toml", "api/tests/test_api.py", "api/src/app.py", "web/index.js"], "")
+PYTHON_AND_JEST = {"package.json": '{"scripts": {"test": "jest"}}', "pyproject.toml": "", "test_a.py": ""}
+
+TOY_LANGUAGE = r"""
+from autodev.languages.base import Grammar, Project
+
+class Toy(Project):
+    markers = ("toy.project",)
+    suffixes = (".toy",)
+    image = "toy:1"
+    test_paths = test_files = (r"[^/]*\.proof\.toy",)
+    runner_settings = (r"\.toyrc",)
+    manifests = (r"toy\.project",)
+    grammar = Grammar(parsers={".toy": "tree_sitter_python:language"})
+    test_command_words = ("toy prove",)
+    no_tests_output = ("^nothing to prove$",)
+    missing_dependency_output = ("no such toy",)
+
+    def test(self, target):
+        return f"toy prove {target.path}".strip()
+"""
+USE_TOY_LANGUAGE = """
+from autodev.languages import registry
+from autodev.languages.base import Files
+from autodev.languages.manifests import inputs_of_setup
+from autodev.retrieval.chunks import chunks_of
+from autodev.verification.selection import command_for_files
+
+files = Files(["toy.project", "a.toy", "a.proof.toy"], lambda path: "")
+assert list(registry.test_commands(files, ".")) == ["toy prove"]
+assert registry.default_image(files, ".").endswith("/toy:1")
+assert registry.belongs_to_tests("a.proof.toy", files)
+assert registry.is_runner_setting(".toyrc")
+assert registry.looks_like_test_command("cd a && toy prove")
+assert registry.NO_TESTS_OUTPUT.search("nothing to prove")
+assert registry.MISSING_DEPENDENCY_OUTPUT.search("error: no such toy")
+assert inputs_of_setup(files, ["toy fetch"]) == ["toy.project"]
+assert "toy prove a.proof.toy" in command_for_files("toy prove", files, ".", ["a.proof.toy"])
+assert [chunk.name for chunk in chunks_of("a.toy", b"def spin(): pass")] == ["spin"]
+"""
+
+
+def detected(contents, folder=".", changed=()):
+    return list(registry.test_commands(Files(contents, contents.__getitem__), folder, changed))
+
+
+def test_a_language_is_one_file_and_one_line_of_registration(tmp_path):
+    package = shutil.copytree(Path(autodev.__file__).parent, tmp_path / "autodev")
+    (package / "languages" / "toy.py").write_text(TOY_LANGUAGE)
+    module = package / "languages" / "registry.py"
+    module.write_text(module.read_text().replace("_REGISTERED = (", '_REGISTERED = (\n"autodev.languages.toy:Toy",'))
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-c", USE_TOY_LANGUAGE], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("contents", "folder", "commands"),
+    [
+        (MONOREPO, ".", [PYTEST]),
+        (MONOREPO, "api", [PYTEST]),
+        (MONOREPO, "api/src", [f"cd .. && {PYTEST}"]),
+        ({"latest_news.py": "", "web/test_data.json": "", "go.mod": "", "Makefile": "test = 1"}, ".", []),
+        ({"package.json": '{"scripts": {"test": "echo no test specified"}}'}, ".", []),
+        ({"package.json": "["}, ".", []),
+        ({"Cargo.toml": "", "scripts/test_release.py": ""}, ".", ["cargo test -q"]),
+        ({"Makefile": "test:\n", "test_a.py": ""}, ".", [PYTEST]),
+    ],
+)
+def test_the_detected_check_is_that_of_the_nearest_project(contents, folder, commands):
+    assert detected(contents, folder) == commands
+
+
+@pytest.mark.parametrize(("changed", "commands"), [("a.py", [PYTEST]), ("a.js", [PYTEST, "npm test"])])
+def test_another_languages_tests_join_when_the_patch_touches_it(changed, commands):
+    assert detected(PYTHON_AND_JEST, changed=[changed]) == commands
+
+
+@pytest.mark.parametrize(
+    ("command", "runs_tests"),
+    [("cd a && python -m pytest -x", True), ("yarn test", True), ("go test ./...", True), ("ls tests", False)],
+)
+def test_a_command_that_mentions_a_runner_looks_like_a_test_command(command, runs_tests):
+    assert registry.looks_like_test_command(command) == runs_tests
+
+
+@pytest.mark.parametrize(
+    ("path", "source", "errors"),
+    [
+        ("a.rs", "fn f() {\n    let x = 1\n    x\n}", ["a.rs:2: ; is missing"]),
+        ("a.ts", "let x: number = 1;", []),
+        ("a.txt", "(", None),
+    ],
+)
+def test_a_grammar_names_the_line_of_a_syntax_error(path, source, errors):
+    assert syntax_errors(path, source) == errors
