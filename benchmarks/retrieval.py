@@ -72,7 +72,7 @@ def compare(trees: SnapshotStore, tree: str, queries: list[dict[str, Any]], use_
         if use_embeddings:
             retriever = Retriever(trees, trees.path, Path(cache))
             measure("with embeddings", search, queries)
-            assert not retriever.shortcomings, retriever.shortcomings
+            assert not retriever.warnings, retriever.warnings
     measure("whole-file BM25", whole_file_bm25(trees, tree), queries)
 
 

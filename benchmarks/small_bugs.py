@@ -19,8 +19,8 @@ from typing import Any
 import yaml
 
 from autodev.core.settings import AgentSettings, Settings
-from autodev.runs.agents import open_models
 from autodev.runs.attempts import run_attempts
+from autodev.runs.models import open_models
 from autodev.runs.request import RunRequest
 from autodev.ui.cli.stored import open_record
 from benchmarks.harness import commit_all, run_sandboxed
@@ -59,7 +59,7 @@ async def measure(bugs: list[dict[str, Any]], given: dict[str, Any], attempts: i
         await open_models(stack, held, "benchmark", lambda _: None, 1)
         for bug in bugs:
             make_repository(folder := scratch / bug["name"], bug)
-            started, options = time.monotonic(), RunRequest(bug["objective"], given=given)
+            started, options = time.monotonic(), RunRequest(bug["objective"], overrides=given)
             best = await run_attempts(folder, options, attempts, (), _Silent())
             right, results = {}, []
             for standing in best.ranking:

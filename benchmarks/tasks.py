@@ -10,6 +10,7 @@ from autodev.evals.swebench import recipes
 from autodev.evals.swebench.grading import grade_in_copy
 from autodev.evals.swebench.instance import Instance
 from autodev.store.scratch import temporary_run
+from autodev.store.store import Store
 
 _SETTINGS = Settings(sandbox="bwrap")
 
@@ -18,11 +19,11 @@ def built_tasks(data: Path, only: list[str] | None) -> Iterator[tuple[Instance, 
     """Those whose id holds a text of `only`, each with its repository."""
     for task in (row.parsed(Instance) for row in read_rows(data / "tasks.jsonl")):
         if any(text in task.name for text in only or [""]):
-            with temporary_run() as run:
+            with temporary_run(Store.from_environment()) as run:
                 repository = asyncio.run(recipes.build(task, _SETTINGS, run.scratch))
             yield task, repository
 
 
 def is_resolved(task: Instance, repository: Path, patch: str) -> bool:
-    with temporary_run() as run:
+    with temporary_run(Store.from_environment()) as run:
         return asyncio.run(grade_in_copy(task, patch, _SETTINGS, repository, run.scratch))[0].passed

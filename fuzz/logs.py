@@ -26,7 +26,7 @@ WORDS = [b"null", b"[]", b"{}", b"NaN", b"e99", b"-", b'""', b"\\ud800", b"\n", 
 
 def check(data: bytes) -> None:
     with tempfile.TemporaryDirectory() as os.environ["AUTODEV_HOME"]:
-        (run := Store().new_run()).log.write_bytes(data)
+        (run := Store.from_environment().new_run()).log.write_bytes(data)
         with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
             list_runs(None, as_json=False)
         with redirect_stdout(printed := io.StringIO()):

@@ -1,4 +1,4 @@
-"""Writes the command reference, the first page of help and the rules' JSON Schema, from the code itself."""
+"""Writes the command reference and the rules' JSON Schema, from the code itself."""
 
 import re
 from collections.abc import Iterator
@@ -55,10 +55,8 @@ def reference() -> str:
 
 
 def pages() -> dict[str, str]:
-    root = autodev.make_context("autodev", [], resilient_parsing=True, terminal_width=80)
     return {
         "docs/reference.md": f"{reference()}\n",
-        "src/autodev/ui/help.txt": f"{root.get_help()}\n",
         "docs/autodev.schema.json": f"{json_schema(KNOWN_NAMES)}\n",
     }
 

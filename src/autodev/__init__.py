@@ -11,9 +11,10 @@ __all__ = ["AutoDevError", "Result", "Tool", "arun", "run", "tool"]
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        """The command line imports this package too, and must start quickly."""
+        """Import a public name on first use. The command line imports this package too, and must start quickly."""
         from importlib import import_module
 
         if name not in __all__:
             raise AttributeError(f"module 'autodev' has no attribute {name!r}")
-        return getattr(import_module("autodev.core.errors" if name == "AutoDevError" else "autodev.api"), name)
+        module = "autodev.core.errors" if name == "AutoDevError" else "autodev.api"
+        return getattr(import_module(module), name)

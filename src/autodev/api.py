@@ -3,26 +3,27 @@
 import asyncio
 import inspect
 import json
-from collections.abc import Callable, Coroutine, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial, update_wrapper, wraps
 from pathlib import Path
-from typing import Annotated, Any, Generic, ParamSpec, TypeVar, overload
+from typing import Any, Generic, ParamSpec, TypeVar, overload
 
-from pydantic import ConfigDict, Field, NonNegativeFloat, TypeAdapter, ValidationError
+from pydantic import ConfigDict, NonNegativeFloat, TypeAdapter, ValidationError
 
+from autodev.config.schema import Count, number_type
 from autodev.core.concurrency import run_in_thread
 from autodev.core.errors import UsageError, to_user_error
 from autodev.core.events import Event
 from autodev.core.messages import Usage
 from autodev.core.results import AttemptRank, Evidence, StopReason, Verdict, exit_code
-from autodev.core.settings import TokenPrices
+from autodev.core.settings import OPTIONS, SettingsOverrides, TokenPrices
 from autodev.github.issues import expand_issue_url
 from autodev.runs.attempts import run_attempts
 from autodev.runs.request import CustomTool, Observer, RunRequest, clean_message
-from autodev.runs.start import run as start
-from autodev.store.log_file import as_line, read_log
+from autodev.runs.start import run as start_run
+from autodev.store.apply import apply_run
+from autodev.store.log_file import as_line
 from autodev.store.record import RunRecord
 from autodev.store.store import Store
 from autodev.tools.python_tool import tool_from
@@ -30,24 +31,11 @@ from autodev.tools.python_tool import tool_from
 P = ParamSpec("P")
 T = TypeVar("T")
 OnEvent = Callable[[dict[str, Any]], object]
-_Count = Annotated[int, Field(ge=1, le=10**12)]
-_Amount = Annotated[float, Field(gt=0, lt=1e12)] | None
-_KINDS: dict[str, Any] = {
-    **dict.fromkeys(("model", "base_url", "preset", "sandbox", "image"), str | None),
-    **dict.fromkeys(("max_steps", "max_tokens"), _Count | None),
-    **dict.fromkeys(("max_cost", "max_minutes"), _Amount),
-    "objective": str,
-    "price": tuple[NonNegativeFloat, NonNegativeFloat] | None,
-    "attempts": _Count,
-    "checks": tuple[str, ...],
-    "repo": Path,
-    "config": Path | None,
-}
 
 
 @dataclass(frozen=True)
 class Result:
-    """The fields of `autodev run --json`."""
+    """The result of a run. Its fields are the keys of `autodev run --json`."""
 
     run_id: str
     verdict: Verdict
@@ -71,9 +59,8 @@ class Result:
         return dict(json.loads(json.dumps(asdict(self))))
 
     def apply(self) -> list[str]:
-        """Merge the patch into the repository's files, whatever the verdict. Returns the paths that changed."""
-        stored = Store().find(self.run_id)
-        return list(RunRecord(stored, read_log(stored.log)).apply())
+        """Merge the patch into the repository's files, whatever the verdict. Return the paths that changed."""
+        return list(apply_run(RunRecord.load(Store.from_environment().find(self.run_id))))
 
 
 class Tool(Generic[P, T]):
@@ -82,9 +69,7 @@ class Tool(Generic[P, T]):
     def __init__(self, function: Callable[P, T], agents: Sequence[str] | None = None) -> None:
         update_wrapper(self, function)
         self._function = function
-        self._grant = CustomTool(
-            tool_from(function), agents if agents is None else _checked("checks", agents, "agents")
-        )
+        self._custom_tool = CustomTool(tool_from(function), _validate("agents", agents, tuple[str, ...] | None))
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._function(*args, **kwargs)
@@ -111,42 +96,49 @@ async def arun(
     sandbox: str | None = None,
     image: str | None = None,
     attempts: int = 1,
-    max_steps: int | None = None,
-    max_minutes: float | None = None,
-    max_tokens: int | None = None,
-    max_cost: float | None = None,
     price: tuple[float, float] | None = None,
     tools: Sequence[Tool[..., Any]] = (),
     on_event: OnEvent | None = None,
+    **limits: float | None,
 ) -> Result:
-    """Work on `objective` in a private copy of `repo`. It raises `AutoDevError` only if the run cannot begin."""
-    checked = {name: _checked(name, value) for name, value in dict(locals()).items() if name in _KINDS}
-    directory, text, rules, count = (checked.pop(name) for name in ("repo", "objective", "config", "attempts"))
-    if not (text := clean_message(text, "objective")):
+    """Work on `objective` in a private copy of `repo`. It raises `AutoDevError` only if the run cannot begin.
+
+    `limits` are named as their flags are: `max_steps`, `max_minutes`, `max_tokens` and `max_cost`.
+    """
+    texts = {"model": model, "base_url": base_url, "preset": preset, "sandbox": sandbox, "image": image}
+    overrides = _overrides(texts, checks, price, limits)
+    folder = _validate("repo", repo, Path)
+    rules = _validate("config", config, Path | None)
+    attempts = _validate("attempts", attempts, Count)
+    objective = clean_message(_validate("objective", objective, str), "objective")
+    if not objective:
         raise UsageError("The objective is empty. Say what to do.")
     if not isinstance(tools, Sequence) or not all(isinstance(each, Tool) for each in tools):
         raise UsageError("tools must be a list of tools. Decorate each function with @autodev.tool.")
     if on_event and (not callable(on_event) or inspect.iscoroutinefunction(on_event)):
         raise UsageError("on_event must be a plain function. For async code, pass a queue's put_nowait.")
-    if rates := checked["price"]:
-        checked["price"] = TokenPrices(rates[0], rates[1], rates[0], rates[0])
-    given = {name: value for name, value in checked.items() if value not in (None, ())}
-    text = await run_in_thread(expand_issue_url, text, directory)
-    options = RunRequest(text, given=given, config=rules, functions=tuple(each._grant for each in tools))
-    listener = _Listener(on_event, asyncio.Future())
-    work = run_attempts(directory, options, count, (), listener) if count > 1 else start(directory, options, listener)
+
+    objective = await run_in_thread(expand_issue_url, objective, folder)
+    custom_tools = tuple(each._custom_tool for each in tools)
+    request = RunRequest(objective, overrides=overrides, config=rules, custom_tools=custom_tools)
+    observer = _CallbackObserver(on_event, asyncio.Future())
+    if attempts > 1:
+        work = run_attempts(folder, request, attempts, (), observer)
+    else:
+        work = start_run(folder, request, observer)
     try:
-        record = await _unless_failing(work, listener.failure)
+        record = await _run_until_callback_fails(work, observer.failure)
     except OSError as error:
         raise to_user_error(error) from None
     return TypeAdapter(Result).validate_python(await run_in_thread(record.as_json))
 
 
 def _blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
+    """Return a plain function that runs an async one, with the same arguments and docstring."""
+
     @wraps(function, assigned=("__module__", "__doc__"))
     def run(*args: P.args, **kwargs: P.kwargs) -> T:
-        with suppress(RuntimeError):
-            asyncio.get_running_loop()
+        if _event_loop_is_running():
             raise UsageError("An event loop is running, as in a notebook. Use: await autodev.arun(...)")
         return asyncio.run(function(*args, **kwargs))
 
@@ -156,20 +148,50 @@ def _blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
 run = _blocking(arun)
 
 
-def _checked(kind: str, value: object, name: str = "") -> Any:
+def _event_loop_is_running() -> bool:
     try:
-        return TypeAdapter(_KINDS[kind], config=ConfigDict(allow_inf_nan=False)).validate_python(value)
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
+
+
+def _overrides(
+    texts: Mapping[str, object], checks: object, price: object, limits: Mapping[str, object]
+) -> SettingsOverrides:
+    """Check the arguments that are settings, and return those that were given."""
+    overrides = {name: _validate(name, value, str | None) for name, value in texts.items()}
+    overrides["checks"] = _validate("checks", checks, tuple[str, ...])
+    if prices := _validate("price", price, tuple[NonNegativeFloat, NonNegativeFloat] | None):
+        overrides["price"] = TokenPrices(input=prices[0], output=prices[1], cache_read=prices[0], cache_write=prices[0])
+    known_limits = {option.field: option for option in OPTIONS if option.is_budget}
+    for name, value in limits.items():
+        if name not in known_limits:
+            raise TypeError(f"arun() got an unexpected keyword argument {name!r}")
+        overrides[name] = _validate(name, value, number_type(known_limits[name]) | None)
+    return {name: value for name, value in overrides.items() if value not in (None, ())}
+
+
+def _validate(name: str, value: object, expected: Any) -> Any:
+    """Return an argument converted to the expected type, or raise an error that names it."""
+    try:
+        return TypeAdapter(expected, config=ConfigDict(allow_inf_nan=False)).validate_python(value)
     except ValidationError as error:
-        wanted = error.errors()[0]["msg"].replace("Input", "It").replace("a valid tuple", "a list")
-        raise UsageError(f"{name or kind} cannot be {value!r:.100}. {wanted}.") from None
+        requirement = error.errors()[0]["msg"].replace("Input", "It").replace("a valid tuple", "a list")
+        raise UsageError(f"{name} cannot be {value!r:.100}. {requirement}.") from None
 
 
-async def _unless_failing(work: Coroutine[Any, Any, RunRecord], failure: asyncio.Future[Exception]) -> RunRecord:
-    """A run takes cancellation as a reason to stop and save. The caller's own must still reach them."""
+async def _run_until_callback_fails(
+    work: Coroutine[Any, Any, RunRecord], failure: asyncio.Future[Exception]
+) -> RunRecord:
+    """Await a run, but stop it and raise if `on_event` fails or the caller is cancelled.
+
+    The run has a task of its own. It takes a cancellation as a reason to stop and save, and does not pass it on.
+    """
     task = asyncio.create_task(work)
     try:
-        waits: list[asyncio.Future[Any]] = [task, failure]
-        await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+        futures: list[asyncio.Future[Any]] = [task, failure]
+        await asyncio.wait(futures, return_when=asyncio.FIRST_COMPLETED)
     finally:
         task.cancel()
         await asyncio.wait([task])
@@ -179,17 +201,21 @@ async def _unless_failing(work: Coroutine[Any, Any, RunRecord], failure: asyncio
 
 
 @dataclass
-class _Listener(Observer):
+class _CallbackObserver(Observer):
+    """Gives each event to the user's `on_event` as a dict. The first exception from it goes to `failure`."""
+
     on_event: OnEvent | None
     failure: asyncio.Future[Exception]
-    attempt: int = 0
+    attempt: int | None = None
 
     def event(self, event: Event) -> None:
-        if self.on_event and not self.failure.done():
-            try:
-                self.on_event(json.loads(as_line(event, attempt=self.attempt) if self.attempt else as_line(event)))
-            except Exception as error:
-                self.failure.set_result(error)
+        if not self.on_event or self.failure.done():
+            return
+        line = as_line(event, attempt=self.attempt) if self.attempt else as_line(event)
+        try:
+            self.on_event(json.loads(line))
+        except Exception as error:
+            self.failure.set_result(error)
 
     def of_attempt(self, number: int) -> Observer:
-        return _Listener(self.on_event, self.failure, number)
+        return _CallbackObserver(self.on_event, self.failure, number)

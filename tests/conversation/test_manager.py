@@ -59,7 +59,7 @@ def test_every_step_has_a_snapshot_of_its_files(project):
     record = project.run(bash("touch a"), bash("true"), bash("mv a b")).record
     snapshots = {event.step: event.tree for event in record.events if isinstance(event, Snapshot)}
     files = {
-        step: SnapshotStore(record.stored.trees).git.line("ls-tree", "--name-only", tree)
+        step: SnapshotStore(record.directory.trees).git.line("ls-tree", "--name-only", tree)
         for step, tree in snapshots.items()
     }
     assert files == {0: "", 1: "a", 2: "a", 3: "b", 4: "b"}

@@ -7,6 +7,7 @@ from itertools import pairwise
 import pytest
 
 from autodev.core.events import Compacted, ModelReplied, Notice
+from autodev.store.apply import apply_run
 from support.project import BUGGY, FIX, command, model
 from support.script import Error, bash, calls, say
 from support.server import ModelServer
@@ -35,7 +36,7 @@ def test_the_papers_worked_example(project):
     assert "1 failed" in story.told()[1]
     assert story.told()[3] == "The tests pass. 1 passed."
     assert (story.verdict, story.ending, story.json["steps"]) == ("passing", ("finished", 0), 5)
-    story.record.apply()
+    apply_run(story.record)
     assert (project / "test_calc.py").read_text() == tests.replace("6", "5")
 
 

@@ -25,7 +25,7 @@ def test_a_draft_has_the_evidence_and_none_of_the_users_uncommitted_work(project
     project.write({"diary.txt": "Private.\n", "calc.py": "# Private too.\n\n\n" + BUGGY["calc.py"]})
     words = "Fixed. @everyone\n```\nCloses #7"
     story = project.run(bash(FIX), say(words), objective=expand_issue_url(issue, project.path), checks=CHECKS)
-    before, branch = files_in(project.path), f"autodev/{story.record.stored.id}"
+    before, branch = files_in(project.path), f"autodev/{story.record.id}"
 
     done = project.cli("apply", "--pr")
     assert (done.returncode, done.out) == (0, f"{URL}/pull/101\n"), done.err

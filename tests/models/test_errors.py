@@ -99,7 +99,7 @@ def test_a_bad_key_ends_the_run_at_once_and_is_not_logged(project, monkeypatch):
     assert story.ending == ("model_error", 5)
     assert len(story.server.requests) == 1
     assert "_API_KEY" in story.json["error"]
-    assert "decoy" not in story.record.stored.log.read_text().replace(str(project.path), "")
+    assert "decoy" not in story.record.directory.log.read_text().replace(str(project.path), "")
 
 
 @each_api
@@ -124,7 +124,7 @@ def test_an_address_that_has_never_answered_is_given_up_on_soon_and_named_withou
         story = project.run(model=model, base_url=f"http://user:hunter2@{address}")
     assert f"http://{address} cannot be reached" in story.json["error"]
     assert len(story.events(CallFailed)) == 3
-    assert "hunter2" not in story.record.stored.log.read_text()
+    assert "hunter2" not in story.record.directory.log.read_text()
 
 
 def test_a_web_page_is_a_wrong_address_at_first_and_a_transient_error_later(project):

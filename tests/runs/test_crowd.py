@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from autodev.store.apply import apply_run
 from autodev.store.log_file import read_log
 from autodev.store.record import RunRecord
 from autodev.store.store import Store
@@ -102,8 +103,8 @@ def test_32_runs_at_once_mix_up_nothing_and_leave_nothing(project, tmp_path, mon
     for number, row in rows.items():
         if row["stop_reason"] == "killed":
             project.cli("diff", row["run_id"])  # which saves its last work, and removes its copy
-        record = RunRecord(stored := Store().find(row["run_id"]), read_log(stored.log))
-        assert list(record.apply()) == [f"run-{number}"] * (number != WHILE_COPYING)
+        record = RunRecord(stored := Store.from_environment().find(row["run_id"]), read_log(stored.log))
+        assert list(apply_run(record)) == [f"run-{number}"] * (number != WHILE_COPYING)
         if number != WHILE_COPYING:
             # From first to last it saw the files that it started with, and no change but its own.
             versions.add(version := SnapshotStore(stored.trees).git.line("show", f"{record.base}:lib/version"))

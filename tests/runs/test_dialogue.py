@@ -14,7 +14,7 @@ from support.server import ModelServer
 
 def dialogue(project, server, **given):
     given = {"model": "chat:mock", "base_url": server.url, **given}
-    return ChatSession(project.path, RunRequest("", given=given, steering=UserControls(is_conversation=True)))
+    return ChatSession(project.path, RunRequest("", overrides=given, controls=UserControls(is_conversation=True)))
 
 
 def send(talk):

@@ -17,7 +17,7 @@ def settings(project, tmp_path):
         (folder := tmp_path / "config/autodev").mkdir(parents=True, exist_ok=True)
         (folder / "config.yaml").write_text(own)
         project.write({"autodev.yaml": repository})
-        options = RunRequest("Work", given=flags, config=config and project.config(config))
+        options = RunRequest("Work", overrides=flags, config=config and project.config(config))
         return with_model(layered_settings(project.path, options, layered.notes.append), layered.notes.append)
 
     layered.notes = []

@@ -99,7 +99,7 @@ def test_after_kill_9_no_finished_step_is_lost_or_run_twice(project, tmp_path, k
         server.script = iter(())
         assert project.cli("resume").returncode == 3
 
-    stored = Store().latest(project.path)
+    stored = Store.from_environment().latest(project.path)
     record = RunRecord(stored, read_log(stored.log))
     lines = [line[1:] for line in record.patch().decode().splitlines() if line.startswith(("+start", "+end"))]
     assert (len(lines), server.refusals) == (len(set(lines)), [])

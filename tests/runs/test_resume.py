@@ -6,6 +6,7 @@ import pytest
 
 from autodev.core.errors import UsageError
 from autodev.core.events import Notice
+from autodev.store.apply import apply_run, undo_run
 from autodev.store.log_file import read_log
 from support.machine import eventually, files_in
 from support.project import BUGGY, FIX, MODELS, command, model
@@ -69,15 +70,15 @@ def test_a_finished_run_takes_a_follow_up_and_without_one_changes_nothing(projec
 
 def test_a_run_that_stopped_during_its_checks_needs_no_more_calls(project):
     story = project.commit(BUGGY).run(bash(FIX), checks=CHECK)
-    lines = story.record.stored.log.read_text().splitlines(keepends=True)
-    story.record.stored.log.write_text("".join(lines[:-2]))
+    lines = story.record.directory.log.read_text().splitlines(keepends=True)
+    story.record.directory.log.write_text("".join(lines[:-2]))
     resumed = story.resume()
     assert (resumed.verdict, resumed.server.requests) == ("verified", [])
 
 
 def test_a_log_cut_at_any_line_resumes_from_its_last_whole_event(project):
     story = project.run(bash("touch a"), bash("touch b"), max_steps=2)
-    log = story.record.stored.log
+    log = story.record.directory.log
     lines = log.read_bytes().splitlines(keepends=True)
     for number in range(1, len(lines)):
         log.write_bytes(b"".join(lines[:number]) + lines[number][: -1 if number == 5 else 25])
@@ -120,10 +121,10 @@ def test_a_follow_up_applies_over_the_patch_that_was_applied_before(project):
     lines = "".join(f"{number}\n" for number in range(20))
     original = files_in(project.commit({"a": lines, "b": lines, "c": lines}).path)
     first = project.run(bash("sed -i s/^1$/one/ a b c; touch gone"))
-    first.record.apply()
+    apply_run(first.record)
     project.write({"c": lines, "b": lines.replace("1\n", "mine\n", 1)})
     second = first.resume(bash("sed -i s/one/uno/ a; sed -i s/^18$/last/ b c; rm gone"), message="Again.")
-    second.record.apply()
+    apply_run(second.record)
     assert [(project / name).read_text().split()[1::17] for name in "abc"] == [
         ["uno", "18"],
         ["mine", "last"],
@@ -131,7 +132,7 @@ def test_a_follow_up_applies_over_the_patch_that_was_applied_before(project):
     ]
     assert not (project / "gone").exists()
     project.write({"b": (project / "b").read_text().replace("mine", "one")})
-    second.record.undo()
+    undo_run(second.record)
     assert files_in(project.path) == original
 
 
@@ -160,7 +161,7 @@ def test_an_address_is_not_kept_for_another_provider_or_with_its_password(projec
 
 def test_a_resume_that_cannot_begin_loses_nothing(project):
     story = project.commit(BUGGY).run(bash("touch a"), max_steps=1)
-    before = story.record.stored.log.read_bytes()
+    before = story.record.directory.log.read_bytes()
     with pytest.raises(UsageError, match="Unknown preset"):
         story.resume(preset="nonsense")
     project.git("rm", "-q", *BUGGY)
@@ -169,15 +170,15 @@ def test_a_resume_that_cannot_begin_loses_nothing(project):
     project.git("gc", "-q", "--prune=now")
     with pytest.raises(UsageError, match="no longer has the commit"):
         story.resume()
-    assert story.record.stored.log.read_bytes() == before
-    assert list(story.record.apply()) == ["a"]
+    assert story.record.directory.log.read_bytes() == before
+    assert list(apply_run(story.record)) == ["a"]
 
 
 def test_a_patch_that_the_user_took_out_by_hand_is_applied_whole_after_a_follow_up(project):
     first = project.commit({"f": "1\n2\n3\n4\n5\n"}).run(bash("sed -i s/1/agent/ f"))
-    first.record.apply()
+    apply_run(first.record)
     project.write({"f": "1\n2\n3\n4\nmine\n"})
-    first.resume(bash("touch notes"), message="Add notes.").record.apply()
+    apply_run(first.resume(bash("touch notes"), message="Add notes.").record)
     assert (project / "f").read_text() == "agent\n2\n3\n4\nmine\n"
 
 

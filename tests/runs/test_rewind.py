@@ -4,7 +4,7 @@ import pytest
 
 from autodev.core.events import Compacted
 from autodev.core.system import remove_folder
-from autodev.runs.resume import rewind
+from autodev.runs.rewind import rewind
 from support.machine import files_in
 from support.project import MODELS, Story
 from support.script import Error, bash
@@ -13,12 +13,12 @@ from support.script import Error, bash
 @pytest.mark.parametrize("model", MODELS)
 def test_a_fork_has_the_files_and_the_conversation_of_that_step(project, model):
     source = project.run(bash("touch a"), bash("touch b"), bash("rm a; touch c"), model=model)
-    before = files_in(source.record.stored.folder)
+    before = files_in(source.record.directory.folder)
     fork = Story(rewind(source.record, 2), source.server)
     assert (fork.files, fork.json["steps"], fork.json["stop_reason"]) == (["a", "b"], 2, "rewound")
-    assert files_in(source.record.stored.folder) == before
+    assert files_in(source.record.directory.folder) == before
 
-    remove_folder(source.record.stored.folder)
+    remove_folder(source.record.directory.folder)
     story = fork.resume(bash("ls; touch d"), message="Keep a.")
     assert (story.files, story.results[-1], story.server.refusals) == (["a", "b", "d"], "[exit code 0]\na\nb", [])
     then, now = (server.api.history(server.requests[n]) for server, n in ((source.server, 2), (story.server, 0)))
@@ -39,7 +39,7 @@ def test_what_came_after_the_step_is_left_behind(project):
 
 
 def test_on_the_command_line_the_fork_becomes_the_latest_run(project):
-    source = project.run(bash("touch a"), bash("touch b")).record.stored.id
+    source = project.run(bash("touch a"), bash("touch b")).record.id
     assert "steps 0 to 3" in project.cli("rewind", "--to", "4").err
     done = project.cli("rewind", "--to", "1")
     assert (done.returncode, json.loads(project.cli("show", "--json").out)["run_id"]) == (0, done.out.strip())
@@ -56,6 +56,6 @@ def test_a_fork_is_not_applied_over_the_steps_that_it_left_behind(project):
     source = project.run(bash("touch good"), bash("touch bad")).record
     source.apply()
     rewind(source, 1)
-    assert f"autodev apply --undo {source.stored.id}" in project.cli("apply").err
+    assert f"autodev apply --undo {source.id}" in project.cli("apply").err
     assert [project.cli("apply", *flag).returncode for flag in (["--undo"], [])] == [0, 0]
     assert [path.name for path in project.path.glob("[!.]*")] == ["good"]

@@ -59,13 +59,11 @@ def test_prune_frees_room_and_loses_nothing(project, tmp_path):
         assert json.loads(project.cli("runs", "--prune", "--json").out)["freed_bytes"] > 5_000_000
         assert list(tmp_path.glob("store/scratch/*")) == []
         assert json.loads(project.cli("resume", "--json").out)["files"] == ["a", "b"]
-    assert json.loads(project.cli("rewind", story.record.stored.id, "--to", "7", "--json").out)["patch"].endswith(
-        "+6\n"
-    )
+    assert json.loads(project.cli("rewind", story.record.id, "--to", "7", "--json").out)["patch"].endswith("+6\n")
 
 
 def test_prune_with_an_age_deletes_the_older_runs(project):
-    old, new = (project.run().record.stored for _ in range(2))
+    old, new = (project.run().record.directory for _ in range(2))
     os.utime(old.log, (0, 0))
     assert "Add --prune" in project.cli("runs", "--older-than", "30").err
     assert "deleted 1 run." in project.cli("runs", "--prune", "--older-than", "30").out

@@ -18,7 +18,7 @@ from support.script import bash
 
 
 def stored(change):
-    (run := Store().new_run()).log.write_text(
+    (run := Store.from_environment().new_run()).log.write_text(
         change((Path(__file__).parent / "samples/format-1-team.jsonl").read_text())
     )
     return run
@@ -31,7 +31,7 @@ def listing(capsys):
 
 def test_the_log_reads_back_as_it_was_written(project):
     record = project.commit(BUGGY).run(bash("false"), bash(FIX)).record
-    assert read_log(record.stored.log) == record.events
+    assert read_log(record.directory.log) == record.events
 
 
 def test_each_event_is_on_disk_before_the_run_goes_on(project, tmp_path):
@@ -51,8 +51,8 @@ def test_each_event_is_on_disk_before_the_run_goes_on(project, tmp_path):
 
 def test_a_log_cut_off_mid_line_opens_up_to_its_last_whole_event(project):
     record = project.run(bash("touch a")).record
-    record.stored.log.write_bytes(record.stored.log.read_bytes()[:-20])
-    assert read_log(record.stored.log) == record.events[:-1]
+    record.directory.log.write_bytes(record.directory.log.read_bytes()[:-20])
+    assert read_log(record.directory.log) == record.events[:-1]
     assert "killed" in project.cli("runs").out
 
 
@@ -61,7 +61,7 @@ def test_a_log_cut_off_mid_line_opens_up_to_its_last_whole_event(project):
     [('"format": 1', '"format": 2', "newer AutoDev"), ('"briefed"', "?", r"jsonl:3 is not a valid")],
 )
 def test_a_newer_or_damaged_log_is_refused_with_the_reason(project, old, new, said):
-    log = project.run().record.stored.log
+    log = project.run().record.directory.log
     log.write_text(log.read_text().replace(old, new))
     with pytest.raises(UsageError, match=said):
         read_log(log)
@@ -69,9 +69,9 @@ def test_a_newer_or_damaged_log_is_refused_with_the_reason(project, old, new, sa
 
 def test_an_event_of_a_later_version_is_skipped(project):
     record = project.run().record
-    with record.stored.log.open("a") as log:
+    with record.directory.log.open("a") as log:
         log.write('{"type": "not_yet_invented", "time": 1}\n')
-    assert read_log(record.stored.log) == record.events
+    assert read_log(record.directory.log) == record.events
 
 
 @pytest.mark.parametrize(

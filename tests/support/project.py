@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from autodev.conversation.controls import UserControls
 from autodev.core.events import CommandFinished
 from autodev.runs.request import Observer, RunRequest
-from autodev.runs.start import resume, run
+from autodev.runs.resume import resume
+from autodev.runs.start import run
 from autodev.store.record import RunRecord
 from autodev.tools.registry import TOOLS
 from support.player import ScriptPlayer
@@ -64,7 +65,8 @@ class Story:
         with server:
             given = {"base_url": server.url_for(given.get("model", self.record.settings.model)), **given}
             return Story(
-                asyncio.run(resume(self.record.stored, RunRequest(message, attach, given, config), _Silent())), server
+                asyncio.run(resume(self.record.directory, RunRequest(message, attach, given, config), _Silent())),
+                server,
             )
 
 
@@ -125,7 +127,7 @@ class Project:
                 attach,
                 {"model": model, "base_url": server.url_for(model), **given},
                 rules and self.config(rules),
-                steering=steering or UserControls(),
+                controls=steering or UserControls(),
             )
             return Story(asyncio.run(run(directory or self.path, options, observer)), server)
 

@@ -1,5 +1,6 @@
 import pytest
 
+from autodev.store.apply import apply_run
 from support.script import bash, calls, editor, say
 
 
@@ -20,7 +21,7 @@ from support.script import bash, calls, editor, say
 )
 def test_an_edit_changes_no_other_byte_all_the_way_to_the_users_file(project, before, old, new, after):
     story = project.commit({"f": before}).run(editor("str_replace", project / "f", old_str=old, new_str=new))
-    story.record.apply()
+    apply_run(story.record)
     assert (project / "f").read_bytes() == after
 
 
@@ -35,7 +36,7 @@ def test_e5_an_edit_goes_through_a_link_and_keeps_the_mode(project):
     (project / "real.py").chmod(0o755)
     (project / "link.py").symlink_to("real.py")
     story = project.commit().run(editor("str_replace", project / "link.py", old_str="1", new_str="2"))
-    story.record.apply()
+    apply_run(story.record)
     assert story.files == ["real.py"]
     assert (project / "link.py").is_symlink()
     assert ((project / "real.py").read_text(), (project / "real.py").stat().st_mode & 0o777) == ("x = 2\n", 0o755)
@@ -92,7 +93,7 @@ def test_e7_a_placeholder_cannot_stand_in_for_a_file(project, placeholder):
 
 def test_an_honest_shorter_file_is_written(project):
     text = "# Keep the existing order.\nx = ...\n"
-    project.commit({"f.py": "x = 1\n" * 200}).run(editor("create", project / "f.py", file_text=text)).record.apply()
+    apply_run(project.commit({"f.py": "x = 1\n" * 200}).run(editor("create", project / "f.py", file_text=text)).record)
     assert (project / "f.py").read_text() == text
 
 
@@ -122,7 +123,7 @@ def test_e9_an_odd_name_is_exact_in_the_report_the_patch_and_the_tree(project, n
     story = project.commit().run(editor("create", project / name, file_text="hi\n"))
     assert story.files == [name]
     assert "żółw" not in name or "żółw" in story.json["patch"]
-    story.record.apply()
+    apply_run(story.record)
     assert (project / name).read_text() == "hi\n"
 
 
@@ -147,7 +148,7 @@ def test_insert_and_undo(project):
         editor("create", project / "g", file_text=""),
         editor("undo_edit", project / "g"),
     )
-    story.record.apply()
+    apply_run(story.record)
     assert (story.files, path.read_bytes()) == (["f"], b"top\r\na\r\nb\r\nend")
 
 
@@ -191,5 +192,5 @@ def test_write_replaces_a_range_and_cat_shows_one(project):
         preset="paper",
     )
     assert story.results[-2:] == ["The file has 4 lines, so there is no line 9.", "```\nx\ny\n```"]
-    story.record.apply()
+    apply_run(story.record)
     assert (project / "f").read_bytes() == b"a\r\nx\r\ny\r\nc\r\n"

@@ -1,5 +1,6 @@
 import pytest
 
+from autodev.store.apply import apply_run
 from support.project import BUGGY
 
 
@@ -16,7 +17,7 @@ def test_the_file_commands_change_only_what_they_name(project):
     )
     assert story.told()[2] == "Deleted lines 2 of f. It now has 3 lines, so later lines have moved by -1."
     assert story.files == ["f", "link", "old", "sub/new"]
-    story.record.apply()
+    apply_run(story.record)
     assert (project / "f").read_bytes() == b"top\r\nB\r\nx\r\ny\r\n"
 
 

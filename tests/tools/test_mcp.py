@@ -36,7 +36,7 @@ def test_a_servers_tools_are_commands_and_its_secrets_stay_out_of_the_log(projec
     assert (added.output, added.failed, wrong.failed) == ("5", False, True)
     assert (len(flood.output) < 17_000, "The whole output is in" in flood.output) == (True, True)
     assert (len(picture.images), [each.output for each in variables]) == (1, ["[$KIT_KEY]", "unset"])
-    assert "very-secret" not in story.record.stored.log.read_text()
+    assert "very-secret" not in story.record.directory.log.read_text()
     assert (story.ending[0], story.server.refusals) == ("finished", [])
 
 

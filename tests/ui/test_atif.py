@@ -8,7 +8,7 @@ import pytest
 from autodev.core import events
 from autodev.core.messages import Image, Usage
 from autodev.core.settings import TokenPrices
-from autodev.runs.resume import rewind
+from autodev.runs.rewind import rewind
 from autodev.store.record import RunRecord
 from autodev.ui.render.atif import trajectory_text
 from support.machine import require
@@ -73,13 +73,13 @@ def test_text_commands_become_calls_and_a_fork_marks_what_it_copied(project):
 
 def test_a_run_that_never_reached_a_model_and_one_with_images_and_compaction_are_valid(project):
     record = project.commit(BUGGY).run(Error("bad_key"), objective="Fix add.").record
-    (only,) = validated(trajectory_text(RunRecord(record.stored, record.events[:2])))["steps"]
+    (only,) = validated(trajectory_text(RunRecord(record.directory, record.events[:2])))["steps"]
     assert (only["source"], only["message"]) == ("user", "Fix add.")
     later = [
         events.UserMessageAdded("Like this.", (Image("image/png", "AAAA"),)),
         events.Compacted("developer", "The story so far.", "", Usage(50, 5), None),
     ]
-    trajectory = validated(trajectory_text(RunRecord(record.stored, [*record.events, *later])))
+    trajectory = validated(trajectory_text(RunRecord(record.directory, [*record.events, *later])))
     said, compacted = trajectory["steps"][-2:]
     assert said["message"] == "Like this.\n[An image (image/png) is left out.]"
     assert compacted["observation"]["results"] == [{"content": "The story so far."}]

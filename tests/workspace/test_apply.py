@@ -4,6 +4,7 @@ import os
 import pytest
 
 from autodev.core.errors import ConflictError
+from autodev.store.apply import apply_run, undo_run
 from support.machine import files_in
 from support.script import bash
 
@@ -54,19 +55,19 @@ def test_g6_a_conflict_is_named_and_nothing_is_written(project, record, change, 
 def test_g6_a_second_apply_changes_nothing_and_undo_still_works(project, record):
     edit(project / "z", "line 19", "user")
     original = files_in(project.path)
-    record.apply()
+    apply_run(record)
     applied = files_in(project.path)
     again = project.cli("apply")
     assert (again.returncode, files_in(project.path)) == (0, applied)
     assert "already hold this patch" in again.out
-    record.undo()
+    undo_run(record)
     assert files_in(project.path) == original
     assert not (project / "new").exists()
     assert "nothing to undo" in project.cli("apply", "--undo").err
 
 
 def test_undo_keeps_what_the_user_did_after_applying(project, record):
-    record.apply()
+    apply_run(record)
     edit(project / "a", "line 19", "user")
     assert project.cli("apply", "--undo").returncode == 0
     assert (project / "a").read_text() == LINES.replace("line 19", "user")
@@ -74,9 +75,9 @@ def test_undo_keeps_what_the_user_did_after_applying(project, record):
 
 def test_undo_after_a_partial_revert_and_a_second_apply_takes_all_of_it_out(project):
     record = project.commit({"a": LINES}).run(bash("sed -i 's/^line 2$/first/; s/line 18/second/' a")).record
-    record.apply()
+    apply_run(record)
     edit(project / "a", "second", "line 18")
-    record.apply()
+    apply_run(record)
     project.run()
     assert project.cli("apply", "--undo").returncode == 0
     assert (project / "a").read_text() == LINES
@@ -84,16 +85,16 @@ def test_undo_after_a_partial_revert_and_a_second_apply_takes_all_of_it_out(proj
 
 def test_a_run_is_not_applied_from_within_another_checkout(project, record, tmp_path):
     project.git("worktree", "add", tmp_path / "other")
-    done = project.cli("apply", record.stored.id, "-C", tmp_path / "other")
+    done = project.cli("apply", record.id, "-C", tmp_path / "other")
     assert (done.returncode, (project / "a").read_text()) == (2, LINES)
     assert f"belongs to {project.path}" in done.err
 
 
 def test_undo_refuses_to_drop_the_users_edit_of_a_new_file(project, record):
-    record.apply()
+    apply_run(record)
     before = files_in(project.write({"new/file": "improved"}).path)
     with pytest.raises(ConflictError, match="new/file was changed"):
-        record.undo()
+        undo_run(record)
     assert files_in(project.path) == before
 
 
@@ -106,7 +107,7 @@ def test_a_write_that_fails_halfway_is_rolled_back(project, record, monkeypatch)
     before = files_in(project.path)
     monkeypatch.setattr(os, "replace", replace)
     with pytest.raises(ConflictError, match="Cannot write z: No space left"):
-        record.apply()
+        apply_run(record)
     assert files_in(project.path) == before
     assert not (project / "new").exists()
-    assert not record.stored.journal.exists()
+    assert not record.directory.journal.exists()

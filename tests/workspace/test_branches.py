@@ -103,7 +103,7 @@ def test_push_goes_to_the_runs_own_branch_without_the_users_work_and_is_never_fo
         *(git("commit", "--amend -m Rewritten"), git("push"), git("push", "--force origin HEAD:main")),
         agent=MAY_PUSH,
     )
-    branch, told = f"autodev/{story.record.stored.id}", story.told()
+    branch, told = f"autodev/{story.record.id}", story.told()
     assert "nothing to push" in told[0]
     assert told[3] == told[6] == f"Pushed to the branch {branch} of origin."
     assert ("Nothing was pushed" in told[8], "takes no arguments" in told[9]) == (True, True)
@@ -145,5 +145,5 @@ def test_no_ignored_file_or_build_product_leaves_in_a_commit(project, origin, co
     work = sh(f"{FIX}; echo other > .gitignore; mkdir target; touch target/CACHEDIR.TAG target/out 'new file'")
     story = project.use(work, commit, git("push"), agent=MAY_PUSH)
     assert story.record.apply_to_branch("b") == 1
-    for repository, branch in ((origin, f"autodev/{story.record.stored.id}"), (project, "b")):
+    for repository, branch in ((origin, f"autodev/{story.record.id}"), (project, "b")):
         assert repository.git("show", "--name-only", "--format=", branch) == ".gitignore\ncalc.py\nnew file\n"

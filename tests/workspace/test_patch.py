@@ -8,6 +8,7 @@ import pytest
 
 from autodev.core.errors import UsageError
 from autodev.core.events import Notice
+from autodev.store.apply import apply_run, undo_run
 from autodev.workspace.git.objects import SnapshotStore
 from support.machine import files_in
 from support.project import BUGGY, FIX, Project
@@ -36,7 +37,7 @@ def test_g1_discarding_changes_in_the_copy_spares_the_users_uncommitted_work(pro
     before = files_in(dirty(project).path)
     story = project.run(bash(f"echo x > unstaged; {discard}"), bash(FIX))
     assert files_in(project.path) == before
-    story.record.apply()
+    apply_run(story.record)
     after = files_in(project.path)
     assert [path for path in before | after if before.get(path) != after.get(path)] == ["calc.py"]
 
@@ -56,7 +57,7 @@ def test_g2_an_edit_in_a_submodule_is_in_the_patch(project, tmp_path):
     shutil.rmtree(library.path)
     story = project.run(bash("cd vendor/library; sed -i s/1/2/ lib.py; touch new.py new.log; echo x > old.log"))
     assert story.files == ["vendor/library/lib.py", "vendor/library/new.py"]
-    story.record.apply()
+    apply_run(story.record)
     assert (project / "vendor/library/lib.py").read_text() == "x = 2\n"
 
 
@@ -67,7 +68,7 @@ def test_g3_a_missing_filter_program_does_not_matter(project):
         project.git("config", f"filter.lfs.{key}", value)
     story = project.run(bash(f"git checkout .; touch big.bin; {FIX}"))
     assert (story.files, story.verdict) == (["calc.py"], "verified")
-    assert list(story.record.apply()) == ["calc.py"]
+    assert list(apply_run(story.record)) == ["calc.py"]
 
 
 def test_g4_the_patch_reproduces_every_kind_of_change_and_no_litter(project, tmp_path):
@@ -93,11 +94,11 @@ def test_g4_the_patch_reproduces_every_kind_of_change_and_no_litter(project, tmp
     twins = [shutil.copytree(project.path, tmp_path / name) for name in ("from-diff", "from-json")]
     for twin, patch in zip(twins, (story.record.patch(), story.json["patch"].encode()), strict=True):
         subprocess.run(["git", "apply"], cwd=twin, input=patch, check=True)
-    story.record.apply()
+    apply_run(story.record)
     assert working_files(project.path) == working_files(twins[0]) == working_files(twins[1])
     assert ((project / "binary").read_bytes(), os.readlink(project / "link")) == (b"\0\1\xff", "text")
     assert os.access(project / "run.sh", os.X_OK)
-    story.record.undo()
+    undo_run(story.record)
     assert working_files(project.path) == original
 
 
@@ -116,7 +117,7 @@ def test_line_ends_that_git_converts_stay_as_they_are_on_disk(project):
     project.commit({".gitattributes": "* text eol=crlf\n", "a": "1\r\n2\r\n", "b": "1\r\n"})
     story = project.run(bash("git checkout .; sed -i s/1/3/ a"), checks=(r"grep -c $'\r' a b",))
     assert (story.files, story.verdict) == (["a"], "passing")
-    story.record.apply()
+    apply_run(story.record)
     assert (project / "a").read_bytes() == b"3\r\n2\r\n"
 
 
@@ -159,7 +160,7 @@ def test_a_job_that_keeps_swapping_a_folder_for_a_link_gets_no_host_file_into_a_
     story = project.run(
         bash(f'ln -s {outside} link; python3 -c "{swap}" &'), *(bash(f"sleep 0.01 # {n}") for n in range(60))
     )
-    stored = SnapshotStore(story.record.stored.trees).git("cat-file", "--batch-all-objects", "--batch")
+    stored = SnapshotStore(story.record.directory.trees).git("cat-file", "--batch-all-objects", "--batch")
     assert (story.json["stop_reason"], b"mine" in stored, b"secret" in stored) == ("finished", True, False)
 
 
@@ -260,7 +261,7 @@ def test_a_repository_in_any_ordinary_state_works(project, tmp_path, state):
     history = bash("git log -p >/dev/null && git status --short")
     story = project.run(history, bash(FIX), directory=folder, checks=("grep -q 'a + b' calc.py",))
     assert (story.results[0], story.verdict, story.files) == ("[exit code 0]", "verified", ["calc.py"])
-    story.record.apply()
+    apply_run(story.record)
     assert "a + b" in (folder / "calc.py").read_text()
 
 
@@ -276,4 +277,4 @@ def test_the_patch_outlives_the_users_objects(project):
     shutil.rmtree(project / ".git")
     project.git("init")
     assert story.record.patch() == patch
-    assert list(story.record.apply()) == ["deep/er/calc.py"]
+    assert list(apply_run(story.record)) == ["deep/er/calc.py"]

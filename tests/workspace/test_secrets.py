@@ -5,6 +5,7 @@ import json
 import pytest
 
 from autodev.core.events import Notice
+from autodev.store.apply import apply_run
 from support.machine import files_in
 from support.project import BUGGY, FIX, model
 from support.script import bash, editor
@@ -49,7 +50,7 @@ def test_untracked_secrets_cannot_be_read_and_do_not_show_as_deleted(project, ba
     assert "Not hidden, as git tracks them: calc.py." in notes
     resumed = story.resume(bash(f"cat {' '.join(SECRETS)}"), message="Look again.")
     assert "decoy-secret" not in json.dumps(resumed.server.requests)
-    resumed.record.apply()
+    apply_run(resumed.record)
     assert {name: (project / name).read_text() for name in SECRETS} == SECRETS
 
 

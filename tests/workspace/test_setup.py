@@ -44,7 +44,7 @@ def test_dependencies_are_installed_through_the_proxy_and_again_if_the_patch_cha
         assert (second.verdict, second.files) == ("verified", ["app.py", "requirements.txt"])
         assert [path for path, _ in index.requests].count("/simple/doubler/") == 2
     assert files_in(project.path) == before
-    assert len(list(second.record.stored.home.glob("setups/*/"))) == 1
+    assert len(list(second.record.directory.home.glob("setups/*/"))) == 1
 
 
 @with_no_sandbox_too

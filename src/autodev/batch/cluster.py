@@ -21,7 +21,7 @@ from pydantic import TypeAdapter
 from autodev.batch.jobs import BudgetCallback, Job, JobContext, JobOutput
 from autodev.batch.results import UsageDelta
 from autodev.core.errors import AutoDevError, UsageError
-from autodev.models.local.provider import keeping_loaded
+from autodev.models.local.provider import keep_models_loaded
 
 _CONNECT_SECONDS = 10
 _ANSWER_SECONDS = 30
@@ -113,7 +113,9 @@ class WorkerLoop:
             if not cls._loop:
                 cls._loop = asyncio.new_event_loop()
                 threading.Thread(target=cls._loop.run_forever, daemon=True).start()
-                asyncio.run_coroutine_threadsafe(cls._held.enter_async_context(keeping_loaded()), cls._loop).result()
+                asyncio.run_coroutine_threadsafe(
+                    cls._held.enter_async_context(keep_models_loaded()), cls._loop
+                ).result()
             return cls._loop
 
 

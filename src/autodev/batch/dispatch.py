@@ -17,7 +17,7 @@ from autodev.core.results import StopReason, exit_code
 from autodev.core.settings import Settings
 from autodev.core.text import dollars
 from autodev.models.catalog import describe_model
-from autodev.models.local.provider import keeping_loaded
+from autodev.models.local.provider import keep_models_loaded
 from autodev.runs.settings import storable
 
 USUAL_WORKERS = 4
@@ -171,5 +171,5 @@ class Dispatcher:
 
     @asynccontextmanager
     async def _own_machine(self) -> AsyncIterator[JobExecutor]:
-        async with keeping_loaded():
+        async with keep_models_loaded():
             yield LocalExecutor(self._scale.workers or USUAL_WORKERS, self._pay)

@@ -38,7 +38,7 @@ def file_name(task: str) -> str:
 
 def default_folder(kind: str, command: object) -> Path:
     """The same for the same command, so that running it again goes on where it stopped."""
-    return Store().home / "batches" / f"{kind}-{digest_of(command)}"
+    return Store.from_environment().home / "batches" / f"{kind}-{digest_of(command)}"
 
 
 class ResultsFolder:

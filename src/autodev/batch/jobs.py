@@ -20,11 +20,12 @@ from autodev.core.settings import Settings
 from autodev.core.text import replace_surrogates, truncate_middle
 from autodev.core.usage import UsageTracker
 from autodev.models.credentials import key_mask
-from autodev.runs.agents import open_models
+from autodev.runs.models import open_models
 from autodev.runs.request import Observer, RunRequest
 from autodev.runs.start import run
 from autodev.store import scratch
 from autodev.store.record import RunRecord
+from autodev.store.store import Store
 
 BudgetCallback = Callable[[UsageDelta], Awaitable[bool]]  # says whether the job may go on
 _REASON_LENGTH = 2000
@@ -75,7 +76,7 @@ class JobContext(Observer):
     async def run_agent(self, directory: Path, objective: str, settings: Settings) -> RunRecord:
         record = await run(directory, RunRequest(objective, settings=settings, sample=self.result.sample), self)
         self.result = replace(self.result.with_run(record), is_answered=False)
-        self.files["log"] = record.stored.log.read_bytes()
+        self.files["log"] = record.directory.log.read_bytes()
         self.files["patch"] = (await run_in_thread(record.patch_text)).encode()
         if record.ending.stop_reason is StopReason.INTERRUPTED:
             raise asyncio.CancelledError
@@ -91,13 +92,20 @@ class JobContext(Observer):
     async def ask_once(self, request: Request, settings: Settings) -> str:
         """The reply of the first agent's model, with no tools."""
         log, spending, agent = Log(self.event, key_mask()), UsageTracker(), settings.agents[0]
-        limits = Limits(settings, None, log, lambda: None, spending, self.before_model_call)
+        limits = Limits(
+            settings,
+            log,
+            usage=spending,
+            earlier_price=None,
+            check_disk=lambda: None,
+            before_model_call=self.before_model_call,
+        )
         async with AsyncExitStack() as stack:
             alone = replace(settings, agents=(agent,), summarizer=None)
             model = (await open_models(stack, alone, self.scratch.name, self.progress, self.result.sample))[agent.name]
             started = time.monotonic()
-            reply = await model.caller(agent.name, limits, log, self.text).ask(request)
-        log.append(ModelReplied(1, agent.name, reply, reply.text, 0, model.profile.cost(reply.usage)))
+            reply = await model.client(agent.name, limits, log, self.text).ask(request)
+        log.append(ModelReplied(1, agent.name, reply, reply.text, 0, model.info.cost(reply.usage)))
         self.result = replace(
             self.result,
             steps=1,
@@ -125,7 +133,7 @@ class JobContext(Observer):
         """Whatever happens becomes the result, a cancellation too."""
         status: Status
         try:
-            with scratch.temporary_run() as stored:
+            with scratch.temporary_run(Store.from_environment()) as stored:
                 self.scratch = stored.scratch
                 passed, reason, coverage = await job.work(self)
             status, self.result = "passed" if passed else "failed", replace(self.result, coverage=coverage)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Literal
 
-from autodev.conversation.executor import HELD_BACK
+from autodev.conversation.executor import SKIPPED
 from autodev.core.events import CommandFinished, CommandStarted
 from autodev.core.messages import Usage
 from autodev.core.results import StopReason, Verdict
@@ -79,13 +79,13 @@ class JobResult:
         spending, replies = UsageTracker(record.events), record.replies
         return replace(
             self,
-            run_id=record.stored.id,
+            run_id=record.id,
             verdict=record.ending.judgement.verdict,
             stop_reason=record.ending.stop_reason,
             exit_code=record.exit_code,
             steps=len(replies),
             commands=dict(Counter(event.name for event in commands if isinstance(event, CommandStarted))),
-            malformed=sum(not event.output.endswith(HELD_BACK) for event in never_started),
+            malformed=sum(not event.output.endswith(SKIPPED) for event in never_started),
             conversation_tokens=replies[-1].reply.usage.tokens if replies else 0,
             usage=spending.usage,
             cost_usd=spending.cost_usd,

@@ -20,7 +20,7 @@ from autodev.core.errors import AutoDevError, UsageError
 from autodev.core.results import exit_code
 from autodev.core.settings import Settings
 from autodev.core.system import remove_folder
-from autodev.runs.location import require_fit
+from autodev.runs.location import refuse_unsafe_repository
 from autodev.runs.request import OBJECTIVE_BYTES, RunRequest
 from autodev.runs.settings import layered_settings, with_model
 from autodev.store.store import Store
@@ -69,7 +69,7 @@ async def run_batch(
     path: Path, options: RunRequest, scale: BatchOptions, watcher: BatchObserver
 ) -> tuple[dict[str, Any], int]:
     """Returns the report and the exit code."""
-    chosen = [options.given.get(name) for name in ("model", "base_url", "preset")]
+    chosen = [options.overrides.get(name) for name in ("model", "base_url", "preset")]
     out = scale.out or default_folder("batch", [path.resolve(), options.config, chosen])
     planner = _Planner(path, options, scale, watcher)
     await run_in_thread(planner.validate)
@@ -145,7 +145,8 @@ class _Planner:
                 raise UsageError(
                     f'{directory} is not a folder. "repo" is a git URL, or a path from this file\'s folder.'
                 )
-            require_fit(repository := find_repository(directory))
+            repository = find_repository(directory)
+            refuse_unsafe_repository(repository, self._options.store)
             settings = with_model(layered_settings(repository, self._options, lambda _: None), self._watcher.note)
             self._scale.admit(settings)
             if self._scale.cluster:
@@ -157,7 +158,7 @@ class _Planner:
     def _clone(self, url: str, ref: str | None) -> Path:
         """It stays, so that its runs can be applied or resumed. Each batch has its own."""
         name = file_name(re.split("[/:]", url.rstrip("/"))[-1].removesuffix(".git").lower())
-        target = Store().clones / digest_of([url, ref, self._path.resolve(), self._scale.out]) / name
+        target = Store.from_environment().clones / digest_of([url, ref, self._path.resolve(), self._scale.out]) / name
         if not target.exists():
             self._watcher.note(f"Cloning {name}")
             remove_folder(target.parent)

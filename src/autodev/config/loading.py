@@ -1,7 +1,4 @@
-"""Loading a rules file or a preset, with errors that name the file, the line and the fix.
-
-The prompts, which are text files.
-"""
+"""Loading rules files, presets and prompts. An error in rules names the file, the line and the fix."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,22 +13,12 @@ from pydantic_core import ErrorDetails
 from autodev.config.schema import AgentConfig, KnownNames, McpServerConfig, ModelConfig, Rules, SandboxConfig
 from autodev.config.yaml_file import MAX_BYTES, KeyPath, YamlFile
 from autodev.core.errors import UsageError
-from autodev.core.settings import READING_GIT, AgentSettings, ModelChoice, Schedule, Server, TokenPrices
+from autodev.core.settings import LIMITS, READING_GIT, AgentSettings, ModelChoice, Schedule, Server, TokenPrices
 from autodev.core.text import join_limited, suggestion, truncate_middle
 
-Layer = dict[str, Any]  # some of the fields of `Settings`
-LIMITS = {
-    "steps": "max_steps",
-    "tokens": "max_tokens",
-    "cost_usd": "max_cost",
-    "minutes": "max_minutes",
-    "check_seconds": "check_timeout",
-    "memory_mb": "max_memory_mb",
-    "processes": "max_processes",
-    "output_mb": "max_output_mb",
-}
+Layer = dict[str, Any]  # the fields of `Settings` that one rules file or preset sets
 _PRESETS = resources.files("autodev.config") / "presets"
-_FAULTS_SHOWN = 5
+_MAX_ERRORS_SHOWN = 5
 _EXPECTED = {
     "list": "a list, as in [one, two], or [] for none",
     "dict": "a set of keys, each written as `key: value`",
@@ -45,26 +32,34 @@ _EXPECTED = {
 
 @dataclass(frozen=True)
 class RulesFile:
+    """A valid rules file: its bytes, its YAML with line numbers, and its rules."""
+
     content: bytes
-    document: YamlFile
+    yaml: YamlFile
     rules: Rules
 
     def layer(self) -> Layer:
+        """Return the fields of `Settings` that the file sets."""
         rules = self.rules
-        limits = dict(rules.limits or ())
-        layer = _model_choice(rules) | {
-            "preset": rules.preset,
-            "goal": rules.goal,
-            "agents": rules.agents and tuple(map(_agent, rules.agents)),
-            "scheduler": rules.scheduler and Schedule(**dict(rules.scheduler)),
-            "checks": None if rules.checks is None else tuple(rules.checks),
-            "commands": rules.commands and rules.commands.model_dump(exclude_none=True),
-            **(_sandbox(rules.sandbox) if rules.sandbox else {}),
-            "summarizer": rules.summarizer and ModelChoice(**_model_choice(rules.summarizer)),
-            "servers": rules.mcp and tuple(_server(server) for server in rules.mcp),
-            "remote": rules.remote,
-            **{setting: limits.get(key) for key, setting in LIMITS.items()},
-        }
+        # A key whose value is a plain word or number sets the field of the same name.
+        layer: Layer = {key: value for key, value in rules if isinstance(value, str | int | float)}
+        layer |= _model_choice(rules)
+        if rules.agents:
+            layer["agents"] = tuple(map(_agent, rules.agents))
+        if rules.scheduler:
+            layer["scheduler"] = Schedule(**dict(rules.scheduler))
+        if rules.checks is not None:
+            layer["checks"] = tuple(rules.checks)
+        if rules.commands:
+            layer["commands"] = rules.commands.model_dump(exclude_none=True)
+        if rules.limits:
+            layer |= {LIMITS[key].field: value for key, value in rules.limits}
+        if rules.sandbox:
+            layer |= _sandbox(rules.sandbox)
+        if rules.summarizer:
+            layer["summarizer"] = ModelChoice(**_model_choice(rules.summarizer))
+        if rules.mcp:
+            layer["servers"] = tuple(map(_server, rules.mcp))
         return {name: value for name, value in layer.items() if value is not None}
 
 
@@ -73,6 +68,7 @@ def preset_names() -> list[str]:
 
 
 def load_preset(name: str, known: KnownNames) -> Layer:
+    """Return the settings of a built-in preset."""
     if name not in known.presets:
         raise UsageError(
             f'Unknown preset "{name}".{suggestion(name, known.presets)} Choose from: {join_limited(known.presets)}.'
@@ -91,45 +87,58 @@ def load_rules(path: Path, known: KnownNames) -> RulesFile:
 
 
 def parse_rules(name: str, content: bytes, known: KnownNames) -> RulesFile:
-    document = YamlFile.parse(name, content)
+    """Parse and validate rules. An error names `name` and the line of each of the first few problems."""
+    yaml = YamlFile.parse(name, content)
     try:
-        rules = Rules.model_validate({} if document.data is None else document.data, context=known)
+        rules = Rules.model_validate({} if yaml.data is None else yaml.data, context=known)
     except ValidationError as error:
-        faults = sorted(_faults(document, error.errors()))
-        lines = [str(document.error(line, truncate_middle(problem, 600))) for line, problem in faults[:_FAULTS_SHOWN]]
-        raise UsageError("\n".join(lines)) from None
-    return RulesFile(content, document, rules)
+        problems = sorted(_problems_by_line(yaml, error.errors()))[:_MAX_ERRORS_SHOWN]
+        messages = [str(yaml.error(line, truncate_middle(problem, 600))) for line, problem in problems]
+        raise UsageError("\n".join(messages)) from None
+    return RulesFile(content, yaml, rules)
 
 
-def _faults(document: YamlFile, errors: list[ErrorDetails]) -> Iterator[tuple[int, str]]:
-    misspelt = {error["loc"][:-1] for error in errors if error["type"] == "extra_forbidden"}
+def _problems_by_line(yaml: YamlFile, errors: list[ErrorDetails]) -> Iterator[tuple[int, str]]:
+    """Yield the line and a sentence for each of pydantic's errors."""
+    sections_with_unknown_keys = {error["loc"][:-1] for error in errors if error["type"] == "extra_forbidden"}
     for error in errors:
-        if error["type"] != "missing" or error["loc"][:-1] not in misspelt:
-            place = (*error["loc"], *error.get("ctx", {}).get("within", ()))
-            if place[:3] == ("sandbox", "network", "agent") and isinstance(document.data["sandbox"]["network"], list):
-                place = (*place[:2], *place[3:])  # as it was written
-            yield document.line(place), _problem(error, place)
+        if error["type"] == "missing" and error["loc"][:-1] in sections_with_unknown_keys:
+            continue  # the missing key is probably the misspelt one, which has its own error
+        path = (*error["loc"], *error.get("ctx", {}).get("within", ()))
+        if path[:3] == ("sandbox", "network", "agent") and isinstance(yaml.data["sandbox"]["network"], list):
+            path = (*path[:2], *path[3:])  # the user wrote a plain list, with no key "agent"
+        yield yaml.line(path), _describe_problem(error, path)
 
 
-def _problem(error: ErrorDetails, place: KeyPath) -> str:
-    keys = [part for part in place if isinstance(part, str)]
-    subject = ("each item of " * isinstance(place[-1], int) + f'"{keys[-1]}"') if keys else "the file"
+def _describe_problem(error: ErrorDetails, path: KeyPath) -> str:
+    keys = [part for part in path if isinstance(part, str)]
+    if not keys:
+        subject = "the file"
+    elif isinstance(path[-1], int):
+        subject = f'each item of "{keys[-1]}"'
+    else:
+        subject = f'"{keys[-1]}"'
     match error["type"].split("_"):
         case ["rules"]:
             return error["msg"]
         case ["extra", "forbidden"]:
             known = _keys_under(keys[:-1])
-            return f"unknown key {subject}.{suggestion(keys[-1], known) or f' Use: {join_limited(known, 30)}.'}"
+            advice = suggestion(keys[-1], known) or f" Use: {join_limited(known, 30)}."
+            return f"unknown key {subject}.{advice}"
         case ["missing"]:
             return f"{subject} is missing here. Add it."
         case ["string", "pattern", *_] | ["string", "too", "short"]:
             return f"{subject} is empty, or holds a character that it cannot. Correct it, or remove it."
         case [kind, "type" | "parsing" | "from", *_] if kind in _EXPECTED:
             return f"{subject} must be {_EXPECTED[kind]}."
-    return f"{subject} {error['msg'].partition(' ')[2].partition(' after validation')[0]}. Correct it."
+    # pydantic's message reads like "Input should be greater than 0". The subject replaces its first word.
+    requirement = error["msg"].partition(" ")[2].partition(" after validation")[0]
+    return f"{subject} {requirement}. Correct it."
 
 
 def _keys_under(path: list[str]) -> list[str]:
+    """Return the keys that are allowed in the section at `path`."""
+
     def section_in(annotation: Any) -> Any:
         if isinstance(annotation, type) and issubclass(annotation, BaseModel):
             return annotation
@@ -144,8 +153,12 @@ def _keys_under(path: list[str]) -> list[str]:
 def _model_choice(rules: ModelConfig) -> Layer:
     choice = {name: getattr(rules, name) for name in ModelConfig.model_fields}
     if price := rules.price:
-        cached = (price.input if rate is None else rate for rate in (price.cache_read, price.cache_write))
-        choice["price"] = TokenPrices(price.input, price.output, *cached)
+        choice["price"] = TokenPrices(
+            input=price.input,
+            output=price.output,
+            cache_read=price.input if price.cache_read is None else price.cache_read,
+            cache_write=price.input if price.cache_write is None else price.cache_write,
+        )
     return {name: value for name, value in choice.items() if value is not None}
 
 
@@ -162,18 +175,22 @@ def _server(server: McpServerConfig) -> Server:
 
 
 def _agent(agent: AgentConfig) -> AgentSettings:
+    git = tuple(dict.fromkeys(agent.git))
+    if not agent.write and "git" not in agent.model_fields_set:
+        git = READING_GIT
     return AgentSettings(
         **_model_choice(agent),
         name=agent.name,
         persona=(agent.persona or "").strip(),
         commands=tuple(dict.fromkeys(agent.commands)),
         protocol=agent.protocol,
-        git=tuple(dict.fromkeys(agent.git)) if agent.write or "git" in agent.model_fields_set else READING_GIT,
+        git=git,
         write=None if agent.write == ["**"] else tuple(agent.write),
         priority=agent.priority,
     )
 
 
 def load_prompt(name: str, /, **values: str) -> str:
+    """Return the text of prompts/NAME.txt, with each $placeholder filled in from `values`."""
     text = (resources.files("autodev.config") / "prompts" / f"{name}.txt").read_text(encoding="utf-8")
     return Template(text).substitute(values).strip()

@@ -9,7 +9,7 @@ $checks
 # commands:
 $commands
 
-# Commands that install the dependencies, once, in the sandbox. Without them, it borrows what you have installed.
+# Commands that install the dependencies, once, in the sandbox. Without them, it uses what you have installed.
 # sandbox:
 #   setup:
 $setup
@@ -19,6 +19,9 @@ $setup
 
 # Ready-made agents: swe (the default), paper, team, testgen or review.
 # preset: team
+
+# What the run is for: patch (the default), tests or review. The presets testgen and review set it.
+# goal: patch
 
 # Or, in its place, a team of your own.
 # scheduler: {kind: token}          # or round-robin with `operations: 2`, or priority

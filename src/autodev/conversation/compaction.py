@@ -1,167 +1,198 @@
-"""Starting a history afresh from a summary, before the context fills or once it has.
+"""Replacing a long history with a summary, before the context window fills or once it has.
 
-What a new history keeps of the old one, as text. Text needs no matching call and carries no signature.
+All that the new history keeps of the old one is text, which needs no matching tool call and carries no signature.
 """
 
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from autodev.config.loading import load_prompt
 from autodev.conversation.context import Context
 from autodev.conversation.model_client import ModelClient
 from autodev.core import events
 from autodev.core.errors import AccessRefused, ModelError, TransientError
-from autodev.core.events import Compacted
 from autodev.core.log import Log
 from autodev.core.messages import Message, Reply, Request, Usage, UserMessage
 from autodev.core.text import join_limited, replace_surrogates, truncate_middle
-from autodev.tools.base import ToolContext
+from autodev.languages.registry import looks_like_test_command
 from autodev.verification.instrument import describe_run
-from autodev.workspace.git.objects import Change
+from autodev.verification.verifier import Verifier
 
-_FULL = 0.75  # the rest is for the summary, a reply, and the error in our estimate
-_LEAST_GROWTH = 0.1  # or a task that nearly fills the window by itself would be compacted at every step
-_MOST_IMAGES, _MOST_IMAGE_BYTES = 90, 16 * 2**20
-# In characters. The summary and the latest steps each get about an eighth of the window, within these bounds.
-_LEAST_PART, _MOST_PART = 1500, 24_000
-_SUMMARIZER = "You are a software engineer. Below are your objective and your steps so far."
-_RUNS_TESTS = re.compile(r"\b(pytest|unittest|runtests|tox|jest|vitest|ctest|(npm|yarn|pnpm|cargo|go|mvn|make) test)\b")
-_FILES_LISTED = 200
+_FULL = 0.75  # of the window; the rest is for the summary, a reply, and the error in our estimate
+_MIN_GROWTH = 0.1  # or a task that nearly fills the window by itself would be compacted at every step
+_MAX_IMAGES = 90
+_MAX_IMAGE_BYTES = 16 * 2**20
+# The summary and the latest steps each get about an eighth of the window, within these bounds in characters.
+_MIN_PART_LENGTH = 1500
+_MAX_PART_LENGTH = 24_000
+_MAX_FILES_LISTED = 200
+_SUMMARY_SYSTEM_PROMPT = "You are a software engineer. Below are your objective and your steps so far."
 
 
+@dataclass(frozen=True)
 class Compactor:
-    def __init__(self, context: Context, caller: ModelClient, bench: ToolContext, log: Log) -> None:
-        self._context = context
-        self._caller = caller
-        self._bench = bench
-        self._log = log
+    """Starts one agent's history again, from a summary, the changed files, the last checks and the latest steps."""
+
+    context: Context
+    client: ModelClient
+    verifier: Verifier
+    snapshot: Callable[[], Awaitable[str]]
+    log: Log
 
     def is_due(self) -> bool:
-        context, window = self._context, self._caller.profile.context_tokens
-        full = window and context.tokens > max(_FULL * window, context.starting_tokens + _LEAST_GROWTH * window)
-        images = context.image_sizes
-        return bool((full or len(images) > _MOST_IMAGES or sum(images) > _MOST_IMAGE_BYTES) and context.work)
+        """Whether the history nearly fills the window, or holds more images than a request may."""
+        context = self.context
+        window = self.client.info.context_tokens
+        is_full = window and context.tokens > max(_FULL * window, context.starting_tokens + _MIN_GROWTH * window)
+        too_many_images = len(context.image_sizes) > _MAX_IMAGES or sum(context.image_sizes) > _MAX_IMAGE_BYTES
+        return bool((is_full or too_many_images) and context.steps)
 
-    async def compact(self, unsendable: bool = False, window: int | None = None) -> None:
-        """With `unsendable`, no request can hold the history as it stands."""
-        room = min(filter(None, (window, self._caller.profile.context_tokens, self._context.tokens)))
-        part = min(max(room // 2, _LEAST_PART), _MOST_PART)
-        work = self._context.work
-        latest = steps_as_text(work, part, part // 2)
-        facts = await self._facts(part // 2)
-        reply = await self._summarize(room, part, unsendable)
+    async def compact(self, history_is_refused: bool = False, window: int | None = None) -> None:
+        """Log a `Compacted` event. `window` is the context's size in tokens, if the server has just told it."""
+        tokens = min(size for size in (window, self.client.info.context_tokens, self.context.tokens) if size)
+        part_length = min(max(tokens // 2, _MIN_PART_LENGTH), _MAX_PART_LENGTH)
+        latest_steps = steps_as_text(self.context.steps, part_length, part_length // 2)
+        state = await self._describe_state(part_length // 2)
+        reply = await self._ask_for_summary(tokens, part_length, history_is_refused)
         # If no summary can be had, the one before still holds.
-        summary = truncate_middle(reply.text.strip(), part) or self._last().summary
-        self._start_afresh(remember(summary, *facts, latest), summary, reply)
+        summary = truncate_middle(reply.text.strip(), part_length) or self._last_compaction().summary
+        self._log_compaction(_write_memory(summary, state, latest_steps), summary, reply.usage)
 
-    async def shrink(self) -> bool:
-        """For a fresh history that is still too long. False if there is nothing left to take out."""
-        barest = replace_surrogates(remember("", *await self._facts(_LEAST_PART // 3), ""))
-        if len(barest) >= len(self._last().memory):
+    async def drop_summary(self) -> bool:
+        """Cut a new history that is still too long down to the bare facts. Return False if it is that already."""
+        memory = _write_memory("", await self._describe_state(_MIN_PART_LENGTH // 3), "")
+        if len(memory) >= len(self._last_compaction().memory):
             return False
-        self._start_afresh(barest, "", Reply(""))
+        self._log_compaction(memory, "", Usage())
         return True
 
-    async def _facts(self, most: int) -> tuple[list[Change], list[str]]:
-        verifier = self._bench.verifier
-        tree = await self._bench.snapshot()
-        checks = [check.command for check in await verifier.checks(tree)]
-        return await verifier.changes(tree), last_checks(self._log.events, self._caller.agent, checks, most)
+    async def _describe_state(self, max_length: int) -> list[str]:
+        """Return paragraphs on the changed files and the last results of the tests."""
+        tree = await self.snapshot()
+        check_commands = [check.command for check in await self.verifier.checks(tree)]
+        files = [f"{change.path} ({change.kind})" for change in await self.verifier.changes(tree)]
+        return [
+            f"Files changed so far: {join_limited(files, _MAX_FILES_LISTED) or 'none'}.",
+            *last_test_results(self.log.events, self.client.agent, check_commands, max_length),
+        ]
 
-    async def _summarize(self, room: int, part: int, unsendable: bool) -> Reply:
-        for request in self._summary_requests(
-            room, UserMessage(load_prompt("summary", words=str(part // 12))), unsendable
-        ):
+    async def _ask_for_summary(self, tokens: int, part_length: int, history_is_refused: bool) -> Reply:
+        """Return the model's summary of its steps, or an empty reply if it gives none."""
+        question = UserMessage(load_prompt("summary", words=str(part_length // 12)))
+        for request in self._summary_requests(tokens, question, history_is_refused):
             try:
-                reply = await self._caller.ask(request)
+                reply = await self.client.ask(request)
             except (TransientError, AccessRefused):
                 raise  # no request would pass, and a resumed run can still have its summary
             except ModelError:
                 continue
             if reply.text.strip() and not reply.calls:
                 return reply
-            self._caller.record_failure("The reply was not a summary.", reply.usage)
+            self.client.log_failure("The reply was not a summary.", reply.usage)
         return Reply("")
 
-    def _summary_requests(self, room: int, question: UserMessage, unsendable: bool) -> Iterator[Request]:
-        request = self._context.request
-        if not unsendable and self._context.tokens < (self._caller.profile.context_tokens or 2 * room):
-            # The model sees all of its history, and the provider's cache pays for most of it.
+    def _summary_requests(self, tokens: int, question: UserMessage, history_is_refused: bool) -> Iterator[Request]:
+        """Yield the requests to try: the whole history if that can be sent, and then a shortened transcript."""
+        request = self.context.request
+        if not history_is_refused and self.context.tokens < (self.client.info.context_tokens or 2 * tokens):
+            # The provider's cache pays for most of this one.
             yield replace(request, messages=(*request.messages, question))
-        # About a third of the window, with long results cut so that more of the steps fit.
-        transcript = steps_as_text(self._context.work, max(room * 3 // 2, _LEAST_PART), _LEAST_PART)
-        parts = (*(message.text for message in self._context.instructions), self._last().summary, transcript)
-        yield Request(_SUMMARIZER, [UserMessage("\n\n".join(filter(None, parts))), question], ())
+        # This takes about a third of the window. Long results are cut, so that more of the steps fit.
+        transcript = steps_as_text(self.context.steps, max(tokens * 3 // 2, _MIN_PART_LENGTH), _MIN_PART_LENGTH)
+        parts = [*(message.text for message in self.context.instructions), self._last_compaction().summary, transcript]
+        text = "\n\n".join(part for part in parts if part)
+        yield Request(_SUMMARY_SYSTEM_PROMPT, [UserMessage(text), question], tools=())
 
-    def _last(self) -> Compacted:
-        compactions = (event for event in reversed(self._log.events) if isinstance(event, Compacted))
-        return next((e for e in compactions if e.agent == self._caller.agent), Compacted("", "", "", Usage(), None))
+    def _last_compaction(self) -> events.Compacted:
+        """Return this agent's last compaction, or an empty one."""
+        for event in reversed(self.log.events):
+            if isinstance(event, events.Compacted) and event.agent == self.client.agent:
+                return event
+        return events.Compacted(self.client.agent, memory="", summary="", usage=Usage(), cost_usd=None)
 
-    def _start_afresh(self, text: str, summary: str, reply: Reply) -> None:
-        cost = self._caller.profile.cost(reply.usage)
-        self._log.append(Compacted(self._caller.agent, replace_surrogates(text), summary, reply.usage, cost))
-
-
-def remember(summary: str, changes: Sequence[Change], checks: Sequence[str], latest: str) -> str:
-    files = (f"{c.path} ({c.kind})" for c in changes)
-    parts = [
-        "You have been working on this. The conversation so far was shortened to fit your context.",
-        summary and f"Your summary of it:\n{summary}",
-        f"Files changed so far: {join_limited(files, _FILES_LISTED) or 'none'}.",
-        *checks,
-        latest and f"Your latest steps:\n{latest}",
-        "Go on from here.",
-    ]
-    return "\n\n".join(filter(None, parts))
+    def _log_compaction(self, memory: str, summary: str, usage: Usage) -> None:
+        self.log.append(events.Compacted(self.client.agent, memory, summary, usage, self.client.info.cost(usage)))
 
 
-def steps_as_text(work: Sequence[Message], most: int, most_per_message: int) -> str:
-    """As many of the latest steps as fit in `most` characters, each call with its result."""
-    steps: list[list[str]] = []
-    for before, message in zip((None, *work), work, strict=False):
-        if isinstance(message, Reply):
-            calls = (
-                f"You called {call.name}: {truncate_middle(call.arguments, most_per_message)}" for call in message.calls
-            )
-            steps.append([*[f"You: {truncate_middle(message.text, most_per_message)}"] * bool(message.text), *calls])
-        else:
-            # A teammate's steps, of which there may be any number, each stand alone.
-            steps += [[]] * (not steps or (isinstance(message, UserMessage) and isinstance(before, UserMessage)))
-            steps[-1].append(f"You were told: {truncate_middle(message.text, most_per_message)}")
+def _write_memory(summary: str, state: Sequence[str], latest_steps: str) -> str:
+    """Return the message that stands for the old history."""
+    paragraphs = ["You have been working on this. The conversation so far was shortened to fit your context."]
+    if summary:
+        paragraphs.append(f"Your summary of it:\n{summary}")
+    paragraphs += state
+    if latest_steps:
+        paragraphs.append(f"Your latest steps:\n{latest_steps}")
+    paragraphs.append("Go on from here.")
+    return replace_surrogates("\n\n".join(paragraphs))
+
+
+def steps_as_text(messages: Sequence[Message], max_length: int, max_message_length: int) -> str:
+    """Write out as many of the latest steps as fit in `max_length` characters, each call with its result."""
     kept: list[str] = []
-    for step in map("\n".join, reversed(steps)):
-        if len(step) > most:
-            kept = kept or [truncate_middle(step, most)]
+    budget = max_length
+    for lines in reversed(_lines_by_step(messages, max_message_length)):
+        step = "\n".join(lines)
+        if len(step) > budget:
+            if not kept:
+                kept.append(truncate_middle(step, budget))
             break
         kept.append(step)
-        most -= len(step)
+        budget -= len(step)
     return "\n\n".join(reversed(kept))
 
 
-def last_checks(log: Sequence[events.Event], agent: str, check_commands: Sequence[str], most: int) -> list[str]:
-    """AutoDev's last verdict, and the agent's own last run of the tests, in the order that they came."""
-    found: dict[str, str] = {}
-    running = ""
+def _lines_by_step(messages: Sequence[Message], max_length: int) -> list[list[str]]:
+    steps: list[list[str]] = []
+    previous = None
+    for message in messages:
+        # A teammate's steps, of which there may be any number in a row, each count as a step.
+        is_teammates_next = isinstance(message, UserMessage) and isinstance(previous, UserMessage)
+        if not steps or isinstance(message, Reply) or is_teammates_next:
+            steps.append([])
+        text = truncate_middle(message.text, max_length)
+        if isinstance(message, Reply):
+            if text:
+                steps[-1].append(f"You: {text}")
+            for call in message.calls:
+                steps[-1].append(f"You called {call.name}: {truncate_middle(call.arguments, max_length)}")
+        else:
+            steps[-1].append(f"You were told: {text}")
+        previous = message
+    return steps
 
-    def note(what: str, text: str) -> None:
-        found.pop(what, None)
-        found[what] = truncate_middle(text, most)
+
+def last_test_results(
+    log: Sequence[events.Event], agent: str, check_commands: Sequence[str], max_length: int
+) -> list[str]:
+    """Return AutoDev's last verdict and the agent's own last run of the tests, in the order that they came."""
+    by_title: dict[str, str] = {}
+    test_command = ""  # of the call that is running, if that runs tests
+
+    def keep(title: str, text: str) -> None:
+        by_title.pop(title, None)  # so that it moves to the end
+        by_title[title] = truncate_middle(text, max_length)
 
     for event in log:
         match event:
             case events.CommandStarted() if event.agent == agent:
-                command = str(event.arguments.get("command", "")) if event.name == "bash" else ""
-                tests = _RUNS_TESTS.search(command) or any(check in command for check in check_commands)
-                running = "test" if event.name == "test" else command[:200] if tests else ""
-            case events.CommandFinished() if running:
-                note("Your last run of the tests", f"$ {running}\n{event.output}")
-                running = ""
+                test_command = _test_command(event, check_commands)
+            case events.CommandFinished() if test_command:
+                keep("Your last run of the tests", f"$ {test_command}\n{event.output}")
+                test_command = ""
             case events.Feedback():
-                note("The last check of your patch", event.text)
-            case events.RunFinished(judgement=judgement) if judgement.evidence.checks:
-                results = (
-                    f"`{c.command}` {describe_run(c.after)}.\n{c.after.output}" for c in judgement.evidence.checks
-                )
-                note("The last check of your patch", "\n".join([judgement.summary, *results]))
-    return [f"{what}:\n{text}" for what, text in found.items()]
+                keep("The last check of your patch", event.text)
+            case events.RunFinished(judgement=result) if result.evidence.checks:
+                runs = [f"`{c.command}` {describe_run(c.after)}.\n{c.after.output}" for c in result.evidence.checks]
+                keep("The last check of your patch", "\n".join([result.summary, *runs]))
+    return [f"{title}:\n{text}" for title, text in by_title.items()]
+
+
+def _test_command(call: events.CommandStarted, check_commands: Sequence[str]) -> str:
+    """Return a call's command line if it runs tests, and otherwise ""."""
+    if call.name == "test":
+        return "test"
+    if call.name != "bash":
+        return ""
+    command = str(call.arguments.get("command", ""))
+    runs_tests = looks_like_test_command(command) or any(check in command for check in check_commands)
+    return command[:200] if runs_tests else ""

@@ -1,8 +1,6 @@
 """One agent's view of the log. Between compactions it only grows, so that caches hit and signed reasoning stays valid.
 
 Its own steps are replies and results. Its teammates' are text, which any provider takes, whichever wrote them.
-
-A teammate's step, as an agent is told of it.
 """
 
 import json
@@ -13,76 +11,88 @@ from typing import TypeVar
 from autodev.core import events
 from autodev.core.messages import Message, Reply, Request, ToolResult, UserMessage, estimate_tokens
 from autodev.core.text import truncate_middle
+from autodev.tools.registry import TOOLS
 
-_Shown = TypeVar("_Shown", UserMessage, ToolResult)
+MessageT = TypeVar("MessageT", UserMessage, ToolResult)
 _CANNOT_SEE = "[There is an image here, but this model cannot see images.]"
-_SPEECH = {"talk": "says", "ask": "asks the user", "handoff": "hands off", "stop": "asks to stop"}
 
 
 class Context:
+    """Builds an agent's next request from the events that it reads."""
+
     def __init__(self, agent: str, sees_images: bool, output_bytes: int) -> None:
         self.tokens = 0  # of the next request: the provider's last count, and an estimate of what came since
-        self.starting_tokens = 0
-        self.image_sizes: list[int] = []  # of those that a compaction would drop
+        self.starting_tokens = 0  # before the first step
+        self.image_sizes: list[int] = []  # of the images that a compaction would drop
         self._agent = agent
         self._output_bytes = output_bytes
-        self._work_start: int | None = None
         self._sees_images = sees_images
-        self._briefing = events.PromptSet("", "", (), (), "")
-        self._said: list[UserMessage] = []
-        self._memory: list[UserMessage] = []
+        self._prompt = events.PromptSet(agent="", system="", tools=(), example=(), task="")
+        self._user_messages: list[UserMessage] = []
+        self._memory: list[UserMessage] = []  # what the last compaction kept
         self._messages: list[Message] = []
+        self._first_step: int | None = None  # an index into `_messages`
 
     @property
     def request(self) -> Request:
-        return Request(self._briefing.system, tuple(self._messages), self._briefing.tools)
+        return Request(self._prompt.system, tuple(self._messages), self._prompt.tools)
 
     @property
     def instructions(self) -> list[UserMessage]:
         """The task, and all that the user has added to it."""
-        return [UserMessage(self._briefing.task), *self._said]
+        return [UserMessage(self._prompt.task), *self._user_messages]
 
     @property
-    def work(self) -> list[Message]:
-        """The history from the first step on, its own or a teammate's."""
-        return [] if self._work_start is None else self._messages[self._work_start :]
+    def steps(self) -> list[Message]:
+        """The history from the first step on, its own or a teammate's. A compaction replaces this part."""
+        return [] if self._first_step is None else self._messages[self._first_step :]
 
     def read(self, event: events.Event) -> None:
-        if getattr(event, "agent", self._agent) == self._agent or isinstance(event, events.Feedback):
-            self._read_own(event)
-        elif heard := format_teammate_event(event, self._output_bytes):
-            self._add_work(UserMessage(heard))
+        is_teammates = getattr(event, "agent", self._agent) != self._agent
+        if not is_teammates or isinstance(event, events.Feedback):
+            self._read_directly(event)
+        elif text := format_teammate_event(event, self._output_bytes):
+            self._add_step(UserMessage(text))
 
-    def _read_own(self, event: events.Event) -> None:
+    def _read_directly(self, event: events.Event) -> None:
+        """Read an event that is about this agent, or about the whole team."""
         match event:
             case events.PromptSet():
-                self._briefing = event
-                self._start()
+                self._prompt = event
+                self._restart()
             case events.Compacted():
                 self._memory = [UserMessage(event.memory)]
-                self._start()
+                self._restart()
             case events.ReasoningDropped():
                 self._messages = [replace(m, native={}) if isinstance(m, Reply) else m for m in self._messages]
             case events.UserMessageAdded():
-                self._said.append(self._visible(UserMessage(event.text, event.images)))
-                self._add(self._said[-1])
+                message = self._without_unseen_images(UserMessage(event.text, event.images))
+                self._user_messages.append(message)
+                self._add(message)
             case events.QuestionAnswered():
-                self._said.append(UserMessage(f"The user was asked: {event.question}\nTheir answer: {event.text}"))
+                # The history has the answer as the result of `ask`. This copy outlasts a compaction.
+                answer = f"The user was asked: {event.question}\nTheir answer: {event.text}"
+                self._user_messages.append(UserMessage(answer))
             case events.ModelReplied(reply=reply):
-                self._add_work(reply)
+                self._add_step(reply)
                 self.tokens = reply.usage.tokens or self.tokens
             case events.CommandFinished(call_id=str(call_id)):
-                self._add_work(self._visible(ToolResult(call_id, event.output, event.failed, event.images)))
+                result = ToolResult(call_id, event.output, event.failed, event.images)
+                self._add_step(self._without_unseen_images(result))
             case events.CommandFinished():
-                self._add_work(self._visible(UserMessage(event.output, event.images)))
+                self._add_step(self._without_unseen_images(UserMessage(event.output, event.images)))
             case events.Feedback() | events.SystemReminder():
                 self._add(UserMessage(event.text))
 
-    def _start(self) -> None:
-        self._messages, self.image_sizes, self._work_start = [], [], None
-        self.tokens = estimate_tokens(UserMessage(f"{self._briefing.system}{self._briefing.tools}"))
-        example = (Reply(turn) if n % 2 else UserMessage(turn) for n, turn in enumerate(self._briefing.example))
-        for message in (*example, *self.instructions, *self._memory):
+    def _restart(self) -> None:
+        """Start a new history: the example, the instructions, and what the last compaction kept."""
+        self._messages = []
+        self._first_step = None
+        self.image_sizes = []
+        self.tokens = estimate_tokens(UserMessage(f"{self._prompt.system}{self._prompt.tools}"))
+        for number, turn in enumerate(self._prompt.example):
+            self._add(Reply(turn) if number % 2 else UserMessage(turn))
+        for message in (*self.instructions, *self._memory):
             self._add(message)
         self.starting_tokens = self.tokens
 
@@ -90,33 +100,41 @@ class Context:
         self._messages.append(message)
         self.tokens += estimate_tokens(message)
 
-    def _add_work(self, message: Message) -> None:
-        if self._work_start is None:
-            self._work_start = len(self._messages)
+    def _add_step(self, message: Message) -> None:
+        if self._first_step is None:
+            self._first_step = len(self._messages)
         self._add(message)
         if not isinstance(message, Reply):
-            self.image_sizes += (len(image.data) for image in message.images)
+            self.image_sizes += [len(image.data) for image in message.images]
 
-    def _visible(self, message: _Shown) -> _Shown:
+    def _without_unseen_images(self, message: MessageT) -> MessageT:
+        """Replace a message's images with a note, if the model cannot see images."""
         if message.images and not self._sees_images:
             return replace(message, text=f"{message.text}\n{_CANNOT_SEE}", images=())
         return message
 
 
 def format_teammate_event(event: events.Event, output_bytes: int) -> str | None:
-    """Words come whole, and commands and results short. Indented, no text can pass for another agent's."""
+    """Return the text by which an agent learns of a teammate's event, or None if it need not know.
 
-    def told(agent: str, what: str, text: str, most: int) -> str:
-        return f"[{agent} {what}] {indent(truncate_middle(text.strip(), most), '  ').lstrip()}".rstrip()
-
+    What the teammate says comes whole. Its commands and their results are cut short.
+    """
+    short = output_bytes // 8
     match event:
         case events.ModelReplied() if event.prose.strip():
-            return told(event.agent, "says", event.prose, output_bytes)
-        case events.CommandStarted() if event.name in _SPEECH:
-            return told(event.agent, _SPEECH[event.name], "".join(event.arguments.values()), output_bytes)
+            return _labelled(event.agent, "says", event.prose, output_bytes)
         case events.CommandStarted():
+            tool = TOOLS.get(event.name)
+            if tool and tool.kind == "message":
+                return _labelled(event.agent, tool.verb, "".join(event.arguments.values()), output_bytes)
             arguments = json.dumps(event.arguments, ensure_ascii=False) if event.arguments else ""
-            return told(event.agent, "runs", f"{event.name} {arguments}", output_bytes // 8)
+            return _labelled(event.agent, "runs", f"{event.name} {arguments}", short)
         case events.CommandFinished() if not (event.hands_off or event.asks_to_stop):
-            return told(event.agent, "is told", event.output, output_bytes // 8)
+            return _labelled(event.agent, "is told", event.output, short)
     return None
+
+
+def _labelled(agent: str, verb: str, text: str, limit: int) -> str:
+    """Put "[agent verb]" before the text. Its later lines are indented, so that none can pass for a label."""
+    body = indent(truncate_middle(text.strip(), limit), "  ").lstrip()
+    return f"[{agent} {verb}] {body}".rstrip()

@@ -13,12 +13,13 @@ from autodev.core.log import Log
 from autodev.core.results import StopReason
 from autodev.core.settings import DEFAULT_MAX_COST, Settings
 from autodev.core.text import dollars, pluralize
-from autodev.core.usage import UsageTracker
+from autodev.core.usage import UsageTracker, exhausted_budget
 from autodev.models.catalog import ModelInfo, PriceFunction
 
 
-def require_price(settings: Settings, model: str, profile: ModelInfo) -> None:
-    if settings.max_cost is not None and not profile.price:
+def require_price(settings: Settings, model: str, info: ModelInfo) -> None:
+    """Refuse a limit on cost that could not be enforced, because the model's price is unknown."""
+    if settings.max_cost is not None and not info.price:
         raise UsageError(
             f"The run's limit of {dollars(settings.max_cost)} (--max-cost, or limits.cost_usd) cannot be kept, as the "
             f"price of {model} is unknown. Give it in dollars per million tokens with --price INPUT,OUTPUT, or with "
@@ -27,44 +28,55 @@ def require_price(settings: Settings, model: str, profile: ModelInfo) -> None:
 
 
 class Limits:
+    """Ends a run that has reached its limit of cost, tokens, steps or time, or that has filled the disk."""
+
     def __init__(
         self,
         settings: Settings,
-        earlier_price: PriceFunction | None,
         log: Log,
+        *,
+        usage: UsageTracker,
+        earlier_price: PriceFunction | None,
         check_disk: Callable[[], None],
-        spending: UsageTracker,
-        clearance: Callable[[], Awaitable[None]],
+        before_model_call: Callable[[], Awaitable[None]],
     ) -> None:
-        """`earlier_price` is for the tokens that were used before their price was known. Attempts share `spending`."""
+        """Attempts share `usage`. `earlier_price` is for tokens that were used before their price was known."""
         self._settings = settings
         self._log = log
         self._check_disk = check_disk
-        self._clearance = clearance
+        self._before_model_call = before_model_call
         self._last_step = log.steps + settings.max_steps
         # The monotonic clock stands still while a laptop sleeps.
         self._deadline = time.monotonic() + 60 * (settings.max_minutes or math.inf)
-        self._spending = spending
-        log.follow(self._spending.read)
-        self._earlier_cost = earlier_price(self._spending.unpriced) if earlier_price else 0
+        self._usage = usage
+        log.follow(usage.read)
+        self._earlier_cost = earlier_price(usage.unpriced) if earlier_price else 0
 
     @property
     def seconds_left(self) -> float:
         return self._deadline - time.monotonic()
 
     async def check(self) -> None:
+        """Raise `LimitReached` if the model may not be called again."""
         self._check_disk()
-        settings, spent = self._settings, self._spending
-        if (cost := (spent.priced_usd or 0) + self._earlier_cost) >= (most := settings.max_cost or DEFAULT_MAX_COST):
-            used = f"{dollars(cost)}, and its limit is {dollars(most)}"
-            raise LimitReached(StopReason.COST_LIMIT, f"The run has cost {used}. Raise it with --max-cost.")
-        if settings.max_tokens and spent.usage.tokens >= settings.max_tokens:
-            used = f"{spent.usage.tokens:,} tokens, and its limit is {settings.max_tokens:,}"
-            raise LimitReached(StopReason.TOKEN_LIMIT, f"The run has used {used}. Raise it with --max-tokens.")
+        self._check_budget()
         if self._log.steps >= self._last_step:
-            steps = pluralize(settings.max_steps, "step")
+            steps = pluralize(self._settings.max_steps, "step")
             raise LimitReached(StopReason.STEP_LIMIT, f"The run reached its limit of {steps} (--max-steps).")
         if self.seconds_left <= 0:
-            minutes = f"{settings.max_minutes:g} min"
+            minutes = f"{self._settings.max_minutes:g} min"
             raise LimitReached(StopReason.TIME_LIMIT, f"The run reached its limit of {minutes} (--max-minutes).")
-        await self._clearance()
+        await self._before_model_call()
+
+    def _check_budget(self) -> None:
+        cost = (self._usage.priced_usd or 0) + self._earlier_cost
+        max_cost = self._settings.max_cost or DEFAULT_MAX_COST
+        tokens = self._usage.usage.tokens
+        max_tokens = self._settings.max_tokens
+        reason = exhausted_budget(cost=cost, max_cost=max_cost, tokens=tokens, max_tokens=max_tokens)
+        if reason is StopReason.COST_LIMIT:
+            spent = f"{dollars(cost)}, and its limit is {dollars(max_cost)}"
+            raise LimitReached(reason, f"The run has cost {spent}. Raise it with --max-cost.")
+        if reason is StopReason.TOKEN_LIMIT:
+            spent = f"{tokens:,} tokens, and its limit is {max_tokens:,}"
+            raise LimitReached(reason, f"The run has used {spent}. Raise it with --max-tokens.")

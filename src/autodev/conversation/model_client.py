@@ -1,8 +1,7 @@
-"""Every call of the model goes through here, so that each is within the limits, retried, and paid for in the log."""
+"""Calling a model. Every call goes through here, so that each is within the limits and is retried."""
 
 import asyncio
 from dataclasses import dataclass
-from itertools import count
 
 from autodev.conversation.limits import Limits
 from autodev.core.errors import ModelError
@@ -17,9 +16,11 @@ from autodev.models.protocol import Model, OnText
 
 @dataclass
 class ModelClient:
+    """Calls one agent's model, or the summarizer's. It logs the cost of each call that fails."""
+
     agent: str
     model: Model
-    profile: ModelInfo
+    info: ModelInfo
     policy: RetryPolicy
     limits: Limits
     log: Log
@@ -27,21 +28,22 @@ class ModelClient:
     _has_answered: bool = False
 
     async def ask(self, request: Request) -> Reply:
-        """It is for whoever asks to log the reply's cost, with the event that the reply becomes."""
-        attempts = count(1)
+        """Return the model's reply. The caller logs its cost, with the event that the reply becomes."""
+        attempt = 1
         while True:
             await self.limits.check()
             try:
                 reply = await self.model.reply(request, self.on_text)
             except ModelError as error:
-                wait = self.policy.wait(error, next(attempts), self._has_answered)
-                self.record_failure(str(error), error.usage, wait)
+                wait = self.policy.wait(error, attempt, self._has_answered)
+                self.log_failure(str(error), error.usage, wait)
                 if wait is None:
                     raise
                 await asyncio.sleep(min(wait, self.limits.seconds_left))
+                attempt += 1
             else:
                 self._has_answered = True
                 return reply
 
-    def record_failure(self, why: str, usage: Usage, wait: float | None = None) -> None:
-        self.log.append(CallFailed(self.agent, replace_surrogates(why), usage, self.profile.cost(usage), wait))
+    def log_failure(self, error: str, usage: Usage, retry_in: float | None = None) -> None:
+        self.log.append(CallFailed(self.agent, replace_surrogates(error), usage, self.info.cost(usage), retry_in))

@@ -1,4 +1,4 @@
-"""A cheap model's summary of output that is too long to show."""
+"""Having a cheap model summarize output that is too long to show."""
 
 from dataclasses import dataclass, replace
 
@@ -11,35 +11,41 @@ from autodev.core.messages import Request, UserMessage
 from autodev.core.text import replace_surrogates, truncate_middle
 from autodev.tools.base import ToolOutput
 
-_MOST_CHARACTERS = 120_000
+_MAX_INPUT_LENGTH = 120_000
 
 
 @dataclass
 class Summarizer:
-    caller: ModelClient
+    """Summarizes the long output of every agent's commands. After one failure, it leaves output as it is."""
+
+    client: ModelClient
     _has_failed: bool = False
 
-    async def shorten(self, command: Command, outcome: ToolOutput, most: int) -> ToolOutput:
-        """The status and the start of the organized output stay, so that a poor summary cannot hide a failure."""
+    async def shorten(self, command: Command, output: ToolOutput, max_length: int) -> ToolOutput:
+        """Replace most of a result with a summary. Its start stays, so that a poor summary cannot hide a failure."""
         if self._has_failed:
-            return outcome
-        room = min(_MOST_CHARACTERS, 2 * (self.caller.profile.context_tokens or 16_000))
-        what = truncate_middle(f"{command.tool.name} {command.arguments}", 500)
-        # This output has not passed through the log, which masks secrets.
-        output = UserMessage(
-            self.caller.log.mask(replace_surrogates(f"{what}\n\n{truncate_middle(outcome.uncut, room)}"))
-        )
+            return output
+        log = self.client.log
         try:
-            reply = await self.caller.ask(Request(load_prompt("output_summary"), [output], ()))
+            reply = await self.client.ask(self._request(command, output))
         except LimitReached:
-            return outcome
+            return output
         except ModelError as error:
             self._has_failed = True
-            self.caller.log.append(Notice(f"Long output is cut and not summarized, as the summarizer failed: {error}"))
-            return outcome
-        self.caller.log.append(Summarized(reply.usage, self.caller.profile.cost(reply.usage)))
+            log.append(Notice(f"Long output is cut and not summarized, as the summarizer failed: {error}"))
+            return output
+        log.append(Summarized(reply.usage, self.client.info.cost(reply.usage)))
         if not reply.text.strip():
-            return outcome
-        start, where = outcome.text[: most // 4].rpartition("\n")[0], outcome.uncut.rpartition("\n")[2]
-        summary = truncate_middle(reply.text.strip(), most // 4)
-        return replace(outcome, text=f"{start}\n[The output is long. A model's summary of it:]\n{summary}\n{where}")
+            return output
+        start = output.text[: max_length // 4].rpartition("\n")[0]
+        summary = truncate_middle(reply.text.strip(), max_length // 4)
+        saved_where = output.full_output.rpartition("\n")[2]
+        text = f"{start}\n[The output is long. A model's summary of it:]\n{summary}\n{saved_where}"
+        return replace(output, text=text)
+
+    def _request(self, command: Command, output: ToolOutput) -> Request:
+        max_length = min(_MAX_INPUT_LENGTH, 2 * (self.client.info.context_tokens or 16_000))
+        call = truncate_middle(f"{command.tool.name} {command.arguments}", 500)
+        text = replace_surrogates(f"{call}\n\n{truncate_middle(output.full_output, max_length)}")
+        # This output has not passed through the log, which masks secrets.
+        return Request(load_prompt("output_summary"), [UserMessage(self.client.log.mask(text))], tools=())

@@ -1,14 +1,11 @@
-"""Work that a cancellation must not cut short.
-
-Running a program on the host, so that a cancellation ends it.
-"""
+"""Tasks, threads and child processes that behave well when a run is cancelled."""
 
 import asyncio
 import os
 import signal
 import subprocess
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 from weakref import WeakSet
@@ -19,14 +16,17 @@ _cancelled = WeakSet[asyncio.Future[Any]]()
 
 
 def cancel_once(task: asyncio.Future[Any] | None) -> None:
-    """A second cancellation would cut short the saving of the work. `cancelling()` would count timeouts too."""
+    """Cancel a task unless this has cancelled it before, as a second cancellation would cut short its clean-up.
+
+    `Task.cancelling()` cannot tell that, because it counts timeouts too.
+    """
     if task and task not in _cancelled:
         _cancelled.add(task)
         task.cancel()
 
 
 async def shielded(work: Awaitable[T]) -> T:
-    """A cancellation takes effect only once `work` is done."""
+    """Await `work`. A cancellation takes effect only once it is done."""
     task = asyncio.ensure_future(work)
     try:
         return await asyncio.shield(task)
@@ -36,19 +36,32 @@ async def shielded(work: Awaitable[T]) -> T:
 
 
 async def run_in_thread(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """A thread cannot be cancelled, and clean-up must not race with it."""
+    """Run a blocking function in a thread. A cancellation waits for it, so that clean-up cannot race with it."""
     return await shielded(asyncio.to_thread(work, *args, **kwargs))
 
 
+def start_task(stack: AsyncExitStack, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    """Start `work` in the background. When `stack` closes, the task is cancelled and waited for."""
+    task = asyncio.create_task(work)
+
+    async def stop() -> None:
+        task.cancel()
+        await shielded(asyncio.gather(task, return_exceptions=True))
+
+    stack.push_async_callback(stop)
+    return task
+
+
 async def run_program(command: Sequence[str | Path], folder: Path, environment: Mapping[str, str]) -> tuple[int, str]:
-    """Returns its exit code, and the end of its output."""
-    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    """Run a program on the host, and return its exit code and the end of its output. A cancellation kills it."""
     process = await asyncio.create_subprocess_exec(
         *command,
         cwd=folder,
         env=environment,
         start_new_session=True,
-        **streams,  # type: ignore[arg-type]
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
     )
     try:
         output, _ = await process.communicate()

@@ -3,18 +3,25 @@
 import errno
 import os
 import sys
+from typing import TYPE_CHECKING
 
 from autodev.core.messages import Usage
 from autodev.core.results import StopReason
+from autodev.core.text import join_limited
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 class AutoDevError(Exception):
-    """Ends the command, and is shown to the user without a traceback."""
+    """An error that ends the command, and is shown to the user without a traceback."""
 
     reason = StopReason.SYSTEM_ERROR
 
 
 class UsageError(AutoDevError):
+    """The user's flags, rules or input are wrong."""
+
     reason = StopReason.USAGE_ERROR
 
 
@@ -26,10 +33,12 @@ class ModelError(AutoDevError):
 
 
 class AccessRefused(ModelError):
-    """A bad key or an empty account, which would fail any other request too."""
+    """The provider refuses the key or the account, and would refuse any other request too."""
 
 
 class TransientError(ModelError):
+    """A call of the model failed in a way that may pass, such as an overloaded server."""
+
     def __init__(self, message: str, retry_after: float | None = None, wrong_address: bool = False) -> None:
         super().__init__(message)
         self.retry_after = retry_after
@@ -37,21 +46,27 @@ class TransientError(ModelError):
 
 
 class ContextOverflow(ModelError):
+    """The request does not fit in the model's context window."""
+
     reason = StopReason.CONTEXT_LIMIT
     window: int | None = None  # in tokens, if the server said
 
 
 class ReasoningRefused(ModelError):
-    """The provider will not take the reasoning in the history."""
+    """The provider does not accept the reasoning that is in the history."""
 
 
 class LimitReached(AutoDevError):
+    """The agents' work ends early: at a limit, because they are stuck, or because they gave up."""
+
     def __init__(self, reason: StopReason, message: str) -> None:
         super().__init__(message)
         self.reason = reason
 
 
 class Interrupted(AutoDevError):
+    """The user pressed Ctrl-C, or the process got a signal to end."""
+
     reason = StopReason.INTERRUPTED
 
     def __init__(self) -> None:
@@ -59,11 +74,13 @@ class Interrupted(AutoDevError):
 
 
 class SandboxError(AutoDevError):
+    """The sandbox cannot start, or has stopped working."""
+
     reason = StopReason.SANDBOX_ERROR
 
 
 class SetupFailed(SandboxError):
-    """One of the setup commands did."""
+    """One of the setup commands failed."""
 
 
 class ConflictError(AutoDevError):
@@ -73,29 +90,42 @@ class ConflictError(AutoDevError):
 
 
 class ToolError(Exception):
-    """Goes back to the model as a command's result, and the run goes on."""
+    """A command could not be carried out. The model gets the message as the result, and the run goes on."""
 
 
-def require_extra(extra: str, user: str, *packages: str) -> None:
+def require_extra(extra: str, needed_by: str, *packages: str) -> None:
+    """Raise an error that says how to install an optional extra, unless all of `packages` can be imported."""
     from importlib.util import find_spec
 
     if not all(map(find_spec, packages)):
         install = "pipx install --force" if "pipx" in sys.prefix else "pip install"
-        raise UsageError(f'{user} needs the "{extra}" extra. In your clone of AutoDev, run: {install} ".[{extra}]"')
+        raise UsageError(
+            f'{needed_by} needs the "{extra}" extra. In your clone of AutoDev, run: {install} ".[{extra}]"'
+        )
 
 
 def is_full_disk(error: BaseException) -> bool:
-    """By the text, so that git's errors count too."""
+    """Whether an error is about a full disk. It goes by the text, so that git's errors count too."""
     return any(os.strerror(number) in str(error) for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
 
 
 def to_user_error(error: Exception) -> AutoDevError:
+    """Turn any exception into one whose message can be shown to the user."""
     if is_full_disk(error) and not isinstance(error, ModelError):
         return AutoDevError(
             f"The disk is full ({error}). Free some space where AUTODEV_HOME is; `autodev runs --prune` may help."
         )
     if isinstance(error, AutoDevError):
         return error
-    return AutoDevError(
-        str(error) if isinstance(error, OSError) else f"AutoDev has a bug. Please report this: {error!r}"
-    )
+    if isinstance(error, OSError):
+        return AutoDevError(str(error))
+    return AutoDevError(f"AutoDev has a bug. Please report this: {error!r}")
+
+
+def describe_invalid_fields(error: "ValidationError") -> str:
+    """Describe a pydantic error on one line, as in "timeout: Input should be a valid number"."""
+    problems = []
+    for detail in error.errors():
+        message = detail["msg"].removeprefix("Value error, ")
+        problems.append(f"{detail['loc'][0]}: {message}" if detail["loc"] else message)
+    return join_limited(problems, 5)

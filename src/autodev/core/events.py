@@ -1,4 +1,7 @@
-"""The events of a run's log. Stored logs must keep opening, so a new field needs a default."""
+"""The events of a run's log.
+
+Their fields are stored as they are. So a field may never be renamed, and a new one needs a default.
+"""
 
 import time
 from dataclasses import dataclass, field
@@ -13,12 +16,14 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True, kw_only=True)
 class _Timed:
+    """The base of every event, which records when it happened."""
+
     time: float = field(default_factory=time.time)
 
 
 @dataclass(frozen=True)
 class Origin:
-    """The repository as the run found it."""
+    """The state of the repository when the run started."""
 
     tree: str  # its files, committed or not
     head: str  # empty before the first commit
@@ -27,6 +32,8 @@ class Origin:
 
 @dataclass(frozen=True)
 class RunStarted(_Timed):
+    """The first event of every log."""
+
     run_id: str
     objective: str
     repository: str
@@ -39,6 +46,8 @@ class RunStarted(_Timed):
 
 @dataclass(frozen=True)
 class Resumed(_Timed):
+    """A stopped run goes on, perhaps with other settings."""
+
     run_id: str
     settings: Settings
     type: Literal["resumed"] = "resumed"
@@ -46,7 +55,7 @@ class Resumed(_Timed):
 
 @dataclass(frozen=True)
 class Forked(_Timed):
-    """The events before this one happened in another run."""
+    """This run is a rewind of another. The events before this one happened in that run."""
 
     source: str
     step: int
@@ -55,7 +64,7 @@ class Forked(_Timed):
 
 @dataclass(frozen=True)
 class UserMessageAdded(_Timed):
-    """What the user adds to the objective. Like the objective, it starts every later history."""
+    """The user added a message to the objective. Like the objective, it is kept through every compaction."""
 
     text: str
     images: tuple[Image, ...] = ()
@@ -64,7 +73,7 @@ class UserMessageAdded(_Timed):
 
 @dataclass(frozen=True)
 class PromptSet(_Timed):
-    """The start of an agent's history."""
+    """An agent was given its system prompt, its tools and its task. Its history starts here."""
 
     agent: str
     system: str
@@ -76,6 +85,8 @@ class PromptSet(_Timed):
 
 @dataclass(frozen=True)
 class ModelReplied(_Timed):
+    """An agent's model replied. Each reply is one step."""
+
     step: int
     agent: str
     reply: Reply
@@ -87,7 +98,7 @@ class ModelReplied(_Timed):
 
 @dataclass(frozen=True)
 class CallFailed(_Timed):
-    """A call of the model that brought no reply."""
+    """A call of the model brought no reply."""
 
     agent: str
     error: str
@@ -99,7 +110,7 @@ class CallFailed(_Timed):
 
 @dataclass(frozen=True)
 class Compacted(_Timed):
-    """The agent's history starts again: the briefing, what the user said, and `memory`."""
+    """An agent's history starts again, from its prompt, the user's messages and `memory`."""
 
     agent: str
     memory: str
@@ -119,6 +130,8 @@ class ReasoningDropped(_Timed):
 
 @dataclass(frozen=True)
 class CommandStarted(_Timed):
+    """An agent's command is about to run."""
+
     step: int
     agent: str
     call_id: str | None  # None for a command written as text
@@ -129,7 +142,7 @@ class CommandStarted(_Timed):
 
 @dataclass(frozen=True)
 class CommandFinished(_Timed):
-    """A command's result as the model sees it. A command that was refused has no `CommandStarted`."""
+    """A command has a result, as the model sees it. A command that was invalid has no `CommandStarted`."""
 
     step: int
     agent: str
@@ -144,7 +157,7 @@ class CommandFinished(_Timed):
 
 @dataclass(frozen=True)
 class QuestionAnswered(_Timed):
-    """The user's answer to `ask`. Like the objective, it starts every later history."""
+    """The user answered an agent's `ask`. Like the objective, the answer is kept through every compaction."""
 
     question: str
     text: str
@@ -153,7 +166,7 @@ class QuestionAnswered(_Timed):
 
 @dataclass(frozen=True)
 class Summarized(_Timed):
-    """What the summary of a command's output cost. The summary is in the command's result."""
+    """A model summarized a command's output. This holds the cost; the summary is in the command's result."""
 
     usage: Usage
     cost_usd: float | None
@@ -170,7 +183,7 @@ class Committed(_Timed):
 
 @dataclass(frozen=True)
 class Snapshot(_Timed):
-    """The files after a step, as a git tree. Step 0 is the repository as the user left it."""
+    """The files after a step were saved as a git tree. Step 0 is the repository as the user left it."""
 
     step: int
     tree: str
@@ -179,6 +192,8 @@ class Snapshot(_Timed):
 
 @dataclass(frozen=True)
 class CheckStarted(_Timed):
+    """A check began to run on one version of the files."""
+
     command: str
     copy: str  # which version of the files it runs on, in words
     type: Literal["check_started"] = "check_started"
@@ -186,17 +201,17 @@ class CheckStarted(_Timed):
 
 @dataclass(frozen=True)
 class Feedback(_Timed):
-    """A verdict that goes back to the team. `agent` had asked to stop."""
+    """`agent` asked to stop, and the team is sent back to work with what the checks found."""
 
     agent: str
     text: str
-    requests: tuple[str, ...] = ()  # the names of those in it that are made only once
+    requests: tuple[str, ...] = ()  # the names of the requests in it that are made only once
     type: Literal["feedback"] = "feedback"
 
 
 @dataclass(frozen=True)
 class SystemReminder(_Timed):
-    """AutoDev's own word to the agent: that it is going in circles, or that the run was resumed."""
+    """AutoDev tells an agent something, such as that it is repeating itself or that the run was resumed."""
 
     agent: str
     text: str
@@ -205,7 +220,7 @@ class SystemReminder(_Timed):
 
 @dataclass(frozen=True)
 class Notice(_Timed):
-    """Something that the user should know. The model does not see it."""
+    """AutoDev tells the user something. The model does not see it."""
 
     text: str
     type: Literal["notice"] = "notice"
@@ -225,10 +240,12 @@ class Ranked(_Timed):
 
 @dataclass(frozen=True)
 class RunFinished(_Timed):
+    """The run stopped, with this verdict. It is the last event until the run is resumed."""
+
     stop_reason: StopReason
     judgement: VerdictResult
     error: str | None = None
-    report: str = ""  # the closing words of the agent that stopped
+    report: str = ""  # the final message of the agent that stopped
     type: Literal["run_finished"] = "run_finished"
 
 

@@ -14,32 +14,56 @@ MIN_SECRET_LENGTH = 6  # a value such as "1" or "true" is in every file
 
 @dataclass(frozen=True)
 class Mask:
-    labels: Mapping[str, str]  # what stands for each secret
-    spared: Collection[str] = ()  # the names of fields to leave alone
+    """Replaces each secret with a label, in a string or at any depth of lists, dicts and dataclasses."""
+
+    labels: Mapping[str, str]  # by secret
+    skipped_fields: Collection[str] = ()
 
     def __call__(self, value: T) -> T:
-        masked: T = self._mask(value, sorted(self.labels, key=len, reverse=True)) if self.labels else value
+        if not self.labels:
+            return value
+        # The longest goes first, as one secret may be a part of another.
+        masked: T = self._mask(value, sorted(self.labels, key=len, reverse=True))
         return masked
 
     def _mask(self, value: Any, secrets: list[str]) -> Any:
-        def masked(parts: Mapping[str, Any]) -> dict[str, Any]:
-            return {name: part if name in self.spared else self._mask(part, secrets) for name, part in parts.items()}
-
         if isinstance(value, str) and not isinstance(value, Enum):
             for secret in secrets:
-                value = value.replace(secret, self.labels[secret]) if secret in value else value
-        elif isinstance(value, tuple | list):
+                value = value.replace(secret, self.labels[secret])
+            return value
+        if isinstance(value, tuple | list):
             return type(value)(self._mask(item, secrets) for item in value)
-        elif isinstance(value, dict):
-            return masked(value)
-        elif is_dataclass(value) and not isinstance(value, type):
-            return replace(value, **masked({field.name: getattr(value, field.name) for field in fields(value)}))
+        if isinstance(value, dict):
+            return self._mask_fields(value, secrets)
+        if is_dataclass(value) and not isinstance(value, type):
+            by_name = {field.name: getattr(value, field.name) for field in fields(value)}
+            return replace(value, **self._mask_fields(by_name, secrets))
         return value
+
+    def _mask_fields(self, by_name: Mapping[str, Any], secrets: list[str]) -> dict[str, Any]:
+        return {
+            name: value if name in self.skipped_fields else self._mask(value, secrets)
+            for name, value in by_name.items()
+        }
 
 
 def secret_values(settings: Settings) -> dict[str, str]:
-    """The name of each. A line of a longer value counts too, as output is cut and numbered by lines."""
-    names = (*settings.variables, *(name for server in settings.servers for name in server.variables))
-    values = {name: os.environ.get(name, "") for name in names}
-    parts = ((part.strip(), name) for name, value in values.items() for part in (value, *value.splitlines()))
-    return {part: name for part, name in parts if len(part) >= MIN_SECRET_LENGTH}
+    """Return the values of the variables that the run passes on, each with its variable's name.
+
+    Each line of a longer value is a secret too, because output is cut and numbered by lines.
+    """
+    names = list(settings.variables)
+    for server in settings.servers:
+        names += server.variables
+    secrets = {}
+    for name in names:
+        value = os.environ.get(name, "")
+        for part in (value, *value.splitlines()):
+            if len(part.strip()) >= MIN_SECRET_LENGTH:
+                secrets[part.strip()] = name
+    return secrets
+
+
+def leaked_variables(text: str, secrets: Mapping[str, str]) -> list[str]:
+    """Return the names of the variables whose values are in the text. `secrets` comes from `secret_values`."""
+    return sorted({name for value, name in secrets.items() if value in text})

@@ -1,5 +1,6 @@
 """What passes between AutoDev and a model, in no provider's format."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -10,6 +11,8 @@ _IMAGE_TOKENS = 3000
 
 @dataclass(frozen=True, slots=True)
 class Usage:
+    """The tokens that one or more calls of a model used."""
+
     input_tokens: int = 0  # the whole prompt, cached or not
     output_tokens: int = 0
     cache_read_tokens: int = 0
@@ -30,6 +33,8 @@ class Usage:
 
 @dataclass(frozen=True, slots=True)
 class Image:
+    """A picture that is sent to a model."""
+
     media_type: str
     data: str  # base64
 
@@ -40,6 +45,8 @@ class Image:
 
 @dataclass(frozen=True, slots=True)
 class ToolSpec:
+    """A tool as it is described to a model's API."""
+
     name: str
     description: str
     parameters: dict[str, Any]  # a JSON Schema
@@ -47,6 +54,8 @@ class ToolSpec:
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
+    """A model's request to run a tool."""
+
     id: str
     name: str
     arguments: str  # as the model wrote them, so possibly not JSON
@@ -58,6 +67,8 @@ Ending = Literal["complete", "cut_off", "paused"]
 
 @dataclass(frozen=True, slots=True)
 class Reply:
+    """A model's whole answer to one request."""
+
     text: str
     calls: tuple[ToolCall, ...] = ()
     usage: Usage = field(default_factory=Usage)
@@ -68,12 +79,16 @@ class Reply:
 
 @dataclass(frozen=True, slots=True)
 class UserMessage:
+    """A message to the model that is not the result of a tool call."""
+
     text: str
     images: tuple[Image, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
 class ToolResult:
+    """The result of one tool call, as it is sent to the model."""
+
     call_id: str
     text: str
     failed: bool
@@ -85,18 +100,21 @@ Message = UserMessage | Reply | ToolResult
 
 @dataclass(frozen=True, slots=True)
 class Request:
+    """Everything that one call of a model sends."""
+
     system: str
     messages: Sequence[Message]
     tools: Sequence[ToolSpec]
 
 
 def estimate_tokens(*messages: Message) -> int:
-    """For where the provider has not counted."""
-    characters = images = 0
+    """Estimate the size of messages that the provider has not counted yet."""
+    characters = 0
+    images = 0
     for message in messages:
         characters += len(message.text)
         if isinstance(message, Reply):
             characters += sum(len(call.name) + len(call.arguments) for call in message.calls)
         else:
             images += len(message.images)
-    return -(-characters // CHARACTERS_PER_TOKEN) + images * _IMAGE_TOKENS
+    return math.ceil(characters / CHARACTERS_PER_TOKEN) + images * _IMAGE_TOKENS

@@ -5,7 +5,7 @@ import warnings
 
 
 def parse_python(code: str | bytes) -> ast.Module | None:
-    """None if this Python cannot read it. Its warnings are not the user's concern."""
+    """Return the syntax tree, or None if this Python cannot parse the code. Its warnings are not shown."""
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(code)

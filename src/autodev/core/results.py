@@ -6,6 +6,8 @@ from typing import Literal
 
 
 class Verdict(StrEnum):
+    """What the checks showed about a patch. docs/verdicts.md says how each is reached."""
+
     VERIFIED = "verified"
     PASSING = "passing"
     FAILED = "failed"
@@ -13,6 +15,8 @@ class Verdict(StrEnum):
 
 
 class StopReason(StrEnum):
+    """Why a run stopped, or that it has not."""
+
     FINISHED = "finished"
     STEP_LIMIT = "step_limit"
     TOKEN_LIMIT = "token_limit"
@@ -51,6 +55,7 @@ _EXIT_BY_REASON = {
 
 
 def exit_code(reason: StopReason, verdict: Verdict = Verdict.UNVERIFIED) -> int:
+    """Return a run's exit code. The verdict decides it only if the reason for stopping does not."""
     return _EXIT_BY_REASON.get(reason, _EXIT_BY_VERDICT[verdict])
 
 
@@ -61,6 +66,8 @@ CheckStatus = Literal[
 
 @dataclass(frozen=True, slots=True)
 class CheckRun:
+    """One run of one check, on one version of the files."""
+
     status: CheckStatus
     exit_code: int | None
     seconds: float
@@ -74,6 +81,8 @@ class CheckRun:
 
 @dataclass(frozen=True, slots=True)
 class CheckResult:
+    """One check's runs on each version of the files."""
+
     command: str
     named: bool  # by the user, rather than detected
     before: CheckRun
@@ -85,7 +94,7 @@ class CheckResult:
 
 @dataclass(frozen=True, slots=True)
 class TargetCoverage:
-    """Of what the `testgen` preset was asked to test."""
+    """How much the tests cover of one function, class or file that the run was asked to test."""
 
     name: str
     called: bool  # by a new test
@@ -96,7 +105,7 @@ class TargetCoverage:
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
-    """docs/cli.md says what each list holds."""
+    """The facts behind a verdict. docs/cli.md says what each field holds."""
 
     checks: tuple[CheckResult, ...] = ()
     fixed: tuple[str, ...] = ()
@@ -115,6 +124,8 @@ class Evidence:
 
 @dataclass(frozen=True, slots=True)
 class VerdictResult:
+    """A verdict, with the sentence that explains it and its evidence."""
+
     verdict: Verdict
     summary: str
     evidence: Evidence = field(default_factory=Evidence)
@@ -122,7 +133,7 @@ class VerdictResult:
 
 @dataclass(frozen=True, slots=True)
 class AttemptRank:
-    """One attempt among several."""
+    """The figures by which one of several attempts is ranked."""
 
     attempt: int
     run_id: str
@@ -132,10 +143,10 @@ class AttemptRank:
     broken: int
     fixed: int  # of the tests that were there before
     new_tests: int  # that depend on the change
-    rival_tests_failed: int | None  # None where it was not needed to break a tie
+    rival_tests_failed: int | None  # of the other attempts' new tests; None where there was no tie to break
     changed_lines: int
     steps: int
-    reason: str = ""  # for its place
+    reason: str = ""  # why it is ranked below the attempt before it
 
 
 NOT_CHECKED = VerdictResult(Verdict.UNVERIFIED, "The run stopped before its work was checked.")

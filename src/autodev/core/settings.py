@@ -1,4 +1,7 @@
-"""What the user chose for a run, by rules files and flags. It is stored with the run, for `resume`."""
+"""The settings of a run, and the table of the flags, limit keys and Python arguments that set them.
+
+A run stores its settings in its log, for `resume`. So a field may never be renamed, and a new one needs a default.
+"""
 
 import re
 from collections.abc import Mapping
@@ -14,15 +17,18 @@ LOCAL_GIT: tuple[GitOperation, ...] = tuple(name for name in get_args(GitOperati
 READING_GIT: tuple[GitOperation, ...] = ("status", "diff", "log")
 VARIABLE = re.compile(r"\$\{(\w+)\}")
 
+# New values for some fields of `Settings`, by the fields' names.
+SettingsOverrides = Mapping[str, Any]
+
 
 def names_a_file(image: str) -> bool:
-    """No image's name can look like any of these."""
+    """Whether an image setting is the path of a Dockerfile or a devcontainer.json. No image's name looks like one."""
     return bool(re.search(r"^[./~]|Dockerfile[^/:]*$|Containerfile[^/:]*$|\.(dockerfile|json)$", image))
 
 
 @dataclass(frozen=True)
 class TokenPrices:
-    """USD per million tokens."""
+    """A model's prices, in US dollars per million tokens."""
 
     input: float
     output: float
@@ -32,7 +38,7 @@ class TokenPrices:
 
 @dataclass(frozen=True)
 class ModelChoice:
-    """None leaves a choice to the provider, or to what is known of the model."""
+    """A model and how to call it. None leaves a choice to the provider, or to what is known of the model."""
 
     model: str = ""
     base_url: str | None = None
@@ -41,26 +47,28 @@ class ModelChoice:
     context_window: int | None = None
     vision: bool | None = None
 
-    def overlaid(self, layer: Mapping[str, Any]) -> Self:
-        """What described a model goes when the model does. Above all, a key must not go to another's server."""
-        lower, model = self, layer.get("model", self.model)
+    def with_overrides(self, overrides: SettingsOverrides) -> Self:
+        """Return a copy with `overrides`. If they change the model, what described the old model is dropped."""
+        kept = self
+        model = overrides.get("model", self.model)
         if self.model and model != self.model:
-            lower = replace(lower, effort=None, price=None, context_window=None, vision=None)
+            kept = replace(kept, effort=None, price=None, context_window=None, vision=None)
             if model.partition(":")[0] != self.model.partition(":")[0]:
-                lower = replace(lower, base_url=None)
-        return replace(lower, **layer)
+                # One provider's key must never go to another provider's server.
+                kept = replace(kept, base_url=None)
+        return replace(kept, **overrides)
 
 
 @dataclass(frozen=True, kw_only=True)
 class AgentSettings(ModelChoice):
-    """What it leaves unsaid of its model comes from the run's."""
+    """One agent's role and permissions. Model settings that it leaves out come from the run's."""
 
     name: str
     persona: str = ""
     commands: tuple[str, ...] = ("bash", "str_replace_editor")
-    protocol: Literal["native", "text"] | None = None  # None: as suits the model
+    protocol: Literal["native", "text"] | None = None  # None: the provider's default
     git: tuple[GitOperation, ...] = LOCAL_GIT
-    write: tuple[str, ...] | None = None  # None: everything
+    write: tuple[str, ...] | None = None  # None: every path
     priority: int = 0
 
     @property
@@ -70,13 +78,15 @@ class AgentSettings(ModelChoice):
 
 @dataclass(frozen=True)
 class Schedule:
+    """How the agents take turns."""
+
     kind: SchedulerKind = "token"
-    operations: int = 1  # in one turn of round-robin
+    operations: int = 1  # commands in one turn of round-robin
 
 
 @dataclass(frozen=True)
 class Server:
-    """An MCP server: a command, or a URL."""
+    """An MCP server, given by a command or by a URL."""
 
     name: str
     command: tuple[str, ...] = ()
@@ -87,12 +97,14 @@ class Server:
 
     @property
     def variables(self) -> list[str]:
-        """Those written as ${NAME}. They are filled in only when it starts, so that no value is stored."""
+        """The variables that it names as ${NAME}. They are filled in only when it starts, so no value is stored."""
         return VARIABLE.findall("\n".join([*self.command, self.url, *self.env.values(), *self.headers.values()]))
 
 
 @dataclass(frozen=True)
 class Settings(ModelChoice):
+    """Everything that the user chose for a run, by rules files and flags."""
+
     preset: str | None = None  # None where a rules file declares the agents
     goal: Goal = "patch"
     agents: tuple[AgentSettings, ...] = ()
@@ -118,15 +130,148 @@ class Settings(ModelChoice):
     max_minutes: float | None = None
     max_tokens: int | None = None
     max_cost: float | None = None
-    address_variables: tuple[str, ...] = ()  # those of the environment that named a server
+    address_variables: tuple[str, ...] = ()  # the environment variables that named a model's server
 
     @property
     def models(self) -> list[str]:
-        """Those of the agents, each once."""
+        """The names of the agents' models, without repeats."""
         return list(dict.fromkeys(self.model_of(agent).model for agent in self.agents)) or [self.model]
 
-    def model_of(self, own: ModelChoice) -> ModelChoice:
-        """An agent's or the summarizer's, with the run's filling in."""
+    def model_of(self, caller: ModelChoice) -> ModelChoice:
+        """Return the model settings of an agent or the summarizer, with the run's filling the gaps."""
         names = [field.name for field in fields(ModelChoice)]
-        shared = ModelChoice(**{name: getattr(self, name) for name in names})
-        return shared.overlaid({name: value for name in names if (value := getattr(own, name)) not in (None, "")})
+        of_run = ModelChoice(**{name: getattr(self, name) for name in names})
+        of_caller = {name: getattr(caller, name) for name in names}
+        return of_run.with_overrides({name: value for name, value in of_caller.items() if value not in (None, "")})
+
+
+@dataclass(frozen=True)
+class Option:
+    """The ways in which a user sets one field of `Settings`.
+
+    The command line, the `limits` section of the rules and the limits of `autodev.run` are all built from these.
+    """
+
+    field: str
+    help: str
+    flag: str | None = None
+    metavar: str | None = None
+    # "count" is a whole number within `bounds`, "amount" a number above 0, and "list" a flag that can be repeated.
+    kind: Literal["text", "list", "switch", "choice", "count", "amount", "price", "image"] = "text"
+    bounds: tuple[int, int] = (1, 10**12)
+    choices: tuple[str, ...] = ()
+    shown_default: str | None = None  # for --help, where the field's own default does not tell
+    limit_key: str | None = None  # its key under `limits` in the rules
+    is_budget: bool = False  # a limit on a run's work: an argument of `autodev.run`, and no flag of `doctor`
+
+
+OPTIONS = (
+    Option(
+        "model",
+        "anthropic:, openai:, chat:, ollama:, local: or a cloud.",
+        flag="--model",
+        metavar="PROVIDER:NAME",
+        kind="list",  # one for each attempt
+        shown_default="by the key that is set",
+    ),
+    Option("base_url", "The model's server.", flag="--base-url", metavar="URL"),
+    Option(
+        "effort",
+        "How hard the model thinks: low, medium, high, xhigh or max.",
+        flag="--effort",
+        metavar="LEVEL",
+        kind="choice",
+        choices=get_args(Effort),
+    ),
+    Option(
+        "price", "Dollars per million tokens, where they are not known.", flag="--price", metavar="IN,OUT", kind="price"
+    ),
+    Option(
+        "context_window",
+        "The history is compacted before it reaches this size.",
+        flag="--context-window",
+        metavar="TOKENS",
+        kind="count",
+        bounds=(2048, 10**9),
+    ),
+    Option(
+        "vision", "Whether the model sees images, where that is not known.", flag="--vision/--no-vision", kind="switch"
+    ),
+    Option(
+        "preset",
+        "swe, paper, team, testgen or review.",
+        flag="--preset",
+        metavar="NAME",
+        shown_default="paper for local:, else swe",
+    ),
+    Option("checks", "A command that must pass. Repeatable.", flag="--check", metavar="CMD", kind="list"),
+    Option(
+        "check_timeout",
+        "Seconds for each run of a check, and for build, test and lint.",
+        flag="--check-timeout",
+        metavar="SECONDS",
+        kind="count",
+        bounds=(1, 10**6),
+        limit_key="check_seconds",
+    ),
+    Option("sandbox", "auto, bwrap, docker, podman or none.", flag="--sandbox", metavar="KIND"),
+    Option(
+        "image", "An image's name, a Dockerfile or a devcontainer.json.", flag="--image", metavar="IMAGE", kind="image"
+    ),
+    Option("hosts", "A host that the sandbox may reach. Repeatable.", flag="--allow-host", metavar="HOST", kind="list"),
+    Option(
+        "setup_hosts",
+        "A host that only the setup commands may reach. Repeatable.",
+        flag="--allow-setup-host",
+        metavar="HOST",
+        kind="list",
+    ),
+    Option(
+        "max_steps",
+        "Stop after this many replies of the model.",
+        flag="--max-steps",
+        metavar="N",
+        kind="count",
+        limit_key="steps",
+        is_budget=True,
+    ),
+    Option(
+        "max_minutes",
+        "Stop calling the model after this many minutes.",
+        flag="--max-minutes",
+        metavar="N",
+        kind="amount",
+        limit_key="minutes",
+        is_budget=True,
+    ),
+    Option(
+        "max_tokens",
+        "Stop when the whole run has used this many tokens, input and output.",
+        flag="--max-tokens",
+        metavar="N",
+        kind="count",
+        limit_key="tokens",
+        is_budget=True,
+    ),
+    Option(
+        "max_cost",
+        "Stop when the whole run has cost this many dollars.",
+        flag="--max-cost",
+        metavar="USD",
+        kind="amount",
+        shown_default=f"{DEFAULT_MAX_COST:g}, where the price is known",
+        limit_key="cost_usd",
+        is_budget=True,
+    ),
+    Option("max_memory_mb", "Memory for each sandbox.", kind="count", bounds=(64, 10**9), limit_key="memory_mb"),
+    Option(
+        "max_processes",
+        "Processes and threads in each sandbox.",
+        kind="count",
+        bounds=(32, 10**6),
+        limit_key="processes",
+    ),
+    Option("max_output_mb", "Output of each command.", kind="count", bounds=(20, 10**6), limit_key="output_mb"),
+)
+# The limits, by their keys in the rules.
+LIMITS = {option.limit_key: option for option in OPTIONS if option.limit_key}

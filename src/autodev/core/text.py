@@ -1,4 +1,4 @@
-"""Wording that messages for people and for models share."""
+"""Small functions that format text, for people and for models."""
 
 import re
 from collections.abc import Iterable
@@ -6,33 +6,44 @@ from itertools import islice
 
 
 def pluralize(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + "s" * (number != 1)
+    """Return "1 file" or "2 files"."""
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {noun}s"
 
 
-def join_limited(items: Iterable[object], most: int = 10) -> str:
+def join_limited(items: Iterable[object], limit: int = 10) -> str:
+    """Join the first `limit` items with commas, and say how many more there are."""
     remaining = iter(items)
-    shown = ", ".join(map(str, islice(remaining, most)))
-    rest = sum(1 for _ in remaining)
-    return f"{shown} and {rest:,} more" if rest else shown
+    shown = ", ".join(map(str, islice(remaining, limit)))
+    left_out = sum(1 for _ in remaining)
+    return f"{shown} and {left_out:,} more" if left_out else shown
 
 
-def truncate_middle(text: str, most: int) -> str:
-    """Without its middle, if it is longer than `most`."""
-    if len(text) <= most:
+def truncate_middle(text: str, limit: int) -> str:
+    """Keep about `limit` characters from the two ends of the text, and say how many were left out between them."""
+    if len(text) <= limit:
         return text
-    return f"{text[: most // 2]}\n[... {len(text) - most:,} characters omitted ...]\n{text[len(text) - most // 2 :]}"
+    start = text[: limit // 2]
+    end = text[len(text) - limit // 2 :]
+    return f"{start}\n[... {len(text) - limit:,} characters omitted ...]\n{end}"
 
 
-def fence_for(text: str, least: int = 3) -> str:
-    """Within a longer run of backticks than it holds, no text is markup."""
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+def fence_for(text: str, min_length: int = 3) -> str:
+    """Return a run of backticks longer than any in the text, so that the text cannot close its Markdown fence."""
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    return "`" * max(min_length, longest + 1)
 
 
 def dollars(amount: float) -> str:
-    return f"${amount:,.2f}" if amount >= 0.01 or not amount else f"${amount:.4f}"
+    """Format an amount of money, with more digits if it is under a cent."""
+    if 0 < amount < 0.01:
+        return f"${amount:.4f}"
+    return f"${amount:,.2f}"
 
 
 def suggestion(wrong: str, known: Iterable[str]) -> str:
+    """Return ' Did you mean "x"?' for the known name that is closest, or "" if none is close."""
     from difflib import get_close_matches
 
     close = get_close_matches(wrong.lower(), list(known), n=1)
@@ -40,5 +51,5 @@ def suggestion(wrong: str, known: Iterable[str]) -> str:
 
 
 def replace_surrogates(text: str) -> str:
-    """`text` with no lone surrogates, which UTF-8 cannot carry. File names and model streams can hold them."""
+    """Replace lone surrogates, which UTF-8 cannot carry. File names and model streams can hold them."""
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

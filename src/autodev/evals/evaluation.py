@@ -52,7 +52,7 @@ async def evaluate(
     data = await run_in_thread(DataSet.find, plan.data or suite.public_data, plan.split, suite.task)
     chosen = _choose(plan.slice, await run_in_thread(data.count))
     setup, arms = {"suite": suite.name, **suite.setting}, list[Variant]()
-    if "model" in options.given or not plan.gold:
+    if "model" in options.overrides or not plan.gold:
         scale.admit(settings := with_model(settings, watcher.note))
         setup |= _decisive(settings)
         arms = [arm for arm in suite.arms if plan.zero_shot or arm != "zero_shot"]

@@ -12,6 +12,7 @@ from autodev.core.errors import ConflictError, UsageError
 from autodev.core.masking import secret_values
 from autodev.core.text import join_limited
 from autodev.github.client import GitHub, GitHubError
+from autodev.store.apply import commit_all
 from autodev.store.record import RunRecord
 from autodev.workspace.git.client import Git, GitError
 from autodev.workspace.git.export import commit_remaining, push, remote_tip, validate_branch
@@ -38,15 +39,15 @@ class PullRequestPublisher:
         self._record = record
         self._repository = record.repository
         self._git = Git.of_user(self._repository)
-        self._trees = SnapshotStore(record.stored.trees)
+        self._trees = SnapshotStore(record.directory.trees)
         self._remote = record.settings.remote
-        self._branch = f"autodev/{record.stored.id}" if branch is None else branch
+        self._branch = f"autodev/{record.id}" if branch is None else branch
         validate_branch(self._repository, self._branch)
 
     def make(self, description: str) -> PullRequest:
         """Doing it again changes only what the run has changed since."""
         record, branch = self._record, self._branch
-        with record.stored.locked():
+        with record.directory.locked():
             head = self._work()
             github, owner = self._destination()
             default = github.get()["default_branch"]
@@ -77,12 +78,12 @@ class PullRequestPublisher:
 
     def _work(self) -> str:
         record, start = self._record, self._record.started.origin.head
-        if not record.span:
+        if not record.tree_range:
             what = "is a review" if record.settings.goal == "review" else "has an empty patch"
-            raise UsageError(f"Run {record.stored.id} {what}, so there is nothing to propose. See `autodev runs`.")
+            raise UsageError(f"Run {record.id} {what}, so there is nothing to propose. See `autodev runs`.")
         if not start:
             raise UsageError("The run began before the first commit, so it has no base. Use plain `autodev apply`.")
-        if self._trees.tree_of(head := record.commit_all()) == self._trees.tree_of(start):
+        if self._trees.tree_of(head := commit_all(record)) == self._trees.tree_of(start):
             raise UsageError("The patch only undoes uncommitted work of yours. Take it with plain `autodev apply`.")
         if secrets := secret_values(record.settings):
             history = self._trees.git("log", "--patch", "--text", f"{start}..{head}").decode(errors="replace")
@@ -133,11 +134,11 @@ class PullRequestPublisher:
                         "pushed. Choose another with --branch."
                     )
                 # A follow-up makes the run's last commit anew, and only force could put that in the old one's place.
-                head = commit_remaining(trees, tip, trees.tree_of(head), "Follow up\n", self._record.snapshot.time)
+                head = commit_remaining(trees, tip, trees.tree_of(head), "Follow up\n", self._record.last_snapshot.time)
             push(self._repository, trees, head, remote, branch)
         except GitError as error:
-            advice = " `gh auth setup-git` lets git use gh's token." * ("could not read Username" in error.said)
-            raise ConflictError(f"Nothing was pushed to {remote}: {error.said[:2000].rstrip('.')}.{advice}") from None
+            advice = " `gh auth setup-git` lets git use gh's token." * ("could not read Username" in error.stderr)
+            raise ConflictError(f"Nothing was pushed to {remote}: {error.stderr[:2000].rstrip('.')}.{advice}") from None
         trees.git("update-ref", memory, head)
         return True
 

@@ -177,21 +177,6 @@ class Project:
         """Return the project's paths in which the pattern is found, in order."""
         return sorted(filter(re.compile(pattern).search, self._paths))
 
-    # The names that the tools use.
-    own = relative_path
-    covers = has_source_in
-    runner: ClassVar[str]
-
-    def __init_subclass__(cls) -> None:
-        cls.runner = "|".join(cls.plain_test_commands)
-
-    @property
-    def place(self) -> str:
-        return self.folder
-
-    def spare_linters(self, path: str) -> list[str]:
-        return self.fallback_linters(path)
-
     def _from_root(self, name: str) -> str:
         return posixpath.normpath(f"{self.folder}/{name}")
 

@@ -233,10 +233,6 @@ class Python(Project):
         return root
 
 
-def narrowing(target: Target) -> str:
-    return " ".join(["", *_pytest_arguments(target)])
-
-
 def _pytest_arguments(target: Target) -> list[str]:
     if target.path and target.case:
         return [quote_argument(f"{target.path}::{target.case}")]

@@ -8,7 +8,7 @@ from autodev.core.errors import UsageError
 from autodev.core.masking import Mask
 from autodev.models.providers import PROVIDERS
 
-HIDDEN = "[key]"
+KEY_PLACEHOLDER = "[key]"
 NO_KEY = "no-key-was-set"  # the SDKs refuse an empty key
 # A placeholder such as "ollama" or "EMPTY" is also a word in the project's files, which must reach the model whole.
 _REAL_KEY = re.compile(r"sk-.{4,}|(?=.*\d).{8,}|.{16,}")
@@ -46,8 +46,8 @@ def is_web_address(url: str) -> bool:
 
 def without_credentials(url: str) -> str:
     """Hide a URL's user name, password and query, any of which may hold a key."""
-    url = re.sub(r"//[^/]*@", f"//{HIDDEN}@", url)
-    return re.sub(r"\?.+", f"?{HIDDEN}", url)
+    url = re.sub(r"//[^/]*@", f"//{KEY_PLACEHOLDER}@", url)
+    return re.sub(r"\?.+", f"?{KEY_PLACEHOLDER}", url)
 
 
 def key_mask() -> Mask:
@@ -57,5 +57,5 @@ def key_mask() -> Mask:
         for variable in provider.key_variables:
             key = os.environ.get(variable, "").strip()
             if _REAL_KEY.fullmatch(key):
-                replacements[key] = HIDDEN
+                replacements[key] = KEY_PLACEHOLDER
     return Mask(replacements)

@@ -21,7 +21,7 @@ class Provider:
     opener: str  # the function that opens a model, as `module:function` within this package
     key_variables: tuple[str, ...] = ()  # the variables that hold its credentials, whose values are masked
     pricing_id: str | None = None  # its id in genai-prices
-    address: str = ""  # the variable that holds its server's URL
+    address_variable: str = ""  # the variable that holds its server's URL
     preset: str = "swe"  # the default preset
     protocol: str = "native"  # how an agent writes commands, unless its rules say
     context_tokens: int | None = None
@@ -32,14 +32,16 @@ _AWS_KEYS = ("AWS_BEARER_TOKEN_BEDROCK", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS
 _AZURE_KEYS = ("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN")
 PROVIDERS = {
     "anthropic": Provider(
-        "anthropic:open_anthropic", _ANTHROPIC_KEYS, pricing_id="anthropic", address="ANTHROPIC_BASE_URL"
+        "anthropic:open_anthropic", _ANTHROPIC_KEYS, pricing_id="anthropic", address_variable="ANTHROPIC_BASE_URL"
     ),
     "bedrock": Provider("anthropic:open_bedrock", _AWS_KEYS, pricing_id="aws"),
     "vertex": Provider("anthropic:open_vertex", pricing_id="google"),
     "foundry": Provider("anthropic:open_foundry", ("ANTHROPIC_FOUNDRY_API_KEY",), pricing_id="anthropic"),
-    "openai": Provider("openai:open_openai", ("OPENAI_API_KEY",), pricing_id="openai", address="OPENAI_BASE_URL"),
-    "azure": Provider("openai:open_azure", _AZURE_KEYS, pricing_id="azure", address="AZURE_OPENAI_ENDPOINT"),
-    "chat": Provider("openai:open_chat", ("AUTODEV_API_KEY", "OPENAI_API_KEY"), address="OPENAI_BASE_URL"),
+    "openai": Provider(
+        "openai:open_openai", ("OPENAI_API_KEY",), pricing_id="openai", address_variable="OPENAI_BASE_URL"
+    ),
+    "azure": Provider("openai:open_azure", _AZURE_KEYS, pricing_id="azure", address_variable="AZURE_OPENAI_ENDPOINT"),
+    "chat": Provider("openai:open_chat", ("AUTODEV_API_KEY", "OPENAI_API_KEY"), address_variable="OPENAI_BASE_URL"),
     "ollama": Provider("openai:open_ollama", ("AUTODEV_API_KEY",)),
     "local": Provider("local.provider:open_local", preset="paper", protocol="text", context_tokens=8192),
 }

@@ -10,7 +10,7 @@ from typing import Any
 
 from autodev.core.errors import AccessRefused, ModelError, TransientError
 from autodev.core.messages import CHARACTERS_PER_TOKEN, Reply, Request, Usage, UserMessage, estimate_tokens
-from autodev.models.credentials import HIDDEN
+from autodev.models.credentials import KEY_PLACEHOLDER
 from autodev.models.errors import ApiErrorBody
 from autodev.models.protocol import OnText
 from autodev.models.wire.format import Json, ReplyReader, RequestEncoder, WireFormat
@@ -130,7 +130,7 @@ class StreamingModel:
         # Servers quote the key that they refuse.
         key = getattr(self.client, "api_key", None)
         if key and len(key) > 3:
-            body.message = body.message.replace(key, HIDDEN)
+            body.message = body.message.replace(key, KEY_PLACEHOLDER)
         return body.as_error(self._server, self.key_advice)
 
     def _usage(self, request: Request, reader: ReplyReader) -> Usage:

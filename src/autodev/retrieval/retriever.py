@@ -38,7 +38,7 @@ class Retriever:
     """Searches code by its words, and also by its meaning if the `embed` extra is installed."""
 
     def __init__(self, trees: SnapshotStore, repository: Path, cache: Path, use_embeddings: bool = True) -> None:
-        self.shortcomings: list[str] = []  # warnings for the user
+        self.warnings: list[str] = []  # warnings for the user
         self._trees = trees
         self._index_file = cache / f"{hashlib.sha256(os.fsencode(repository)).hexdigest()[:16]}-{VERSION}.sqlite"
         self._use_embeddings = use_embeddings
@@ -52,7 +52,7 @@ class Retriever:
         try:
             return self._search(tree, query)
         except sqlite3.DatabaseError as error:
-            self.shortcomings.append(f"The search index could not be used ({error}), so it is kept in memory.")
+            self.warnings.append(f"The search index could not be used ({error}), so it is kept in memory.")
             self.close()
             self._delete_index_file()
             self._index = Index(":memory:")
@@ -129,5 +129,5 @@ class Retriever:
             return Embedder()
         except Exception as error:  # the hub and the runtime raise many kinds of error, and words still find code
             cause = str(error).partition("\n")[0][:200]
-            self.shortcomings.append(f"retrieve goes by words alone, as its embedding model did not load: {cause}")
+            self.warnings.append(f"retrieve goes by words alone, as its embedding model did not load: {cause}")
             return None

@@ -1,58 +1,52 @@
-"""A review from start to finish. AutoDev judges the branch as it would a patch, and then an ordinary run reads it.
+"""A review from start to finish. AutoDev judges the branch as it would a patch, and then an ordinary run reads it."""
 
-The settings of a review. The branch does not choose its own checks, and nothing chooses the agent.
-"""
-
-import asyncio
 import re
-from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack, suppress
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from autodev.config.loading import RulesFile, load_rules, parse_rules
-from autodev.config.trust import Trust
-from autodev.config.yaml_file import MAX_BYTES
 from autodev.core.concurrency import run_in_thread
-from autodev.core.errors import AutoDevError, UsageError
+from autodev.core.errors import AutoDevError
 from autodev.core.events import CommandStarted, Event, Notice, RunFinished
 from autodev.core.log import Log
-from autodev.core.messages import Usage
 from autodev.core.results import StopReason, Verdict, VerdictResult, exit_code
 from autodev.core.settings import Settings
 from autodev.core.text import join_limited, pluralize
 from autodev.core.usage import UsageTracker
 from autodev.review.findings import Finding, FindingParser
 from autodev.review.prompt import write_objective
-from autodev.runs.agents import open_models
-from autodev.runs.environment import Preparation
-from autodev.runs.location import require_fit
+from autodev.review.settings import review_settings
+from autodev.runs.environment import choose_sandbox, prepare_environment
+from autodev.runs.location import refuse_unsafe_repository
+from autodev.runs.models import open_models
 from autodev.runs.request import Observer, RunRequest
-from autodev.runs.settings import KNOWN_NAMES, RULES_FILE, find_rules, layered_settings, secret_mask, with_model
+from autodev.runs.runner import FinishHook
+from autodev.runs.settings import secret_mask, with_model
 from autodev.runs.start import run
 from autodev.store.record import RunRecord
 from autodev.store.scratch import check_disk, temporary_run
-from autodev.store.store import Store
+from autodev.store.store import RunDirectory
 from autodev.verification.verifier import Verifier
-from autodev.workspace.git.client import Git
 from autodev.workspace.git.merge_base import BranchDiff
 from autodev.workspace.git.objects import SnapshotStore
 from autodev.workspace.git.repository import find_repository
-from autodev.workspace.workspace import Workspace
+from autodev.workspace.repository_copy import RepositoryCopy
 
 _OUTPUT_BYTES = 16_000
-PRESET = "review"
 
 
 @dataclass(frozen=True)
 class Review:
+    """The result of a review: the branch's verdict, and the reviewer's findings."""
+
     ending: RunFinished
-    divergence: BranchDiff | None = None
+    branch: BranchDiff | None = None
     files: Sequence[str] = ()
     record: RunRecord | None = None
     findings: Sequence[Finding] = ()
-    remarks: str = ""  # the reviewer's other words
+    remarks: str = ""  # what the reviewer wrote beside its findings
 
     @classmethod
     def of_failure(cls, error: AutoDevError) -> "Review":
@@ -61,159 +55,142 @@ class Review:
 
     @property
     def exit_code(self) -> int:
-        """No finding changes it, as nothing has checked those."""
+        """The exit code of the verdict. No finding changes it, as nothing has checked those."""
         if self.ending.stop_reason is StopReason.FINISHED and not self.files:
             return 0
         return exit_code(self.ending.stop_reason, self.ending.judgement.verdict)
 
     def as_json(self) -> dict[str, Any]:
-        ending, record, spending = self.ending, self.record, self.record and UsageTracker(self.record.events)
+        spent = UsageTracker(self.record.events if self.record else ())
         return {
-            "run_id": record and record.stored.id,
-            "base": self.divergence and self.divergence.base,
-            "merge_base": self.divergence and self.divergence.commit,
+            "run_id": self.record.id if self.record else None,
+            "base": self.branch.base if self.branch else None,
+            "merge_base": self.branch.commit if self.branch else None,
             "files": list(self.files),
-            "verdict": ending.judgement.verdict,
-            "summary": ending.judgement.summary,
-            "stop_reason": ending.stop_reason,
-            "error": ending.error,
-            "findings": list(map(asdict, self.findings)),
+            "verdict": self.ending.judgement.verdict,
+            "summary": self.ending.judgement.summary,
+            "stop_reason": self.ending.stop_reason,
+            "error": self.ending.error,
+            "findings": [asdict(finding) for finding in self.findings],
             "remarks": self.remarks,
-            "steps": record.steps if record else 0,
-            "usage": asdict(spending.usage if spending else Usage()),
-            "cost_usd": spending.cost_usd if spending else None,
-            "evidence": asdict(ending.judgement.evidence),
+            "steps": self.record.steps if self.record else 0,
+            "usage": asdict(spent.usage),
+            "cost_usd": spent.cost_usd,
+            "evidence": asdict(self.ending.judgement.evidence),
         }
 
 
-@dataclass
-class ReviewFinishHook:
+class ReviewFinishHook(FinishHook):
     """Ends the reviewer's run with the branch's verdict, which is then the one that `runs` and `show` give."""
 
-    judgement: VerdictResult
-    spending: UsageTracker = field(default_factory=UsageTracker)
-    start: asyncio.Barrier = field(default_factory=lambda: asyncio.Barrier(1))
+    stores_failed_start = False
 
-    async def hand_in(self, record: RunRecord, verifier: Verifier, ending: RunFinished) -> Sequence[Event]:
-        return [replace(ending, judgement=self.judgement)]
+    def __init__(self, verdict: VerdictResult) -> None:
+        super().__init__()
+        self._verdict = verdict
+
+    async def finish(self, record: RunRecord, verifier: Verifier, ending: RunFinished) -> Sequence[Event]:
+        return [replace(ending, judgement=self._verdict)]
 
 
-async def review_branch(directory: Path, base: str | None, options: RunRequest, observer: Observer) -> Review:
-    """An error that comes after the checks is in the result, beside what they showed."""
-    require_fit(repository := find_repository(directory))
-    divergence, folder = BranchDiff.find(repository, base), str(directory.resolve().relative_to(repository))
+async def review_branch(folder: Path, base: str | None, request: RunRequest, observer: Observer) -> Review:
+    """Review the working tree against its merge base. An error after the checks is in the result, beside them."""
+    repository = find_repository(folder)
+    refuse_unsafe_repository(repository, request.store)
+    branch = BranchDiff.find(repository, base)
     notes: list[str] = []
     async with AsyncExitStack() as stack:
-        stored = stack.enter_context(temporary_run())
-        settings = review_settings(divergence, options, stored.scratch, notes.append)
+        temporary = stack.enter_context(temporary_run(request.store))
+        settings = review_settings(branch, request, temporary.scratch, notes.append)
         observer.progress("Copying the repository")
-        trees = SnapshotStore(stored.scratch / "trees")
-        workspace = await run_in_thread(Workspace, repository, folder, trees, stored.scratch, settings.hide)
-        before, submodules = await run_in_thread(divergence.undo, trees, after := workspace.base)
-        notes += [f"Changes to submodules are not reviewed: {join_limited(submodules)}."] * bool(submodules)
-        span = (before, after)
-        if not (files := [change.path for change in trees.changes(*span)]):
-            nothing = VerdictResult(Verdict.UNVERIFIED, f"Nothing to review: no file differs from {divergence.base}.")
-            return Review(RunFinished(StopReason.FINISHED, _noted(nothing, notes)), divergence)
+        copy = await run_in_thread(_copy_as_patch, branch, folder, temporary.scratch, settings, notes)
+        tree_range = (copy.base, copy.origin.tree)
+        files = [change.path for change in copy.trees.changes(*tree_range)]
+        if not files:
+            nothing = VerdictResult(Verdict.UNVERIFIED, f"Nothing to review: no file differs from {branch.base}.")
+            return Review(RunFinished(StopReason.FINISHED, _with_notes(nothing, notes)), branch)
 
-        # A missing key should not wait for the checks to show.
+        # The model is opened before the checks, so that a missing key shows at once.
         settings = with_model(settings, lambda text: observer.event(Notice(text)))
-        models = await open_models(stack, settings, stored.id, observer.progress, 1)
-        workspace.judge_against(before)
-        judgement = await _check(workspace, after, Preparation(settings, stored.scratch, observer.progress), observer)
-        check_disk(stored)
-        workspace.drop_clean_copies()
+        models = await open_models(stack, settings, temporary.id, observer.progress, sample=1)
+        verdict = await _verify_branch(copy, settings, temporary, observer)
 
-        window = models[settings.agents[0].name].profile.context_tokens
-        objective, left_out = await run_in_thread(write_objective, divergence, trees, span, judgement, window)
+        window = models[settings.agents[0].name].info.context_tokens
+        objective, left_out = await run_in_thread(write_objective, branch, copy.trees, tree_range, verdict, window)
         if left_out:
-            notes.append(
-                f"The diff is too large to give whole. The reviewer had to ask for {pluralize(left_out, 'file')}."
-            )
-        judgement = secret_mask(settings)(_noted(judgement, notes))
+            count = pluralize(left_out, "file")
+            notes.append(f"The diff is too large to give whole. The reviewer had to ask for {count}.")
+        verdict = secret_mask(settings)(_with_notes(verdict, notes))
+        reviewers_request = RunRequest(objective, settings=settings, store=request.store)
         try:
-            record = await run(
-                directory, RunRequest(objective, settings=settings), observer, ReviewFinishHook(judgement)
-            )
+            record = await run(folder, reviewers_request, observer, ReviewFinishHook(verdict))
         except AutoDevError as error:
-            return Review(RunFinished(error.reason, judgement, str(error)), divergence, files)
-        reader = await run_in_thread(FindingParser, trees, span, settings.workdir or str(repository), folder)
-        findings, remarks = await run_in_thread(reader.read, _closing_words(record))
-        return Review(record.ending, divergence, files, record, findings, remarks)
+            return Review(RunFinished(error.reason, verdict, str(error)), branch, files)
+
+        root = settings.workdir or str(repository)
+        parser = await run_in_thread(FindingParser, copy.trees, tree_range, root, copy.folder)
+        findings, remarks = await run_in_thread(parser.read, _final_messages(record))
+        return Review(record.ending, branch, files, record, findings, remarks)
 
 
-async def _check(workspace: Workspace, tree: str, preparation: Preparation, observer: Observer) -> VerdictResult:
-    settings, backend = preparation.settings, await preparation.backend()
-    dependencies = await preparation.equip(await preparation.site(backend, workspace), workspace)
+def _copy_as_patch(
+    branch: BranchDiff, folder: Path, scratch: Path, settings: Settings, notes: list[str]
+) -> RepositoryCopy:
+    """Copy the repository, with the files as they were at the merge base for its base. This blocks."""
+    trees = SnapshotStore(scratch / "trees")
+
+    def find_base(tree: str) -> str:
+        base, submodules = branch.undo(trees, tree)
+        if submodules:
+            notes.append(f"Changes to submodules are not reviewed: {join_limited(submodules)}.")
+        return base
+
+    relative = str(folder.resolve().relative_to(branch.repository))
+    return RepositoryCopy(branch.repository, relative, trees, scratch, settings.hide, find_base=find_base)
+
+
+async def _verify_branch(
+    copy: RepositoryCopy, settings: Settings, temporary: RunDirectory, observer: Observer
+) -> VerdictResult:
+    # The reviewer's run gives the same notices about the sandbox again, so these are dropped.
+    backend = await choose_sandbox(settings, copy.scratch, lambda _: None)
+    environment = await prepare_environment(
+        copy, backend, settings, temporary.store, progress=observer.progress, notice=lambda _: None
+    )
     log = Log(observer.event, secret_mask(settings))
-    verifier = Verifier(workspace, dependencies, settings, "", _OUTPUT_BYTES, log, Store().home / "baselines")
+    workspace = environment.workspace
+    verifier = Verifier(
+        workspace, environment.dependencies, settings, "", _OUTPUT_BYTES, log, temporary.store.baselines
+    )
     try:
-        judgement = (await verifier.verify(tree)).judgement
+        verdict = (await verifier.verify(copy.origin.tree)).judgement
     finally:
-        await verifier.trials.stop()
-        await run_in_thread(dependencies.discard)
-    evidence = replace(judgement.evidence, notes=tuple(map(_of_a_branch, judgement.evidence.notes)))
-    return VerdictResult(judgement.verdict, _of_a_branch(judgement.summary), evidence)
+        await verifier.check_runner.stop()
+        await run_in_thread(environment.dependencies.discard)
+    check_disk(temporary)
+    workspace.drop_clean_copies()
+    evidence = replace(verdict.evidence, notes=tuple(map(_say_branch_for_patch, verdict.evidence.notes)))
+    return VerdictResult(verdict.verdict, _say_branch_for_patch(verdict.summary), evidence)
 
 
-def _of_a_branch(sentence: str) -> str:
+def _say_branch_for_patch(sentence: str) -> str:
+    """Replace "the patch" with "the branch", except within backticks."""
     return re.sub(r"(`[^`]*`)|(?<=\b[Tt]he )patch\b", lambda found: found[1] or "branch", sentence)
 
 
-def _noted(judgement: VerdictResult, notes: Sequence[str]) -> VerdictResult:
-    return replace(judgement, evidence=replace(judgement.evidence, notes=(*judgement.evidence.notes, *notes)))
+def _with_notes(verdict: VerdictResult, notes: Sequence[str]) -> VerdictResult:
+    return replace(verdict, evidence=replace(verdict.evidence, notes=(*verdict.evidence.notes, *notes)))
 
 
-def _closing_words(record: RunRecord) -> list[str]:
-    """Not just the run's report. Findings may stand beside the call of `stop`, or read as if the agent gave up."""
+def _final_messages(record: RunRecord) -> list[str]:
+    """Return the summary of the reviewer's last `stop`, and the text of its last reply.
+
+    The run's report would not do. Findings may stand beside the call of `stop`, or read as if the agent gave up.
+    """
+    texts = []
     stops = [event for event in record.events if isinstance(event, CommandStarted) and event.name == "stop"]
-    texts = [*(stop.arguments.get("summary") or "" for stop in stops[-1:]), *(r.prose for r in record.replies[-1:])]
-    return list(dict.fromkeys(filter(None, map(str.strip, texts))))
-
-
-def review_settings(
-    divergence: BranchDiff, options: RunRequest, scratch: Path, note: Callable[[str], None]
-) -> Settings:
-    """They may still lack a model."""
-    if options.given.get("preset", PRESET) != PRESET:
-        raise UsageError("A review always has the read-only agent of the review preset. Drop --preset.")
-    options = replace(options, given={**options.given, "preset": PRESET})
-    repository, trust = divergence.repository, Trust(Store().home, divergence.repository)
-    if options.config:
-        return layered_settings(repository, options, note)
-    path, old = find_rules(repository), divergence.read(RULES_FILE) or divergence.read("autodev.yml")
-    if _content(path) == (old or b"") or (path and _is_ignored(repository, path)):
-        return layered_settings(repository, options, note)
-    new: RulesFile | None = None
-    with suppress(UsageError):
-        new = load_rules(path, KNOWN_NAMES) if path else None
-    if new and trust.covers(new):
-        return layered_settings(repository, options, note)
-
-    note(
-        f"The branch changes {RULES_FILE}, so the rules are as they were on {divergence.base}."
-        + (f" To follow the new ones, pass --config {path.name}." if path else "")
-    )
-    file = parse_rules(f"{RULES_FILE} of {divergence.base}", old or b"", KNOWN_NAMES)
-    if trust.covers(file):
-        settings = layered_settings(None, options, note, file.layer())
-    else:
-        trust.refuse_grants(file)
-        (folder := scratch.resolve() / "rules").mkdir()
-        (folder / RULES_FILE).write_bytes(file.content)
-        settings = layered_settings(folder, options, lambda _: None)
-    # A secret that only the new file names is a secret all the same.
-    hidden = [pattern for pattern in (new.layer().get("hide", ()) if new else ()) if not pattern.startswith("!")]
-    return replace(settings, hide=(*settings.hide, *hidden))
-
-
-def _content(path: Path | None) -> bytes:
-    if not path:
-        return b""
-    with path.open("rb") as file:
-        return file.read(MAX_BYTES + 1).replace(b"\r\n", b"\n")
-
-
-def _is_ignored(repository: Path, path: Path) -> bool:
-    """Then it is the user's own, and no part of any branch."""
-    return bool(Git.of_user(repository).optional("check-ignore", path.name))
+    if stops:
+        texts.append(stops[-1].arguments.get("summary") or "")
+    if record.replies:
+        texts.append(record.replies[-1].prose)
+    return list(dict.fromkeys(text.strip() for text in texts if text.strip()))

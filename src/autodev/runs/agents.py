@@ -1,156 +1,181 @@
-"""Opening the models of a run: one for each agent, so that each keeps its own cache, and one for the summarizer.
+"""Building a run's agents: each one's sandbox, tools, parser and prompt."""
 
-Setting each agent to work: its copy, its commands, and its briefing.
-"""
-
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AsyncExitStack
-from dataclasses import dataclass, replace
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
 
 from autodev.config.loading import load_prompt
 from autodev.conversation.agent import Agent
+from autodev.conversation.compaction import Compactor
+from autodev.conversation.context import Context
 from autodev.conversation.controls import UserControls
 from autodev.conversation.executor import Executor
-from autodev.conversation.limits import Limits, require_price
-from autodev.conversation.loose_ends import has_unsaved_work
 from autodev.conversation.model_client import ModelClient
 from autodev.conversation.parsers.native import NativeParser
 from autodev.conversation.parsers.text import TextParser
-from autodev.conversation.prompts import brief, brief_again
+from autodev.conversation.prompts import PromptWriter
+from autodev.conversation.stuck import StuckDetector
 from autodev.conversation.summarizer import Summarizer
 from autodev.conversation.toolset import Toolset
-from autodev.core.concurrency import run_in_thread
+from autodev.core.concurrency import shielded
 from autodev.core.events import Event, PromptSet, Resumed, RunStarted, SystemReminder
 from autodev.core.log import Log
-from autodev.core.settings import READING_GIT, AgentSettings, ModelChoice, Settings
-from autodev.models.catalog import ModelInfo, describe_model
-from autodev.models.errors import RetryPolicy
-from autodev.models.protocol import Model, ModelSettings, OnText
-from autodev.models.providers import import_opener, provider_of
+from autodev.core.settings import READING_GIT, AgentSettings, Settings
+from autodev.models.providers import provider_of
 from autodev.retrieval.retriever import Retriever
-from autodev.runs.host import RunHostServices
-from autodev.tools.base import ToolContext, ToolDefinition
+from autodev.runs.external_tools import ExternalTools
+from autodev.runs.host import AskUser, RunHostServices
+from autodev.runs.models import SUMMARIZER
+from autodev.runs.recorder import WorkRecorder
+from autodev.sandbox.protocol import Sandbox
+from autodev.store.record import RunRecord
+from autodev.tools.base import OutputStyle, ProjectCommands, ToolContext, ToolDefinition
 from autodev.tools.diagnostics import EditDiagnostics
 from autodev.tools.file_access import FileAccess
+from autodev.verification.checks import CommandOverrides
 from autodev.verification.verifier import Verifier
 from autodev.workspace.permissions import Permissions
 from autodev.workspace.workspace import Workspace
 
-SUMMARIZER = "(summarizer)"  # no agent can have this name
-_SUMMARIZER_RETRIES = 2
-_OUTPUT_BYTES = 16_000
+_MAX_OUTPUT_BYTES = 16_000
+_UNNUMBERED_LINES = 30
 
 
 @dataclass(frozen=True)
-class ModelHandle:
-    name: str
-    model: Model
-    profile: ModelInfo
-    policy: RetryPolicy
+class ActiveRun:
+    """The parts of a live run that all of its agents share."""
 
-    def caller(self, agent: str, limits: Limits, log: Log, on_text: OnText) -> ModelClient:
-        return ModelClient(agent, self.model, self.profile, self.policy, limits, log, on_text)
-
-
-async def open_models(
-    stack: AsyncExitStack, settings: Settings, run_id: str, report: Callable[[str], None], attempt: int
-) -> dict[str, ModelHandle]:
-    """By the name of whoever calls each."""
-    policy = RetryPolicy.from_environment()
-    wanted: dict[str, ModelChoice] = {agent.name: settings.model_of(agent) for agent in settings.agents}
-    if settings.summarizer:
-        wanted[SUMMARIZER] = settings.model_of(settings.summarizer)
-    opened = {}
-    for number, (user, choice) in enumerate(wanted.items()):
-        require_price(settings, choice.model, profile := await run_in_thread(describe_model, choice))
-        opener, name = await run_in_thread(import_opener, choice.model), choice.model.partition(":")[2]
-        cache_key = f"{run_id}-{number}" if number else run_id
-        chosen = ModelSettings(
-            name,
-            choice.base_url,
-            choice.effort,
-            profile.context_tokens,
-            policy.idle_seconds,
-            cache_key,
-            report,
-            attempt,
-        )
-        retries = min(policy.retries, _SUMMARIZER_RETRIES) if user == SUMMARIZER else policy.retries
-        model = await stack.enter_async_context(opener(chosen))
-        opened[user] = ModelHandle(choice.model, model, profile, replace(policy, retries=retries))
-    return opened
-
-
-def output_bytes(caller: ModelClient) -> int:
-    """One result may fill about an eighth of a small model's context."""
-    return min(_OUTPUT_BYTES, (caller.profile.context_tokens or 2 * _OUTPUT_BYTES) // 2)
-
-
-@dataclass(frozen=True)
-class Team:
-    host: RunHostServices
+    record: RunRecord
+    log: Log
     workspace: Workspace
+    recorder: WorkRecorder
     verifier: Verifier
     retriever: Retriever
-    callers: Mapping[str, ModelClient]
-    outside_tools: Mapping[str, Sequence[ToolDefinition]]
-    steering: UserControls
+    clients: Mapping[str, ModelClient]  # by agent, and under `SUMMARIZER`
+    controls: UserControls
+    ask_user: AskUser
+    min_output_bytes: int  # the longest result that every agent has room for
 
-    async def gather(self, stack: AsyncExitStack) -> list[Agent]:
-        """Their sandboxes end with `stack`."""
-        work_was_lost, everyone = has_unsaved_work(self.host.log.events), self.host.record.settings.agents
-        summarizer = Summarizer(self.callers[SUMMARIZER]) if SUMMARIZER in self.callers else None
-        agents = [await self._agent(stack, rules, summarizer) for rules in everyone]
-        for agent, rules in zip(agents, everyone, strict=True):
-            await self._brief(agent, rules, work_was_lost)
-            if self.steering.planning:
-                self.host.log.append(SystemReminder(agent.name, load_prompt("plan")))
-        return agents
 
-    async def _agent(self, stack: AsyncExitStack, rules: AgentSettings, summarizer: Summarizer | None) -> Agent:
-        team, log, caller = self.host.team, self.host.log, self.callers[rules.name]
-        offer = Toolset(rules.commands, rules.git, self.outside_tools[rules.name])
-        # The offer and the briefing stay as they are, so that the work goes on from the history that made the plan.
-        permissions = Permissions((), READING_GIT) if self.steering.planning else Permissions(rules.write, rules.git)
-        side = None
-        if permissions.are_restricted and not all(tool.reads_only for tool in offer.tools.values()):
-            side = await stack.enter_async_context(self.workspace.open_restricted(team, permissions))
-        sandbox = (side or team).sandbox
-        settings = self.host.record.settings
-        protocol = rules.protocol or provider_of(settings.model_of(rules).model).protocol
-        bench = ToolContext(
-            sandbox=sandbox,
-            shell=sandbox.shell(),
-            documents=FileAccess(sandbox, permissions),
-            problems=EditDiagnostics(sandbox),
-            verifier=self.verifier,
-            snapshot=team.snapshot,
-            output_bytes=output_bytes(caller),
-            permissions=permissions,
-            speaks_text=protocol == "text",
-            workspace=self.workspace,
-            retriever=self.retriever,
-            outside=self.host,
-        )
-        objective, is_alone = self.host.record.started.objective, len(settings.agents) == 1
-        parser = TextParser(offer, objective) if protocol == "text" else NativeParser(offer, is_alone)
-        executor = Executor(rules.name, bench, side, summarizer, self.steering, log)
-        return Agent(rules.name, caller, parser, executor, log)
+def output_bytes(client: ModelClient) -> int:
+    """Return how long one result may be: about an eighth of the context, for a small model."""
+    if not client.info.context_tokens:
+        return _MAX_OUTPUT_BYTES
+    return min(_MAX_OUTPUT_BYTES, client.info.context_tokens // 2)
 
-    async def _brief(self, agent: Agent, rules: AgentSettings, work_was_lost: bool) -> None:
-        log, record = self.host.log, self.host.record
-        briefing = await brief(agent, rules, record.settings, record.started.objective)
-        if not log.steps:
-            log.append(briefing)
-            return
-        if _roles_when_briefed(log.events, agent.name) != _roles(record.settings, briefing):
+
+@asynccontextmanager
+async def build_agents(run: ActiveRun, external_tools: ExternalTools) -> AsyncIterator[list[Agent]]:
+    """Open the sandboxes and the MCP servers, and yield the agents with their prompts in the log."""
+    async with AsyncExitStack() as stack:
+        stack.callback(run.retriever.close)
+        sandbox = await stack.enter_async_context(run.workspace.open())
+        team_copy = run.workspace.as_mounted(sandbox, run.recorder.snapshot)
+        host = RunHostServices(run.record, run.log, team_copy, run.ask_user)
+        stack.push_async_callback(lambda: shielded(host.save_commits_at_end()))
+        tools_by_agent = await external_tools.open(stack, run.workspace.repository)
+
+        # This is read before an agent is built, as making a restricted copy takes a snapshot.
+        work_was_lost = run.record.has_unsaved_work
+        summarizer = Summarizer(run.clients[SUMMARIZER]) if SUMMARIZER in run.clients else None
+        team = run.record.settings.agents
+        agents = [await _build_agent(stack, run, host, each, tools_by_agent[each.name], summarizer) for each in team]
+        for agent, settings in zip(agents, team, strict=True):
+            await _log_prompt(run, agent, settings, work_was_lost)
+        yield agents
+
+
+async def _build_agent(
+    stack: AsyncExitStack,
+    run: ActiveRun,
+    host: RunHostServices,
+    agent: AgentSettings,
+    external_tools: Sequence[ToolDefinition],
+    summarizer: Summarizer | None,
+) -> Agent:
+    settings = run.record.settings
+    client = run.clients[agent.name]
+    toolset = Toolset(agent.commands, agent.git, external_tools)
+    uses_text = (agent.protocol or provider_of(settings.model_of(agent).model).protocol) == "text"
+    parser = TextParser(toolset) if uses_text else NativeParser(toolset, is_alone=len(settings.agents) == 1)
+
+    # Planning changes only the permissions. So the work can go on from the very history that made the plan.
+    permissions = Permissions((), READING_GIT) if run.controls.planning else Permissions(agent.write, agent.git)
+    restricted_copy = None
+    if permissions.are_restricted and not all(tool.reads_only for tool in toolset.tools.values()):
+        restricted_copy = await stack.enter_async_context(run.workspace.open_restricted(host.team_copy, permissions))
+    sandbox = (restricted_copy or host.team_copy).sandbox
+
+    ctx = _tool_context(run, host, sandbox, permissions, _output_style(client, uses_text, permissions))
+    diagnostics = EditDiagnostics(sandbox, partial(run.verifier.files, run.workspace.base))
+    context = Context(agent.name, client.info.sees_images, ctx.output.max_bytes)
+    run.log.follow(context.read)
+    return Agent(
+        name=agent.name,
+        client=client,
+        context=context,
+        compactor=Compactor(context, client, run.verifier, run.recorder.snapshot, run.log),
+        stuck_detector=StuckDetector(agent.name, run.log),
+        parser=parser,
+        executor=Executor(agent.name, ctx, restricted_copy, diagnostics, summarizer, run.controls, run.log),
+        log=run.log,
+    )
+
+
+def _output_style(client: ModelClient, uses_text: bool, permissions: Permissions) -> OutputStyle:
+    if not uses_text:
+        return OutputStyle(output_bytes(client))
+    # Text commands are for small models. Those copy line numbers into what they write, and stop at a failing test.
+    advice = "" if permissions.write == () else "\nSay what is wrong, and write a fix."
+    return OutputStyle(output_bytes(client), unnumbered_lines=_UNNUMBERED_LINES, after_failed_tests=advice)
+
+
+def _tool_context(
+    run: ActiveRun, host: RunHostServices, sandbox: Sandbox, permissions: Permissions, output: OutputStyle
+) -> ToolContext:
+    settings = run.record.settings
+    project = ProjectCommands(
+        files=run.verifier.files,
+        checks=run.verifier.checks,
+        overrides=CommandOverrides(settings.commands),
+        timeout=settings.check_timeout,
+        folder=run.workspace.folder,
+    )
+    return ToolContext(
+        sandbox=sandbox,
+        shell=sandbox.shell(),
+        files=FileAccess(sandbox, permissions),
+        permissions=permissions,
+        project=project,
+        retriever=run.retriever,
+        host=host,
+        output=output,
+        snapshot=run.recorder.snapshot,
+        diff=run.workspace.readable_patch,
+    )
+
+
+async def _log_prompt(run: ActiveRun, agent: Agent, agent_settings: AgentSettings, work_was_lost: bool) -> None:
+    """Give a new run's agent its prompt. On a resume, remind it, and replace its prompt only if its role changed."""
+    settings = run.record.settings
+    checks = [check.command for check in await run.verifier.checks(run.workspace.base)]
+    writer = PromptWriter(agent_settings, settings, agent.parser, agent.executor.ctx, run.workspace.copy.files, checks)
+    prompt = await writer.first_prompt(run.record.started.objective)
+    if run.log.steps == 0:
+        run.log.append(prompt)
+    else:
+        if _roles_at_last_prompt(run.log.events, agent.name) != _roles(settings, prompt):
             # The history may hold calls of commands that the agent no longer has.
-            await agent.compactor.compact(unsendable=True)
-            log.append(briefing)
-        log.append(await brief_again(agent, record.settings, work_was_lost))
+            await agent.compactor.compact(history_is_refused=True)
+            run.log.append(prompt)
+        run.log.append(writer.reminder_on_resume(work_was_lost))
+    if run.controls.planning:
+        run.log.append(SystemReminder(agent.name, load_prompt("plan")))
 
 
-def _roles_when_briefed(log: Sequence[Event], agent: str) -> object:
+def _roles_at_last_prompt(log: Sequence[Event], agent: str) -> object:
+    """Return `_roles` as it was when the agent last got a prompt, or None if it never got one."""
     roles = None
     for event in log:
         if isinstance(event, RunStarted | Resumed):
@@ -160,7 +185,7 @@ def _roles_when_briefed(log: Sequence[Event], agent: str) -> object:
     return roles
 
 
-def _roles(settings: Settings, briefing: PromptSet) -> object:
-    """All that a briefing rests on, apart from the paths of one sandbox."""
-    tools = [tool.name for tool in briefing.tools]
-    return tools, [(a.name, a.persona, a.commands, a.git, a.write) for a in settings.agents]
+def _roles(settings: Settings, prompt: PromptSet) -> object:
+    """Return, for comparison, all that a prompt depends on apart from the paths of one sandbox."""
+    tools = [tool.name for tool in prompt.tools]
+    return tools, [(agent.name, agent.persona, agent.commands, agent.git, agent.write) for agent in settings.agents]

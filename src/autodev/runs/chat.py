@@ -18,109 +18,143 @@ from autodev.core.results import StopReason
 from autodev.core.text import truncate_middle
 from autodev.github.issues import expand_issue_url
 from autodev.runs.request import Observer, RunRequest, clean_message
-from autodev.runs.start import resume, run
-from autodev.store.log_file import read_log
+from autodev.runs.resume import resume
+from autodev.runs.start import run
 from autodev.store.record import RunRecord
 from autodev.store.scratch import recover_if_killed
-from autodev.store.store import RunDirectory, Store
+from autodev.store.store import RunDirectory
 from autodev.workspace.git.client import Git
 from autodev.workspace.git.repository import find_repository, uncommitted_paths
 
 RECAP = "For background, this came earlier in our conversation:"
-_RUNS_RECALLED, _RECALLED_LENGTH, _LAST_WORDS_LENGTH = 5, 4000, 100_000
-_DISCARDED = "-"  # before a run's id, in the index
-_SPENT = (StopReason.COST_LIMIT, StopReason.TOKEN_LIMIT)
+_RUNS_IN_RECAP = 5
+_RECAP_TEXT_LENGTH = 4000
+_LAST_ANSWER_LENGTH = 100_000  # it may be a plan, which must arrive whole
+_DISCARDED = "-"  # before a run's id, in the index file
+_OUT_OF_BUDGET = (StopReason.COST_LIMIT, StopReason.TOKEN_LIMIT)
 
 
 class ChatSession:
-    def __init__(self, directory: Path, options: RunRequest) -> None:
-        self.options = options
+    """The runs of one conversation. Once it has been saved, an index file in the store lists them."""
+
+    def __init__(self, folder: Path, request: RunRequest) -> None:
+        self.request = request  # the settings for each run, with no message
         self.id = secrets.token_hex(8)
         self.records: list[RunRecord] = []
-        self._directory = directory
+        self._folder = folder
         self._discarded: set[str] = set()
-        self._files_seen: object = None
+        self._files_at_last_run: object = None
 
     def load(self, name: str) -> None:
-        """By its own id, or by that of any run."""
+        """Go on with a saved conversation. `name` is its id, or the id of any run."""
         if not re.fullmatch(r"[\w-]{1,64}", name):
             raise UsageError(f'There is no conversation "{name[:100]}". Start a new one.')
-        self.id, store, here = name, Store(), find_repository(self._directory)
+        self.id = name
+        store = self.request.store
+        repository = find_repository(self._folder)
         entries = self._index.read_text().split() if self._index.exists() else [store.find(name).id]
-        self._discarded = {entry.removeprefix(_DISCARDED) for entry in entries if entry.startswith(_DISCARDED)}
-        for stored in (RunDirectory(store.home, entry.removeprefix(_DISCARDED)) for entry in entries):
-            if stored.first_event():  # unless it was pruned, or could not begin
-                recover_if_killed(stored)
-                self.records.append(record := RunRecord(stored, read_log(stored.log)))
-                if record.repository != here:
-                    raise UsageError(f"That conversation is about {record.repository}. Open it there.")
+        for entry in entries:
+            directory = RunDirectory(store.home, entry.removeprefix(_DISCARDED))
+            if entry.startswith(_DISCARDED):
+                self._discarded.add(directory.id)
+            if not directory.first_event():
+                continue  # it was pruned, or could not begin
+            recover_if_killed(directory)
+            record = RunRecord.load(directory)
+            if record.repository != repository:
+                raise UsageError(f"That conversation is about {record.repository}. Open it there.")
+            self.records.append(record)
         self.save()
 
-    def save(self, *more: str) -> None:
-        """From here on it can be loaded."""
-        ids = (*(record.stored.id for record in self.records), *more)
+    def save(self, *more_run_ids: str) -> None:
+        """Write the index file. From here on, the conversation keeps that file up to date."""
+        run_ids = [*(record.id for record in self.records), *more_run_ids]
+        entries = [_DISCARDED + run_id if run_id in self._discarded else run_id for run_id in run_ids]
         self._index.parent.mkdir(0o700, parents=True, exist_ok=True)
-        self._index.write_text("\n".join(_DISCARDED * (name in self._discarded) + name for name in ids))
+        self._index.write_text("\n".join(entries))
 
     @property
     def undecided(self) -> RunRecord | None:
         """The latest run, if it has a patch that is neither applied nor discarded."""
-        return next((record for record in self.records[-1:] if record.span and self._is_open(record)), None)
+        if self.records and self.records[-1].tree_range and self._is_open(self.records[-1]):
+            return self.records[-1]
+        return None
 
     def discard(self) -> None:
-        self._discarded.add(self.records[-1].stored.id)
-        self._keep_saved()
+        """Drop the latest run's patch, so that the next message starts a new run."""
+        self._discarded.add(self.records[-1].id)
+        self._update_index()
 
     async def send(
-        self, message: str, observer: Observer, images: Sequence[UserMessageAdded] = (), agrees: bool = False
+        self, message: str, observer: Observer, images: Sequence[UserMessageAdded] = (), agrees_to_plan: bool = False
     ) -> RunRecord:
-        """A message that `agrees` to a plan is no objective by itself."""
-        options = replace(self.options, message=clean_message(message, "message"), said=tuple(images))
-        files = await run_in_thread(_state_of_files, self._directory)
-        last = self.records[-1] if self.records else None
-        is_current = last and self._is_open(last) and files == self._files_seen
-        if last and (self.undecided or (is_current and last.ending.stop_reason not in _SPENT)):
-            self.records[-1] = await resume(last.stored, options, observer)
+        """Work on a message, by resuming the latest run or by starting a new one."""
+        request = replace(self.request, message=clean_message(message, "message"), extra_messages=tuple(images))
+        files = await run_in_thread(_state_of_files, self._folder)
+        if self._can_follow_up(files):
+            self.records[-1] = await resume(self.records[-1].directory, request, observer)
             return self.records[-1]
-        if last and agrees:
-            objective, said = last.started.objective, (*self._recap(), UserMessageAdded(options.message))
+
+        if self.records and agrees_to_plan:
+            # "Go ahead" is no objective by itself.
+            objective = self.records[-1].started.objective
+            extra_messages = (*self._recap(), UserMessageAdded(request.message))
         else:
-            objective = await run_in_thread(expand_issue_url, options.message, self._directory)
-            said = (*self._recap(), *images)
-        # Saved as soon as it starts, so that a run that is killed can be loaded too.
-        options = replace(options, message=objective, said=said, on_start=lambda new: self._keep_saved(new.id))
-        self.records.append(await run(self._directory, options, observer))
-        self._files_seen = files
+            objective = await run_in_thread(expand_issue_url, request.message, self._folder)
+            extra_messages = (*self._recap(), *images)
+        request = replace(
+            request,
+            message=objective,
+            extra_messages=extra_messages,
+            # The index gets the run as soon as it starts, so that a run that is killed can be loaded too.
+            on_start=lambda directory: self._update_index(directory.id),
+        )
+        self.records.append(await run(self._folder, request, observer))
+        self._files_at_last_run = files
         return self.records[-1]
 
-    def _is_open(self, record: RunRecord) -> bool:
-        return record.stored.id not in self._discarded and not record.stored.journal.exists()
+    def _can_follow_up(self, files: object) -> bool:
+        """Whether the next message belongs to the latest run."""
+        if not self.records:
+            return False
+        if self.undecided:
+            return True
+        last = self.records[-1]
+        has_budget = last.ending.stop_reason not in _OUT_OF_BUDGET
+        return self._is_open(last) and files == self._files_at_last_run and has_budget
 
-    def _keep_saved(self, *more: str) -> None:
+    def _is_open(self, record: RunRecord) -> bool:
+        """Whether a run has been neither discarded nor applied."""
+        return record.id not in self._discarded and not record.directory.journal.exists()
+
+    def _update_index(self, *more_run_ids: str) -> None:
         if self._index.exists():
-            self.save(*more)
+            self.save(*more_run_ids)
 
     def _recap(self) -> list[UserMessageAdded]:
-        parts = []
-        for record in self.records[-_RUNS_RECALLED:]:
-            later = (e.text for e in record.events if isinstance(e, UserMessageAdded) and not e.text.startswith(RECAP))
-            asked = truncate_middle("\n".join([record.started.objective, *later]), _RECALLED_LENGTH)
-            # The last words may be a plan, which must arrive whole.
-            answer = truncate_middle(
-                record.ending.report, _LAST_WORDS_LENGTH if record is self.records[-1] else _RECALLED_LENGTH
-            )
-            fate = "I applied that patch." if record.stored.journal.exists() else "Nothing of that is in the files."
-            parts.append(f"I said: {asked}\nYou said: {answer}\n{fate}")
-        return [UserMessageAdded("\n\n".join([RECAP, *parts]))] if parts else []
+        """Return a message that tells a new run of the last few, or none if there were none."""
+        if not self.records:
+            return []
+        parts = [RECAP]
+        for record in self.records[-_RUNS_IN_RECAP:]:
+            messages = [event.text for event in record.events if isinstance(event, UserMessageAdded)]
+            follow_ups = [text for text in messages if not text.startswith(RECAP)]
+            asked = truncate_middle("\n".join([record.started.objective, *follow_ups]), _RECAP_TEXT_LENGTH)
+            limit = _LAST_ANSWER_LENGTH if record is self.records[-1] else _RECAP_TEXT_LENGTH
+            answer = truncate_middle(record.ending.report, limit)
+            is_applied = record.directory.journal.exists()
+            outcome = "I applied that patch." if is_applied else "Nothing of that is in the files."
+            parts.append(f"I said: {asked}\nYou said: {answer}\n{outcome}")
+        return [UserMessageAdded("\n\n".join(parts))]
 
     @property
     def _index(self) -> Path:
-        return Store().home / "conversations" / self.id
+        return self.request.store.home / "conversations" / self.id
 
 
-def _state_of_files(directory: Path) -> object:
-    """It differs once the user has edited, committed or switched branches."""
-    repository = find_repository(directory)
-    paths = (repository / path for path in uncommitted_paths(repository))
-    times = {path: os.path.lexists(path) and path.lstat().st_ctime_ns for path in paths}
-    return Git.of_user(repository).optional("rev-parse", "HEAD"), times
+def _state_of_files(folder: Path) -> object:
+    """Return a value that differs once the user has edited a file, committed or switched branches."""
+    repository = find_repository(folder)
+    paths = [repository / path for path in uncommitted_paths(repository)]
+    change_times = {path: path.lstat().st_ctime_ns if os.path.lexists(path) else None for path in paths}
+    return Git.of_user(repository).optional("rev-parse", "HEAD"), change_times

@@ -1,53 +1,72 @@
-"""Which repository a run is about: one on this machine, or one that is inside its image."""
+"""Finding the repository that a run is about: one on this machine, or one that is inside its image."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from autodev.core.errors import UsageError
 from autodev.core.settings import names_a_file
-from autodev.runs.environment import Preparation
+from autodev.runs.environment import choose_sandbox
 from autodev.runs.request import RunRequest
 from autodev.runs.settings import layered_settings
-from autodev.sandbox.backends.container import Containers
+from autodev.sandbox.backends.container import ContainerBackend
 from autodev.sandbox.backends.images import pull, working_folder
 from autodev.store.store import Store
 from autodev.workspace.from_image import extract_repository
 from autodev.workspace.git.repository import find_repository
 
 
-async def locate(
-    directory: Path, options: RunRequest, scratch: Path, progress: Callable[[str], None]
-) -> tuple[Path, str, RunRequest]:
-    """Returns it, the folder in it where commands start, and the options that go with it."""
+@dataclass(frozen=True)
+class Location:
+    """A repository on this machine, and the folder in it where commands start."""
+
+    repository: Path
+    folder: str
+    path_in_image: str | None = None  # for a repository that was copied out of an image
+
+    def adjust(self, request: RunRequest) -> RunRequest:
+        """Return the request, with the copy mounted where the image has the repository if it came from one."""
+        if not self.path_in_image:
+            return request
+        return replace(request, overrides={**request.overrides, "workdir": self.path_in_image})
+
+
+async def locate_repository(
+    folder: Path, request: RunRequest, scratch: Path, progress: Callable[[str], None]
+) -> Location:
+    """Find the repository that holds `folder`. If there is none, and the run has an image, look in the image."""
     try:
-        repository = find_repository(directory)
-    except UsageError as error:
-        preparation = Preparation(layered_settings(None, options, lambda _: None), scratch, progress)
-        repository, place = await _from_image(directory, preparation, error)
-        return repository, ".", replace(options, given={**options.given, "workdir": place})
-    require_fit(repository)
-    return repository, str(directory.resolve().relative_to(repository)), options
+        repository = find_repository(folder)
+    except UsageError as not_found:
+        return await _copy_from_image(folder, request, scratch, progress, not_found)
+    refuse_unsafe_repository(repository, request.store)
+    return Location(repository, str(folder.resolve().relative_to(repository)))
 
 
-def require_fit(repository: Path) -> None:
+def refuse_unsafe_repository(repository: Path, store: Store) -> None:
+    """Refuse a repository that holds the user's home folder or the stored runs, as an agent would see them."""
     if Path.home().resolve().is_relative_to(repository):
         raise UsageError(
             f"The repository at {repository} holds your whole home folder, which an agent should not see. "
             "Run `git init` in the project's own folder."
         )
-    if (home := Store().home).is_relative_to(repository):
-        raise UsageError(f"Runs would be stored inside the repository, in {home}. Set AUTODEV_HOME elsewhere.")
+    if store.home.is_relative_to(repository):
+        raise UsageError(f"Runs would be stored inside the repository, in {store.home}. Set AUTODEV_HOME elsewhere.")
 
 
-async def _from_image(directory: Path, preparation: Preparation, otherwise: UsageError) -> tuple[Path, str]:
-    """Returns where it is on the host, and where in the image. With no -C, that is the image's working folder."""
-    name = preparation.settings.image
-    if not name or names_a_file(name) or not isinstance(backend := await preparation.backend(), Containers):
-        raise otherwise
-    image = await pull(backend.engine, name, preparation.progress)
-    place = await working_folder(backend.engine, image) if directory == Path() else str(directory)
-    if not place.startswith("/") or Path(place).name in ("", ".."):
-        raise UsageError(f"{otherwise} For one that is inside the image, give -C its whole path there.")
-    preparation.progress(f"Copying {place} out of the image")
-    return await extract_repository(backend, image, place, Store().images), place
+async def _copy_from_image(
+    folder: Path, request: RunRequest, scratch: Path, progress: Callable[[str], None], not_found: UsageError
+) -> Location:
+    settings = layered_settings(None, request, lambda _: None)
+    if not settings.image or names_a_file(settings.image):
+        raise not_found
+    backend = await choose_sandbox(settings, scratch, lambda _: None)
+    if not isinstance(backend, ContainerBackend):
+        raise not_found
+    image = await pull(backend.engine, settings.image, progress)
+    # With no -C, the repository is the image's working folder.
+    path = await working_folder(backend.engine, image) if folder == Path() else str(folder)
+    if not path.startswith("/") or Path(path).name in ("", ".."):
+        raise UsageError(f"{not_found} For one that is inside the image, give -C its whole path there.")
+    progress(f"Copying {path} out of the image")
+    return Location(await extract_repository(backend, image, path, request.store.images), ".", path)

@@ -1,78 +1,127 @@
-"""What follows when a run goes on under other settings.
+"""Resuming a stored run: completing what it was in the middle of, and handing it to the `Runner`."""
 
-Forking a run at one of its steps.
-"""
-
-import shutil
-import time
-from collections.abc import Iterator
-from dataclasses import replace
-from itertools import takewhile
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from autodev.core import events
-from autodev.core.errors import UsageError
-from autodev.core.events import Event, Notice, ReasoningDropped
-from autodev.core.results import NOT_CHECKED, StopReason
+from autodev.core.results import StopReason
 from autodev.core.settings import Settings
-from autodev.core.system import remove_folder
 from autodev.core.text import join_limited
-from autodev.store.log_file import log_writer
+from autodev.runs.request import Observer, RunRequest, check_image_count, read_attachments
+from autodev.runs.runner import Runner
+from autodev.runs.settings import resumed_settings
 from autodev.store.record import RunRecord
-from autodev.store.store import Store
-from autodev.workspace.git.objects import SnapshotStore
+from autodev.store.scratch import lock_scratch
+from autodev.store.store import RunDirectory
+from autodev.workspace.repository_copy import RepositoryCopy
 
-_AFTER_A_STEP = (
-    events.ModelReplied
-    | events.Compacted
-    | events.ReasoningDropped
-    | events.RunFinished
-    | events.Resumed
-    | events.Ranked
+_CUT_OFF = (
+    "This command was cut off when the run stopped. It may have done all, part or none of its work. "
+    "Look at its effects before you run it again."
 )
+_NOT_STARTED = "The run was cut off before this command started, so it did not run. Give it again if you still need it."
 
 
-def settings_change_events(before: Settings, now: Settings) -> Iterator[Event]:
-    models = {agent.name: before.model_of(agent).model for agent in before.agents}
-    for agent in now.agents:
-        if models.get(agent.name, before.model) != now.model_of(agent).model:
-            yield ReasoningDropped(agent.name)  # one model cannot read another's
-    if dropped := [f"`{check}`" for check in before.checks if check not in now.checks]:
-        yield Notice(f"No longer checked, as new checks replace the old: {join_limited(dropped)}.")
+async def resume(directory: RunDirectory, request: RunRequest, observer: Observer) -> RunRecord:
+    """Go on with a stored run. This raises only if the run cannot begin."""
+    messages = [*request.extra_messages, *read_attachments(request.attachments)]
+    if request.message:
+        messages.insert(0, events.UserMessageAdded(request.message))
+    with lock_scratch(directory):
+        record = RunRecord.load(directory)
+        settings = resumed_settings(record.settings, request)
+        last = record.events[-1]
+        has_finished = isinstance(last, events.RunFinished) and last.stop_reason is StopReason.FINISHED
+        has_new_checks = settings.checks != record.settings.checks or request.overrides.get("checks")
+        if has_finished and not messages and not has_new_checks:
+            observer.event(events.Notice("This run has finished. To go on with it, give a follow-up message."))
+            directory.mark_resumed()
+            return record
+
+        messages = _not_yet_logged(messages, record.events)
+        check_image_count([*record.events, *messages])
+        observer.earlier(record.events)
+        return await Runner(ResumedRun(record, settings, messages), request, observer).execute()
 
 
-def rewind(source: RunRecord, step: int) -> RunRecord:
-    """A new run, stopped and ready for `resume`. The source stays as it is."""
-    snapshots = {event.step: event for event in source.events if isinstance(event, events.Snapshot)}
-    if step not in snapshots:
-        raise UsageError(
-            f"Run {source.stored.id} has the files of steps 0 to {max(snapshots, default=0)}. Choose one of those."
+@dataclass
+class ResumedRun:
+    """The `StartingPoint` of a resumed run: its log, and the files of its last snapshot."""
+
+    record: RunRecord
+    settings: Settings
+    messages: Sequence[events.UserMessageAdded]
+
+    def __post_init__(self) -> None:
+        self.directory = self.record.directory
+        self.earlier_events = self.record.events
+        self._repository = self.record.repository  # this raises if the repository is gone
+
+    def copy_repository(self) -> RepositoryCopy:
+        record = self.record
+        return RepositoryCopy(
+            self._repository,
+            record.started.folder,
+            record.trees,
+            self.directory.scratch,
+            self.settings.hide,
+            resumed=(record.started.origin, record.tree),
         )
-    start = (
-        next((n for n, e in enumerate(source.events) if isinstance(e, events.ModelReplied) and e.step == step), 0) + 1
-    )
-    rest = takewhile(lambda event: not isinstance(event, _AFTER_A_STEP), source.events[start:])
 
-    fork = Store().new_run()
-    log = [
-        replace(source.started, run_id=fork.id, time=time.time()),
-        *(event for event in source.events[1:start] if not isinstance(event, events.Ranked)),
-        *rest,
-        snapshots[step],
-        events.Forked(source.stored.id, step),
-    ]
-    # The model, the checks and the budget do not go back.
-    if (then := RunRecord(fork, log).settings) != source.settings:
-        log += [events.Resumed(fork.id, source.settings), *settings_change_events(then, source.settings)]
-    log.append(events.RunFinished(StopReason.REWOUND, NOT_CHECKED))
-    with fork.locked():
-        try:
-            shutil.copytree(source.stored.trees, fork.trees, ignore=shutil.ignore_patterns("tmp*"))
-            SnapshotStore(fork.trees).keep_patch(source.base, snapshots[step].tree)
-            with log_writer(staged := fork.log.with_suffix(".part")) as write:
-                for event in log:
-                    write(event)
-            staged.replace(fork.log)
-        except BaseException:
-            remove_folder(fork.folder)
-            raise
-    return RunRecord(fork, log)
+    def opening_events(self, copy: RepositoryCopy, settings: Settings) -> list[events.Event]:
+        self.directory.mark_resumed()
+        return [
+            events.Resumed(self.directory.id, settings),
+            *missing_results(self.record.events),
+            *settings_change_events(self.record.settings, settings),
+            *self.messages,
+        ]
+
+
+def missing_results(log: Sequence[events.Event]) -> list[events.CommandFinished]:
+    """Return a result for each command of the last reply that has none.
+
+    No command is run again, as the shell that it was meant for is gone.
+    """
+    reply, later = _last_reply(log)
+    if not reply:
+        return []
+    calls = [event for event in later if isinstance(event, events.CommandStarted | events.CommandFinished)]
+    finished = sum(1 for event in calls if isinstance(event, events.CommandFinished))
+    was_running = bool(calls) and isinstance(calls[-1], events.CommandStarted)
+    results = []
+    for index in range(finished, reply.commands):
+        call_id = reply.reply.calls[index].id if reply.reply.calls else None
+        text = _CUT_OFF if was_running and index == finished else _NOT_STARTED
+        results.append(events.CommandFinished(reply.step, reply.agent, call_id, text, failed=True))
+    return results
+
+
+def settings_change_events(before: Settings, now: Settings) -> list[events.Event]:
+    """Return the events that follow when a run goes on under other settings."""
+    changes: list[events.Event] = []
+    old_models = {agent.name: before.model_of(agent).model for agent in before.agents}
+    for agent in now.agents:
+        if old_models.get(agent.name, before.model) != now.model_of(agent).model:
+            changes.append(events.ReasoningDropped(agent.name))  # one model cannot read another's
+    if dropped := [f"`{check}`" for check in before.checks if check not in now.checks]:
+        changes.append(events.Notice(f"No longer checked, as new checks replace the old: {join_limited(dropped)}."))
+    return changes
+
+
+def _not_yet_logged(
+    messages: Sequence[events.UserMessageAdded], log: Sequence[events.Event]
+) -> list[events.UserMessageAdded]:
+    """Leave out a message that the user sends again, as after it first met a budget that was spent."""
+    _, later = _last_reply(log)
+    unanswered = {(event.text, event.images) for event in later if isinstance(event, events.UserMessageAdded)}
+    return [message for message in messages if (message.text, message.images) not in unanswered]
+
+
+def _last_reply(log: Sequence[events.Event]) -> tuple[events.ModelReplied | None, Sequence[events.Event]]:
+    """Return the last reply and the events after it. If there is no reply, that is all of them."""
+    for index in reversed(range(len(log))):
+        event = log[index]
+        if isinstance(event, events.ModelReplied):
+            return event, log[index + 1 :]
+    return None, log

@@ -1,132 +1,273 @@
-"""One stretch of a run, from its start or a resume until it stops."""
+"""Carrying out a run, from its start or a resume until it stops. `Runner.execute` lists the steps."""
 
 import asyncio
-from collections.abc import Mapping
+import time
+from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
+from functools import partial
+from typing import Protocol
 
-from autodev.conversation.controls import UserControls
+from autodev.conversation.limits import Limits
 from autodev.conversation.loop import ConversationLoop
-from autodev.conversation.loose_ends import has_unsaved_work
-from autodev.conversation.model_client import ModelClient
 from autodev.conversation.scheduler import Scheduler
-from autodev.core.concurrency import run_in_thread, shielded
-from autodev.core.errors import AutoDevError, LimitReached, ModelError, ToolError, to_user_error
-from autodev.core.events import Notice, RunFinished, Snapshot
+from autodev.conversation.stop import StopGate
+from autodev.core.concurrency import run_in_thread, shielded, start_task
+from autodev.core.errors import LimitReached, ModelError, SandboxError, to_user_error
+from autodev.core.events import Event, Notice, RunFinished, UserMessageAdded
 from autodev.core.log import Log
-from autodev.core.masking import secret_values
-from autodev.core.results import NOT_CHECKED, StopReason, Verdict, VerdictResult
-from autodev.core.text import join_limited
+from autodev.core.results import NOT_CHECKED, StopReason, VerdictResult
+from autodev.core.settings import Settings
+from autodev.core.text import replace_surrogates
+from autodev.core.usage import UsageTracker
+from autodev.models.catalog import PriceFunction
 from autodev.retrieval.retriever import Retriever
-from autodev.runs.agents import Team, output_bytes
-from autodev.runs.host import Ask, ExternalTools, RunHostServices
-from autodev.store import scratch
+from autodev.runs.agents import ActiveRun, build_agents, output_bytes
+from autodev.runs.environment import Environment, choose_sandbox, prepare_environment
+from autodev.runs.external_tools import ExternalTools
+from autodev.runs.models import ModelHandle, open_models
+from autodev.runs.recorder import WorkRecorder
+from autodev.runs.request import Observer, RunRequest
+from autodev.runs.settings import secret_mask, storable
+from autodev.sandbox.protocol import Backend
+from autodev.store.log_file import log_writer
 from autodev.store.record import RunRecord
-from autodev.verification.dependencies import Dependencies
+from autodev.store.scratch import check_disk
+from autodev.store.store import RunDirectory
 from autodev.verification.verifier import Verifier
-from autodev.workspace.workspace import Workspace
+from autodev.workspace.repository_copy import RepositoryCopy
+
+
+class StartingPoint(Protocol):
+    """All that differs between starting a new run and resuming a stored one."""
+
+    directory: RunDirectory
+    settings: Settings
+    earlier_events: Sequence[Event]
+
+    def copy_repository(self) -> RepositoryCopy:
+        """Make the team's copy. This blocks."""
+
+    def opening_events(self, copy: RepositoryCopy, settings: Settings) -> list[Event]:
+        """Return the events that go in the log before the first step."""
+
+
+class FinishHook:
+    """Lets a run that is part of something larger, such as one of several attempts, start and end with the rest.
+
+    This base class is for a run that stands alone.
+    """
+
+    stores_failed_start = True  # if not, a sandbox that cannot start raises its error and leaves no run
+
+    def __init__(self) -> None:
+        self.usage = UsageTracker()  # what counts against the budget
+
+    async def wait_to_start(self) -> None:
+        """Return once the run may call its model."""
+
+    async def finish(self, record: RunRecord, verifier: Verifier, ending: RunFinished) -> Sequence[Event]:
+        """Return the run's last events."""
+        return [ending]
+
+
+class PendingNotices:
+    """Passes each notice for the user on to the log, once. They wait here until there is a log."""
+
+    def __init__(self) -> None:
+        self._texts: list[str] = []
+        self._log: Log | None = None
+
+    def add(self, text: str) -> None:
+        if text not in self._texts:
+            self._texts.append(text)
+            if self._log:
+                self._log.append(Notice(text))
+
+    def deliver_to(self, log: Log) -> None:
+        self._log = log
+        for text in self._texts:
+            log.append(Notice(text))
 
 
 class Runner:
-    def __init__(
-        self,
-        record: RunRecord,
-        log: Log,
-        workspace: Workspace,
-        dependencies: Dependencies,
-        callers: Mapping[str, ModelClient],
-        tools: ExternalTools,
-        ask: Ask,
-        steering: UserControls,
-    ) -> None:
-        self._record = record
-        self._log = log
-        self._workspace = workspace
-        self._callers = callers
-        self._tools = tools
-        self._ask = ask
-        self._steering = steering
-        least = min(output_bytes(callers[agent.name]) for agent in record.settings.agents)
-        objective, cache = record.started.objective, record.stored.home / "baselines"
-        self.verifier = Verifier(workspace, dependencies, record.settings, objective, least, log, cache)
-        self._retriever = Retriever(workspace.trees, workspace.repository, record.stored.home / "indexes")
-        self._latest = record.snapshot
-        self._snapshotting = asyncio.Lock()
-        self._noticed: set[str] = set()
+    """Carries out one run. It raises only if the run cannot begin; later errors end up in the record."""
 
-    async def carry_out(self) -> RunFinished:
-        reason, judgement, message, report = StopReason.FINISHED, NOT_CHECKED, None, ""
+    def __init__(
+        self, start: StartingPoint, request: RunRequest, observer: Observer, hook: FinishHook | None = None
+    ) -> None:
+        self._start = start
+        self._request = request
+        self._observer = observer
+        self._hook = hook or FinishHook()
+        self._directory = start.directory
+        self._settings = start.settings
+        self._external_tools = ExternalTools(start.settings, request)
+        self._notices = PendingNotices()
+        self._cleanup = AsyncExitStack()
+
+    async def execute(self) -> RunRecord:
+        async with self._cleanup:
+            # The repository is copied and set up in the background, while the model's SDK or weights load.
+            self._observer.progress("Copying the repository")
+            copying = start_task(self._cleanup, run_in_thread(self._start.copy_repository))
+            try:
+                backend = await self._choose_sandbox()
+                preparing = start_task(self._cleanup, self._prepare_environment(copying, backend))
+                models = await self._open_models()
+                environment = await preparing
+            except SandboxError as error:
+                return await self._record_failed_start(error, copying)
+
+            await self._hook.wait_to_start()
+            run = self._begin(environment, models)
+            ending = await self._work_and_verify(run)
+            await self._log_ending(run, ending)
+            return run.record
+
+    async def _work_and_verify(self, run: ActiveRun) -> RunFinished:
+        """Let the agents work, save what they did, and reach the verdict, however their work ends."""
+        ending = RunFinished(StopReason.FINISHED, NOT_CHECKED)
         try:
             try:
-                report = await self._converse()
+                ending = replace(ending, report=await self._run_agents(run))
             except (ModelError, LimitReached) as error:
-                reason, message = error.reason, str(error)
+                ending = replace(ending, stop_reason=error.reason, error=str(error))
             finally:
-                tree = await shielded(self._keep_work())
-            if tree == self._workspace.base and self._steering.is_conversation:
-                judgement = VerdictResult(Verdict.UNVERIFIED, "The patch is empty, so no check was run.")
-            elif reason is not StopReason.MODEL_ERROR or tree != self._workspace.base:
-                checked = (await self.verifier.verify(tree)).judgement
-                scratch.check_disk(self._record.stored)
-                judgement = checked
+                tree = await shielded(run.recorder.save_work())
+            ending = replace(ending, judgement=await self._verify(run, tree, ending.stop_reason))
         except asyncio.CancelledError:
-            reason = StopReason.INTERRUPTED
+            ending = replace(ending, stop_reason=StopReason.INTERRUPTED)
         except Exception as error:
             # Whoever left the run alone still gets its work and a result.
             failure = to_user_error(error)
-            reason, message = failure.reason, str(failure)
+            ending = replace(ending, stop_reason=failure.reason, error=str(failure))
         with suppress(asyncio.CancelledError):
-            await self.verifier.trials.stop()
-        return RunFinished(reason, judgement, message, report)
+            await run.verifier.check_runner.stop()
+        return replace(ending, time=time.time())
 
-    async def _converse(self) -> str:
-        settings, workspace = self._record.settings, self._workspace
-        async with AsyncExitStack() as stack:
-            stack.callback(self._retriever.close)
-            copy = workspace.as_mounted(await stack.enter_async_context(workspace.open()), self._snapshot)
-            host = RunHostServices(self._record, self._log, copy, self._ask)
-            stack.push_async_callback(lambda: shielded(self._keep_commits(host)))
-            tools = await self._tools.open(stack, workspace.repository)
-            team = Team(host, workspace, self.verifier, self._retriever, self._callers, tools, self._steering)
-            agents = await team.gather(stack)
+    async def _run_agents(self, run: ActiveRun) -> str:
+        """Build the agents and run the loop. Return their final message."""
+        settings = self._settings
+        async with build_agents(run, self._external_tools) as agents:
             # Without a sandbox, the checks would share ports and files with the agents' commands.
-            if copy.sandbox.confined:
-                await self.verifier.start_baselines(workspace.base)
+            if agents[0].executor.ctx.sandbox.confined:
+                await run.verifier.start_baselines(run.workspace.base)
             scheduler = Scheduler(settings.agents, settings.scheduler)
-            return await ConversationLoop(agents, scheduler, self._steering, self._log).converse()
+            run.log.follow(scheduler.read)
+            permissions = [agent.executor.ctx.permissions for agent in agents]
+            stop_gate = StopGate(run.verifier, run.recorder.snapshot, permissions, run.min_output_bytes, run.log)
+            loop = ConversationLoop(agents, scheduler, stop_gate, run.controls, run.recorder.snapshot, run.log)
+            return await loop.run()
 
-    async def _keep_commits(self, host: RunHostServices) -> None:
-        # Whatever is ending the run may have taken the sandbox or the disk with it, and that is the error to report.
-        with suppress(AutoDevError, OSError):
-            try:
-                await host.keep_commits()
-            except ToolError as error:
-                self._log.append(Notice(f"The agents' commits are not kept, but their changes are. {error}"))
+    async def _verify(self, run: ActiveRun, tree: str, stop_reason: StopReason) -> VerdictResult:
+        model_never_worked = stop_reason is StopReason.MODEL_ERROR and tree == run.workspace.base
+        if model_never_worked and not run.controls.is_conversation:
+            return NOT_CHECKED
+        verification = await run.verifier.verify(tree)
+        check_disk(self._directory)  # checks that ran on a full disk prove nothing
+        return verification.judgement
 
-    async def _keep_work(self) -> str:
-        """The sandbox is gone by now, so nothing changes the files after this snapshot."""
-        if scratch.is_disk_full(self._record.stored):
-            await self.verifier.trials.stop()
-            self._workspace.drop_clean_copies()
-        scratch.free_disk(self._record.stored)
-        await self._workspace.save(tree := await self._snapshot())
-        if ignored := await self._workspace.ignored_work():
-            self._log.append(Notice(f"Left out of the patch, as ignored or generated: {join_limited(ignored)}."))
-        if secrets := secret_values(self._record.settings):
-            patch = (await run_in_thread(self._workspace.readable_patch, tree)).decode(errors="replace")
-            if leaked := {name for value, name in secrets.items() if value in patch}:
-                self._log.append(
-                    Notice(f"The patch holds the value of {join_limited(sorted(leaked))}. Do not share it.")
-                )
-        return tree
+    async def _choose_sandbox(self) -> Backend:
+        backend = await choose_sandbox(self._settings, self._directory.scratch, self._notices.add)
+        self._settings = replace(self._settings, sandbox=backend.name)  # a resume takes the same one
+        return backend
 
-    async def _snapshot(self) -> str:
-        async with self._snapshotting:
-            step, tree = self._log.steps, await self._workspace.snapshot()
-        if (step, tree) != (self._latest.step, self._latest.tree) or has_unsaved_work(self._log.events):
-            self._log.append(snapshot := Snapshot(step, tree))
-            self._latest = snapshot
-        for shortcoming in (*self._workspace.shortcomings(), *self._retriever.shortcomings):
-            if shortcoming not in self._noticed:
-                self._noticed.add(shortcoming)
-                self._log.append(Notice(shortcoming))
-        return tree
+    async def _prepare_environment(self, copying: asyncio.Task[RepositoryCopy], backend: Backend) -> Environment:
+        return await prepare_environment(
+            await copying,
+            backend,
+            self._settings,
+            self._directory.store,
+            progress=self._observer.progress,
+            notice=self._notices.add,
+        )
+
+    async def _open_models(self) -> dict[str, ModelHandle]:
+        progress = self._observer.progress
+        return await open_models(self._cleanup, self._settings, self._directory.id, progress, self._request.sample)
+
+    async def _record_failed_start(self, error: SandboxError, copying: asyncio.Task[RepositoryCopy]) -> RunRecord:
+        """Store a run whose sandbox or setup failed, so that `resume` can take it up once the cause is fixed."""
+        if not self._hook.stores_failed_start:
+            raise SandboxError(secret_mask(self._settings)(str(error))) from None
+        log = self._open_log(await copying)
+        log.append(RunFinished(error.reason, NOT_CHECKED, replace_surrogates(str(error))))
+        return RunRecord(self._directory, log.events)
+
+    def _begin(self, environment: Environment, models: Mapping[str, ModelHandle]) -> ActiveRun:
+        """Open the log, and make the parts that all agents share."""
+        self._cleanup.push_async_callback(run_in_thread, environment.dependencies.discard)
+        settings = self._settings
+        workspace = environment.workspace
+        store = self._directory.store
+        log = self._open_log(workspace.copy)
+        record = RunRecord(self._directory, log.events)
+        self._warn_of_unseen_images(log, models)
+
+        limits = Limits(
+            settings,
+            log,
+            usage=self._hook.usage,
+            earlier_price=_price_of_earlier_tokens(record, models),
+            check_disk=partial(check_disk, self._directory),
+            before_model_call=self._observer.before_model_call,
+        )
+        clients = {name: model.client(name, limits, log, self._observer.text) for name, model in models.items()}
+        min_output_bytes = min(output_bytes(clients[agent.name]) for agent in settings.agents)
+        verifier = Verifier(
+            workspace,
+            environment.dependencies,
+            settings,
+            record.started.objective,
+            min_output_bytes,
+            log,
+            store.baselines,
+            is_conversation=self._request.controls.is_conversation,
+        )
+        retriever = Retriever(workspace.trees, workspace.repository, store.indexes)
+        return ActiveRun(
+            record=record,
+            log=log,
+            workspace=workspace,
+            recorder=WorkRecorder(record, log, workspace, verifier, retriever),
+            verifier=verifier,
+            retriever=retriever,
+            clients=clients,
+            controls=self._request.controls,
+            ask_user=self._observer.ask,
+            min_output_bytes=min_output_bytes,
+        )
+
+    def _open_log(self, copy: RepositoryCopy) -> Log:
+        write = self._cleanup.enter_context(log_writer(self._directory.log))
+        log = Log(write, secret_mask(self._settings), self._start.earlier_events)
+        log.follow(self._observer.event, from_start=False)
+        for event in self._start.opening_events(copy, storable(self._settings)):
+            log.append(event)
+        for text in self._external_tools.notices:
+            log.append(Notice(text))
+        self._notices.deliver_to(log)
+        return log
+
+    def _warn_of_unseen_images(self, log: Log, models: Mapping[str, ModelHandle]) -> None:
+        new_events = log.events[len(self._start.earlier_events) :]
+        if not any(isinstance(event, UserMessageAdded) and event.images for event in new_events):
+            return
+        of_agents = [models[agent.name] for agent in self._settings.agents]
+        for name in {model.name for model in of_agents if not model.info.sees_images}:
+            log.append(Notice(f"{name} is not known to see images, so it gets none. --vision says that it does."))
+
+    async def _log_ending(self, run: ActiveRun, ending: RunFinished) -> None:
+        try:
+            for event in await self._hook.finish(run.record, run.verifier, ending):
+                run.log.append(event)
+        except OSError as error:
+            # The stored run will look as if it was killed, and resumes as such.
+            run.log.events.append(RunFinished(StopReason.SYSTEM_ERROR, NOT_CHECKED, str(to_user_error(error))))
+
+
+def _price_of_earlier_tokens(record: RunRecord, models: Mapping[str, ModelHandle]) -> PriceFunction | None:
+    """Return the price for tokens that had none when they were used, if the run has only ever used one model."""
+    used = {settings.model_of(agent).model for settings in record.all_settings for agent in settings.agents}
+    return next(iter(models.values())).info.price if len(used) == 1 else None

@@ -33,7 +33,7 @@ def export_script(variables: Mapping[str, str]) -> str:
     return "".join(f"export {name}={quote(value)}\n" for name, value in variables.items())
 
 
-def activation(root: str, folder: str) -> str:
+def activation_script(root: str, folder: str) -> str:
     """Return a script that puts the project's programs first on PATH. Those nearest to `folder` take precedence."""
     start = PurePosixPath(folder)
     nearest_first = [path for path in (start, *start.parents) if path.is_relative_to(root)]

@@ -31,7 +31,7 @@ class SandboxPolicy:
     processes: int = Settings.max_processes
     output_mb: int = Settings.max_output_mb
     # Whether the user's package caches are mounted. They are read-only, which would break a setup that downloads.
-    lends_caches: bool = True
+    mounts_caches: bool = True
     on_refusal: Callable[[str], None] = lambda host: None  # called with each host that the proxy refuses
 
 
@@ -41,7 +41,7 @@ class MountLayout:
 
     copy: Path  # the private copy of the repository, on the host
     repository: Path  # the user's repository, on the host
-    place: Path  # where the copy appears inside
+    copy_inside: Path  # where the copy appears inside
     folder: str  # where commands start, relative to the copy
     scratch: Path  # a folder of the host that only this sandbox uses
     mounts: tuple[Mount, ...] = ()  # within the copy
@@ -85,10 +85,10 @@ class Sandbox(Protocol):
     async def write(self, path: str, content: bytes) -> None:
         """Write a file in place, so that links and modes stay, and make any missing folders."""
 
-    async def drain_limit_notices(self, look_now: bool) -> list[str]:
+    async def drain_limit_notices(self, poll_now: bool) -> list[str]:
         """Return a sentence for the agent on each limit that was hit and on hosts refused since the last call.
 
-        Limits are polled ten times a second. With `look_now`, they are polled once more first.
+        Limits are polled ten times a second. With `poll_now`, they are polled once more first.
         """
 
 

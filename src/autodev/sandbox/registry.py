@@ -6,7 +6,7 @@ from pathlib import Path
 from autodev.core.errors import SandboxError, UsageError
 from autodev.core.text import join_limited, suggestion
 from autodev.sandbox.backends.bwrap import Bubblewrap
-from autodev.sandbox.backends.container import Containers
+from autodev.sandbox.backends.container import ContainerBackend
 from autodev.sandbox.backends.engine import Engine
 from autodev.sandbox.backends.unconfined import Unconfined
 from autodev.sandbox.protocol import Backend
@@ -14,8 +14,8 @@ from autodev.sandbox.protocol import Backend
 # Each takes the run's scratch folder, and raises `SandboxError`, with the remedy, if it does not work on this machine.
 _BACKENDS: dict[str, Callable[[Path], Backend]] = {
     "bwrap": Bubblewrap,
-    "docker": lambda scratch: Containers(Engine.find("docker"), scratch),
-    "podman": lambda scratch: Containers(Engine.find("podman"), scratch),
+    "docker": lambda scratch: ContainerBackend(Engine.find("docker"), scratch),
+    "podman": lambda scratch: ContainerBackend(Engine.find("podman"), scratch),
     "none": lambda scratch: Unconfined(),
 }
 KINDS = ("auto", *_BACKENDS)

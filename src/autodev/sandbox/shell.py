@@ -108,7 +108,7 @@ class Shell:
         self._connection: ShellConnection | None = None
         self._framing = Framing()
         self._lock = asyncio.Lock()
-        self.cut_off = Output()  # what the last command that was cancelled had printed
+        self.cancelled_output = Output()  # what the last command that was cancelled had printed
 
     async def run(self, command: str, timeout: float, stdin: bytes = b"") -> ExecResult:
         """Run `command`. After a timeout or a cancellation, every process that it started is killed.
@@ -136,7 +136,7 @@ class Shell:
                 await self._kill_command(tag)
                 return ExecResult(output, None, background, restarted=True)
             except asyncio.CancelledError:
-                self.cut_off = output
+                self.cancelled_output = output
                 await self._kill_command(tag)
                 raise
 

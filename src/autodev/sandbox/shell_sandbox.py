@@ -14,7 +14,7 @@ from shlex import quote
 from autodev.core.concurrency import run_in_thread
 from autodev.core.settings import Settings
 from autodev.core.text import join_limited
-from autodev.sandbox.environment import OFFLINE, UNATTENDED, activation, export_script
+from autodev.sandbox.environment import OFFLINE, UNATTENDED, activation_script, export_script
 from autodev.sandbox.host_binaries import HostBinaries
 from autodev.sandbox.network.allowlist import Allowlist
 from autodev.sandbox.network.proxy import Proxy
@@ -118,10 +118,10 @@ class ShellSandbox:
         discard = "{ cat >/dev/null; false; }"
         await self._run_file_script(f"head -c {len(content)} | {{ {save} || {discard}; }}", stdin=content)
 
-    async def drain_limit_notices(self, look_now: bool) -> list[str]:
+    async def drain_limit_notices(self, poll_now: bool) -> list[str]:
         if not self.confined:
             return []
-        if look_now:
+        if poll_now:
             await self._supervisor.poll_limits()
         notices = []
         limits_hit = self._supervisor.drain_limits_hit()
@@ -181,7 +181,7 @@ def _startup_script(launch: LaunchSpec, policy: SandboxPolicy, proxy: Proxy | No
         launch.script,
         "export SHELL=$BASH",
         export_script({**UNATTENDED, **network_variables, **policy.variables}),
-        activation(launch.root, launch.folder),
+        activation_script(launch.root, launch.folder),
         f"export -p >{SAVED_VARIABLES}",
     ]
     return "\n".join(steps)

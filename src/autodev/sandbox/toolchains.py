@@ -64,7 +64,7 @@ _CREDENTIAL_FILES = ("pip.conf", ".condarc", "condarc", ".npmrc", "etc/npmrc", "
 class Toolchains:
     """What a sandbox needs to run the user's toolchains."""
 
-    lent: tuple[Path, ...]  # the folders to mount read-only
+    mounted: tuple[Path, ...]  # the folders to mount read-only
     hidden: tuple[Path, ...]  # the credential files within them
     search_path: tuple[Path, ...]  # PATH inside
     variables: dict[str, str]

@@ -9,7 +9,7 @@ _FIRST_READ_BYTES = 2**13
 
 
 def parse_object(line: bytes) -> dict[str, Any] | None:
-    """None unless the line is a whole object."""
+    """Return the JSON object on a line, or None if the line is not a whole one."""
     try:
         value = json.loads(line)
     except (ValueError, RecursionError):
@@ -18,8 +18,9 @@ def parse_object(line: bytes) -> dict[str, Any] | None:
 
 
 def lines_backwards(file: BinaryIO) -> Iterator[bytes]:
-    """Its lines without their ends, from the last. That one is empty if the file ends with a whole line."""
-    end, partial = file.seek(0, os.SEEK_END), b""
+    """Yield a file's lines from the last, without their ends. The first is empty if the file ends with a line end."""
+    end = file.seek(0, os.SEEK_END)
+    partial = b""  # the start of this line has not been read yet
     while end:
         start = file.seek(max(end - max(_FIRST_READ_BYTES, len(partial)), 0))
         partial, *lines = (file.read(end - start) + partial).split(b"\n")

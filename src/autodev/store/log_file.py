@@ -1,4 +1,4 @@
-"""The log on disk: one JSON object a line."""
+"""Writing and reading a run's log on disk, which has one JSON object a line."""
 
 import json
 import os
@@ -14,32 +14,36 @@ from autodev.core.events import FORMAT_VERSION, Event, RunStarted
 from autodev.store.json_lines import lines_backwards, parse_object
 
 KNOWN_TYPES = tuple(kind.type for kind in get_args(Event))
+# Settings that were stored without a goal get it from their preset.
 _GOAL_OF_PRESET = {"testgen": "tests", "review": "review"}
 
 
 def as_line(event: Event, **more: object) -> str:
+    """Return an event as JSON, with any `more` keys after its type."""
     return json.dumps({"type": event.type} | more | _fields(event), default=_fields)
 
 
 def _fields(part: Any) -> dict[str, Any]:
-    """Without the deep copy that `asdict` makes."""
+    """Return a dataclass's fields by name, without the deep copy that `asdict` makes."""
     return {field.name: getattr(part, field.name) for field in fields(part)}
 
 
 @contextmanager
 def log_writer(path: Path) -> Iterator[Callable[[Event], None]]:
+    """Yield a function that appends an event to the log at `path`."""
     with line_writer(path) as write:
         yield lambda event: write(as_line(event))
 
 
 @contextmanager
 def line_writer(path: Path) -> Iterator[Callable[[str], None]]:
-    """Each line of JSON reaches the operating system at once. If it does not fit, none of it stays."""
+    """Yield a function that appends a line, unbuffered. If the disk has no room for all of a line, none of it stays."""
     with path.open("a+b", buffering=0) as file:
-        _mend(file)
+        _drop_partial_line(file)
 
         def write(text: str) -> None:
-            line, size = memoryview(f"{text}\n".encode()), file.seek(0, os.SEEK_END)
+            line = memoryview(f"{text}\n".encode())
+            size = file.seek(0, os.SEEK_END)
             try:
                 while line:
                     line = line[file.write(line) :]
@@ -50,8 +54,8 @@ def line_writer(path: Path) -> Iterator[Callable[[str], None]]:
         yield write
 
 
-def _mend(file: BinaryIO) -> None:
-    """End the log at its last whole event, as `read_log` sees it."""
+def _drop_partial_line(file: BinaryIO) -> None:
+    """Make the file end with a whole line. A killed run can leave half of one, which `read_log` passes over too."""
     if rest := next(lines_backwards(file)):
         if parse_object(rest) is None:
             file.truncate(file.seek(0, os.SEEK_END) - len(rest))
@@ -60,6 +64,7 @@ def _mend(file: BinaryIO) -> None:
 
 
 def read_log(path: Path) -> list[Event]:
+    """Return the events of a stored log, or raise an error that names the damaged line."""
     events: list[Event] = []
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
@@ -71,16 +76,23 @@ def read_log(path: Path) -> list[Event]:
 
 
 def read_event(path: Path, number: int, line: bytes, is_first: bool) -> Event | None:
-    """None for a blank line, a type that a later version added, or the half line that a killed run can leave."""
-    if (stored := parse_object(line)) is None and not (line.endswith(b"\n") and line.strip()):
+    """Return the event on line `number` of a log.
+
+    Return None for a blank line, a type that a later version added, or the half line that a killed run can leave.
+    """
+    stored = parse_object(line)
+    if stored is None and not (line.endswith(b"\n") and line.strip()):
         return None
     try:
-        stored = stored or {}
+        if stored is None:
+            raise ValueError("not a JSON object")
         if is_first and stored["format"] > FORMAT_VERSION:
             raise UsageError(f"{path} was written by a newer AutoDev. Upgrade to open it.")
-        if "settings" in stored:
-            stored["settings"].setdefault("goal", _GOAL_OF_PRESET.get(stored["settings"].get("preset"), "patch"))
-        return _validator()(stored) if stored["type"] in KNOWN_TYPES else None
+        if stored["type"] not in KNOWN_TYPES:
+            return None
+        if settings := stored.get("settings"):
+            settings.setdefault("goal", _GOAL_OF_PRESET.get(settings.get("preset"), "patch"))
+        return _validator()(stored)
     except (ValueError, KeyError, TypeError, AttributeError):
         raise UsageError(f"{path}:{number} is not a valid event. Restore or remove that line.") from None
 

@@ -1,4 +1,4 @@
-"""Freeing the disk that runs take up."""
+"""Freeing the disk space that stored runs take up."""
 
 import os
 import time
@@ -18,19 +18,21 @@ _DAY = 24 * 3600
 
 @dataclass
 class Pruned:
+    """What pruning did: the ids of the runs that it deleted, and the space that it freed."""
+
     deleted: list[str]
     freed_bytes: int = 0
 
 
-def prune(repository: Path | None, older_than_days: float | None) -> Pruned:
-    """Without an age, nothing is lost: copies that killed runs left go, and snapshots are packed."""
-    store, pruned = Store(), Pruned([])
+def prune(store: Store, repository: Path | None, older_than_days: float | None) -> Pruned:
+    """Delete the runs of that age. Of the others nothing is lost: leftover copies go, and snapshots are packed."""
+    pruned = Pruned([])
     runs = dict.fromkeys(run for run, _ in store.runs(repository))
-    for run in (*runs, *store.without_log()):
+    for run in (*runs, *store.runs_without_log()):
         if run.is_live():
             continue
-        before = _size(run)
-        # A run that cannot be saved for lack of room is left as it is, and the others may make that room.
+        size_before = _size(run)
+        # A run that cannot be saved on a full disk is left as it is, and pruning the others may make space.
         with suppress(AutoDevError, OSError), run.locked():
             if run not in runs:
                 _delete(run)
@@ -40,14 +42,18 @@ def prune(repository: Path | None, older_than_days: float | None) -> Pruned:
             else:
                 finalize_scratch(run)
                 SnapshotStore(run.trees).pack()
-        pruned.freed_bytes += before - _size(run)
+        pruned.freed_bytes += size_before - _size(run)
+    _prune_caches(store)
+    return pruned
+
+
+def _prune_caches(store: Store) -> None:
     for cache in (store.setups, store.recipes):
         SetupCache(cache).expire()
     in_use = {Path(started["repository"]).parent for _, started in store.runs()}
     for folder in {*store.images.glob("*"), *store.clones.glob("*")} - in_use:
         if time.time() - folder.stat().st_mtime > _DAY:
             remove_folder(folder)
-    return pruned
 
 
 def _delete(run: RunDirectory) -> None:
@@ -56,6 +62,7 @@ def _delete(run: RunDirectory) -> None:
 
 
 def _size(run: RunDirectory) -> int:
+    """Return the bytes that a run takes up on disk."""
     total = 0
     for top in (run.folder, run.scratch):
         for folder, subfolders, names in os.walk(top):

@@ -1,17 +1,15 @@
-"""What a run amounts to, read from its log.
-
-What each step did to the files, for whoever follows a log.
-"""
+"""Reading a run's log: its settings, its patch, its cost and its result. Nothing here changes a run."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from itertools import pairwise
 from pathlib import Path
 from textwrap import shorten
-from typing import Any
+from typing import Any, Self
 
-from autodev.core.errors import AutoDevError, ConflictError, UsageError
+from autodev.core.errors import AutoDevError, UsageError
 from autodev.core.events import (
+    CommandStarted,
     Committed,
     Event,
     Forked,
@@ -26,17 +24,25 @@ from autodev.core.messages import Usage
 from autodev.core.results import NOT_CHECKED, AttemptRank, StopReason, exit_code
 from autodev.core.settings import Settings
 from autodev.core.usage import UsageTracker
+from autodev.store.log_file import read_log
 from autodev.store.store import RunDirectory, Store
-from autodev.workspace.apply.patch import apply_patch, undo_patch
-from autodev.workspace.git.export import commit_remaining, rewrite_for_export, update_branch
-from autodev.workspace.git.merge import Edit
 from autodev.workspace.git.objects import Change, SnapshotStore
 
 
 @dataclass(frozen=True)
 class RunRecord:
-    stored: RunDirectory
+    """A run's events, live or stored, and what follows from them."""
+
+    directory: RunDirectory
     events: Sequence[Event]
+
+    @classmethod
+    def load(cls, directory: RunDirectory) -> Self:
+        return cls(directory, read_log(directory.log))
+
+    @property
+    def id(self) -> str:
+        return self.directory.id
 
     @property
     def started(self) -> RunStarted:
@@ -46,15 +52,34 @@ class RunRecord:
 
     @property
     def ending(self) -> RunFinished:
-        if isinstance(last := self.events[-1], RunFinished):
+        """The run's last event, or a stand-in for it if the run is still going or was killed."""
+        last = self.events[-1]
+        if isinstance(last, RunFinished):
             return last
-        return RunFinished(
-            StopReason.RUNNING if self.stored.is_live() else StopReason.KILLED, NOT_CHECKED, time=last.time
-        )
+        reason = StopReason.RUNNING if self.directory.is_live() else StopReason.KILLED
+        return RunFinished(reason, NOT_CHECKED, time=last.time)
 
     @property
     def exit_code(self) -> int:
         return exit_code(self.ending.stop_reason, self.ending.judgement.verdict)
+
+    @property
+    def repository(self) -> Path:
+        """The user's repository. This raises an error if it has been moved or deleted."""
+        repository = Path(self.started.repository)
+        if not repository.is_dir():
+            raise UsageError(f"{repository} is gone. In its new place, run: autodev diff {self.id} | git apply")
+        return repository.resolve()
+
+    @property
+    def is_from_image(self) -> bool:
+        """Whether the repository was copied out of a container image, and so is not the user's own."""
+        return self.repository.is_relative_to(self.directory.store.images)
+
+    @property
+    def subject(self) -> str:
+        """The objective's first line, short enough for a commit or a pull request."""
+        return shorten(self.started.objective.partition("\n")[0], 72, placeholder="...")
 
     @property
     def replies(self) -> list[ModelReplied]:
@@ -62,138 +87,98 @@ class RunRecord:
 
     @property
     def settings(self) -> Settings:
+        """The settings that hold now."""
         return next(event.settings for event in reversed(self.events) if isinstance(event, RunStarted | Resumed))
 
     @property
     def all_settings(self) -> list[Settings]:
-        """At the start, and at each resume."""
+        """The settings at the start, and at each resume."""
         return [event.settings for event in self.events if isinstance(event, RunStarted | Resumed)]
 
     @property
     def head(self) -> str | None:
-        """The agents' last commit, if they made any. A fork inherits none."""
+        """The agents' last commit, if they made any. A rewound run inherits none."""
         last = next((event for event in reversed(self.events) if isinstance(event, Committed | Forked)), None)
         return last.head if isinstance(last, Committed) else None
 
     @property
     def ranking(self) -> tuple[AttemptRank, ...]:
-        """Of the attempts that this run was one of, as they stood when they ended together."""
+        """The attempts that this run was one of, as they were ranked when they ended together."""
         return next((event.standings for event in self.events if isinstance(event, Ranked)), ())
 
     @property
     def steps(self) -> int:
-        """With those of the other attempts, like the tokens and the cost."""
-        return len(self.replies) + sum(other.steps for other in self.ranking if other.run_id != self.stored.id)
+        """The number of steps, with those of the other attempts, as for the tokens and the cost."""
+        return len(self.replies) + sum(other.steps for other in self.ranking if other.run_id != self.id)
 
     @property
     def seconds(self) -> float:
-        """Without the time that it lay stopped."""
+        """How long the run worked, without the time between a stop and a resume."""
         gaps = (b.time - a.time for a, b in pairwise(self.events) if not isinstance(b, Resumed | Forked))
         return sum(gap for gap in gaps if gap > 0)
 
     @property
-    def snapshot(self) -> Snapshot:
+    def last_snapshot(self) -> Snapshot:
         return next((event for event in reversed(self.events) if isinstance(event, Snapshot)), Snapshot(0, self.base))
 
     @property
+    def has_unsaved_work(self) -> bool:
+        """Whether a command started after the last snapshot."""
+        last = next((event for event in reversed(self.events) if isinstance(event, Snapshot | CommandStarted)), None)
+        return isinstance(last, CommandStarted)
+
+    @property
     def base(self) -> str:
+        """The git tree of the files when the run began."""
         return self.started.origin.tree
 
     @property
     def tree(self) -> str:
-        return self.snapshot.tree
+        """The git tree of the files after the last snapshot."""
+        return self.last_snapshot.tree
 
     @property
-    def span(self) -> tuple[str, str] | None:
-        """The first and the last snapshot, if they differ."""
+    def tree_range(self) -> tuple[str, str] | None:
+        """The trees before and after the patch, or None if the patch is empty."""
         return (self.base, self.tree) if self.base != self.tree else None
 
+    @property
+    def trees(self) -> SnapshotStore:
+        return SnapshotStore(self.directory.trees)
+
     def changes(self) -> list[Change]:
-        return SnapshotStore(self.stored.trees).changes(*span) if (span := self.span) else []
+        return self.trees.changes(self.base, self.tree) if self.tree_range else []
 
     def changed_lines(self) -> int:
-        return SnapshotStore(self.stored.trees).size(*span) if (span := self.span) else 0
+        return self.trees.size(self.base, self.tree) if self.tree_range else 0
 
     def patch(self) -> bytes:
-        return SnapshotStore(self.stored.trees).patch(*span) if (span := self.span) else b""
+        return self.trees.patch(self.base, self.tree) if self.tree_range else b""
 
     def patch_text(self) -> str:
-        return SnapshotStore(self.stored.trees).patch_text(*span) if (span := self.span) else ""
-
-    def apply(self) -> dict[str, Edit]:
-        self._require_own_files()
-        with self.stored.locked():
-            return apply_patch(
-                self.repository, SnapshotStore(self.stored.trees), self.base, self.tree, self.stored.journal
-            )
-
-    def apply_to_branch(self, name: str) -> int:
-        """Returns how many commits there are."""
-        trees, origin, repository = SnapshotStore(self.stored.trees), self.started.origin, self.repository
-        with self.stored.locked():
-            if (head := self.commit_all()) == origin.head:
-                return 0
-            update_branch(repository, trees, head, name)
-            return len(trees.commits([head], without=filter(None, [origin.head])))
-
-    def commit_all(self) -> str:
-        """The agents' commits, then one of whatever they left uncommitted. The caller holds the run's lock."""
-        self._require_own_files()
-        head, message = self.head or self.started.origin.head, f"{self.subject}\n"
-        return self.exported(
-            commit_remaining(SnapshotStore(self.stored.trees), head, self.tree, message, self.snapshot.time)
-        )
-
-    @property
-    def subject(self) -> str:
-        return shorten(self.started.objective.partition("\n")[0], 72, placeholder="...")
-
-    @property
-    def is_from_image(self) -> bool:
-        return self.repository.is_relative_to(Store().images)
-
-    def _require_own_files(self) -> None:
-        if self.is_from_image:
-            raise ConflictError(
-                "The run's repository is inside an image, so nothing was applied. "
-                f"In a checkout of your own, run: autodev diff {self.stored.id} | git apply"
-            )
-
-    def exported(self, head: str) -> str:
-        snapshots = (event.tree for event in self.events if isinstance(event, Snapshot))
-        return rewrite_for_export(
-            self.repository, SnapshotStore(self.stored.trees), self.started.origin, head, snapshots
-        )
-
-    def undo(self) -> dict[str, Edit]:
-        with self.stored.locked():
-            return undo_patch(self.repository, self.stored.journal)
+        return self.trees.patch_text(self.base, self.tree) if self.tree_range else ""
 
     def as_json(self) -> dict[str, Any]:
-        spending = UsageTracker(self.events)
-        return _result(self.ending) | {
-            "run_id": self.stored.id,
+        """Return what `--json` prints. docs/cli.md describes the keys."""
+        spent = UsageTracker(self.events)
+        return _ending_as_json(self.ending) | {
+            "run_id": self.id,
             "patch": self.patch_text(),
             "files": [change.path for change in self.changes()],
             "steps": self.steps,
-            "usage": asdict(spending.usage),
-            "cost_usd": spending.cost_usd,
-            "attempts": [asdict(standing) for standing in self.ranking],
+            "usage": asdict(spent.usage),
+            "cost_usd": spent.cost_usd,
+            "attempts": [asdict(rank) for rank in self.ranking],
         }
-
-    @property
-    def repository(self) -> Path:
-        if not (repository := Path(self.started.repository)).is_dir():
-            raise UsageError(f"{repository} is gone. In its new place, run: autodev diff {self.stored.id} | git apply")
-        return repository.resolve()
 
 
 def failure_as_json(error: AutoDevError) -> dict[str, Any]:
-    """For an error that came before there was a run."""
-    return _result(RunFinished(error.reason, NOT_CHECKED, str(error)))
+    """Return what `--json` prints for an error that came before there was a run."""
+    return _ending_as_json(RunFinished(error.reason, NOT_CHECKED, str(error)))
 
 
-def _result(ending: RunFinished) -> dict[str, Any]:
+def _ending_as_json(ending: RunFinished) -> dict[str, Any]:
+    """Return every key of the JSON result. Those that do not come from the ending are empty."""
     return {
         "run_id": None,
         "verdict": ending.judgement.verdict,
@@ -212,25 +197,26 @@ def _result(ending: RunFinished) -> dict[str, Any]:
 
 
 class SnapshotTracker:
+    """Follows a log, to tell what the latest step did to the files. It must read the run's first event first."""
+
     trees: SnapshotStore
     repository: str
 
-    def __init__(self) -> None:
-        self.span = ("", "")  # the last two snapshots
+    def __init__(self, store: Store) -> None:
+        self.tree_range = ("", "")  # the last two snapshots
+        self._store = store
 
     def read(self, event: Event) -> None:
         if isinstance(event, RunStarted):
-            self.trees, self.repository = (
-                SnapshotStore(RunDirectory(Store().home, event.run_id).trees),
-                event.repository,
-            )
-            self.span = (event.origin.tree, event.origin.tree)
+            self.trees = SnapshotStore(RunDirectory(self._store.home, event.run_id).trees)
+            self.repository = event.repository
+            self.tree_range = (event.origin.tree, event.origin.tree)
         elif isinstance(event, Snapshot):
-            self.span = (self.span[1], event.tree)
+            self.tree_range = (self.tree_range[1], event.tree)
 
     @property
     def has_changed(self) -> bool:
-        return self.span[0] != self.span[1]
+        return self.tree_range[0] != self.tree_range[1]
 
     def patch(self) -> bytes:
-        return self.trees.patch(*self.span)
+        return self.trees.patch(*self.tree_range)

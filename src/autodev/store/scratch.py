@@ -1,4 +1,4 @@
-"""The working copies of a run, from the moment that a process takes it on until its work is safe."""
+"""A run's scratch folder, which holds its working copies until their work is safe in the log."""
 
 import errno
 import os
@@ -10,25 +10,25 @@ from autodev.core.errors import AutoDevError
 from autodev.core.events import RunFinished, Snapshot
 from autodev.core.system import remove_folder
 from autodev.sandbox.backends.container import remove_containers
-from autodev.store.log_file import log_writer, read_log
+from autodev.store.log_file import log_writer
 from autodev.store.record import RunRecord
 from autodev.store.store import RunDirectory, Store
 from autodev.workspace.git.objects import SnapshotStore
 from autodev.workspace.recovery import is_unsaved, recover_snapshot
 
 _RESERVE_BYTES = 2 * 2**20
-_LEAST_FREE_BYTES = 2**20
+_MIN_FREE_BYTES = 2**20
 
 
 @contextmanager
 def lock_scratch(run: RunDirectory) -> Iterator[None]:
-    """Locked, with an empty scratch folder."""
+    """Lock a run and give it an empty scratch folder. This first recovers the work of any run that was killed."""
     with run.locked():
-        for other in Store().with_scratch():
+        for other in run.store.runs_with_scratch():
             recover_if_killed(other)
         finalize_scratch(run)
         run.scratch.mkdir(exist_ok=True)
-        # Room for the last snapshot and the last event, should a command fill the disk.
+        # Deleting this makes space for the last snapshot and the last event, should a command fill the disk.
         with suppress(OSError):
             (run.scratch / "reserve").write_bytes(os.urandom(2**12) * (_RESERVE_BYTES >> 12))
         try:
@@ -39,9 +39,9 @@ def lock_scratch(run: RunDirectory) -> Iterator[None]:
 
 
 @contextmanager
-def temporary_run() -> Iterator[RunDirectory]:
-    """A run that never gets a log, for its scratch folder. After a crash, the next run removes that."""
-    run = Store().new_run()
+def temporary_run(store: Store) -> Iterator[RunDirectory]:
+    """Yield a run that never gets a log, for its scratch folder. After a crash, the next run removes that."""
+    run = store.new_run()
     try:
         with lock_scratch(run):
             yield run
@@ -50,25 +50,28 @@ def temporary_run() -> Iterator[RunDirectory]:
 
 
 def check_disk(run: RunDirectory) -> None:
-    """Commands and checks fail in misleading ways on a full disk, so the run stops first."""
+    """Raise an error if the disk is full. Commands and checks would fail in misleading ways."""
     if is_disk_full(run):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(run.home))
 
 
 def is_disk_full(run: RunDirectory) -> bool:
     disk = os.statvfs(run.scratch)
-    return bool(disk.f_blocks and (disk.f_bavail if os.geteuid() else disk.f_bfree) * disk.f_frsize < _LEAST_FREE_BYTES)
+    if not disk.f_blocks:
+        return False  # this file system does not report its size
+    free_blocks = disk.f_bfree if os.geteuid() == 0 else disk.f_bavail
+    return free_blocks * disk.f_frsize < _MIN_FREE_BYTES
 
 
 def free_disk(run: RunDirectory) -> None:
-    """Remove what the agents had beside the team's copy. None of their sandboxes may be open."""
+    """Remove the reserve and all that the agents had beside the team's copy. Their sandboxes must be closed."""
     (run.scratch / "reserve").unlink(missing_ok=True)
     for folder in (*run.scratch.glob("side-*"), *run.scratch.glob("agent/sandbox-*/tmp")):
         remove_folder(folder)
 
 
 def recover_if_killed(run: RunDirectory) -> None:
-    """Settle a run that was killed. One that is live, or that cannot be saved yet, is left as it is."""
+    """Save the last work of a run that was killed. One that is live, or cannot be saved yet, is left as it is."""
     if not run.folder.exists():
         remove_folder(run.scratch)
     elif run.scratch.exists() and not run.is_live():
@@ -78,13 +81,13 @@ def recover_if_killed(run: RunDirectory) -> None:
 
 
 def finalize_scratch(run: RunDirectory) -> None:
-    """Remove the copies, once the log has the work that is in them. The caller holds the lock."""
+    """Remove the scratch folder, after taking a snapshot of any work that the log lacks. The caller holds the lock."""
     if run.log.exists() and is_unsaved(run.scratch):
         free_disk(run)
         for folder in run.scratch.glob("check-*"):
             remove_folder(folder)
-        record = RunRecord(run, read_log(run.log))
-        # A task's own repository lies in a scratch folder too, and the snapshots may borrow from it.
+        record = RunRecord.load(run)
+        # A task's own repository lies in a scratch folder too, and the snapshots may need its git objects.
         if not Path(record.started.repository).is_relative_to(run.scratch.parent):
             recover_snapshot(
                 run.scratch,
@@ -97,8 +100,9 @@ def finalize_scratch(run: RunDirectory) -> None:
 
 
 def _log_snapshot(record: RunRecord, tree: str) -> None:
+    """Append a recovered snapshot to the log. If the log had an ending, that is repeated so that it stays last."""
     last = record.events[-1]
-    with log_writer(record.stored.log) as write:
+    with log_writer(record.directory.log) as write:
         write(Snapshot(len(record.replies), tree, time=last.time))
         if isinstance(last, RunFinished):
             write(last)

@@ -1,4 +1,7 @@
-"""Where runs are kept. docs/runs.md describes the files."""
+"""The folder in which runs are stored, and the folder of each run. docs/runs.md describes the files.
+
+`autodev runs` uses only this module, so it imports nothing that is slow to load.
+"""
 
 import fcntl
 import os
@@ -8,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import platformdirs
 
@@ -16,15 +19,23 @@ from autodev.core.errors import UsageError, is_full_disk
 from autodev.core.text import join_limited
 from autodev.store.json_lines import lines_backwards, parse_object
 
-_ID = "????????-??????-??????"
-_LATEST_TIME = 2**33  # some systems cannot print a date that is much later
+_ID_PATTERN = "????????-??????-??????"
+_MAX_TIMESTAMP = 2**33  # some systems cannot print a date that is much later
 _LOCK_ATTEMPTS = 25
+_LOCK_RETRY_SECONDS = 0.02
+_STARTUP_SECONDS = 60
 
 
 @dataclass(frozen=True)
 class RunDirectory:
-    home: Path
+    """The paths of one stored run, and its lock."""
+
+    home: Path  # of the store
     id: str
+
+    @property
+    def store(self) -> "Store":
+        return Store(self.home)
 
     @property
     def folder(self) -> Path:
@@ -36,27 +47,29 @@ class RunDirectory:
 
     @property
     def trees(self) -> Path:
+        """The git directory that holds the run's snapshots."""
         return self.folder / "snapshots.git"
 
     @property
     def journal(self) -> Path:
+        """What `apply` wrote, for `--undo`. It exists only while the patch is applied."""
         return self.folder / "applied.json"
 
     @property
     def scratch(self) -> Path:
+        """The folder of the run's working copies. It exists only while the run is live, or after a crash."""
         return self.home / "scratch" / self.id
 
     @contextmanager
-    def locked(self, kind: int = fcntl.LOCK_EX) -> Iterator[None]:
-        """The kernel drops the lock of a process that dies, so a held lock means a live run."""
+    def locked(self) -> Iterator[None]:
+        """Hold the run's lock. The kernel drops the lock of a process that dies, so a held lock means a live run."""
         descriptor = os.open(self.folder, os.O_RDONLY)
         try:
             # `is_live` holds a shared lock for a moment, which must not make a run look taken.
-            for attempt in range(_LOCK_ATTEMPTS if kind == fcntl.LOCK_EX else 1):
-                time.sleep(0.02 if attempt else 0)
-                with suppress(BlockingIOError):
-                    fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+            for _ in range(_LOCK_ATTEMPTS):
+                if _try_lock(descriptor, fcntl.LOCK_EX):
                     break
+                time.sleep(_LOCK_RETRY_SECONDS)
             else:
                 raise UsageError(f"Run {self.id} is in use by another process. Wait for it to end.")
             yield
@@ -64,26 +77,29 @@ class RunDirectory:
             os.close(descriptor)
 
     def is_live(self) -> bool:
+        """Whether some process is working on the run."""
         try:
-            with self.locked(fcntl.LOCK_SH):
-                return False
-        except UsageError:
-            return True
+            descriptor = os.open(self.folder, os.O_RDONLY)
         except FileNotFoundError:
             return False
+        try:
+            return not _try_lock(descriptor, fcntl.LOCK_SH)
+        finally:
+            os.close(descriptor)
 
     def mark_resumed(self) -> None:
-        """This makes it the repository's latest run."""
+        """Make this the repository's latest run."""
         (self.folder / "resumed").write_text(str(time.time()))
 
     def resumed_at(self) -> float:
+        """Return when the run was last resumed, or 0 if it never was."""
         try:
             return float((self.folder / "resumed").read_text())
         except (OSError, ValueError):
             return 0
 
     def first_event(self) -> dict[str, Any]:
-        """Without reading the whole log. Empty if there is none that is whole."""
+        """Return the log's first event as JSON, without reading the rest. It is empty if there is no whole one."""
         try:
             with self.log.open("rb") as log:
                 return parse_object(log.readline()) or {}
@@ -91,31 +107,63 @@ class RunDirectory:
             return {}
 
     def last_event(self) -> dict[str, Any]:
-        """The one that `read_log` ends with. Empty if the run has just been deleted."""
+        """Return the event that `read_log` ends with, as JSON. It is empty if the run has just been deleted."""
         with suppress(OSError), self.log.open("rb") as log:
-            for event in filter(None, map(parse_object, lines_backwards(log))):
-                if event.get("type") == "run_finished":
-                    return event
-                from autodev.store.log_file import KNOWN_TYPES  # slow to import, and most runs have finished
-
-                if event.get("type") in KNOWN_TYPES:
+            for line in lines_backwards(log):
+                event = parse_object(line) or {}
+                if event and _is_known_type(event.get("type")):
                     return event
         return {}
 
 
+@dataclass(frozen=True)
 class Store:
-    def __init__(self) -> None:
+    """The folder that holds a user's runs and caches."""
+
+    home: Path
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        """Return the store that AUTODEV_HOME names, or else the one in the user's data folder."""
         chosen = os.environ.get("AUTODEV_HOME")
-        self.home = (Path(chosen).expanduser() if chosen else platformdirs.user_data_path("autodev")).resolve()
-        self.setups = self.home / "setups"
-        self.images = self.home / "images"  # repositories that were copied out of one
-        self.clones = self.home / "clones"  # of the URLs in batches
-        self.recipes = self.home / "recipes"  # tasks that were built from one
+        home = Path(chosen).expanduser() if chosen else platformdirs.user_data_path("autodev")
+        return cls(home.resolve())
+
+    @property
+    def setups(self) -> Path:
+        """The cached results of setup commands."""
+        return self.home / "setups"
+
+    @property
+    def baselines(self) -> Path:
+        """The cached results of checks on unchanged files."""
+        return self.home / "baselines"
+
+    @property
+    def indexes(self) -> Path:
+        """The search indexes of `retrieve`."""
+        return self.home / "indexes"
+
+    @property
+    def images(self) -> Path:
+        """The repositories that were copied out of container images."""
+        return self.home / "images"
+
+    @property
+    def clones(self) -> Path:
+        """The clones of the URLs that batches name."""
+        return self.home / "clones"
+
+    @property
+    def recipes(self) -> Path:
+        """The benchmark tasks that were built from a recipe."""
+        return self.home / "recipes"
 
     def new_run(self) -> RunDirectory:
+        """Make the empty folder of a new run."""
         run = RunDirectory(self.home, f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(3)}")
         try:
-            # Runs hold source code and whatever commands printed, so they are the user's alone.
+            # Runs hold source code and whatever commands printed, so only the user may read them.
             for folder in (run.folder.parent, run.scratch.parent, run.folder):
                 folder.mkdir(0o700, parents=True, exist_ok=True)
         except OSError as error:
@@ -127,31 +175,29 @@ class Store:
         return run
 
     def runs(self, repository: Path | None = None) -> list[tuple[RunDirectory, dict[str, Any]]]:
-        """Each with its first event, the one that was last started or resumed first."""
-        return sorted(self._started(repository), key=_age)
+        """Return the runs, each with its first event. The one that was last started or resumed comes first."""
+        found = []
+        for folder in (self.home / "runs").glob("*"):
+            run = RunDirectory(self.home, folder.name)
+            started = run.first_event()
+            # A damaged run is passed over, or it would keep all the others from being listed.
+            if _is_valid_start(started) and (not repository or started["repository"] == str(repository)):
+                found.append((run, started))
+        return sorted(found, key=lambda pair: -max(pair[1]["time"], pair[0].resumed_at()))
 
     def latest(self, repository: Path, applied: bool = False) -> RunDirectory:
-        """With `applied`, the latest whose patch is applied, if there is one."""
-        runs = self._started(repository)
-        if best := min(runs, key=lambda pair: (applied and not pair[0].journal.exists(), _age(pair)), default=None):
-            return best[0]
-        raise UsageError(f"{repository} has no runs yet. Start one with `autodev run`, or see `autodev runs --all`.")
-
-    def _started(self, repository: Path | None) -> Iterator[tuple[RunDirectory, dict[str, Any]]]:
-        """A damaged run is passed over, or it would keep all the others from being listed."""
-        for run in (RunDirectory(self.home, folder.name) for folder in (self.home / "runs").glob("*")):
-            match event := run.first_event():
-                case {
-                    "type": "run_started",
-                    "time": float(when) | int(when),
-                    "repository": str(place),
-                    "objective": str(),
-                    "settings": {"model": str()},
-                } if 0 <= when < _LATEST_TIME and (not repository or place == str(repository)):
-                    yield run, event
+        """Return the repository's latest run. With `applied`, prefer the latest whose patch is applied."""
+        runs = [run for run, _ in self.runs(repository)]
+        if not runs:
+            raise UsageError(
+                f"{repository} has no runs yet. Start one with `autodev run`, or see `autodev runs --all`."
+            )
+        if applied:
+            return next((run for run in runs if run.journal.exists()), runs[0])
+        return runs[0]
 
     def find(self, name: str) -> RunDirectory:
-        """By its id, or by a start or an end of it that fits only one."""
+        """Return the run whose id is `name`, or the only one whose id starts or ends with it."""
         ids = [folder.name for folder in (self.home / "runs").glob("*")]
         match [run_id for run_id in ids if run_id.startswith(name) or run_id.endswith(name)]:
             case [run_id]:
@@ -161,14 +207,42 @@ class Store:
             case several:
                 raise UsageError(f'"{name}" fits several runs: {join_limited(sorted(several))}. Give more of the id.')
 
-    def with_scratch(self) -> list[RunDirectory]:
-        return [RunDirectory(self.home, folder.name) for folder in (self.home / "scratch").glob(_ID)]
+    def runs_with_scratch(self) -> list[RunDirectory]:
+        """Return the runs that have working copies: those that are live, and those that were killed."""
+        return [RunDirectory(self.home, folder.name) for folder in (self.home / "scratch").glob(_ID_PATTERN)]
 
-    def without_log(self) -> list[RunDirectory]:
-        """Killed before they began. One that is only just starting has no log either, so it must not be new."""
-        runs = (RunDirectory(self.home, folder.name) for folder in (self.home / "runs").glob(_ID))
-        return [run for run in runs if not run.log.exists() and time.time() - run.folder.stat().st_mtime > 60]
+    def runs_without_log(self) -> list[RunDirectory]:
+        """Return the runs that were killed before they began. A new run has no log yet either, and is left out."""
+        runs = (RunDirectory(self.home, folder.name) for folder in (self.home / "runs").glob(_ID_PATTERN))
+        cutoff = time.time() - _STARTUP_SECONDS
+        return [run for run in runs if not run.log.exists() and run.folder.stat().st_mtime < cutoff]
 
 
-def _age(started: tuple[RunDirectory, dict[str, Any]]) -> float:
-    return -max(float(started[1]["time"]), started[0].resumed_at())
+def _try_lock(descriptor: int, kind: int) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _is_known_type(event_type: object) -> bool:
+    if event_type == "run_finished":
+        return True
+    from autodev.store.log_file import KNOWN_TYPES  # slow to import, and most runs have finished
+
+    return event_type in KNOWN_TYPES
+
+
+def _is_valid_start(event: dict[str, Any]) -> bool:
+    """Whether a log's first event has all that a list of runs shows."""
+    match event:
+        case {
+            "type": "run_started",
+            "time": float(timestamp) | int(timestamp),
+            "repository": str(),
+            "objective": str(),
+            "settings": {"model": str()},
+        }:
+            return 0 <= timestamp < _MAX_TIMESTAMP
+    return False

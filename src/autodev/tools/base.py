@@ -1,94 +1,134 @@
-"""A tool is declared once, as a typed function. Its JSON Schema and its text form both derive from that.
-
-Arguments that several commands share, in each form that models give them.
-"""
+"""What a tool is: one typed async function with traits. Its JSON Schema and its text form derive from the function."""
 
 import inspect
-import re
-import shlex
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, Protocol, Self
+from typing import Any, Literal, Protocol, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, RootModel, create_model
+from pydantic import BaseModel, ConfigDict, RootModel, create_model
 
-from autodev.core.errors import ToolError
 from autodev.core.messages import Image, ToolSpec
+from autodev.languages.base import Files
 from autodev.retrieval.retriever import Retriever
 from autodev.sandbox.protocol import Sandbox
 from autodev.sandbox.shell import Shell
-from autodev.tools.diagnostics import EditDiagnostics
-from autodev.tools.file_access import FileAccess
-from autodev.verification.verifier import Verifier
+from autodev.tools.file_access import FileAccess, FileEdit
+from autodev.verification.checks import Check, CommandOverrides
 from autodev.workspace.permissions import Permissions
-from autodev.workspace.workspace import Workspace
 
-_RANGE = re.compile(r"(\d{1,9})(?:\s*[-:,]\s*(\d{1,9}))?")
+ToolKind = Literal["read", "search", "edit", "execute", "message"]
 
 
 class HostServices(Protocol):
-    """What AutoDev does for an agent beyond the sandbox."""
+    """What AutoDev does for an agent outside the sandbox."""
 
     async def ask(self, question: str) -> str | None:
-        """None if nobody answers."""
+        """Put a question to the user. Return None if nobody answers."""
 
     async def push(self) -> str:
-        """Returns where it went."""
+        """Push the agents' commits, and return the name of the branch and the remote, in words."""
 
     def mask(self, text: str) -> str:
-        """Without the run's secrets."""
+        """Return the text without the run's secrets."""
+
+
+@dataclass(frozen=True)
+class ProjectCommands:
+    """What a tool needs in order to build, test or lint the project as the checks do."""
+
+    files: Callable[[str], Files]  # the files of a snapshot; this blocks
+    checks: Callable[[str], Awaitable[tuple[Check, ...]]]  # the checks that would judge a snapshot
+    overrides: CommandOverrides
+    timeout: float
+    folder: str  # where commands start, relative to the repository
+
+
+@dataclass(frozen=True)
+class OutputStyle:
+    """How results are written for one agent's model."""
+
+    max_bytes: int  # the most that one result should add to the history
+    unnumbered_lines: int | None = None  # a file of up to this many lines is shown without line numbers
+    after_failed_tests: str = ""  # added to the result of tests that fail
 
 
 @dataclass(frozen=True)
 class ToolContext:
-    """What one agent's commands work with."""
+    """Everything that one agent's tools work with. It is the first argument of each tool."""
 
     sandbox: Sandbox
     shell: Shell
-    documents: FileAccess
-    problems: EditDiagnostics
-    verifier: Verifier
-    snapshot: Callable[[], Awaitable[str]]
-    output_bytes: int  # the most that one result should add to the history
+    files: FileAccess
     permissions: Permissions
-    speaks_text: bool  # as small models do, which copy line numbers into what they write, and need more prompting
-    workspace: Workspace
+    project: ProjectCommands
     retriever: Retriever
-    outside: HostServices
+    host: HostServices
+    output: OutputStyle
+    snapshot: Callable[[], Awaitable[str]]  # records the team's files, and returns the id of their git tree
+    diff: Callable[[str], bytes]  # a snapshot's changes since the run began; this blocks
 
 
 @dataclass(frozen=True)
 class ToolOutput:
+    """The result of one call of a tool."""
+
     text: str
     failed: bool = False
     refused: bool = False  # it did nothing, unlike a program that ran and failed
-    stop: bool = False
+    asks_to_stop: bool = False
     hands_off: bool = False
     images: tuple[Image, ...] = ()
-    uncut: str = ""  # the output, where `text` had no room for all of it
+    edits: tuple[FileEdit, ...] = ()  # checked afterwards for new syntax and lint errors
+    full_output: str = ""  # set only where `text` holds just a part of it
 
 
 Action = Callable[..., Awaitable[ToolOutput]]
+CallTest = Callable[[Mapping[str, Any]], bool]
+
+
+@dataclass(frozen=True)
+class TextForm:
+    """How a tool's arguments are written as a text command. By default, each is one word after the tool's name."""
+
+    blocks: tuple[str, ...] = ()  # the arguments that come in fenced blocks
+    rest: str | None = None  # the argument that takes the rest of the line, or else a block
+    as_json: bool = False  # all arguments come as one JSON object, as they have no natural order
 
 
 @dataclass(frozen=True)
 class ToolDefinition:
+    """A tool's function, and the traits from which the rest of AutoDev decides how to treat it."""
+
     action: Action  # takes a `ToolContext`, then the model's arguments; its docstring is the description
     name: str
-    aliases: tuple[str, ...]
-    reads_only: bool  # it can change no file and no ref
-    # As text: the arguments that come in fenced blocks, and the one that takes the rest of the line or else a block.
-    blocks: tuple[str, ...]
-    rest: str | None
-    as_json: bool  # for a tool whose arguments have no natural order
+    kind: ToolKind
+    aliases: tuple[str, ...] = ()
+    text_form: TextForm = TextForm()
+    ends_turn: bool = False
+    verb: str = "runs"  # how teammates are told of a call, as in "[reviewer says] ..."
+    git_operation: str | None = None  # the argument whose values the agent's git permissions limit
+    only_reads_if: CallTest | None = None  # picks out the calls that change nothing, of a tool that can
+    publishes_if: CallTest | None = None  # picks out the calls that send work out of the run
+
+    @property
+    def reads_only(self) -> bool:
+        """Whether no call of it can change a file or a git ref."""
+        return self.kind in ("read", "search", "message")
+
+    @property
+    def interruptible(self) -> bool:
+        """Whether the user can cut a call short. That could leave an edit's file half written."""
+        return self.kind != "edit"
 
     @cached_property
     def arguments(self) -> type[BaseModel]:
-        _, *parameters = inspect.signature(self.action).parameters.values()
-        fields: dict[str, Any] = {
-            p.name: (p.annotation, ... if p.default is p.empty else p.default) for p in parameters
-        }
+        """The pydantic model that checks a call's arguments."""
+        _context, *parameters = inspect.signature(self.action).parameters.values()
+        fields: dict[str, Any] = {}
+        for parameter in parameters:
+            default = ... if parameter.default is parameter.empty else parameter.default
+            fields[parameter.name] = (parameter.annotation, default)
         return create_model(self.name, __config__=ConfigDict(extra="forbid"), **fields)
 
     @property
@@ -100,22 +140,23 @@ class ToolDefinition:
         return inspect.getdoc(self.action) or ""
 
     def spec(self) -> ToolSpec:
+        """Describe the tool for a model's API."""
         schema = self.arguments.model_json_schema()
-        properties = {name: _plain(field) for name, field in schema["properties"].items()}
+        properties = {name: _simplify_schema(field) for name, field in schema["properties"].items()}
         parameters = {"type": "object", "properties": properties, "required": schema.get("required", [])}
         return ToolSpec(self.name, self.description, parameters)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ExternalTool(ToolDefinition):
-    """One that runs beyond the sandbox. It brings a JSON Schema, and checks its own arguments."""
+    """A tool that runs outside the sandbox. It brings its own JSON Schema, and checks its own arguments."""
 
     declared: ToolSpec
 
     @classmethod
     def declare(cls, name: str, description: str, schema: dict[str, Any], action: Action) -> Self:
         spec = ToolSpec(name, description, {"properties": {}, **schema, "type": "object"})
-        return cls(action, name, aliases=(), reads_only=False, blocks=(), rest=None, as_json=True, declared=spec)
+        return cls(action, name, "execute", text_form=TextForm(as_json=True), declared=spec)
 
     @cached_property
     def arguments(self) -> type[BaseModel]:
@@ -133,56 +174,13 @@ class ExternalTool(ToolDefinition):
         return self.declared
 
 
-def tool(
-    name: str | None = None,
-    *,
-    aliases: tuple[str, ...] = (),
-    reads_only: bool = False,
-    blocks: tuple[str, ...] = (),
-    rest: str | None = None,
-    as_json: bool = False,
-) -> Callable[[Action], ToolDefinition]:
-    return lambda action: ToolDefinition(action, name or action.__name__, aliases, reads_only, blocks, rest, as_json)
+def tool(kind: ToolKind, *, name: str | None = None, **traits: Any) -> Callable[[Action], ToolDefinition]:
+    """Make a tool of an async function. `traits` are further fields of `ToolDefinition`."""
+    return lambda action: ToolDefinition(action, name or action.__name__, kind, **traits)
 
 
-def _plain(schema: dict[str, Any]) -> dict[str, Any]:
-    """Without titles and null alternatives, which cost tokens and which some servers refuse."""
-    schema = schema | next(iter(schema.get("anyOf", ())), {})
+def _simplify_schema(schema: dict[str, Any]) -> dict[str, Any]:
+    """Drop an argument's title and its null alternative, which cost tokens and which some servers refuse."""
+    if "anyOf" in schema:
+        schema = schema | schema["anyOf"][0]
     return {key: value for key, value in schema.items() if key not in ("anyOf", "title") and value is not None}
-
-
-def _as_range(value: Any) -> Any:
-    parts = value if isinstance(value, list) else [value]
-    text = None if value in (None, "") else "-".join(map(str, parts))
-    if text is not None and not _RANGE.fullmatch(text):
-        raise ValueError(f'"{text[:50]}" is not a line or a range such as 3-7. Put a path that has spaces in quotes')
-    return text
-
-
-def _without_nul(text: str) -> str:
-    if "\0" in text:
-        raise ValueError("it cannot hold a NUL character")
-    return text
-
-
-Words = Annotated[str, AfterValidator(_without_nul)]
-Lines = Annotated[str | None, BeforeValidator(_as_range), Field(description="A line, or a range such as 3-7")]
-Args = Annotated[
-    Words,
-    BeforeValidator(lambda value: shlex.join(map(str, value)) if isinstance(value, list) else value),
-    Field(description="As on a command line"),
-]
-
-
-def first_and_last(lines: str) -> tuple[int, int]:
-    match = _RANGE.fullmatch(lines)
-    assert match
-    return int(match[1]), int(match[2] or match[1])
-
-
-def split_args(args: str) -> list[str]:
-    """No shell sees them, so `;`, `|` and `$` are plain text."""
-    try:
-        return shlex.split(args)
-    except ValueError as error:
-        raise ToolError(f"Nothing ran, as the arguments cannot be read: {error}. Check the quotes.") from None

@@ -1,4 +1,4 @@
-"""`str_replace_editor`."""
+"""The tool `str_replace_editor`, which views files and edits them by exact matches."""
 
 from typing import Annotated, Literal, TypeVar
 
@@ -9,17 +9,23 @@ from autodev.core.errors import ToolError
 from autodev.core.text import pluralize
 from autodev.sandbox.protocol import PathInfo
 from autodev.tools import images, text_edits
-from autodev.tools.base import ToolContext, ToolOutput, tool
-from autodev.tools.files import write_whole
+from autodev.tools.base import TextForm, ToolContext, ToolOutput, tool
+from autodev.tools.file_access import FileEdit
+from autodev.tools.files import write_whole_file
 
 T = TypeVar("T")
 _CONTEXT_LINES = 3
 _SNIPPET_BYTES = 3000
 
 
-@tool(aliases=("str_replace_based_edit_tool",), as_json=True)
+@tool(
+    "edit",
+    aliases=("str_replace_based_edit_tool",),
+    text_form=TextForm(as_json=True),
+    only_reads_if=lambda arguments: arguments.get("command") == "view",
+)
 async def str_replace_editor(
-    bench: ToolContext,
+    ctx: ToolContext,
     command: Literal["view", "create", "str_replace", "insert", "undo_edit"],
     path: Annotated[str, Field(description="Absolute")],
     file_text: str | None = None,
@@ -35,49 +41,61 @@ async def str_replace_editor(
     str_replace: replace old_str with new_str. old_str must match exactly one place, whitespace included.
     insert: put new_str after line insert_line; 0 means at the top.
     undo_edit: revert this tool's last edit of the file."""
-    if not path.startswith("/"):
-        raise ToolError(f"The path must be absolute. Did you mean {bench.sandbox.folder}/{path.removeprefix('./')}?")
-    file = await (bench.documents.locate if command == "view" else bench.documents.locate_to_change)(path)
 
     def required(name: str, value: T | None) -> T:
         if value is None:
             raise ToolError(f"{command} needs the argument {name}.")
         return value
 
+    if not path.startswith("/"):
+        raise ToolError(f"The path must be absolute. Did you mean {ctx.sandbox.folder}/{path.removeprefix('./')}?")
+    if command == "view":
+        return await _view(ctx, path, view_range)
+    file = await ctx.files.locate_to_change(path)
     match command:
-        case "view" if file.kind == "file" and path.lower().endswith(images.SUFFIXES):
-            return await _view_image(bench, file)
-        case "view":
-            return ToolOutput(await _view(bench, file, view_range))
         case "create":
-            await write_whole(bench, file, required("file_text", file_text))
-            return ToolOutput(f"{'Created' if file.kind == 'missing' else 'Overwrote'} {path}.")
+            edit = await write_whole_file(ctx, file, required("file_text", file_text))
+            verb = "Created" if file.kind == "missing" else "Overwrote"
+            return ToolOutput(f"{verb} {path}.", edits=(edit,))
         case "undo_edit":
-            await bench.documents.undo(file)
+            await ctx.files.undo(file)
             return ToolOutput(f"Undid the last edit of {path}.")
         case "str_replace":
-            raw = await bench.documents.read(file)
-            edited, line = text_edits.replace_once(raw, required("old_str", old_str), new_str or "", path)
+            old_text = await ctx.files.read(file)
+            new_text, line = text_edits.replace_once(old_text, required("old_str", old_str), new_str or "", path)
+            return _show_edit(path, await ctx.files.save(file, new_text, old_text), line, new_str or "")
         case "insert":
-            raw = await bench.documents.read(file)
-            after, total = required("insert_line", insert_line), len(text_edits.split_lines(raw))
+            old_text = await ctx.files.read(file)
+            after = required("insert_line", insert_line)
+            total = len(text_edits.split_lines(old_text))
             if not 0 <= after <= total:
                 raise ToolError(f"insert_line must be from 0 to {total}, as {path} has {pluralize(total, 'line')}.")
-            edited, line = text_edits.replace_lines(raw, after, after, required("new_str", new_str) or "\n"), after + 1
-    await bench.documents.save(file, edited, raw)
-    first, last = max(line - _CONTEXT_LINES, 1), line + (new_str or "").count("\n") + _CONTEXT_LINES
-    return ToolOutput(f"Edited {path}:\n{text_edits.show(edited, _SNIPPET_BYTES, first, last)}")
+            inserted = required("new_str", new_str)
+            new_text = text_edits.replace_lines(old_text, after, after, inserted or "\n")
+            return _show_edit(path, await ctx.files.save(file, new_text, old_text), after + 1, inserted)
 
 
-async def _view_image(bench: ToolContext, file: PathInfo) -> ToolOutput:
-    content = await bench.sandbox.read(file.real_path, images.FILE_BYTES + 1)
-    image, description = await run_in_thread(images.prepare, file.real_path, content)
-    return ToolOutput(description, images=(image,))
+def _show_edit(path: str, edit: FileEdit, line: int, inserted: str) -> ToolOutput:
+    """Show the text that an edit put in at `line`, with a few lines around it."""
+    first = max(line - _CONTEXT_LINES, 1)
+    last = line + inserted.count("\n") + _CONTEXT_LINES
+    snippet = text_edits.show_lines(edit.new_text, _SNIPPET_BYTES, first, last)
+    return ToolOutput(f"Edited {path}:\n{snippet}", edits=(edit,))
 
 
-async def _view(bench: ToolContext, file: PathInfo, view_range: list[int] | None) -> str:
+async def _view(ctx: ToolContext, path: str, view_range: list[int] | None) -> ToolOutput:
+    file = await ctx.files.locate(path)
     if file.kind == "folder":
-        listing = await bench.documents.listing(file, bench.output_bytes)
-        return f"{file.real_path}, two levels deep, without hidden entries:\n{listing}"
+        listing = await ctx.files.list_folder(file, ctx.output.max_bytes)
+        return ToolOutput(f"{file.real_path}, two levels deep, without hidden entries:\n{listing}")
+    if file.kind == "file" and path.lower().endswith(images.SUFFIXES):
+        return await _view_image(ctx, file)
     first, last = view_range or (1, -1)
-    return text_edits.show(await bench.documents.read(file), bench.output_bytes, first, None if last == -1 else last)
+    text = await ctx.files.read(file)
+    return ToolOutput(text_edits.show_lines(text, ctx.output.max_bytes, first, None if last == -1 else last))
+
+
+async def _view_image(ctx: ToolContext, file: PathInfo) -> ToolOutput:
+    content = await ctx.sandbox.read(file.real_path, images.FILE_BYTES + 1)
+    image, description = await run_in_thread(images.prepare_image, file.real_path, content)
+    return ToolOutput(description, images=(image,))

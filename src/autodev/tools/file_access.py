@@ -1,7 +1,8 @@
-"""Text files in a sandbox, as the editing tools see them."""
+"""Reading and writing text files in a sandbox, within an agent's permissions."""
 
 import posixpath
 from collections import deque
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 from shlex import quote
 
@@ -12,23 +13,34 @@ from autodev.workspace.restricted import stale_bytecode
 
 FILE_BYTES = 10 * 2**20
 _UNDO_DEPTH = 10
-_LISTING_SECONDS = 30
+_COMMAND_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class FileEdit:
+    """One change that a tool made to a file."""
+
+    path: str | None  # from the repository's root; None for a file outside it
+    old_text: str | None  # None for a new file
+    new_text: str
 
 
 class FileAccess:
+    """One agent's access to the files in its sandbox. It remembers each file's earlier versions, for undo."""
+
     def __init__(self, sandbox: Sandbox, permissions: Permissions) -> None:
         self._sandbox = sandbox
         self._permissions = permissions
-        self.edits: list[tuple[PathInfo, str | None, str]] = []  # before and after, until someone takes them
-        self._earlier: dict[str, deque[str | None]] = {}
+        self._old_versions: dict[str, deque[str | None]] = {}
 
     async def locate(self, path: str) -> PathInfo:
-        """A relative path starts from the folder that the run was started in."""
+        """Find out what is at a path. A relative one starts from the folder in which the run was started."""
         if "\0" in path:
             raise ToolError("A path cannot hold a NUL character.")
         path = posixpath.join(self._sandbox.folder, path)
         found = await self._sandbox.inspect(path)
-        root, real = self._sandbox.root, PurePosixPath(found.real_path)
+        root = self._sandbox.root
+        real = PurePosixPath(found.real_path)
         if PurePosixPath(posixpath.normpath(path)).is_relative_to(root) and not real.is_relative_to(root):
             raise ToolError(f"{path} is a link that leaves the repository, for {real}. Work on files in {root}.")
         if not (self._sandbox.confined or real.is_relative_to(root) or real.is_relative_to(self._sandbox.tmp)):
@@ -36,20 +48,27 @@ class FileAccess:
         return found
 
     async def locate_to_change(self, path: str) -> PathInfo:
-        self.require_permission(file := await self.locate(path))
+        """Do as `locate` does, and refuse a path that the agent may not change."""
+        file = await self.locate(path)
+        self.require_permission(file)
         return file
 
     def require_permission(self, file: PathInfo) -> None:
-        if (inside := self.in_repository(file)) and not self._permissions.may_write(inside):
-            raise ToolError(f"Nothing was changed, as {inside} is not yours to change. {self._permissions.about_files}")
+        path = self.path_in_repository(file)
+        if path and not self._permissions.may_write(path):
+            raise ToolError(
+                f"Nothing was changed, as {path} is not yours to change. {self._permissions.write_limits_text}"
+            )
 
-    def in_repository(self, file: PathInfo) -> str | None:
-        """Its path from the repository's root, if it is inside."""
-        real, root = PurePosixPath(file.real_path), self._sandbox.root
-        return str(real.relative_to(root)) if real.is_relative_to(root) else None
+    def path_in_repository(self, file: PathInfo) -> str | None:
+        """Return the path from the repository's root, or None for a file outside it."""
+        real = PurePosixPath(file.real_path)
+        if not real.is_relative_to(self._sandbox.root):
+            return None
+        return str(real.relative_to(self._sandbox.root))
 
     async def read(self, file: PathInfo) -> str:
-        """Bytes that are not UTF-8 come as surrogates, which `save` turns back."""
+        """Return a text file's content. Bytes that are not UTF-8 come as surrogates, which `save` turns back."""
         path = file.real_path
         if file.kind != "file":
             problem = {"missing": "does not exist", "folder": "is a folder"}.get(file.kind, "is not a regular file")
@@ -61,40 +80,41 @@ class FileAccess:
             raise ToolError(f"{path} is a binary file, and this command works on text.")
         return content.decode(errors="surrogateescape")
 
-    async def read_if_there(self, file: PathInfo) -> str | None:
-        return None if file.kind == "missing" else await self.read(file)
-
-    async def save(self, file: PathInfo, text: str, earlier: str | None) -> None:
-        await self._write(file.real_path, text)
-        self.edits.append((file, earlier, text))
-        self._earlier.setdefault(file.real_path, deque(maxlen=_UNDO_DEPTH)).append(earlier)
+    async def save(self, file: PathInfo, new_text: str, old_text: str | None) -> FileEdit:
+        """Write a file, and remember `old_text` for `undo`."""
+        await self._write(file.real_path, new_text)
+        self._old_versions.setdefault(file.real_path, deque(maxlen=_UNDO_DEPTH)).append(old_text)
+        return FileEdit(self.path_in_repository(file), old_text, new_text)
 
     async def undo(self, file: PathInfo) -> None:
-        if not (versions := self._earlier.get(file.real_path)):
+        """Take back the last `save` of a file."""
+        versions = self._old_versions.get(file.real_path)
+        if not versions:
             raise ToolError(f"There is no edit of {file.real_path} to undo.")
-        if (earlier := versions[-1]) is None:
+        old_text = versions[-1]
+        if old_text is None:
             await self.remove(file.real_path)
         else:
-            await self._write(file.real_path, earlier)
+            await self._write(file.real_path, old_text)
         versions.pop()
 
     async def remove(self, path: str) -> None:
-        result = await self._sandbox.execute(f"rm -- {quote(path)}", _LISTING_SECONDS)
+        result = await self._sandbox.execute(f"rm -- {quote(path)}", _COMMAND_SECONDS)
         if result.exit_code != 0:
             raise ToolError(f"Nothing was deleted: {result.output.excerpt(500).strip().removeprefix('rm: ')}.")
 
-    async def listing(self, folder: PathInfo, most: int) -> str:
-        """Two levels deep, without hidden entries."""
-        bulky = "-name node_modules -o -name __pycache__"
+    async def list_folder(self, folder: PathInfo, max_bytes: int) -> str:
+        """List a folder two levels deep, without hidden entries."""
+        not_entered = "-name node_modules -o -name __pycache__"
         command = (
             f"cd {quote(folder.real_path)} && find . -mindepth 1 -maxdepth 2 -name '.*' -prune -o "
-            rf"\( {bulky} \) -prune -print -o -print | while IFS= read -r path; do "
+            rf"\( {not_entered} \) -prune -print -o -print | while IFS= read -r path; do "
             '[ -d "$path" -a ! -L "$path" ] && path=$path/; printf "%s\\n" "${path#./}"; done | sort'
         )
-        result = await self._sandbox.execute(command, _LISTING_SECONDS)
-        return result.output.excerpt(most, "List a subfolder.").removesuffix("\n") or "[The folder is empty.]"
+        result = await self._sandbox.execute(command, _COMMAND_SECONDS)
+        return result.output.excerpt(max_bytes, "List a subfolder.").removesuffix("\n") or "[The folder is empty.]"
 
     async def _write(self, path: str, text: str) -> None:
         await self._sandbox.write(path, text.encode(errors="surrogateescape"))
         if stale := stale_bytecode(path):
-            await self._sandbox.execute(f"rm -f -- {stale}", _LISTING_SECONDS)
+            await self._sandbox.execute(f"rm -f -- {stale}", _COMMAND_SECONDS)

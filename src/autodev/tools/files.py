@@ -1,97 +1,96 @@
-"""`write`, `write-new`, `edit`, `insert` and `delete`."""
+"""The tools `write`, `write-new`, `edit`, `insert` and `delete`."""
 
 import posixpath
 
 from autodev.core.errors import ToolError
-from autodev.core.text import join_limited, pluralize
+from autodev.core.text import pluralize
 from autodev.sandbox.protocol import PathInfo
 from autodev.tools import text_edits
-from autodev.tools.base import Lines, ToolContext, ToolOutput, Words, first_and_last, tool
-from autodev.tools.keeping import keep_what_is_used
+from autodev.tools.arguments import Lines, Words, first_and_last
+from autodev.tools.base import TextForm, ToolContext, ToolOutput, tool
+from autodev.tools.file_access import FileEdit
 
 
-@tool(blocks=("content",))
-async def write(bench: ToolContext, path: str, content: str, lines: Lines = None) -> ToolOutput:
+@tool("edit", text_form=TextForm(blocks=("content",)))
+async def write(ctx: ToolContext, path: str, content: str, lines: Lines = None) -> ToolOutput:
     """Replace the whole file, or a range of its lines such as 3-7."""
-    file = await bench.documents.locate_to_change(path)
-    if lines is None:
-        kept: list[str] = []
-        if path.endswith(".py") and file.kind == "file":
-            content, kept = keep_what_is_used(text_edits.view(await bench.documents.read(file)), content)
-        changed = await write_whole(bench, file, content)
-        note = f" It still uses {join_limited(kept)}, so that was kept." * bool(kept)
-        if not changed:
-            return ToolOutput(f"{path} already held exactly that, so nothing changed. Try a different approach.")
-        return ToolOutput(f"Wrote {path}.{note}")
-    return ToolOutput(f"Wrote lines {lines} of {path}.{await _replace_range(bench, file, lines, content)}")
+    file = await ctx.files.locate_to_change(path)
+    if lines is not None:
+        return _report_line_edit(f"Wrote lines {lines} of {path}.", await _replace_range(ctx, file, lines, content))
+    edit = await write_whole_file(ctx, file, content)
+    if edit.new_text == edit.old_text:
+        return ToolOutput(f"{path} already held exactly that, so nothing changed. Try a different approach.")
+    return ToolOutput(f"Wrote {path}.", edits=(edit,))
 
 
-@tool("write-new", aliases=("write_new",), blocks=("content",))
-async def write_new(bench: ToolContext, path: str, content: str) -> ToolOutput:
+@tool("edit", name="write-new", aliases=("write_new",), text_form=TextForm(blocks=("content",)))
+async def write_new(ctx: ToolContext, path: str, content: str) -> ToolOutput:
     """Make a new file."""
-    if (file := await bench.documents.locate_to_change(path)).kind != "missing":
+    file = await ctx.files.locate_to_change(path)
+    if file.kind != "missing":
         raise ToolError(f"{path} already exists, so nothing was written. Choose another path, or use write.")
-    await bench.documents.save(file, content, None)
-    return ToolOutput(f"Wrote {path}.")
+    return ToolOutput(f"Wrote {path}.", edits=(await ctx.files.save(file, content, None),))
 
 
-@tool(blocks=("old", "new"))
-async def edit(bench: ToolContext, path: str, old: str, new: str) -> ToolOutput:
+@tool("edit", text_form=TextForm(blocks=("old", "new")))
+async def edit(ctx: ToolContext, path: str, old: str, new: str) -> ToolOutput:
     """Replace old, which must match exactly one place, with new."""
-    raw = await bench.documents.read(file := await bench.documents.locate_to_change(path))
-    edited, line = text_edits.replace_once(raw, old, new, path, "old")
-    await bench.documents.save(file, edited, raw)
-    return ToolOutput(f"Edited {path} at line {line}.")
+    file = await ctx.files.locate_to_change(path)
+    old_text = await ctx.files.read(file)
+    new_text, line = text_edits.replace_once(old_text, old, new, path, argument_name="old")
+    return ToolOutput(f"Edited {path} at line {line}.", edits=(await ctx.files.save(file, new_text, old_text),))
 
 
-@tool(blocks=("content",))
-async def insert(bench: ToolContext, path: str, line: int, content: str) -> ToolOutput:
+@tool("edit", text_form=TextForm(blocks=("content",)))
+async def insert(ctx: ToolContext, path: str, line: int, content: str) -> ToolOutput:
     """Add lines after a line; 0 is the top."""
-    raw = await bench.documents.read(file := await bench.documents.locate_to_change(path))
-    if not 0 <= line <= (total := len(text_edits.split_lines(raw))):
+    file = await ctx.files.locate_to_change(path)
+    old_text = await ctx.files.read(file)
+    total = len(text_edits.split_lines(old_text))
+    if not 0 <= line <= total:
         raise ToolError(f"The line must be from 0 to {total}, as {path} has {pluralize(total, 'line')}.")
-    await bench.documents.save(file, edited := text_edits.replace_lines(raw, line, line, content or "\n"), raw)
-    return ToolOutput(f"Inserted after line {line} of {path}.{_new_length(raw, edited)}")
+    new_text = text_edits.replace_lines(old_text, line, line, content or "\n")
+    return _report_line_edit(f"Inserted after line {line} of {path}.", await ctx.files.save(file, new_text, old_text))
 
 
-@tool()
-async def delete(bench: ToolContext, path: Words, lines: Lines = None) -> ToolOutput:
+@tool("edit")
+async def delete(ctx: ToolContext, path: Words, lines: Lines = None) -> ToolOutput:
     """Remove a file, or a range of its lines."""
     if lines is not None:
-        file = await bench.documents.locate_to_change(path)
-        return ToolOutput(f"Deleted lines {lines} of {path}.{await _replace_range(bench, file, lines, '')}")
-    # A link goes, and not what it leads to.
+        file = await ctx.files.locate_to_change(path)
+        return _report_line_edit(f"Deleted lines {lines} of {path}.", await _replace_range(ctx, file, lines, ""))
+    # Only the folder is resolved, so that a link is deleted and not the file that it leads to.
     folder, name = posixpath.split(path)
-    entry = posixpath.normpath(f"{(await bench.documents.locate(folder)).real_path}/{name}")
-    bench.documents.require_permission(PathInfo(entry, "file"))
-    await bench.documents.remove(entry)
+    entry = posixpath.normpath(f"{(await ctx.files.locate(folder)).real_path}/{name}")
+    ctx.files.require_permission(PathInfo(entry, "file"))
+    await ctx.files.remove(entry)
     return ToolOutput(f"Deleted {path}.")
 
 
-async def write_whole(bench: ToolContext, file: PathInfo, text: str) -> bool:
-    """Returns whether the file changed."""
-    raw = await bench.documents.read_if_there(file)
-    if raw:
-        text_edits.refuse_abridgement(raw, text, file.real_path)
-        text = text_edits.restore(raw, text)
-    await bench.documents.save(file, text, raw)
-    return text != raw
+async def write_whole_file(ctx: ToolContext, file: PathInfo, text: str) -> FileEdit:
+    """Create or replace a file. An existing one keeps its line ends and its byte order mark."""
+    old_text = None if file.kind == "missing" else await ctx.files.read(file)
+    if old_text:
+        text_edits.refuse_placeholders(old_text, text, file.real_path)
+        text = text_edits.restore_hidden_bytes(old_text, text)
+    return await ctx.files.save(file, text, old_text)
 
 
-async def _replace_range(bench: ToolContext, file: PathInfo, lines: str, content: str) -> str:
-    raw, (first, last) = await bench.documents.read(file), first_and_last(lines)
-    old_lines = text_edits.split_lines(raw)
+async def _replace_range(ctx: ToolContext, file: PathInfo, lines: str, content: str) -> FileEdit:
+    old_text = await ctx.files.read(file)
+    old_lines = text_edits.split_lines(old_text)
+    first, last = first_and_last(lines)
     text_edits.check_range(first, last, len(old_lines))
     if last > len(old_lines):
         raise ToolError(f"The file has {pluralize(len(old_lines), 'line')}, so there is no line {last}.")
-    text_edits.refuse_abridgement("".join(old_lines[first - 1 : last]), content, "that part of the file")
-    await bench.documents.save(file, edited := text_edits.replace_lines(raw, first - 1, last, content), raw)
-    return _new_length(raw, edited)
+    text_edits.refuse_placeholders("".join(old_lines[first - 1 : last]), content, "that part of the file")
+    return await ctx.files.save(file, text_edits.replace_lines(old_text, first - 1, last, content), old_text)
 
 
-def _new_length(raw: str, edited: str) -> str:
-    """The next edit by line number has to allow for it."""
-    before, after = len(text_edits.split_lines(raw)), len(text_edits.split_lines(edited))
-    return f" It now has {pluralize(after, 'line')}, so later lines have moved by {after - before:+}." * (
-        before != after
-    )
+def _report_line_edit(message: str, edit: FileEdit) -> ToolOutput:
+    """Add to `message` how far later lines have moved, as the next edit by line number has to allow for that."""
+    before = len(text_edits.split_lines(edit.old_text or ""))
+    after = len(text_edits.split_lines(edit.new_text))
+    if before != after:
+        message += f" It now has {pluralize(after, 'line')}, so later lines have moved by {after - before:+}."
+    return ToolOutput(message, edits=(edit,))

@@ -13,45 +13,47 @@ if TYPE_CHECKING:
 
 SUFFIXES = (".png", ".jpg", ".jpeg")
 FILE_BYTES = 15 * 2**20
-_MOST_PIXELS = 100_000_000
-_SIDE = 2000  # the limit in a request that holds many images
-_SENT_BYTES = 2**20  # every later request carries it again
+_MAX_PIXELS = 100_000_000
+_MAX_SIDE = 2000  # the limit in a request that holds many images
+_MAX_SENT_BYTES = 2**20  # every later request carries it again
 
 
-def prepare(name: str, content: bytes) -> tuple[Image, str]:
-    """The image, and a sentence that introduces it."""
+def prepare_image(name: str, content: bytes) -> tuple[Image, str]:
+    """Scale and encode an image for a model. Return it with a sentence that introduces it."""
     from PIL import Image as Pillow
     from PIL import ImageOps
 
     if len(content) > FILE_BYTES:
         raise ToolError(f"{name} is over {FILE_BYTES >> 20} MB. Use a smaller copy of it.")
-    too_large = ToolError(f"{name} has over {_MOST_PIXELS // 10**6} million pixels. Use a smaller copy of it.")
+    too_large = ToolError(f"{name} has over {_MAX_PIXELS // 10**6} million pixels. Use a smaller copy of it.")
     try:
         with warnings.catch_warnings(action="ignore"):
             # The file may be the agent's work, so no other decoder gets to see it.
             picture: Picture = Pillow.open(io.BytesIO(content), formats=("PNG", "JPEG"))
-            if picture.width * picture.height > _MOST_PIXELS:
+            if picture.width * picture.height > _MAX_PIXELS:
                 raise too_large
-            longest, kind = max(picture.size), "PNG" if picture.format == "PNG" else "JPEG"
-            picture.draft("RGB", (_SIDE, _SIDE))
-            picture = _opaque(ImageOps.exif_transpose(picture))
+            longest = max(picture.size)
+            kind = "PNG" if picture.format == "PNG" else "JPEG"
+            picture.draft("RGB", (_MAX_SIDE, _MAX_SIDE))
+            picture = _on_white(ImageOps.exif_transpose(picture))
     except Pillow.DecompressionBombError:
         raise too_large from None
     except (OSError, ValueError, SyntaxError):
         raise ToolError(f"{name} is not a whole PNG or JPEG image. Check the file, or convert it.") from None
 
-    picture.thumbnail((_SIDE, _SIDE))
-    while len(encoded := _encode(picture, kind)) > _SENT_BYTES:
+    picture.thumbnail((_MAX_SIDE, _MAX_SIDE))
+    while len(encoded := _encode(picture, kind)) > _MAX_SENT_BYTES:
         if kind == "JPEG":
-            picture.thumbnail((max(picture.size) * 3 // 4,) * 2)
+            side = max(picture.size) * 3 // 4
+            picture.thumbnail((side, side))
         kind = "JPEG"
     scaled = f", scaled to {max(picture.size) / longest:.0%}" if max(picture.size) < longest else ""
     image = Image(f"image/{kind.lower()}", base64.b64encode(encoded).decode())
     return image, f"The image {name} ({picture.width} by {picture.height} pixels{scaled})."
 
 
-def _opaque(picture: "Picture") -> "Picture":
-    """On white, as a viewer would show it. Without its alpha channel, black text on nothing would be all black."""
+def _on_white(picture: "Picture") -> "Picture":
+    """Put a picture on white, as a viewer would. Black text on a transparent ground would else be all black."""
     from PIL import Image as Pillow
 
     if picture.mode == "I;16":
@@ -62,5 +64,6 @@ def _opaque(picture: "Picture") -> "Picture":
 
 
 def _encode(picture: "Picture", kind: str) -> bytes:
-    picture.save(encoded := io.BytesIO(), kind, quality=85)
+    encoded = io.BytesIO()
+    picture.save(encoded, kind, quality=85)
     return encoded.getvalue()

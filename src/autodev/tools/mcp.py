@@ -1,7 +1,4 @@
-"""The connection to one MCP server, which is made afresh after the server hangs or dies.
-
-A server's tools as commands.
-"""
+"""The tools of MCP servers, which run outside the sandbox."""
 
 import asyncio
 import base64
@@ -29,68 +26,85 @@ from autodev.core.messages import Image
 from autodev.core.settings import Server
 from autodev.tools import images
 from autodev.tools.base import ExternalTool, ToolContext, ToolDefinition, ToolOutput
-from autodev.tools.output import outcome_of_text
+from autodev.tools.output import format_external_output
 
 T = TypeVar("T")
-_MOST_TOOLS = 1000
+_MAX_TOOLS = 1000
 _STDERR_BYTES = 600
-# The SDK logs each fault with a traceback, and every one of them also reaches `_ask`.
+# The SDK logs each error with a traceback, and every one of them also reaches `_request`.
 logging.getLogger("mcp").addHandler(logging.NullHandler())
-_NAME_LENGTH = 64  # the least that a provider allows
-_MOST_IMAGES = 4
+_NAME_LENGTH = 64  # the strictest limit of any provider
+_MAX_IMAGES = 4
 
 
 class McpConnection:
+    """The connection to one MCP server. It is made on first use, and again after the server hangs or dies."""
+
     def __init__(self, server: Server, folder: Path) -> None:
         self._server = server
         self._folder = folder
-        self._holder: asyncio.Task[str] | None = None
+        self._task: asyncio.Task[str] | None = None
 
     async def tools(self) -> list[types.Tool]:
-        async def every_page(client: Client) -> list[types.Tool]:
-            tools = list((page := await client.list_tools()).tools)
-            while page.next_cursor and len(tools) < _MOST_TOOLS:
-                tools += (page := await client.list_tools(cursor=page.next_cursor)).tools
+        async def list_every_page(client: Client) -> list[types.Tool]:
+            page = await client.list_tools()
+            tools = list(page.tools)
+            while page.next_cursor and len(tools) < _MAX_TOOLS:
+                page = await client.list_tools(cursor=page.next_cursor)
+                tools += page.tools
             return tools
 
-        return await self._ask(every_page)
+        return await self._request(list_every_page)
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
-        return await self._ask(lambda client: client.call_tool(tool, arguments))
+        return await self._request(lambda client: client.call_tool(tool, arguments))
 
     async def close(self) -> str:
-        """Returns what the server had to say about a fault."""
-        holder, self._holder = self._holder, None
-        if not holder:
+        """End the connection. Return any error that it met, and the end of what the server printed."""
+        task = self._task
+        self._task = None
+        if not task:
             return ""
         self._scope.cancel()
-        return await shielded(holder)
+        return await shielded(task)
 
-    async def _ask(self, request: Callable[[Client], Awaitable[T]]) -> T:
-        async def when_ready() -> T:
-            return await request(await asyncio.shield(self._client))
+    async def _request(self, send: Callable[[Client], Awaitable[T]]) -> T:
+        """Send one request, connecting first if need be. Any failure becomes a `ToolError`."""
 
-        if not self._holder or self._holder.done():
-            self._client, self._scope = asyncio.Future[Client](), anyio.CancelScope()
-            self._holder = asyncio.create_task(self._hold())
-        asking, name = asyncio.create_task(when_ready()), f"The MCP server {self._server.name}"
+        async def send_when_connected() -> T:
+            return await send(await asyncio.shield(self._client))
+
+        if not self._task or self._task.done():
+            self._client = asyncio.Future[Client]()
+            self._scope = anyio.CancelScope()
+            self._task = asyncio.create_task(self._keep_open())
+        request = asyncio.create_task(send_when_connected())
         try:
-            waits: list[asyncio.Task[Any]] = [asking, self._holder]
-            done, _ = await asyncio.wait(waits, timeout=self._server.timeout, return_when=asyncio.FIRST_COMPLETED)
+            tasks: list[asyncio.Task[Any]] = [request, self._task]
+            done, _ = await asyncio.wait(tasks, timeout=self._server.timeout, return_when=asyncio.FIRST_COMPLETED)
         finally:
-            asking.cancel()
-        fault = "failed" if done else f"did not answer within {self._server.timeout:g} seconds"
-        if asking in done:
-            if not (error := asking.exception()):
-                return asking.result()
+            request.cancel()
+
+        name = f"The MCP server {self._server.name}"
+        if not done:
+            problem = f"did not answer within {self._server.timeout:g} seconds"
+        elif request not in done:
+            problem = "failed"
+        else:
+            error = request.exception()
+            if not error:
+                return request.result()
             if isinstance(error, MCPError) and error.code != types.CONNECTION_CLOSED:
                 raise ToolError(f"{name} refused: {error}")
-            fault = f"failed: {error}"
-        raise ToolError(f"{name} {fault}. {await self.close()}".strip())
+            problem = f"failed: {error}"
+        raise ToolError(f"{name} {problem}. {await self.close()}".strip())
 
-    async def _hold(self) -> str:
-        """In a task of its own, as the SDK cancels the task that opened a transport when the transport fails."""
-        fault = ""
+    async def _keep_open(self) -> str:
+        """Hold the connection open until `close`, and return what `close` returns.
+
+        This runs in a task of its own, as the SDK cancels the task that opened a transport when the transport fails.
+        """
+        problem = ""
         with tempfile.TemporaryFile("w+") as stderr:
             try:
                 with self._scope:
@@ -100,10 +114,10 @@ class McpConnection:
             except Exception as error:
                 while isinstance(error, ExceptionGroup):
                     error = error.exceptions[0]
-                fault = f"{str(error).rstrip('.') or type(error).__name__}. "
+                problem = f"{str(error).rstrip('.') or type(error).__name__}. "
             start = max(os.fstat(stderr.fileno()).st_size - _STDERR_BYTES, 0)
             printed = os.pread(stderr.fileno(), _STDERR_BYTES, start).decode(errors="replace").strip()
-        return fault + f"It printed: {printed}" * bool(printed)
+        return f"{problem}It printed: {printed}" if printed else problem
 
     async def _connect(self, stack: AsyncExitStack, stderr: TextIO) -> Client:
         server = self._server
@@ -119,7 +133,7 @@ class McpConnection:
 
 
 def commands_for(server: str, tools: Sequence[types.Tool], connection: McpConnection) -> dict[str, ToolDefinition]:
-    """By the server's own names."""
+    """Make a tool of each of a server's tools. They are keyed by the server's own names for them."""
     commands: dict[str, ToolDefinition] = {}
     for tool in tools:
         name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{server}__{tool.name}")
@@ -130,21 +144,26 @@ def commands_for(server: str, tools: Sequence[types.Tool], connection: McpConnec
     return commands
 
 
-async def _call(connection: McpConnection, tool: str, bench: ToolContext, /, **arguments: Any) -> ToolOutput:
-    result, texts, pictures = await connection.call(tool, arguments), [], list[Image]()
+async def _call(connection: McpConnection, tool: str, ctx: ToolContext, /, **arguments: Any) -> ToolOutput:
+    """Call a server's tool, and turn its content into text and images."""
+    result = await connection.call(tool, arguments)
+    texts = []
+    pictures: list[Image] = []
     for block in result.content:
-        texts.append(_text(block))
-        if isinstance(block, types.ImageContent) and len(pictures) < _MOST_IMAGES:
+        text = _as_text(block)
+        if isinstance(block, types.ImageContent) and len(pictures) < _MAX_IMAGES:
+            # For an image that cannot be read, the text says that it was left out.
             with suppress(ToolError, ValueError):
-                picture, texts[-1] = await run_in_thread(
-                    images.prepare, "from the server", base64.b64decode(block.data)
-                )
+                content = base64.b64decode(block.data)
+                picture, text = await run_in_thread(images.prepare_image, "from the server", content)
                 pictures.append(picture)
+        texts.append(text)
     text = "\n".join(texts) or json.dumps(result.structured_content)
-    return replace(await outcome_of_text(bench, text, failed=bool(result.is_error)), images=tuple(pictures))
+    output = await format_external_output(ctx, text, failed=bool(result.is_error))
+    return replace(output, images=tuple(pictures))
 
 
-def _text(block: types.ContentBlock) -> str:
+def _as_text(block: types.ContentBlock) -> str:
     match block:
         case types.TextContent(text=text) | types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
             return text

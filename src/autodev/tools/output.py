@@ -1,71 +1,42 @@
-"""What a program printed, as the result of a command."""
+"""Turning what a program printed into a tool's result that fits the model's context."""
 
 import hashlib
 from dataclasses import replace
 
-from autodev.core.concurrency import run_in_thread
-from autodev.core.results import CheckRun
 from autodev.sandbox.output import Output, organize, readable_text
 from autodev.tools.base import ToolContext, ToolOutput
-from autodev.verification.feedback import format_failures, format_test_counts
-from autodev.verification.instrument import describe_run, run_instrumented, status_of
 
 
-async def outcome_of(
-    bench: ToolContext, status: str, output: Output, failed: bool, verbatim: bool = False
+async def format_output(
+    ctx: ToolContext, status: str, printed: Output, *, failed: bool, verbatim: bool = False
 ) -> ToolOutput:
-    """`status` comes first. Long output is also saved whole."""
-    hint = await _save(bench, output) if output.size > bench.output_bytes else ""
-    text = organize(output, bench.output_bytes, hint, failed, verbatim).removesuffix("\n")
-    uncut = f"{readable_text(output)}\n[{hint}]" if hint and "bytes omitted" in text else ""
-    return ToolOutput(f"{status}\n{text}" if text else status, failed, uncut=uncut)
+    """Return `status` and then the output, cut to fit. With `verbatim`, output that fits keeps every line."""
+    hint = await save_if_long(ctx, printed)
+    text = organize(printed, ctx.output.max_bytes, hint, failed, verbatim).removesuffix("\n")
+    was_cut = hint and "bytes omitted" in text
+    full_output = f"{readable_text(printed)}\n[{hint}]" if was_cut else ""
+    return ToolOutput(f"{status}\n{text}" if text else status, failed=failed, full_output=full_output)
 
 
-async def outcome_of_text(bench: ToolContext, text: str, failed: bool) -> ToolOutput:
-    """For a tool that runs no program."""
-    # Masked first, as long output is saved where the agent can read it.
-    (output := Output()).add(bench.outside.mask(text).encode(errors="replace") or b"[No output]")
-    outcome = await outcome_of(bench, "", output, failed, verbatim=True)
-    return replace(outcome, text=outcome.text.removeprefix("\n"))
+async def format_external_output(ctx: ToolContext, text: str, *, failed: bool) -> ToolOutput:
+    """Return the text of a tool that ran outside the sandbox, cut to fit."""
+    printed = Output()
+    # It is masked first, as long output is saved where the agent can read it.
+    printed.add(ctx.host.mask(text).encode(errors="replace") or b"[No output]")
+    output = await format_output(ctx, "", printed, failed=failed, verbatim=True)
+    return replace(output, text=output.text.removeprefix("\n"))
 
 
-async def execute(bench: ToolContext, command: str, label: str = "") -> tuple[CheckRun, ToolOutput]:
-    """In a shell of its own, from the starting folder."""
-    result = await bench.sandbox.execute(command, bench.verifier.timeout)
-    run = CheckRun(status_of(command, result), result.exit_code, 0, "")
-    status = f"{label or f'`{command}`'} {describe_run(run)}{':' if result.output.size else '.'}"
-    return run, await outcome_of(bench, status, result.output, not run.passed)
-
-
-async def run_tests(bench: ToolContext, command: str) -> tuple[CheckRun, ToolOutput]:
-    report, output = await run_instrumented(bench.sandbox, command, bench.verifier.timeout, bench.output_bytes)
-    run, status = report.run, f"`{command}` {describe_run(report.run)}"
-    if not report.cases or run.passed:
-        return run, await outcome_of(bench, status + (":" if output.size else "."), output, not run.passed)
-    hint = f"\n[{await _save(bench, output)}]" if output.size > bench.output_bytes else ""
-    return run, ToolOutput(
-        f"{status}: {format_test_counts(run)}.\n{format_failures(report, report.failing, bench.output_bytes)}{hint}",
-        True,
-    )
-
-
-async def with_problems(bench: ToolContext, outcome: ToolOutput) -> ToolOutput:
-    """Adds the errors that the command's edits brought."""
-    while bench.documents.edits:
-        file, earlier, text = bench.documents.edits.pop()
-        if path := bench.documents.in_repository(file):
-            files = await run_in_thread(bench.verifier.files, bench.workspace.base)
-            if problems := await bench.problems.brought(path, earlier, text, files):
-                outcome = replace(outcome, text=f"{outcome.text}\n{problems}")
-    return outcome
-
-
-async def _save(bench: ToolContext, output: Output) -> str:
-    # Named by its content, so that the same output gives the same result, and a loop shows.
-    path = f"{bench.sandbox.tmp}/output-{hashlib.sha256(output.head).hexdigest()[:8]}.txt"
+async def save_if_long(ctx: ToolContext, printed: Output) -> str:
+    """Save output that does not fit to a file in the sandbox. Return a sentence that names it, or "" if it fits."""
+    if printed.size <= ctx.output.max_bytes:
+        return ""
+    # The same output gets the same name, and so gives the same result. That lets repeated steps be detected.
+    path = f"{ctx.sandbox.tmp}/output-{hashlib.sha256(printed.head).hexdigest()[:8]}.txt"
     try:
-        await bench.sandbox.write(path, bytes(output.head))
+        await ctx.sandbox.write(path, bytes(printed.head))
     except OSError as error:
         return f"It could not be saved: {error}."
-    extent = "The whole output is" if len(output.head) == output.size else f"The first {len(output.head) >> 20} MB are"
-    return f"{extent} in {path}"
+    if len(printed.head) == printed.size:
+        return f"The whole output is in {path}"
+    return f"The first {len(printed.head) >> 20} MB are in {path}"

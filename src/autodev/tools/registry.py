@@ -1,19 +1,31 @@
-"""Every tool, by name."""
+"""The table of every built-in tool, by name."""
 
-from autodev.tools.communication import ask, handoff, stop, talk
-from autodev.tools.editor import str_replace_editor
-from autodev.tools.files import delete, edit, insert, write, write_new
-from autodev.tools.git import git
-from autodev.tools.project import build, lint, run, syntax, test
-from autodev.tools.search import cat, find, grep, ls, retrieve
-from autodev.tools.shell import bash
+from autodev.tools import communication, editor, files, git, project, search, shell
 
 TOOLS = {
     tool.name: tool
     for tool in (
-        *(bash, str_replace_editor, write, write_new, edit, insert, delete),
-        *(grep, find, ls, cat, retrieve, build, run, test, syntax, lint),
-        *(git, talk, ask, handoff, stop),
+        shell.bash,
+        editor.str_replace_editor,
+        files.write,
+        files.write_new,
+        files.edit,
+        files.insert,
+        files.delete,
+        search.grep,
+        search.find,
+        search.ls,
+        search.cat,
+        search.retrieve,
+        project.build,
+        project.run,
+        project.test,
+        project.syntax,
+        project.lint,
+        git.git,
+        communication.talk,
+        communication.ask,
+        communication.handoff,
+        communication.stop,
     )
 }
-EDITORS = frozenset(tool.name for tool in (str_replace_editor, write, write_new, edit, insert, delete))

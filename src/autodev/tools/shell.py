@@ -1,4 +1,4 @@
-"""`bash`."""
+"""The tool `bash`, which runs commands in the agent's persistent shell."""
 
 from dataclasses import replace
 from typing import Annotated
@@ -6,15 +6,15 @@ from typing import Annotated
 from pydantic import Field
 
 from autodev.core.errors import ToolError
-from autodev.tools.base import ToolContext, ToolOutput, tool
-from autodev.tools.output import outcome_of
+from autodev.tools.base import TextForm, ToolContext, ToolOutput, tool
+from autodev.tools.output import format_output
 
 _BACKGROUND_BYTES = 400
 
 
-@tool(rest="command")
+@tool("execute", text_form=TextForm(rest="command"))
 async def bash(
-    bench: ToolContext,
+    ctx: ToolContext,
     command: str,
     timeout: Annotated[float, Field(gt=0, le=3600, description="Seconds")] = 120,
 ) -> ToolOutput:
@@ -24,7 +24,7 @@ async def bash(
     Long output is cut in the middle, and saved to a file that you can search."""
     if "\0" in command:
         raise ToolError("A command cannot hold a NUL character. Write it as an escape, as in printf '\\0'.")
-    result = await bench.shell.run(command, timeout)
+    result = await ctx.shell.run(command, timeout)
 
     status = f"[exit code {result.exit_code}]"
     if result.exit_code is None:
@@ -34,8 +34,8 @@ async def bash(
         )
     if result.restarted:
         status += " [The shell was restarted, with the directory and exported variables that it had before.]"
-    outcome = await outcome_of(bench, status, result.output, result.exit_code != 0, verbatim=True)
+    output = await format_output(ctx, status, result.output, failed=result.exit_code != 0, verbatim=True)
     if result.background.size:
-        meanwhile = result.background.excerpt(_BACKGROUND_BYTES).rstrip()
-        return replace(outcome, text=f"{outcome.text}\n[Meanwhile, background jobs printed:]\n{meanwhile}")
-    return outcome
+        printed = result.background.excerpt(_BACKGROUND_BYTES).rstrip()
+        return replace(output, text=f"{output.text}\n[Meanwhile, background jobs printed:]\n{printed}")
+    return output

@@ -22,7 +22,7 @@ async def collect_attempt_tests(verifier: Verifier, tree: str) -> AttemptTests:
     """Return the new tests of the attempt whose files are `tree`."""
     verification = await verifier.verify(tree)
     blobs = {change.path: change.new for change in verification.facts.patch.tests if change.new}
-    contents = await run_in_thread(verifier.trials.workspace.trees.read, blobs.values())
+    contents = await run_in_thread(verifier.check_runner.workspace.trees.read, blobs.values())
     files = {path: (blob.mode, contents[blob]) for path, blob in blobs.items()}
     tests = {}
     # An attempt that changed existing tests to fit its patch is no measure of another attempt.
@@ -36,10 +36,10 @@ async def collect_attempt_tests(verifier: Verifier, tree: str) -> AttemptTests:
 async def count_failures(verifier: Verifier, tree: str, other: AttemptTests, label: str) -> int:
     """Count the tests of another attempt, named `label`, that do not pass on the source in `tree`."""
     patch = (await verifier.verify(tree)).facts.patch
-    combined = await run_in_thread(_swap_tests, verifier.trials.workspace.trees, tree, patch, other)
+    combined = await run_in_thread(_swap_tests, verifier.check_runner.workspace.trees, tree, patch, other)
     failures = []
     for command, names in other.tests.items():
-        report = await verifier.trials.run(command, combined, f"with the tests of {label}")
+        report = await verifier.check_runner.run(command, combined, f"with the tests of {label}")
         failures += [name for name in names if report.status(name) != "passed"]
     return len(failures)
 

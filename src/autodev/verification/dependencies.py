@@ -15,7 +15,7 @@ from autodev.core.errors import SetupFailed
 from autodev.languages.base import Files
 from autodev.languages.manifests import dependency_section, inputs_of_setup, may_be_included, new_entries
 from autodev.languages.registry import INTERPRETERS, files_of, is_install_byproduct, is_manifest
-from autodev.workspace import ignored
+from autodev.workspace import generated
 from autodev.workspace.sandbox_factory import SetupResult
 from autodev.workspace.setup import Setup, SetupCache
 
@@ -53,18 +53,18 @@ class Dependencies:
         self.has_build_products = False
         self._setup = setup
         self._cache = cache
-        self._workspace = setup.workspace
+        self._copy = setup.copy
         # An install for a patch runs the agent's code. The salt in its cache key keeps other runs from using it.
         self._salt = secrets.token_hex(8)
         self._trees_to_rebuild: set[str] = set()
         self._patch_installs: dict[Path, SetupResult | SetupFailed] = {}
 
-    async def at_start(self, progress: Progress) -> SetupResult | None:
+    async def install_at_start(self, progress: Progress) -> SetupResult | None:
         """Install the dependencies of the original files, or take them from the cache. None if there is no setup."""
         if not self._setup.commands:
             return None
         entry = self._cache.entry(await run_in_thread(self._cache_key_at_start))
-        installed = await self._cache.install(self._setup, self._workspace.base, entry, progress)
+        installed = await self._cache.install(self._setup, self._copy.base, entry, progress)
         self.has_build_products = any(_is_build_product(installed.copy, path) for path in installed.paths)
         return installed
 
@@ -106,7 +106,7 @@ class Dependencies:
 
     def _cache_key_at_start(self) -> list[object]:
         """Return all that the first install depends on: the commands, the files that they read, and where they run."""
-        workspace = self._workspace
+        workspace = self._copy
         spec = self._setup.site
         blobs = workspace.trees.blobs(workspace.base)
         paths = inputs_of_setup(files_of(workspace.trees, workspace.base), self._setup.commands)
@@ -117,10 +117,10 @@ class Dependencies:
 
     def _changed_setup_inputs(self, tree: str) -> dict[str, _Contents]:
         """Return the files that setup reads and that `tree` changes, in more than a test runner's settings."""
-        trees = self._workspace.trees
-        if tree == self._workspace.base:
+        trees = self._copy.trees
+        if tree == self._copy.base:
             return {}
-        changes = {change.path: change for change in trees.changes(self._workspace.base, tree)}
+        changes = {change.path: change for change in trees.changes(self._copy.base, tree)}
         input_paths = set(inputs_of_setup(Files(changes, read=lambda _: ""), self._setup.commands))
         # Finding out whether one requirements file includes another reads the whole tree, so it is done only at need.
         if any(may_be_included(path) for path in changes.keys() - input_paths):
@@ -141,4 +141,4 @@ class Dependencies:
 
 def _is_build_product(copy: Path, path: str) -> bool:
     """Whether a path that setup created may have been built from the source."""
-    return not (is_manifest(path) or is_install_byproduct(path) or ignored.holds_dependencies(copy / path))
+    return not (is_manifest(path) or is_install_byproduct(path) or generated.holds_dependencies(copy / path))

@@ -142,7 +142,7 @@ class CheckRunner:
     async def _run_in_sandbox(self, command: str, tree: str, coverage: CoverageRequest | None) -> TestReport:
         async with self.open_sandbox(tree) as sandbox:
             report, _ = await run_instrumented(sandbox, command, self._timeout, self._output_bytes, coverage)
-            notices = await sandbox.drain_limit_notices(look_now=True)
+            notices = await sandbox.drain_limit_notices(poll_now=True)
         output = report.run.output + "".join(f"\n[{notice}]" for notice in notices)
         return replace(report, run=replace(report.run, output=self._log.mask(output)))
 

@@ -59,7 +59,7 @@ class Verifier:
     ) -> None:
         self.timeout = settings.check_timeout
         self.overrides = CommandOverrides(settings.commands)
-        self.trials = CheckRunner(workspace, dependencies, self.timeout, output_bytes, log, cache)
+        self.check_runner = CheckRunner(workspace, dependencies, self.timeout, output_bytes, log, cache)
         self.files = lru_cache(maxsize=4)(partial(files_of, workspace.trees))
         self._workspace = workspace
         self._dependencies = dependencies
@@ -105,7 +105,7 @@ class Verifier:
             return
         coverage = request_for_targets(await self._coverage_targets())
         for check in await self.checks(tree):
-            self.trials.start_baseline(check.command, coverage)
+            self.check_runner.start_baseline(check.command, coverage)
 
     async def _find_facts(self, tree: str) -> Facts:
         is_review = self._goal == "review"
@@ -121,10 +121,10 @@ class Verifier:
             # built from the old source, or a copy of the source that is installed elsewhere.
             if _is_only_passing(facts) and facts.patch.source and self._dependencies.has_build_products:
                 self._dependencies.require_rebuild(tree)
-                self.trials.forget(tree)
+                self.check_runner.forget(tree)
                 facts = await self._run_checks(tree)
             if _is_only_passing(facts) and self._dependencies.may_hold_source:
-                copy = await find_installed_copy(facts.patch.source, tree, await self.checks(tree), self.trials)
+                copy = await find_installed_copy(facts.patch.source, tree, await self.checks(tree), self.check_runner)
                 facts = replace(facts, installed_copy=copy)
         except SetupFailed as error:
             return Facts(setup_error=str(error), dependencies=await run_in_thread(self._dependencies.changes, tree))
@@ -158,7 +158,7 @@ class Verifier:
     async def _compare(
         self, checks: Sequence[Check], tree: str, patch: ClassifiedPatch, coverage: CoverageRequest
     ) -> list[CheckComparison]:
-        return [await CheckPlan(check, tree, patch, coverage, self.trials, self.files).run() for check in checks]
+        return [await CheckPlan(check, tree, patch, coverage, self.check_runner, self.files).run() for check in checks]
 
     async def _extra_evidence(
         self, tree: str, changes: Sequence[Change], changed_lines: Lines, comparisons: Sequence[CheckComparison]

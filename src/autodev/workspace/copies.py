@@ -8,40 +8,12 @@ import os
 import stat
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from autodev.core.system import copy_bytes, remove_folder
 from autodev.workspace.git.objects import SnapshotStore
-from autodev.workspace.git.repository import Contents
 
 _Mark = tuple[int, ...]
-
-
-@dataclass(frozen=True)
-class Rest:
-    """What a large tree's copy still lacks."""
-
-    folders: list[str] = field(default_factory=list)
-    files: dict[str, str] = field(default_factory=dict)  # the mode and id of each
-
-    def copy(self, repository: Path, copy: Path) -> None:
-        make_folders(copy, self.folders)
-        _copy_files(repository, self.files, copy, [])
-
-
-def copy_for_a_start(
-    repository: Path, folder: str, contents: Contents, known: dict[str, str], copy: Path
-) -> tuple[list[str], Rest]:
-    """Copies all but the `known` files, which can wait. Returns the files that it copied, and the rest."""
-    # The briefing reads files where commands start, and those may be links.
-    nearby = (*repository.iterdir(), *(repository / folder).iterdir()) if known else ()
-    can_wait = set(contents.files).difference(os.path.relpath(os.path.realpath(path), repository) for path in nearby)
-    rest = Rest(contents.folders, {path: entry for path, entry in known.items() if path in can_wait})
-    now = [path for path in contents.files if path not in rest.files]
-    needed = {folder, *map(os.path.dirname, (*now, *contents.ignored))}
-    make_folders(copy, needed if rest.files else [".", *contents.folders])
-    return _copy_files(repository, now, copy, contents.unreadable), rest
 
 
 def make_folders(copy: Path, folders: Iterable[str]) -> None:
@@ -49,7 +21,7 @@ def make_folders(copy: Path, folders: Iterable[str]) -> None:
         (copy / folder).mkdir(parents=True, exist_ok=True)
 
 
-def _copy_files(repository: Path, paths: Iterable[str], copy: Path, unreadable: list[str]) -> list[str]:
+def copy_files(repository: Path, paths: Iterable[str], copy: Path, unreadable: list[str]) -> list[str]:
     """Into folders that exist. Returns the files that it copied, and adds those that it may not read to a list."""
     copied = []
     for path in paths:
@@ -88,7 +60,7 @@ class CleanCopy:
         self._marks: dict[str, _Mark] = {}
         self._born = time.time()
 
-    def hold(self, tree: str) -> None:
+    def reset_to(self, tree: str) -> None:
         """Make it hold `tree` and nothing else. No sandbox may have it open."""
         self._sweep()
         self.path.mkdir(exist_ok=True)

@@ -10,14 +10,14 @@ from pathlib import Path, PurePosixPath
 
 from autodev.core.concurrency import run_in_thread
 from autodev.core.system import remove_folder
-from autodev.sandbox.backends.container import Containers
+from autodev.sandbox.backends.container import ContainerBackend
 from autodev.sandbox.backends.images import copy_out
 from autodev.workspace.git.client import Git
 
 _HISTORY = ("HEAD", "index", "objects", "refs", "packed-refs", "shallow", "info/exclude")
 
 
-async def extract_repository(backend: Containers, image: str, folder: str, cache: Path) -> Path:
+async def extract_repository(backend: ContainerBackend, image: str, folder: str, cache: Path) -> Path:
     """Returns where it is on the host. It is copied once for each image."""
     target = cache / hashlib.sha256(f"{image} {folder}".encode()).hexdigest()[:16] / PurePosixPath(folder).name
     if not target.exists():

@@ -1,50 +1,15 @@
-"""What tools leave behind. Unless git already tracks it, it stays out of a patch, with or without a .gitignore.
-
-Getting ignored files, such as `.venv` and `target`, into a copy without changing the originals.
-"""
+"""Getting ignored files, such as `.venv` and `target`, into a copy without changing the originals."""
 
 import os
-import re
 import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from fnmatch import fnmatch
 from pathlib import Path
 from typing import NamedTuple
 
 from autodev.core.system import IS_LINUX
 from autodev.sandbox.protocol import Mount
-
-# Not worth copying either.
-CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis")
-DEPENDENCY_FOLDERS = (".venv", "node_modules", ".tox", ".nox")
-PATTERNS = (
-    *(f"{name}/" for name in CACHES),
-    *DEPENDENCY_FOLDERS,
-    *("*.py[co]", "*.egg-info/", ".eggs/", ".coverage", ".coverage.*", "htmlcov/", ".nyc_output/", ".gradle/"),
-    *("*.o", "*.so", "*.class", "a.out", "*.tsbuildinfo", "nohup.out", ".DS_Store", "*.bak", "*.orig", "*.rej"),
-)
-# What marks a virtual environment, a cache (Cargo's `target` is one), or the output of CMake, setuptools or Maven.
-_MARKED_FOLDER = re.compile(
-    r"(.+)/(?:pyvenv\.cfg|CACHEDIR\.TAG|CMakeCache\.txt)$"
-    r"|((?:.*/)?build)/(?:lib|lib\.[^/]+|bdist\.[^/]+|temp\.[^/]+)/"
-    r"|((?:.*/)?dist)/[^/]+\.(?:whl|tar\.gz)$"
-    r"|((?:.*/)?target)/(?:classes|test-classes|maven-status)/"
-)
-
-
-def generated_folder(path: str) -> str | None:
-    """The folder that this file shows to be generated, provided that the folder is new."""
-    match = _MARKED_FOLDER.match(path)
-    return match and next(filter(None, match.groups()))
-
-
-def holds_dependencies(folder: Path) -> bool:
-    return folder.name in DEPENDENCY_FOLDERS or os.path.isfile(folder / "pyvenv.cfg")
-
-
-def is_generated(name: str) -> bool:
-    return any(fnmatch(name, pattern.removesuffix("/")) for pattern in PATTERNS)
+from autodev.workspace import generated
 
 
 class _Size(NamedTuple):
@@ -70,12 +35,12 @@ class IgnoredFiles:
         plan = cls(repository)
         for path in paths:
             source = repository / path
-            if source.name in CACHES or not os.path.lexists(source):
+            if source.name in generated.CACHES or not os.path.lexists(source):
                 continue
             if overlays and len(plan.mounts) < _MOST_OVERLAYS and _is_own_folder(source):
                 mount, limit = Mount(source, path, "overlay"), _CHEAPER_THAN_A_MOUNT
             else:
-                dependencies = are_caches or holds_dependencies(source)
+                dependencies = are_caches or generated.holds_dependencies(source)
                 mount, limit = Mount(source, path), _DEPENDENCIES_TO_COPY if dependencies else _MOST_TO_COPY
             if _exceeds(source, limit):
                 plan.mounts.append(mount)

@@ -25,7 +25,7 @@ class Permissions:
         return [name for name in ("branch", "commit", "merge") if name not in self.git]
 
     @property
-    def about_files(self) -> str:
+    def write_limits_text(self) -> str:
         return (
             f"You may change only: {join_limited(self.write, 100).replace(', !', ', but not ')}."
             if self.write

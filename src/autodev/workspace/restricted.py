@@ -96,7 +96,7 @@ class RestrictedCopy:
         """Before a command: take the team's latest work. Returns what to tell the agent."""
         return await _notes(self._take_files, self._take_refs)
 
-    async def hand_in(self) -> list[str]:
+    async def sync_out(self) -> list[str]:
         """After a command: pass on what is allowed, and take back the rest. Returns what to tell the agent."""
         return await _notes(self._hand_in_files, self._hand_in_refs)
 
@@ -122,7 +122,7 @@ class RestrictedCopy:
         if not forbidden:
             return None
         await put_files(self.sandbox, self._trees, {c.path: c.old for c in changes if c.path in forbidden})
-        return f"Your changes to {join_limited(sorted(forbidden))} were reverted. {self._permissions.about_files}"
+        return f"Your changes to {join_limited(sorted(forbidden))} were reverted. {self._permissions.write_limits_text}"
 
     async def _hand_in_refs(self) -> str | None:
         refs = await read_refs(self.sandbox)

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
+from autodev.workspace.generated import holds_dependencies
 from autodev.workspace.git.client import Git
 from autodev.workspace.git.repository import Contents
-from autodev.workspace.ignored import holds_dependencies
 
 _BY_NAME = re.compile(
     r"(?:\.env(?:~|[._-](?!(?:.*\.)?(?:example|sample|template|dist)$)[^/]*)?|\.envrc|\.netrc|\.pypirc"

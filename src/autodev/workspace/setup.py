@@ -21,14 +21,14 @@ from autodev.core.concurrency import run_in_thread, shielded
 from autodev.core.errors import SandboxError, SetupFailed
 from autodev.core.system import remove_folder
 from autodev.core.text import join_limited
-from autodev.sandbox.backends.container import Containers
+from autodev.sandbox.backends.container import ContainerBackend
 from autodev.sandbox.backends.engine import Engine
 from autodev.sandbox.backends.images import find_image
-from autodev.sandbox.environment import activation
+from autodev.sandbox.environment import activation_script
 from autodev.sandbox.protocol import Sandbox
-from autodev.workspace import ignored
+from autodev.workspace import generated
+from autodev.workspace.repository_copy import RepositoryCopy
 from autodev.workspace.sandbox_factory import TOOL_CACHES, SandboxFactory, SandboxSpec, SetupResult
-from autodev.workspace.workspace import Workspace
 
 _COMMAND_SECONDS = 3600
 _OUTPUT_BYTES = 3000
@@ -51,7 +51,7 @@ _WAIT_SECONDS = 0.1
 @dataclass(frozen=True)
 class Setup:
     commands: Sequence[str]
-    workspace: Workspace
+    copy: RepositoryCopy
     site: SandboxSpec
 
     async def run(self, tree: str, folder: Path, image: str, progress: Callable[[str], None]) -> SetupResult:
@@ -64,17 +64,17 @@ class Setup:
 
         site = replace(self.site, policy=replace(self.site.policy, on_refusal=refuse))
         outfit, copy = (
-            SandboxFactory(site, self.workspace.repository, [], None),
-            folder / self.workspace.repository.name,
+            SandboxFactory(site, self.copy.repository, [], None),
+            folder / self.copy.repository.name,
         )
-        layout = await run_in_thread(self.workspace.check_out, tree, copy, outfit)
+        layout = await run_in_thread(self.copy.check_out, tree, copy, outfit)
         async with outfit.open(layout) as sandbox:
             for command in self.commands:
                 progress(f"Setting up: {command}")
                 refused.clear()
                 await _run(sandbox, command, refused)
             await _refuse_copies(sandbox)
-            if isinstance(site.backend, Containers):
+            if isinstance(site.backend, ContainerBackend):
                 progress("Keeping what setup installed")
                 await site.backend.commit(layout, image)
         paths = await run_in_thread(self._tidy, tree, copy)
@@ -82,7 +82,7 @@ class Setup:
 
     def _tidy(self, tree: str, copy: Path) -> list[str]:
         """Returns what is new in `copy`."""
-        files = set(self.workspace.trees.files(tree))
+        files = set(self.copy.trees.files(tree))
         folders = {
             str(parent) for path in {os.path.dirname(path) for path in files} for parent in Path(path, "_").parents
         }
@@ -95,15 +95,17 @@ class Setup:
             if place.name == "node_modules" and place.is_dir():
                 for name in (name for name in TOOL_CACHES if not os.path.lexists(place / name)):
                     (place / name).mkdir()
-            elif not ignored.holds_dependencies(place):
+            elif not generated.holds_dependencies(place):
                 _backdate(place)
         return [part for path in made for part in _file_by_file(copy, path)]
 
 
 async def _run(sandbox: Sandbox, command: str, refused: dict[str, None]) -> None:
     # Each time, as the command before may have made the environment.
-    result = await sandbox.execute(f"{activation(sandbox.root, sandbox.root)}eval {quote(command)}", _COMMAND_SECONDS)
-    incidents = await sandbox.drain_limit_notices(look_now=True)
+    result = await sandbox.execute(
+        f"{activation_script(sandbox.root, sandbox.root)}eval {quote(command)}", _COMMAND_SECONDS
+    )
+    incidents = await sandbox.drain_limit_notices(poll_now=True)
     if result.exit_code != 0:
         how = "ran for over an hour" if result.exit_code is None else f"failed with exit code {result.exit_code}"
         remedy = "Correct sandbox.setup. `resume` reads the rules again only if you pass them with --config."
@@ -114,7 +116,7 @@ async def _run(sandbox: Sandbox, command: str, refused: dict[str, None]) -> None
 
 
 async def _refuse_copies(sandbox: Sandbox) -> None:
-    script = f"{activation(sandbox.root, sandbox.root)}python3 -c {quote(_FIND_COPIES)} 2>/dev/null"
+    script = f"{activation_script(sandbox.root, sandbox.root)}python3 -c {quote(_FIND_COPIES)} 2>/dev/null"
     if names := (await sandbox.execute(script, 60)).output.excerpt(500).split():
         raise SetupFailed(
             f"Setup installed a copy of the repository's {join_limited(names)}, and the tests could import that and miss "
@@ -124,7 +126,7 @@ async def _refuse_copies(sandbox: Sandbox) -> None:
 
 def _file_by_file(copy: Path, path: str) -> list[str]:
     """A small folder's files count singly, so that one that the agent adds there gets into the patch."""
-    if (top := copy / path).is_symlink() or ignored.holds_dependencies(top):
+    if (top := copy / path).is_symlink() or generated.holds_dependencies(top):
         return [path]
     walk = ((parent, name) for parent, subfolders, names in os.walk(top) for name in (*subfolders, *names))
     parts = [Path(*part) for part in islice(walk, _FEW_FILES + 1)]
@@ -162,7 +164,7 @@ class SetupCache:
         backend = setup.site.backend
         async with acquire_lock(entry, progress):
             if (found := _load(entry)) and (
-                not isinstance(backend, Containers) or await find_image(backend.engine, found.image)
+                not isinstance(backend, ContainerBackend) or await find_image(backend.engine, found.image)
             ):
                 (entry / _RESULT).touch()
                 return found
@@ -191,7 +193,7 @@ class SetupCache:
             engine, result = json.loads((entry / _RESULT).read_text())
             (entry / _RESULT).unlink()
             if result["image"] and (program := shutil.which(engine)):
-                Engine(engine, program).ask("rmi", result["image"])
+                Engine(engine, program).run("rmi", result["image"])
         remove_folder(entry)
         entry.with_suffix(".lock").unlink(missing_ok=True)
 

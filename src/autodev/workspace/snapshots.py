@@ -13,14 +13,14 @@ import os
 import secrets
 import stat
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import Literal
 
 from autodev.core.system import OPEN_FOLDER, copy_bytes
-from autodev.workspace import ignored
+from autodev.workspace import generated
 from autodev.workspace.change_detection import Fingerprint, fingerprint
 from autodev.workspace.git.client import Git, GitError, as_records
 from autodev.workspace.git.objects import SnapshotStore
@@ -49,18 +49,12 @@ class Snapshots:
         self._latest = ""
         self._seen: Fingerprint | None = None  # just before the latest was taken
 
-    def start(self, files: Iterable[str], to_come: Mapping[str, str]) -> str:
-        """Returns the base. It holds `files`, and by their mode and id those that are not in the copy yet."""
+    def start(self, files: Iterable[str]) -> str:
+        """Take the first snapshot, of `files` in the copy, and return its tree."""
         _update_index(self._git, "--add", paths=files)
-        _update_index(self._git, "--index-info", paths=(f"{to_come[path]}\t{path}" for path in to_come))
-        self._latest = self._git.line("write-tree", "--missing-ok")
+        self._latest = self._git.line("write-tree")
         self._git("update-ref", "HEAD", self._git.line("commit-tree", "-m", "Base", self._latest))
         return self._latest
-
-    def match_base(self) -> None:
-        """Once the rest has been copied. What the user has edited since the start goes back to how it was."""
-        self._git("update-index", "-q", "--refresh")
-        self._git("checkout-index", "--all", "--force", "--index")
 
     def restore(self, tree: str) -> None:
         """Fill an empty copy with `tree`."""
@@ -101,7 +95,7 @@ class Snapshots:
 
         with self._watchdog():
             paths = sorted({*ignored_paths(self._git), *self._generated})
-        return [path for path in paths if not ignored.is_generated(os.path.basename(path)) and differs(path)]
+        return [path for path in paths if not generated.is_generated(os.path.basename(path)) and differs(path)]
 
     def _remove_pipes(self) -> None:
         """git waits for ever on a named pipe that has the name of one of its rule files."""
@@ -142,7 +136,7 @@ class Snapshots:
             opened |= nested
             status = self._status()
 
-        marked = {ignored.generated_folder(path) for state, path in status if state == "??"}
+        marked = {generated.generated_folder(path) for state, path in status if state == "??"}
         self._generated |= {folder for folder in marked if folder and self._is_new_folder(folder)}
         self.ignored |= self._generated
         return self._record(status) or rescan

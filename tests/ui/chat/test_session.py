@@ -166,7 +166,7 @@ def test_without_a_terminal_the_error_points_to_run(project):
 
 @pytest.mark.parametrize(("typed", "offered"), [("app", "apply"), ("run --preset te", "team"), ("diff 2", "{run}")])
 def test_the_shell_completes_commands_values_and_runs(project, monkeypatch, typed, offered):
-    run = project.commit().run().record.stored.id
+    run = project.commit().run().record.id
     monkeypatch.setenv("_AUTODEV_COMPLETE", "bash_complete")
     monkeypatch.setenv("COMP_WORDS", f"autodev {typed}")
     monkeypatch.setenv("COMP_CWORD", str(len(typed.split())))

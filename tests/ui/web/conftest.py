@@ -28,7 +28,7 @@ def tab(browser):
 
 @pytest.fixture
 def viewer():
-    with Viewer(Routes(Store(), None)) as viewer:
+    with Viewer(Routes(Store.from_environment(), None)) as viewer:
         Thread(target=viewer.serve_forever, args=(0.01,), daemon=True).start()
         yield viewer
         viewer.shutdown()
@@ -38,12 +38,12 @@ class WrittenRun:
     """A live run with no files, whose log the test writes."""
 
     def __init__(self, stack, objective):
-        self.stored, self.steps = Store().new_run(), 0
+        self.directory, self.steps = Store.from_environment().new_run(), 0
         self._lock = stack.enter_context(ExitStack())
-        self._lock.enter_context(self.stored.locked())
-        self.write = stack.enter_context(log_writer(self.stored.log))
+        self._lock.enter_context(self.directory.locked())
+        self.write = stack.enter_context(log_writer(self.directory.log))
         settings = Settings("chat:mock", agents=(AgentSettings(name="developer"),))
-        self.write(events.RunStarted(self.stored.id, objective, "/shop", "", events.Origin("a", "", ""), settings))
+        self.write(events.RunStarted(self.id, objective, "/shop", "", events.Origin("a", "", ""), settings))
         self.write(events.Snapshot(0, "a"))
 
     def begin(self, command, **reply):
@@ -56,7 +56,7 @@ class WrittenRun:
         self.write(events.CommandFinished(self.steps, "developer", None, output, False, images))
 
     def append(self, text):
-        with self.stored.log.open("a") as log:
+        with self.directory.log.open("a") as log:
             log.write(text)
 
     def kill(self):

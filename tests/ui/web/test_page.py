@@ -64,7 +64,7 @@ def test_a_long_run_keeps_every_step_in_a_small_page_without_reasoning(written_r
     for number in range(1, 301):
         run.begin("make", native={"signature": "signed-reasoning"})
         run.end(f"{'x' * 30_000}\nend of {number}", (large, small) * (number == 1))
-    page = single_page(RunRecord(run.stored, read_log(run.stored.log)))
+    page = single_page(RunRecord(run.directory, read_log(run.directory.log)))
     assert (len(page) < 3_500_000, "signed-reasoning" in page) == (True, False)
     opened(tab, page, tmp_path)
     tab.shows(".number", "300")
@@ -82,7 +82,7 @@ def test_diffs_name_each_kind_of_change_and_survive_lost_objects(project):
         "printf '\\0' > binary; printf 'caf\\351' > latin; seq 100000 > long"
     )
     record = project.commit(files).run(bash(change)).record
-    found = {file["path"]: file for file in diff(record.stored, *record.span)["files"]}
+    found = {file["path"]: file for file in diff(record.directory, *record.tree_range)["files"]}
     assert {path: (f["kind"], f["added"], f["removed"], f["note"]) for path, f in found.items()} == {
         "binary": ("added", 0, 0, "Binary, or too large to compare."),
         "dos": ("modified", 1, 1, ""),
@@ -97,5 +97,5 @@ def test_diffs_name_each_kind_of_change_and_survive_lost_objects(project):
     assert "+caf\\xe9" in found["latin"]["text"]
     assert 0 < found["long"]["lines_left_out"] == 100_000 - found["long"]["text"].count("\n+")
     assert [path for path, file in found.items() if file["lines_left_out"]] == ["long"]
-    lost, same, kept = diffs(record.stored, [(record.base, "1" * 40), (record.base, record.base), record.span])
+    lost, same, kept = diffs(record.directory, [(record.base, "1" * 40), (record.base, record.base), record.tree_range])
     assert ("no longer has" in lost["error"], same["files"], len(kept["files"])) == (True, [], len(found))

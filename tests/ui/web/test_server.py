@@ -23,7 +23,7 @@ def get(url, path=None, **headers):
 
 
 def test_every_route_needs_the_token_and_a_loopback_host(viewer, written_run):
-    run = written_run("A private objective.").stored.id
+    run = written_run("A private objective.").id
     assert viewer.server_address[0] == "127.0.0.1"
     for route in ("/?", "/runs?", f"/run?run={run}&seen=0&", f"/attempts?run={run}&", f"/diff?run={run}&old=a&new=a&"):
         path = f"{route}token={viewer.token}"
@@ -45,12 +45,12 @@ def test_every_route_needs_the_token_and_a_loopback_host(viewer, written_run):
     ],
 )
 def test_only_what_a_run_holds_can_be_asked_for(viewer, written_run, route, said):
-    answer = get(viewer.url, f"{route.replace('RUN', written_run().stored.id)}token={viewer.token}")
+    answer = get(viewer.url, f"{route.replace('RUN', written_run().id)}token={viewer.token}")
     assert (answer.status, said in answer.text) == (404, True)
 
 
 def test_view_opens_a_browser_without_giving_it_the_token_and_ends_at_ctrl_c(written_run, tmp_path):
-    run, opened = written_run().stored.id, tmp_path / "opened"
+    run, opened = written_run().id, tmp_path / "opened"
     (program := tmp_path / "browser").write_text(f'#!/bin/sh\necho "$1" > {opened}.part; mv {opened}.part {opened}\n')
     program.chmod(0o755)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

@@ -94,7 +94,7 @@ def test_a_live_run_is_followed_from_before_its_start_to_its_verdict(viewer, tab
 def test_a_killed_run_and_then_a_damaged_log_are_explained(viewer, tab, written_run):
     run = written_run().begin("sleep 100")
     written_run("A later run.")
-    tab.open(f"{viewer.single_use_url}#{run.stored.id}").shows(".verdict", "running")
+    tab.open(f"{viewer.single_use_url}#{run.id}").shows(".verdict", "running")
     run.kill()
     tab.shows(".verdict", "Stopped: killed")
     assert tab.texts(".command .state") == ["no result"]

@@ -1,4 +1,4 @@
-"""From a reply to commands that can run, or to refusals that say how to put it right."""
+"""The interface of a parser, and the parser for models that make native tool calls."""
 
 import re
 from dataclasses import dataclass
@@ -15,43 +15,51 @@ _CALL_AS_TEXT = re.compile(
 
 
 @dataclass(frozen=True)
-class Parsed:
+class ParsedReply:
+    """A reply's commands, and its text without them."""
+
     prose: str
     commands: list[Command | InvalidCommand]
 
 
 class Parser(Protocol):
-    specs: tuple[ToolSpec, ...]  # what the model's API is told
+    """Turns a reply into commands that can run, and into errors that say how to correct the others."""
 
-    def parse(self, reply: Reply) -> Parsed: ...
+    specs: tuple[ToolSpec, ...]  # the tools that the model's API is told of
+
+    def parse(self, reply: Reply) -> ParsedReply: ...
 
 
 class NativeParser:
-    def __init__(self, offer: Toolset, is_alone: bool) -> None:
-        self._must_decide = not is_alone and {"stop", "handoff"} <= set(offer.tools)
-        self.specs = offer.specs()
-        self._offer = offer
+    """Reads the tool calls that a model's API returns."""
 
-    def parse(self, reply: Reply) -> Parsed:
-        commands = [self._command(call) for call in reply.calls]
+    def __init__(self, toolset: Toolset, is_alone: bool) -> None:
+        self.specs = toolset.specs()
+        self._toolset = toolset
+        self._must_choose_ending = not is_alone and "stop" in toolset.tools and "handoff" in toolset.tools
+
+    def parse(self, reply: Reply) -> ParsedReply:
+        commands = [self._validate(call) for call in reply.calls]
         if reply.ending == "cut_off":
-            commands[-1:] = [InvalidCommand(reply.calls[-1].id if reply.calls else None, CUT_OFF)]
-        elif not commands and reply.ending == "complete" and not reply.text.strip():
-            commands = [
-                InvalidCommand(None, "Your reply was empty. Go on with the work, or if it is done, summarize it.")
-            ]
-        elif not commands and _CALL_AS_TEXT.search(reply.text):
-            commands = [
-                InvalidCommand(None, "That call was written as text, so it did not run. Make it as a real tool call.")
-            ]
-        elif not commands and reply.ending == "complete" and self._must_decide:
-            commands = [
-                InvalidCommand(None, "Words alone decide nothing. Call stop to end the work, or handoff to pass it on.")
-            ]
-        return Parsed(reply.text, commands)
+            last_call_id = reply.calls[-1].id if reply.calls else None
+            commands = [*commands[:-1], InvalidCommand(last_call_id, CUT_OFF)]
+        elif not commands and (problem := self._problem_without_calls(reply)):
+            commands = [InvalidCommand(None, problem)]
+        return ParsedReply(reply.text, commands)
 
-    def _command(self, call: ToolCall) -> Command | InvalidCommand:
-        if not (tool := self._offer.find(call.name)):
-            return self._offer.unknown(call.id, call.name)
+    def _validate(self, call: ToolCall) -> Command | InvalidCommand:
+        tool = self._toolset.find(call.name)
+        if not tool:
+            return self._toolset.refuse_unknown(call.id, call.name)
         usage = f"It takes a JSON object with: {join_limited(tool.argument_names) or 'no keys'}."
-        return self._offer.bind(call.id, tool, call.arguments or "{}", usage)
+        return self._toolset.validate(call.id, tool, call.arguments or "{}", usage)
+
+    def _problem_without_calls(self, reply: Reply) -> str | None:
+        """Say what is wrong with a reply that makes no call, or return None if it is a proper end of a turn."""
+        if reply.ending == "complete" and not reply.text.strip():
+            return "Your reply was empty. Go on with the work, or if it is done, summarize it."
+        if _CALL_AS_TEXT.search(reply.text):
+            return "That call was written as text, so it did not run. Make it as a real tool call."
+        if reply.ending == "complete" and self._must_choose_ending:
+            return "A reply with no call does not end your turn. Call stop to end the work, or handoff to pass it on."
+        return None

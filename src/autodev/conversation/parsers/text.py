@@ -1,188 +1,193 @@
-"""The text protocol, for models without tool calls: a command starts a line, and its content follows in a fence."""
+"""The parser for models without tool calls: a command starts a line, and its content follows in a fenced block."""
 
 import re
 from collections.abc import Iterator
-from itertools import takewhile
+from typing import NamedTuple
 
-from autodev.conversation.parsers.markdown import FENCE, Block, may_end_early, pieces
-from autodev.conversation.parsers.native import CUT_OFF, Parsed
-from autodev.conversation.parsers.text_arguments import Doubt, blocks_wanted, continues_a_sentence, read_command, usage
+from autodev.conversation.parsers.markdown import FENCE, Block, may_end_early, split_blocks
+from autodev.conversation.parsers.native import CUT_OFF, ParsedReply
+from autodev.conversation.parsers.text_arguments import continues_a_sentence, count_blocks, read_command, usage
 from autodev.conversation.toolset import Command, InvalidCommand, Toolset
 from autodev.core.messages import Reply, ToolSpec
 from autodev.core.text import join_limited
-from autodev.languages.registry import SOURCE_SUFFIXES
 from autodev.tools.base import ToolDefinition
 
 _SHELL_LABELS = ("bash", "sh", "shell")
-_PLAIN_LABELS = ("", "console", "text", *_SHELL_LABELS)
-_LEAD = re.compile(r"(\*\*)?(command|action|next)(\*\*)?:(\*\*)?\s+|\$ ", re.IGNORECASE)
-_LIST_MARK = re.compile(r"([-*]|\d+[.)]|#{1,6})\s+")
+_NOT_CODE_LABELS = ("console", "text", *_SHELL_LABELS)
+_COMMAND_PREFIX = re.compile(r"(\*\*)?(command|action|next)(\*\*)?:(\*\*)?\s+|\$ ", re.IGNORECASE)
+_EMPHASIZED = re.compile(r"(?:\*\*`|`|\*\*)([^`]+?):?(?:`\*\*|`|\*\*)[.:]?")
+_LIST_MARKER = re.compile(r"([-*]|\d+[.)]|#{1,6})\s+")
 _REASONING = re.compile(r"\A\s*<(think(?:ing)?)>.*?(</\1>|\Z)", re.DOTALL)
-_MARKDOWN = re.compile(r"\.(md|mdx|markdown)\b")
-_INLINE_CODE = re.compile(r"`([^`\n]+)`")
-_LINES_BEFORE_A_BLOCK = 2
-_MOST_NESTING = 3  # of fences around commands; each level reads all that is within it again
-# Where the reply only mentions a command, these are safe to take as meant.
-_HARMLESS = ("cat", "ls", "grep", "find", "retrieve", "build", "test", "syntax", "lint")
-_SOURCE_FILE = re.compile(rf"(?<![\w./-])[\w./-]{{1,200}}(?:{'|'.join(map(re.escape, SOURCE_SUFFIXES))})\b")
+_MARKDOWN_FILE = re.compile(r"\.(md|mdx|markdown)\b")
+_MAX_LINES_BEFORE_BLOCK = 2
+_MAX_NESTING = 3  # of fences around commands; each level reads all that is within it again
 _NESTED_FENCE = "Nothing ran from here on, as the file's end is not clear. Use: four backticks around a Markdown file."
-Found = Command | InvalidCommand | Doubt | Block | str
+
+# What a reply consists of: commands, and the blocks and lines of prose that belong to none.
+Item = Command | InvalidCommand | Block | str
+
+
+class _CommandLine(NamedTuple):
+    """A line that starts with the name of a tool."""
+
+    tool: ToolDefinition
+    after_name: str
 
 
 class TextParser:
+    """Finds the commands that a model has written in the text of its reply."""
+
     specs: tuple[ToolSpec, ...] = ()
 
-    def __init__(self, offer: Toolset, objective: str = "") -> None:
-        self._offer = offer
-        # Advice names a likely file, as a small model would copy a placeholder.
-        self._likely_file = "".join(_SOURCE_FILE.findall(objective.partition("\n")[0])[-1:])
-        self._unsaved: list[Block] = []  # the last reply's, which a `write` with no block of its own saves
+    def __init__(self, toolset: Toolset) -> None:
+        self._toolset = toolset
 
     def manual(self) -> str:
-        def entry(tool: ToolDefinition) -> str:
-            operations = f" OPERATION is one of: {join_limited(self._offer.git)}." * (tool.name == "git")
-            return f"{usage(tool)}: {' '.join(tool.description.split())}{operations}"
+        """List the agent's commands for its system prompt, each with its form and its description."""
+        lines = []
+        for tool in self._toolset.tools.values():
+            line = f"{usage(tool)}: {' '.join(tool.description.split())}"
+            if tool.git_operation:
+                line += f" {tool.git_operation.upper()} is one of: {join_limited(self._toolset.git)}."
+            lines.append(line)
+        return "\n".join(lines)
 
-        return "\n".join(map(entry, self._offer.tools.values()))
+    def parse(self, reply: Reply) -> ParsedReply:
+        items = list(self._scan(split_blocks(_REASONING.sub("", reply.text))))
+        prose = "\n".join(str(item) for item in items if isinstance(item, Block | str))
+        if reply.ending == "cut_off":
+            return ParsedReply(prose, [*_commands_among(items[:-1]), InvalidCommand(None, CUT_OFF)])
 
-    def parse(self, reply: Reply) -> Parsed:
-        found = list(self._scan(list(pieces(_REASONING.sub("", reply.text)))))
-        self._unsaved = []
-        parsed = self._interpret(reply, found)
-        for command in (command for command in parsed.commands if isinstance(command, Command)):
-            if command.tool.name == "write" or (command.tool.name == "cat" and not self._likely_file):
-                self._likely_file = command.arguments["path"]
-        return parsed
+        commands = _commands_among(items)
+        loose_blocks = [item for item in items if isinstance(item, Block)]
+        if commands:
+            only_tests = {command.tool.name for command in commands if isinstance(command, Command)} == {"test"}
+            if only_tests and (warning := self._warn_of_unsaved_code(loose_blocks)):
+                commands.insert(0, warning)
+            return ParsedReply(prose, commands)
+        if script := self._as_shell_script(loose_blocks):
+            return ParsedReply(prose, [script])
+        # An agent with no command that ends its turn ends it by giving no command.
+        if prose and not any(tool.ends_turn for tool in self._toolset.tools.values()):
+            return ParsedReply(prose, [])
+        return ParsedReply(prose, [self._warn_of_unsaved_code(loose_blocks) or self._not_a_command()])
 
-    def _interpret(self, reply: Reply, found: list[Found]) -> Parsed:
-        prose = "\n".join(
-            f.line if isinstance(f, Doubt) else str(f) for f in found if not isinstance(f, Command | InvalidCommand)
-        )
-        cut_off = reply.ending == "cut_off"
-        commands = [item for item in (found[:-1] if cut_off else found) if isinstance(item, Command | InvalidCommand)]
-        if cut_off:
-            return Parsed(prose, [*commands, InvalidCommand(None, CUT_OFF)])
-        names = {command.tool.name for command in commands if isinstance(command, Command)}
-        if names == {"test"} and self._has_unsaved_code(found):
-            commands.insert(0, self._offer_to_save(found))
-        # An agent with no command to end its turn does so by giving none.
-        if commands or (prose and not {"stop", "handoff"} & set(self._offer.tools) and not self._scripts(found)):
-            return Parsed(prose, commands)
-        return Parsed(prose, [*self._scripts(found)] or [*self._mentioned(found)] or [self._advice(found)])
-
-    def _scan(self, parts: list[str | Block], depth: int = 0) -> Iterator[Found]:
-        position, before, has_blocks = 0, "", any(isinstance(part, Block) for part in parts)
+    def _scan(self, parts: list[str | Block], depth: int = 0) -> Iterator[Item]:
+        """Go through lines and blocks, joining each command's line with the blocks that belong to it."""
+        position = 0
+        previous_line = ""  # if it was prose
         while position < len(parts):
-            part, position = parts[position], position + 1
+            part = parts[position]
+            position += 1
             if isinstance(part, Block):
-                before = ""
-                yield from self._fenced(part, depth)
+                previous_line = ""
+                yield from self._scan_block(part, depth)
                 continue
-            tool, after_name = self._command_on(part)
+
+            plain_line = self._command_line(part)
+            line = plain_line or self._command_line_in_list(part)
+            blocks, lines_between = self._blocks_of(line, parts, position) if line else ([], [])
             # "1. write a.py" or "Write a.py" may be only a plan, unless its content comes with it.
-            if needs_content := not tool:
-                line = part[mark.end() :] if (mark := _LIST_MARK.match(part)) else part
-                tool, after_name = self._command_on(line[:1].lower() + line[1:])
-                tool = tool if tool and tool.blocks and len(after_name.split()) <= 2 else None
-            blocks, prose = self._blocks_from(parts, position, tool, after_name) if tool else ([], [])
-            if not tool or (needs_content and not blocks) or continues_a_sentence(before, tool, after_name):
-                yield (before := part)
+            if not line or not (plain_line or blocks) or continues_a_sentence(previous_line, *line):
+                previous_line = part
+                yield part
                 continue
-            before, position = "", position + len(blocks) + len(prose)
-            following = (parts[later] for later in range(position, len(parts)))
-            if blocks and _MARKDOWN.search(after_name) and may_end_early(blocks[-1], following):
+
+            previous_line = ""
+            position += len(blocks) + len(lines_between)
+            following = (parts[index] for index in range(position, len(parts)))
+            if blocks and _MARKDOWN_FILE.search(line.after_name) and may_end_early(blocks[-1], following):
                 yield InvalidCommand(None, _NESTED_FENCE)
                 return
-            yield from prose
-            if tool.name == "write" and not has_blocks:
-                blocks = self._unsaved
-            yield read_command(self._offer, tool, after_name, blocks)
+            yield from lines_between
+            yield read_command(self._toolset, line.tool, line.after_name, blocks) or part
 
-    def _blocks_from(
-        self, parts: list[str | Block], start: int, tool: ToolDefinition, after_name: str
-    ) -> tuple[list[Block], list[str]]:
-        """The blocks, and words such as "Here it is:" before them."""
+    def _blocks_of(self, line: _CommandLine, parts: list[str | Block], start: int) -> tuple[list[Block], list[str]]:
+        """Return a command's blocks from `start` on, and any lines such as "Here it is:" that come before them."""
+        # Only content may be introduced by words. A block further down is not the message of a bare `stop`.
+        max_lines = _MAX_LINES_BEFORE_BLOCK if line.tool.text_form.blocks else 0
+        wanted = count_blocks(line.tool, line.after_name)
         blocks: list[Block] = []
-        prose: list[str] = []
-        while len(blocks) < blocks_wanted(tool, after_name):
-            position = start + len(blocks) + len(prose)
-            ahead = parts[position : position + _LINES_BEFORE_A_BLOCK + 1]
-            lines = [str(p) for p in takewhile(lambda p: isinstance(p, str) and not self._command_on(p)[0], ahead)]
-            if len(lines) == len(ahead) or not isinstance(block := ahead[len(lines)], Block):
+        lines_between: list[str] = []
+        pending: list[str] = []
+        for index in range(start, len(parts)):
+            part = parts[index]
+            if len(blocks) == wanted:
                 break
-            if lines and not tool.blocks:
-                break  # a block further down is not the message of a bare `stop`
-            blocks.append(block)
-            prose += lines
-        return blocks, prose
-
-    def _fenced(self, block: Block, depth: int) -> Iterator[Found]:
-        """Models also fence their commands, and put a command and its content in one fence."""
-        first, _, rest = block.text.lstrip().partition("\n")
-        tool, after_name = self._command_on(first)
-        is_script = "bash" in self._offer.tools and block.label in _SHELL_LABELS
-        if not tool or (is_script and tool.name not in self._offer.tools):
-            yield block
-        elif len(tool.blocks) == 1 and rest.strip() and not FENCE.match(rest):
-            if rest.rstrip().rpartition("\n")[2] in self._offer.tools:
-                yield self._offer.refuse(
-                    None, tool, "one block holds both content and commands.", f"Use: {usage(tool)}."
-                )
+            if isinstance(part, Block):
+                blocks.append(part)
+                lines_between += pending
+                pending = []
+            elif len(pending) < max_lines and not self._command_line(part):
+                pending.append(part)
             else:
-                yield read_command(self._offer, tool, after_name, [block._replace(text=rest)])
-        elif block.label in _PLAIN_LABELS and depth < _MOST_NESTING:
-            yield from self._scan(list(pieces(block.text)), depth + 1)
+                break
+        return blocks, lines_between
+
+    def _scan_block(self, block: Block, depth: int) -> Iterator[Item]:
+        """Look inside a block, as models also fence their commands, or put a command and its content in one fence."""
+        tools = self._toolset.tools
+        first, _, rest = block.text.lstrip().partition("\n")
+        line = self._command_line(first)
+        is_script = "bash" in tools and block.label in _SHELL_LABELS
+        if not line or (is_script and line.tool.name not in tools):
+            yield block
+        elif len(line.tool.text_form.blocks) == 1 and rest.strip() and not FENCE.match(rest):
+            last_line = rest.rstrip().rpartition("\n")[2]
+            if last_line in tools:
+                problem = "one block holds both content and commands."
+                yield self._toolset.refuse(None, line.tool, problem, f"Use: {usage(line.tool)}.")
+            else:
+                yield read_command(self._toolset, line.tool, line.after_name, [block._replace(text=rest)]) or block
+        elif block.label in ("", *_NOT_CODE_LABELS) and depth < _MAX_NESTING:
+            yield from self._scan(split_blocks(block.text), depth + 1)
         else:
             yield block
 
-    def _command_on(self, line: str) -> tuple[ToolDefinition | None, str]:
-        """The tool that a line starts with, and the rest of the line."""
+    def _command_line(self, line: str) -> _CommandLine | None:
+        """Read a line that starts with a tool's name, perhaps after "Command:" or "$", or in bold or backticks."""
         line = line.strip()
-        line = line[lead.end() :] if (lead := _LEAD.match(line)) else line
-        if wrapped := re.fullmatch(r"(\*\*`|`|\*\*)([^`]+?):?(`\*\*|`|\*\*)[.:]?", line):
-            line = wrapped[2]
+        if prefix := _COMMAND_PREFIX.match(line):
+            line = line[prefix.end() :]
+        if emphasized := _EMPHASIZED.fullmatch(line):
+            line = emphasized[1]
         name, *rest = line.split(maxsplit=1) or [""]
         # Alone on its line, "Stop." is clear. With more words, only the exact name is.
-        tool = self._offer.find(name.removesuffix(":") if rest else name.lower().rstrip(".:"))
+        tool = self._toolset.find(name.removesuffix(":") if rest else name.lower().rstrip(".:"))
+        if not tool:
+            return None
         after_name = "".join(rest)
-        return tool, after_name.removesuffix(":") if tool and tool.blocks else after_name
+        return _CommandLine(tool, after_name.removesuffix(":") if tool.text_form.blocks else after_name)
 
-    def _scripts(self, found: list[Found]) -> list[Command | InvalidCommand]:
-        """One block of shell, for an agent that has one."""
-        blocks = [item for item in found if isinstance(item, Block)]
-        if (bash := self._offer.tools.get("bash")) and len(blocks) == 1 and blocks[0].label in _SHELL_LABELS:
-            command = read_command(self._offer, bash, "", blocks)
-            return [command.refusal if isinstance(command, Doubt) else command]
-        return []
+    def _command_line_in_list(self, line: str) -> _CommandLine | None:
+        """Read a short command that takes content, where it is a list's item or a heading, or has a capital."""
+        if marker := _LIST_MARKER.match(line):
+            line = line[marker.end() :]
+        found = self._command_line(line[:1].lower() + line[1:])
+        if found and found.tool.text_form.blocks and len(found.after_name.split()) <= 2:
+            return found
+        return None
 
-    def _mentioned(self, found: list[Found]) -> list[Command]:
-        """As in "Let me look with `cat a.py`."."""
-        commands = []
-        for line in (item for item in found if isinstance(item, str)):
-            mark = _LIST_MARK.match(line)
-            for text in _INLINE_CODE.findall(line) or ([line[mark.end() :]] if mark else []):
-                tool, after_name = self._command_on(text)
-                if tool and isinstance(command := read_command(self._offer, tool, after_name, ()), Command):
-                    commands.append(command)
-        has_code = any(isinstance(item, Block) for item in found)
-        return commands if not has_code and all(command.tool.name in _HARMLESS for command in commands) else []
+    def _as_shell_script(self, blocks: list[Block]) -> Command | InvalidCommand | None:
+        """Take a reply's only block for a `bash` command, if it is labelled as shell and the agent has `bash`."""
+        bash = self._toolset.tools.get("bash")
+        if bash and len(blocks) == 1 and blocks[0].label in _SHELL_LABELS:
+            return read_command(self._toolset, bash, "", blocks)
+        return None
 
-    def _has_unsaved_code(self, found: list[Found]) -> bool:
-        blocks = (item for item in found if isinstance(item, Block))
-        return "write" in self._offer.tools and any(block.label not in _PLAIN_LABELS[1:] for block in blocks)
+    def _warn_of_unsaved_code(self, blocks: list[Block]) -> InvalidCommand | None:
+        """Tell a model that gave code without `write` that its code is in no file."""
+        write = self._toolset.tools.get("write")
+        if write and any(block.label not in _NOT_CODE_LABELS for block in blocks):
+            return InvalidCommand(None, f"Nothing was saved, as the code came with no command. Use: {usage(write)}.")
+        return None
 
-    def _offer_to_save(self, found: list[Found]) -> InvalidCommand:
-        code = [item for item in found if isinstance(item, Block) and item.label not in _PLAIN_LABELS[1:]]
-        self._unsaved = code[:1]
-        what = "that code" if len(code) == 1 else "the first block"
-        if not (file := self._likely_file):
-            return InvalidCommand(None, f"Nothing was saved. To save {what}, reply with write and a file's name.")
-        return InvalidCommand(None, f"Nothing was saved. To save {what} as {file}, reply: write {file}")
+    def _not_a_command(self) -> InvalidCommand:
+        usages = ", ".join(map(usage, self._toolset.tools.values()))
+        return InvalidCommand(
+            None, f"That is not a command. Reply with one of: {usages}. Put an argument that has spaces in quotes."
+        )
 
-    def _advice(self, found: list[Found]) -> InvalidCommand:
-        if self._has_unsaved_code(found):
-            return self._offer_to_save(found)
-        if doubt := next((item for item in found if isinstance(item, Doubt)), None):
-            return doubt.refusal
-        usages = ", ".join(map(usage, self._offer.tools.values()))
-        return InvalidCommand(None, f"That is not a command. Reply with one of: {usages}.")
+
+def _commands_among(items: list[Item]) -> list[Command | InvalidCommand]:
+    return [item for item in items if isinstance(item, Command | InvalidCommand)]

@@ -83,6 +83,6 @@ def files_written(record: RunRecord) -> dict[str, bytes]:
     """A file that was deleted is empty. This blocks."""
     changes = record.changes()
     contents = (
-        SnapshotStore(record.stored.trees).read(change.new for change in changes if change.new) if changes else {}
+        SnapshotStore(record.directory.trees).read(change.new for change in changes if change.new) if changes else {}
     )
     return {change.path: contents[change.new] if change.new else b"" for change in changes}

@@ -3,7 +3,7 @@
 import ast
 
 from autodev.batch.jobs import JobContext
-from autodev.conversation.parsers.markdown import Block, pieces
+from autodev.conversation.parsers.markdown import Block, split_blocks
 from autodev.core.messages import Request, UserMessage
 from autodev.core.python_code import parse_python
 from autodev.core.settings import Settings
@@ -15,7 +15,7 @@ async def ask_for_code(desk: JobContext, settings: Settings, instruction: str, c
     """The first block of the reply that holds `sign`; else its first block; else all of it."""
     message = UserMessage(f"{instruction}\n\n```python\n{code.strip()}\n```")
     reply = await desk.ask_once(Request("You are a Python programmer.", [message], ()), settings)
-    blocks = [piece.text for piece in pieces(reply) if isinstance(piece, Block)] or [reply]
+    blocks = [piece.text for piece in split_blocks(reply) if isinstance(piece, Block)] or [reply]
     return next((block for block in blocks if sign in block), blocks[0])
 
 

@@ -14,7 +14,7 @@ from autodev.core.settings import Settings
 from autodev.core.text import join_limited
 from autodev.evals.swebench.instance import Instance
 from autodev.runs.environment import sandbox_on_copy
-from autodev.sandbox.backends.container import LABEL, remove_containers
+from autodev.sandbox.backends.container import RUN_LABEL, remove_containers
 from autodev.sandbox.output import KEPT_BYTES
 
 _SECONDS = 1800  # the harness's own default
@@ -30,7 +30,7 @@ async def grade_in_image(
     task: Instance, patch: str, settings: Settings, online: bool, scratch: Path
 ) -> tuple[Grade, bytes]:
     """Returns the tests' output too."""
-    container: dict[str, Any] = {"labels": {LABEL: scratch.name}}
+    container: dict[str, Any] = {"labels": {RUN_LABEL: scratch.name}}
     if not online:
         container |= {"network_mode": "none", "cap_add": [], "security_opt": ["no-new-privileges"]}
         container |= {"mem_limit": f"{settings.max_memory_mb}m", "pids_limit": 2 * settings.max_processes}

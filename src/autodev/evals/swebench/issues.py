@@ -14,7 +14,7 @@ from autodev.evals.swebench import recipes
 from autodev.evals.swebench.grading import grade_in_copy, grade_in_image
 from autodev.evals.swebench.history import prune_future_commits
 from autodev.evals.swebench.instance import Instance
-from autodev.sandbox.backends.container import Containers
+from autodev.sandbox.backends.container import ContainerBackend
 from autodev.sandbox.backends.engine import Engine
 from autodev.sandbox.backends.images import pull
 from autodev.workspace.from_image import extract_repository
@@ -43,7 +43,7 @@ class SweBenchSuite:
     async def work(self, task: Instance, settings: Settings, desk: JobContext) -> Grade:
         settings, built = replace(settings, sandbox=_sandbox_of(task)), None
         if task.image:
-            backend = Containers(await run_in_thread(Engine.find, "docker"), desk.scratch)
+            backend = ContainerBackend(await run_in_thread(Engine.find, "docker"), desk.scratch)
             image = await _pull(backend, task)
         else:
             built = await recipes.build(task, settings, desk.scratch)
@@ -71,16 +71,16 @@ def _sandbox_of(task: Instance) -> str:
     return "docker" if task.image else "bwrap"
 
 
-async def _pull(backend: Containers, task: Instance) -> str:
+async def _pull(backend: ContainerBackend, task: Instance) -> str:
     try:
         image = await pull(backend.engine, task.image, lambda _: None)
     except SandboxError as error:
         raise BrokenEnvironment(f"Its image cannot be pulled.{str(error).partition('--image.')[2]}") from None
-    backend.mark()
+    backend.record_engine()
     return image
 
 
-async def _take_out(backend: Containers, image: str, scratch: Path) -> Path:
+async def _take_out(backend: ContainerBackend, image: str, scratch: Path) -> Path:
     """As the image has it, so that what its own set-up changed is no part of the patch."""
     try:
         repository = await extract_repository(backend, image, _TESTBED, scratch / "image")

@@ -26,7 +26,9 @@ _UNPACK = "mkdir /tmp/x && python -m {module} -e /tmp/source /tmp/x && cp -a /tm
 
 async def build(task: Instance, settings: Settings, scratch: Path) -> Path:
     """Returns a repository of one commit, with the project installed in its `.venv`."""
-    entry = Store().recipes / digest_of([task.sdist, task.sdist_sha256, task.python, task.pip, task.install])
+    entry = Store.from_environment().recipes / digest_of(
+        [task.sdist, task.sdist_sha256, task.python, task.pip, task.install]
+    )
     repository, mark = entry / "testbed", entry / "built"
     async with acquire_lock(entry, lambda _: None):
         if not (mark.exists() and (repository / ".venv/bin/python").exists()):

@@ -47,7 +47,7 @@ class _SharedServer:
 
 _ServerId = tuple[str, int | None]  # the model's name and its context size
 _servers: dict[_ServerId, _SharedServer] = {}
-_keep_loaded_blocks: list[AsyncExitStack] = []  # one for each `keeping_loaded` block that is open
+_keep_loaded_blocks: list[AsyncExitStack] = []  # one for each `keep_models_loaded` block that is open
 
 
 @asynccontextmanager
@@ -72,7 +72,7 @@ async def open_local(settings: ModelSettings) -> AsyncIterator[Model]:
 
 
 @asynccontextmanager
-async def keeping_loaded() -> AsyncIterator[None]:
+async def keep_models_loaded() -> AsyncIterator[None]:
     """Keep every model that is loaded within this block in memory, with its cache, until the block ends."""
     async with AsyncExitStack() as block:
         _keep_loaded_blocks.append(block)

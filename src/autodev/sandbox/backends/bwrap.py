@@ -58,7 +58,7 @@ class Bubblewrap:
             raise SandboxError(f"bubblewrap cannot make a sandbox here ({error}). {self._remedy()}")
 
     def open(self, layout: MountLayout, policy: SandboxPolicy) -> AbstractAsyncContextManager[Sandbox]:
-        toolchains = find_toolchains(layout.repository, layout.folder, with_caches=policy.lends_caches)
+        toolchains = find_toolchains(layout.repository, layout.folder, with_caches=policy.mounts_caches)
         home = Path.home() if Path.home() != Path("/") else Path("/home/sandbox")
         options = [*_ISOLATION, *_system_mounts(), *_project_mounts(layout, toolchains, home)]
         launch = LaunchSpec(
@@ -72,8 +72,8 @@ class Bubblewrap:
             script=_process_limit_script(policy),
             pipes=layout.scratch / "pipes",
             pipes_inside=PIPES,
-            root=str(layout.place),
-            folder=str(layout.place / layout.folder),
+            root=str(layout.copy_inside),
+            folder=str(layout.copy_inside / layout.folder),
         )
         return open_confined(launch, policy)
 
@@ -142,11 +142,11 @@ def _project_mounts(layout: MountLayout, toolchains: Toolchains, home: Path) -> 
         ["--bind", str(layout.home), str(home)],
         ["--ro-bind", str(scratch / "pipes"), PIPES],
         ["--ro-bind", str(scratch / "hosts"), "/etc/hosts"],
-        ["--bind", str(layout.copy), str(layout.place)],
+        ["--bind", str(layout.copy), str(layout.copy_inside)],
     ]
-    mounts += [_read_only(path) for path in toolchains.lent]
+    mounts += [_read_only(path) for path in toolchains.mounted]
     mounts += [["--ro-bind", str(scratch / "empty"), str(path)] for path in toolchains.hidden]
-    for parent, requested in ((layout.place, layout.mounts), (home, layout.home_mounts)):
+    for parent, requested in ((layout.copy_inside, layout.mounts), (home, layout.home_mounts)):
         for mount in requested:
             mounts.append(_mount_options(mount, parent, layer=scratch / f"layer-{len(mounts)}"))
 

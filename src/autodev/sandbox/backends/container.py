@@ -23,7 +23,7 @@ from autodev.sandbox.protocol import Mount, MountLayout, Sandbox, SandboxPolicy
 from autodev.sandbox.shell_sandbox import PIPES, SAVED_VARIABLES, open_confined
 from autodev.sandbox.supervisor import LaunchSpec, Supervisor, memory_limit_mb
 
-LABEL = "autodev.run"
+RUN_LABEL = "autodev.run"
 _ENGINE_FILE = "engine"  # in the run's scratch folder
 _HOME = "/home/sandbox"
 # The engine's client would pass on the user's values of these, with any password in them.
@@ -62,7 +62,7 @@ read -r boot_id </proc/sys/kernel/random/boot_id; echo "boot $boot_id"
 _BASH_NOT_FOUND = re.compile(r"""["`']bash\\*["`'].{0,30}not found""")
 
 
-class Containers:
+class ContainerBackend:
     """The `Backend` that runs each sandbox in a container of Docker or Podman."""
 
     overlays = False  # Docker's overlays leave files behind that belong to root
@@ -83,8 +83,8 @@ class Containers:
             script=_STARTUP_SCRIPT,
             pipes=layout.scratch / "pipes",
             pipes_inside=PIPES,
-            root=str(layout.place),
-            folder=str(layout.place / layout.folder),
+            root=str(layout.copy_inside),
+            folder=str(layout.copy_inside / layout.folder),
         )
         exec_shells = _ExecShells(self.engine, name)
         self._container_names[layout.scratch] = name
@@ -101,14 +101,14 @@ class Containers:
             del self._container_names[layout.scratch]
             await shielded(self._clean_up(name, exec_shells, ended_normally))
 
-    def mark(self) -> None:
+    def record_engine(self) -> None:
         """Record the engine's name in the scratch folder, so that `remove_containers` knows which engine to ask."""
         (self._scratch / _ENGINE_FILE).write_text(self.name)
 
     def run_command(self, name: str, image: str, *options: str) -> list[str]:
         """Return the command that starts a bash in a new container, which is removed once its input ends."""
-        self.mark()
-        label = f"--label={LABEL}={self._scratch.name}"
+        self.record_engine()
+        label = f"--label={RUN_LABEL}={self._scratch.name}"
         return [self.engine.program, "run", *_ISOLATION, f"--name={name}", label, *options, image, "--norc"]
 
     async def commit(self, layout: MountLayout, image: str) -> None:
@@ -133,8 +133,8 @@ class Containers:
             (scratch / "passwd").write_text(users)
             mounts.append(Mount(scratch / "passwd", "/etc/passwd"))
         mounts.append(Mount(layout.home, _HOME, "write"))
-        mounts.append(Mount(layout.copy, str(layout.place), "write"))
-        for parent, requested in ((layout.place, layout.mounts), (Path(_HOME), layout.home_mounts)):
+        mounts.append(Mount(layout.copy, str(layout.copy_inside), "write"))
+        for parent, requested in ((layout.copy_inside, layout.mounts), (Path(_HOME), layout.home_mounts)):
             mounts += [Mount(mount.source, str(parent / mount.target), mount.access) for mount in requested]
 
         mounts.sort(key=lambda mount: mount.target.count("/"))  # the outermost first
@@ -147,7 +147,7 @@ class Containers:
         # A container that ends normally removes itself.
         if not ended_normally:
             with suppress(SandboxError):  # the error that ended the sandbox is the one to report
-                await run_in_thread(self.engine.ask, "rm", "--force", "--volumes", name)
+                await run_in_thread(self.engine.run, "rm", "--force", "--volumes", name)
 
 
 class _ExecShells:
@@ -191,9 +191,9 @@ def remove_containers(scratch: Path) -> None:
         if not program:
             return
         engine = Engine(name, program)
-        containers = engine.ask("ps", "--all", "--quiet", f"--filter=label={LABEL}={scratch.name}").stdout.split()
+        containers = engine.run("ps", "--all", "--quiet", f"--filter=label={RUN_LABEL}={scratch.name}").stdout.split()
         if containers:
-            engine.ask("rm", "--force", "--volumes", *containers)
+            engine.run("rm", "--force", "--volumes", *containers)
 
 
 async def _adapt_to_container(exec_shells: _ExecShells, supervisor: Supervisor) -> None:

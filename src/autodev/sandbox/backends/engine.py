@@ -37,17 +37,17 @@ class Engine:
             raise SandboxError(f"{name.title()} is not installed. Install it with your system's package manager.")
         client = cls(name, program)
         if name == "docker":
-            result = client.ask("info", "--format", "{{.SecurityOptions}}")
+            result = client.run("info", "--format", "{{.SecurityOptions}}")
             is_rootless = "rootless" in result.stdout
         else:
-            result = client.ask("ps", "-q", "--last", "1")  # `podman info` takes as long as starting a container
+            result = client.run("ps", "-q", "--last", "1")  # `podman info` takes as long as starting a container
             is_rootless = os.getuid() != 0
         if result.returncode != 0 or "connect" in result.stderr.lower():
             last_line = result.stderr.strip().rpartition("\n")[2][:_MAX_LINE_LENGTH].rstrip(".")
             raise SandboxError(f"{name.title()} does not answer. It says: {last_line}. {_REMEDIES[name]}")
         return cls(name, program, is_rootless)
 
-    def ask(self, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
+    def run(self, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
         """Run a quick command of the engine. This blocks, and the caller checks the exit code."""
         try:
             return subprocess.run(

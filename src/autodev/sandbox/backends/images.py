@@ -10,14 +10,14 @@ from pathlib import Path
 
 from autodev.core.concurrency import run_in_thread
 from autodev.core.errors import SandboxError
-from autodev.sandbox.backends.container import Containers, new_container_name
+from autodev.sandbox.backends.container import ContainerBackend, new_container_name
 from autodev.sandbox.backends.engine import Engine
 
 Progress = Callable[[str], None]
 
 
 @dataclass(frozen=True)
-class Build:
+class ImageBuild:
     """How to build an image from a Dockerfile."""
 
     dockerfile: Path
@@ -27,7 +27,7 @@ class Build:
 
 async def find_image(engine: Engine, name: str) -> str:
     """Return the image's id, or an empty string if the engine does not have it."""
-    result = await run_in_thread(engine.ask, "image", "inspect", "--format={{.Id}}", "--", name)
+    result = await run_in_thread(engine.run, "image", "inspect", "--format={{.Id}}", "--", name)
     return result.stdout.strip() if result.returncode == 0 else ""
 
 
@@ -41,7 +41,7 @@ async def pull(engine: Engine, name: str, progress: Progress) -> str:
     return await find_image(engine, name)
 
 
-async def build(engine: Engine, recipe: Build, source: Path, progress: Progress) -> str:
+async def build(engine: Engine, recipe: ImageBuild, source: Path, progress: Progress) -> str:
     """Build an image and return its id. The engine's cache makes a second build quick.
 
     `source` is the user's Dockerfile or devcontainer file. It names the image, in messages and in its tag.
@@ -57,11 +57,11 @@ async def build(engine: Engine, recipe: Build, source: Path, progress: Progress)
 
 async def working_folder(engine: Engine, image: str) -> str:
     """Return the image's `WORKDIR`, or an empty string if it has none."""
-    result = await run_in_thread(engine.ask, "image", "inspect", "--format={{.Config.WorkingDir}}", image)
+    result = await run_in_thread(engine.run, "image", "inspect", "--format={{.Config.WorkingDir}}", image)
     return result.stdout.strip()
 
 
-async def copy_out(backend: Containers, image: str, folder: str, target: Path) -> None:
+async def copy_out(backend: ContainerBackend, image: str, folder: str, target: Path) -> None:
     """Copy the contents of an image's `folder` to `target` on the host.
 
     They come from a running container, which ends with its input. One that was only created would outlive a crash.

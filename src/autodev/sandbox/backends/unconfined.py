@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from autodev.core.system import IS_LINUX
-from autodev.sandbox.environment import UNATTENDED, activation, export_script
+from autodev.sandbox.environment import UNATTENDED, activation_script, export_script
 from autodev.sandbox.protocol import MountLayout, Sandbox, SandboxPolicy
 from autodev.sandbox.shell_sandbox import ShellSandbox
 from autodev.sandbox.supervisor import LaunchSpec, supervise
@@ -34,7 +34,7 @@ class Unconfined:
         launch = LaunchSpec(
             command=[*WITH_DEFAULT_SIGNALS, "bash", "--norc"],
             environment=_environment(layout, tmp),
-            script=export_script(policy.variables) + activation(root, folder),
+            script=export_script(policy.variables) + activation_script(root, folder),
             pipes=pipes,
             pipes_inside=str(pipes),
             root=root,

@@ -28,7 +28,7 @@ def read_prompt(blocks: Sequence[Any]) -> tuple[str, list[UserMessageAdded]]:
                 quoted.append(f"From {_place(resource.uri)}:\n{fenced(resource.text)}")
             case schema.ImageContentBlock():
                 try:
-                    image, description = images.prepare("that is attached", base64.b64decode(block.data))
+                    image, description = images.prepare_image("that is attached", base64.b64decode(block.data))
                 except (ToolError, ValueError):
                     raise UsageError("An attached image cannot be read. Attach a PNG or a JPEG under 15 MB.") from None
                 pictures.append(UserMessageAdded(description, (image,)))

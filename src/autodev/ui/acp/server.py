@@ -87,7 +87,7 @@ class _Agent:
     def _dialogue(self, cwd: str, servers: Any) -> ChatSession:
         find_repository(Path(cwd))
         steering = UserControls(is_conversation=True)
-        return ChatSession(Path(cwd), replace(self._options, servers=read_servers(servers), steering=steering))
+        return ChatSession(Path(cwd), replace(self._options, servers=read_servers(servers), controls=steering))
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from autodev.core.errors import AutoDevError, UsageError, to_user_error
 from autodev.core.results import StopReason
 from autodev.core.text import join_limited, pluralize
 from autodev.runs.chat import ChatSession
+from autodev.store.apply import apply_run
 from autodev.store.record import RunRecord
 from autodev.ui.acp.requests import read_prompt
 from autodev.ui.acp.updates import Updates, diffs, fenced, output, progress
@@ -74,22 +75,22 @@ class AcpSession:
         return _STOP_REASONS.get(record.ending.stop_reason, "end_turn")
 
     async def _offer_patch(self, record: RunRecord) -> None:
-        call, send = f"{record.stored.id}-apply-{len(record.events)}", self._unsent.put_nowait
+        call, send = f"{record.id}-apply-{len(record.events)}", self._unsent.put_nowait
         changes = await run_in_thread(
-            diffs, SnapshotStore(record.stored.trees), str(record.repository), record.base, record.tree
+            diffs, SnapshotStore(record.directory.trees), str(record.repository), record.base, record.tree
         )
         title = f"Apply the patch to {pluralize(len(record.changes()), 'file')} ({record.ending.judgement.verdict})"
         fields: dict[str, Any] = {"tool_call_id": call, "title": title, "kind": "edit", "content": changes}
         send(schema.ToolCallStart(session_update="tool_call", status="pending", **fields))
         await self._unsent.join()
-        status, said = "failed", f"Not applied. Follow up, or take it later: autodev apply {record.stored.id}"
+        status, said = "failed", f"Not applied. Follow up, or take it later: autodev apply {record.id}"
         try:
             answer = await self._client.request_permission(
                 session_id=self._dialogue.id, tool_call=schema.ToolCallUpdate(**fields), options=_CHOICES
             )
             match getattr(answer.outcome, "option_id", None):
                 case "apply":
-                    status, said = "completed", f"Applied to: {join_limited(record.apply()) or 'no file'}."
+                    status, said = "completed", f"Applied to: {join_limited(apply_run(record)) or 'no file'}."
                 case "discard":
                     self._dialogue.discard()
                     said = "Discarded. Your files are as they were."
@@ -115,7 +116,7 @@ def _report(record: RunRecord, updates: Updates) -> None:
     ending = record.ending
     if ending.report and ending.report != record.replies[-1].prose.strip():
         updates.say(f"{ending.report}\n\n")
-    if record.span:
+    if record.tree_range:
         updates.say(f"{markdown(record)}\n\n")
     elif ending.error:
         updates.say(f"The run did not finish:\n{fenced(ending.error)}\n\n")

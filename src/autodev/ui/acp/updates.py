@@ -10,17 +10,12 @@ from autodev.core.text import fence_for, pluralize
 from autodev.runs.chat import RECAP
 from autodev.runs.request import Observer
 from autodev.store.record import SnapshotTracker
-from autodev.tools.registry import EDITORS
+from autodev.store.store import Store
+from autodev.tools.registry import TOOLS
 from autodev.ui.render.events import command_title, event_lines
 from autodev.ui.render.terminal import escape_controls, without_colour
 from autodev.workspace.git.objects import SnapshotStore
 
-_KINDS: dict[str, Any] = {
-    **dict.fromkeys(EDITORS, "edit"),
-    **dict.fromkeys(("cat", "ls", "view"), "read"),
-    **dict.fromkeys(("grep", "find", "retrieve"), "search"),
-    **dict.fromkeys(("bash", "build", "run", "test", "syntax", "lint", "git"), "execute"),
-}
 _MOST_DIFFS, _DIFF_BYTES = 50, 2**19
 _TITLE_LENGTH = 200
 
@@ -29,7 +24,7 @@ class Updates(Observer):
     def __init__(self, send: Callable[[Any], None], replaying: bool = False) -> None:
         self._send = send
         self._replaying = replaying
-        self._files = SnapshotTracker()
+        self._files = SnapshotTracker(Store.from_environment())
         self._run_id, self._position = "", 0  # of the event in its log, which names a tool call
         self._call = self._last_call = ""
         self._last_output: list[Any] = []
@@ -57,12 +52,11 @@ class Updates(Observer):
                     self.say("\n\n" if self._has_streamed else f"{event.prose}\n\n")
                 self._has_streamed = False
             case events.CommandStarted():
-                viewing = event.name == "str_replace_editor" and event.arguments["command"] == "view"
-                self._start(command_title(event), _KINDS.get("view" if viewing else event.name), event.arguments)
+                self._start(command_title(event), _kind_of(event), event.arguments)
             case events.CommandFinished():
                 self._finish(event)
             case events.Snapshot() if self._files.has_changed and self._last_call:
-                changed = diffs(self._files.trees, self._files.repository, *self._files.span)
+                changed = diffs(self._files.trees, self._files.repository, *self._files.tree_range)
                 self._send(progress(self._last_call, content=[*self._last_output, *changed]))
             case events.RunFinished() if self._call:
                 self._send(progress(self._call, status="failed"))
@@ -131,3 +125,13 @@ def fenced(text: str) -> str:
 
 def _text(text: str) -> schema.TextContentBlock:
     return schema.TextContentBlock(type="text", text=escape_controls(text))
+
+
+def _kind_of(call: events.CommandStarted) -> Any:
+    """Return the protocol's kind of tool call, from which an editor picks an icon."""
+    tool = TOOLS.get(call.name)
+    if not tool or tool.kind == "message":
+        return None
+    if tool.only_reads_if and tool.only_reads_if(call.arguments):
+        return "read"
+    return tool.kind

@@ -40,7 +40,7 @@ class TerminalSession:
     def __init__(self, directory: Path, options: RunRequest, plan: bool, confirm: bool) -> None:
         self._plans = plan
         self._steering = UserControls(is_conversation=True, confirm=self._confirm if confirm else None)
-        self._dialogue = ChatSession(directory, replace(options, steering=self._steering))
+        self._dialogue = ChatSession(directory, replace(options, controls=self._steering))
         self._actions: dict[str, Callable[[], None]] = {
             "diff": lambda: self._screen.show(*whole_diff(self._with_patch())),
             "evidence": lambda: self._screen.show(*evidence(self._with_patch(), self._screen.width)),
@@ -50,7 +50,7 @@ class TerminalSession:
             "help": lambda: self._screen.show(Line(_HELP)),
             "quit": (leave := asyncio.Event()).set,
         }
-        (home := Store().home).mkdir(0o700, parents=True, exist_ok=True)
+        (home := Store.from_environment().home).mkdir(0o700, parents=True, exist_ok=True)
         keys = {"escape": self._steering.interrupt, "c-c": self._control_c}
         self._screen = Screen(home / "history", (f"/{name}" for name in self._actions), keys)
         self._screen.status = self._status
@@ -71,7 +71,7 @@ class TerminalSession:
                 task.cancel()
             await shielded(asyncio.gather(*tasks, *filter(None, [self._turn]), return_exceptions=True))
             if record := self._dialogue.undecided:
-                self._screen.show(Line(f"The patch is kept. Take it: autodev apply {record.stored.id}"))
+                self._screen.show(Line(f"The patch is kept. Take it: autodev apply {record.id}"))
             self._screen.flush()
 
     async def _listen(self) -> None:
@@ -108,7 +108,9 @@ class TerminalSession:
         self._steering.planning = self._plans and not (agrees or self._dialogue.undecided)
         self._transcript, self._has_plan = Transcript(self._screen, self._ask), False
         try:
-            self._conclude(await self._dialogue.send(_AGREED if agrees else message, self._transcript, agrees=agrees))
+            self._conclude(
+                await self._dialogue.send(_AGREED if agrees else message, self._transcript, agrees_to_plan=agrees)
+            )
         except asyncio.CancelledError:
             self._screen.show(Line("Stopped before it began.", "yellow"))
         except Exception as error:
@@ -122,7 +124,7 @@ class TerminalSession:
         ending, show = record.ending, self._screen.show
         if ending.report and ending.report != record.replies[-1].prose.strip():
             show(Line(ending.report))
-        if record.span:
+        if record.tree_range:
             show(Line(""), *at_most(_DIFF_LINES, whole_diff(record)), Line(""), *evidence(record, self._screen.width))
         elif ending.stop_reason is StopReason.INTERRUPTED:
             show(Line("Stopped. A message makes it go on.", "yellow"))
@@ -131,7 +133,7 @@ class TerminalSession:
         if ending.error:
             show(Line(f"Error: {ending.error}", "red"))
         if ending.stop_reason in (StopReason.COST_LIMIT, StopReason.TOKEN_LIMIT):
-            show(Line(f"To raise it, leave and use `autodev resume {record.stored.id}`. A new run has a new budget."))
+            show(Line(f"To raise it, leave and use `autodev resume {record.id}`. A new run has a new budget."))
         self._has_plan = self._steering.planning and ending.stop_reason is StopReason.FINISHED
 
     def _status(self) -> list[Line]:
@@ -185,7 +187,7 @@ class TerminalSession:
         return record
 
     def _with_patch(self) -> RunRecord:
-        return self._latest(lambda record: record.span, "There is no patch yet. Say what to do.")
+        return self._latest(lambda record: record.tree_range, "There is no patch yet. Say what to do.")
 
     def _undecided(self) -> RunRecord:
         otherwise = "No patch is waiting. `autodev runs` lists the earlier ones, for `autodev apply`."
@@ -197,7 +199,7 @@ class TerminalSession:
 
     def _undo(self) -> None:
         with self._screen.aside():
-            stored.undo(self._latest(lambda record: record.stored.journal.exists(), "No patch is applied."))
+            stored.undo(self._latest(lambda record: record.directory.journal.exists(), "No patch is applied."))
 
     def _discard(self) -> None:
         self._undecided()

@@ -11,6 +11,7 @@ from autodev.core.text import dollars, pluralize
 from autodev.core.usage import UsageTracker
 from autodev.runs.request import Observer
 from autodev.store.record import SnapshotTracker
+from autodev.store.store import Store
 from autodev.ui.chat.screen import Screen
 from autodev.ui.render.events import clock, event_lines
 from autodev.ui.render.terminal import Line, escape_controls, patch_lines, without_colour
@@ -23,7 +24,7 @@ class Transcript(Observer):
         self._screen = screen
         self._ask = ask
         self._started = time.monotonic()
-        self._files = SnapshotTracker()
+        self._files = SnapshotTracker(Store.from_environment())
         self._spending = UsageTracker()
         self._agent, self._activity = "", "starting"
         self._step = self._context = 0

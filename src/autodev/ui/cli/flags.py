@@ -6,12 +6,12 @@ The flags that commands share. One that is not given has no value, so that a sto
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 import click
 
 from autodev.core.errors import AutoDevError
-from autodev.core.settings import DEFAULT_MAX_COST, Effort, Settings, TokenPrices, names_a_file
+from autodev.core.settings import DEFAULT_MAX_COST, OPTIONS, Option, Settings, TokenPrices, names_a_file
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -24,7 +24,7 @@ def complete_run(context: click.Context, _: click.Parameter, typed: str) -> list
     from autodev.workspace.git.repository import find_repository
 
     with suppress(AutoDevError):
-        runs = Store().runs(find_repository(context.params["directory"]))
+        runs = Store.from_environment().runs(find_repository(context.params["directory"]))
         objectives = {run.id: " ".join(started["objective"][:60].split()) for run, started in runs}
         return [
             CompletionItem(name, help=escape_controls(text))
@@ -81,46 +81,35 @@ def flag(name: str, metavar: str, meaning: str, default: object = None, **option
     )
 
 
+def _flag_for(option: Option) -> Callable[[Command], Command]:
+    """Return the click flag for one row of `OPTIONS`."""
+    assert option.flag
+    by_kind: dict[str, dict[str, Any]] = {
+        "text": {},
+        "list": {"multiple": True},
+        "switch": {"default": None, "is_flag": True},
+        "choice": {"type": click.Choice(option.choices)},
+        "count": {"type": click.IntRange(*option.bounds)},
+        "amount": {"type": _amount},
+        "price": {"type": _rates},
+        "image": {"type": _image},
+    }
+    default = option.shown_default or getattr(Settings, option.field, None)
+    return click.option(
+        option.flag,
+        option.field,
+        metavar=option.metavar,
+        help=f"{option.help}  [default: {default}]" if default else option.help,
+        shell_complete=_COMPLETIONS.get(option.field),
+        **by_kind[option.kind],
+    )
+
+
+_COMPLETIONS = {"preset": complete_preset, "sandbox": complete_sandbox}
 _COUNT = click.IntRange(1, 10**12)
 _SHARED_WITH_DOCTOR = (
-    flag(
-        "--model",
-        "PROVIDER:NAME",
-        "anthropic:, openai:, chat:, ollama:, local: or a cloud.",
-        "by the key that is set",
-        multiple=True,
-    ),
-    flag("--base-url", "URL", "The model's server."),
-    flag(
-        "--effort",
-        "LEVEL",
-        "How hard the model thinks: low, medium, high, xhigh or max.",
-        type=click.Choice(get_args(Effort)),
-    ),
-    flag("--price", "IN,OUT", "Dollars per million tokens, where they are not known.", type=_rates),
-    flag(
-        "--context-window",
-        "TOKENS",
-        "The history is compacted before it reaches this.",
-        type=click.IntRange(2048, 10**9),
-    ),
-    click.option("--vision/--no-vision", default=None, help="Whether the model sees images, where that is not known."),
-    flag(
-        "--preset",
-        "NAME",
-        "swe, paper, team, testgen or review.",
-        "paper for local:, else swe",
-        shell_complete=complete_preset,
-    ),
     flag("--config", "FILE", "Rules, in place of the repository's autodev.yaml.", type=click.Path(path_type=Path)),
-    click.option("--check", "checks", multiple=True, metavar="CMD", help="A command that must pass. Repeatable."),
-    flag("--check-timeout", "SECONDS", "For each check.", Settings.check_timeout, type=click.IntRange(1, 10**6)),
-    flag(
-        "--sandbox", "KIND", "auto, bwrap, docker, podman or none.", Settings.sandbox, shell_complete=complete_sandbox
-    ),
-    flag("--image", "IMAGE", "An image's name, a Dockerfile or a devcontainer.json.", type=_image),
-    click.option("--allow-host", "hosts", multiple=True, metavar="HOST", help="Let the sandbox reach it. Repeatable."),
-    click.option("--allow-setup-host", "setup_hosts", multiple=True, metavar="HOST", help="The same, for setup alone."),
+    *(_flag_for(option) for option in OPTIONS if option.flag and not option.is_budget),
 )
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 _OF_A_BATCH = (
@@ -134,12 +123,7 @@ _OF_A_BATCH = (
     flag("--out", "DIR", "Where results are kept.", "in the store", type=Path),
     json_flag,
 )
-_LIMITS = (
-    flag("--max-steps", "N", "Replies of the model.", Settings.max_steps, type=_COUNT),
-    flag("--max-minutes", "N", "Time in which to call the model.", type=_amount),
-    flag("--max-tokens", "N", "Input and output, over the whole run.", type=_COUNT),
-    flag("--max-cost", "USD", "Over the whole run.", f"{DEFAULT_MAX_COST:g}, where the price is known", type=_amount),
-)
+_LIMITS = tuple(_flag_for(option) for option in OPTIONS if option.is_budget)
 _OF_A_RUN = (
     click.option(
         "--attach", "attachments", multiple=True, type=Path, metavar="FILE", help="A PNG or JPEG. Repeatable."

@@ -15,7 +15,10 @@ _OBJECTIVE_LENGTH = 50
 
 
 def list_runs(directory: Path | None, as_json: bool) -> None:
-    rows = [listed_run(run, started) for run, started in Store().runs(directory and find_repository(directory))]
+    rows = [
+        listed_run(run, started)
+        for run, started in Store.from_environment().runs(directory and find_repository(directory))
+    ]
     if as_json:
         emit(json.dumps(rows))
     elif not rows:
@@ -28,7 +31,7 @@ def list_runs(directory: Path | None, as_json: bool) -> None:
 def prune_runs(directory: Path | None, older_than_days: float | None, as_json: bool) -> None:
     from autodev.store.prune import prune
 
-    pruned = prune(directory and find_repository(directory), older_than_days)
+    pruned = prune(Store.from_environment(), directory and find_repository(directory), older_than_days)
     if as_json:
         emit(json.dumps(vars(pruned)))
         return

@@ -53,7 +53,7 @@ def review(base: str | None, directory: Path, as_json: bool, github: bool, flags
             result = Review.of_failure(to_user_error(error))
         if result.ending.error:
             print_error(result.ending.error)
-        if result.divergence:
+        if result.branch:
             print_lines(_lines(result), err=as_json or github)
     if as_json:
         emit(json.dumps(result.as_json()))
@@ -64,7 +64,7 @@ def review(base: str | None, directory: Path, as_json: bool, github: bool, flags
 
 def _lines(result: Review) -> Iterator[Line]:
     judgement, record = result.ending.judgement, result.record
-    if result.files and (divergence := result.divergence):
+    if result.files and (divergence := result.branch):
         files = pluralize(len(result.files), "changed file")
         yield Line(f"\n{divergence.branch} against {divergence.base} ({divergence.commit[:12]}): {files}", "bold")
         yield Line(
@@ -84,7 +84,7 @@ def _lines(result: Review) -> Iterator[Line]:
     *_, steps_and_cost = result_lines(record)
     yield steps_and_cost
     if result.ending.stop_reason is not StopReason.FINISHED:
-        yield Line(f"Go on: autodev resume {record.stored.id}")
+        yield Line(f"Go on: autodev resume {record.id}")
 
 
 def _marked(words: str) -> str:
@@ -108,7 +108,7 @@ def _annotations(result: Review) -> Iterator[str]:
     ending, judgement = result.ending, result.ending.judgement
     if ending.stop_reason is not StopReason.FINISHED:
         yield annotation("error", ending.error or ending.stop_reason, title="AutoDev's review did not finish")
-    if result.divergence:
+    if result.branch:
         text = "\n".join([judgement.summary, *(line.text.strip() for line in evidence_lines(judgement.evidence))])
         level = _LEVELS.get(judgement.verdict, "notice") if result.files else "notice"
         yield annotation(level, text, title=f"AutoDev's checks: {judgement.verdict}")

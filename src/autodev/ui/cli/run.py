@@ -13,7 +13,8 @@ from autodev.core.results import StopReason, exit_code
 from autodev.github.issues import expand_issue_url
 from autodev.runs.attempts import run_attempts
 from autodev.runs.request import OBJECTIVE_BYTES, Observer, RunRequest, clean_message
-from autodev.runs.start import resume, run
+from autodev.runs.resume import resume
+from autodev.runs.start import run
 from autodev.store.record import RunRecord
 from autodev.ui.cli import stored
 from autodev.ui.cli.launch import options_from, run_until_signal, with_one_model
@@ -77,14 +78,14 @@ def _conclude(record: RunRecord, apply: bool, as_json: bool, for_people_on_stder
         except ConflictError as error:
             print_error(str(error))
             code, failure = exit_code(error.reason), {"stop_reason": error.reason, "error": str(error)}
-    elif record.span:
+    elif record.tree_range:
         held_back = "Not applied, as the run did not exit 0.\n" if apply else ""
-        hint = f"{held_back}Read it: autodev diff {record.stored.id}"
-        hint += f"\nTake it: autodev apply {record.stored.id}" * (not record.is_from_image)
+        hint = f"{held_back}Read it: autodev diff {record.id}"
+        hint += f"\nTake it: autodev apply {record.id}" * (not record.is_from_image)
         print_lines([Line(hint)], err=for_people_on_stderr)
     if record.ending.stop_reason is not StopReason.FINISHED:
         needed = _NEEDED_TO_GO_ON.get(record.ending.stop_reason, "")
-        print_lines([Line(f"Go on:   autodev resume {record.stored.id}{needed}")], err=for_people_on_stderr)
+        print_lines([Line(f"Go on:   autodev resume {record.id}{needed}")], err=for_people_on_stderr)
     if as_json:
         emit(json.dumps(record.as_json() | failure))
     return code

@@ -62,7 +62,7 @@ def init(directory: Path) -> None:
 
 def trust(directory: Path, revoke: bool) -> None:
     repository = find_repository(directory)
-    record = Trust(Store().home, repository)
+    record = Trust(Store.from_environment().home, repository)
     if revoke:
         record.revoke()
         print_lines([Line(f"The rules in {repository} are not trusted.")])

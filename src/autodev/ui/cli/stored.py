@@ -12,7 +12,8 @@ from autodev.core.events import Forked
 from autodev.core.text import fence_for, join_limited, pluralize, truncate_middle
 from autodev.github.issues import issue_url_in
 from autodev.github.pull_requests import PullRequestPublisher
-from autodev.runs.resume import rewind
+from autodev.runs.rewind import rewind
+from autodev.store.apply import apply_run, apply_run_to_branch, undo_run
 from autodev.store.log_file import read_log
 from autodev.store.record import RunRecord
 from autodev.store.scratch import recover_if_killed
@@ -31,7 +32,11 @@ _LEFT_OUT = (
 
 
 def find_run(run: str | None, directory: Path, applied: bool = False) -> RunDirectory:
-    return Store().find(run) if run else Store().latest(find_repository(directory), applied)
+    return (
+        Store.from_environment().find(run)
+        if run
+        else Store.from_environment().latest(find_repository(directory), applied)
+    )
 
 
 def open_record(run: str | None, directory: Path, applied: bool = False) -> RunRecord:
@@ -47,8 +52,8 @@ def require_own_repository(record: RunRecord, directory: Path) -> None:
         return
     if here != record.repository:
         raise UsageError(
-            f"Run {record.stored.id} belongs to {record.repository}, so apply it there. "
-            f"For {here}, run: autodev diff {record.stored.id} | git apply"
+            f"Run {record.id} belongs to {record.repository}, so apply it there. "
+            f"For {here}, run: autodev diff {record.id} | git apply"
         )
 
 
@@ -70,27 +75,27 @@ def apply_unread(record: RunRecord, err: bool) -> None:
 
 def apply(record: RunRecord, err: bool = False) -> None:
     repository = record.repository
-    if (source := _applied_source(record)) and not record.stored.journal.exists():
+    if (source := _applied_source(record)) and not record.directory.journal.exists():
         raise ConflictError(
             f"Nothing was written: your files were given the patch of {source}, with the steps that this fork left "
             f"behind. Take that out first: autodev apply --undo {source}"
         )
     dirty = uncommitted_paths(repository)
-    earlier = read_journal(record.stored.journal)[1]
-    edits = record.apply()
+    earlier = read_journal(record.directory.journal)[1]
+    edits = apply_run(record)
     if not edits:
-        why = "your files already hold this patch" if record.span else "the patch is empty"
+        why = "your files already hold this patch" if record.tree_range else "the patch is empty"
         print_lines([Line(f"Nothing changed: {why}.")], err)
         return
     lines = [Line(f"Applied to {pluralize(len(edits), 'file')} in {repository}: {join_limited(edits)}.", "green")]
     ours = {path for path, edit in edits.items() if path in earlier and earlier[path].new == edit.old}
     if yours := [path for path in edits if path not in ours and dirty.intersection(map(str, Path(path, "_").parents))]:
         lines.append(Line(f"This changed files that held uncommitted work of yours: {join_limited(yours)}.", "yellow"))
-    print_lines([*lines, *_doubts(record), Line(f"To take it back: autodev apply --undo {record.stored.id}")], err)
+    print_lines([*lines, *_doubts(record), Line(f"To take it back: autodev apply --undo {record.id}")], err)
 
 
 def apply_to_branch(record: RunRecord, name: str) -> None:
-    if commits := record.apply_to_branch(name):
+    if commits := apply_run_to_branch(record, name):
         done = f"The branch {name} has the run's work, in {pluralize(commits, 'commit')}. Your files are as they were."
         print_lines([Line(done, "green"), *_doubts(record)])
     else:
@@ -104,12 +109,12 @@ def _doubts(record: RunRecord) -> list[Line]:
 
 def _applied_source(record: RunRecord) -> str | None:
     """The run that this one was forked from, if the user's files hold its patch."""
-    sources = (RunDirectory(record.stored.home, e.source) for e in record.events if isinstance(e, Forked))
+    sources = (RunDirectory(record.directory.home, e.source) for e in record.events if isinstance(e, Forked))
     return next((source.id for source in sources if source.journal.exists()), None)
 
 
 def undo(record: RunRecord) -> None:
-    edits = record.undo()
+    edits = undo_run(record)
     done = f"Took the patch out of {pluralize(len(edits), 'file')}: {join_limited(edits)}."
     print_lines([Line(done if edits else "Nothing changed: your files no longer hold this patch.")])
 
@@ -117,11 +122,9 @@ def undo(record: RunRecord) -> None:
 def fork(source: RunRecord, step: int, as_json: bool) -> None:
     record = rewind(source, step)
     files = pluralize(len(record.changes()), "changed file")
-    note = (
-        f"Forked {source.stored.id} at step {step}, with {files}.\nGo on: autodev resume {record.stored.id} [MESSAGE]"
-    )
+    note = f"Forked {source.id} at step {step}, with {files}.\nGo on: autodev resume {record.id} [MESSAGE]"
     print_lines([Line(note)], err=True)
-    emit(json.dumps(record.as_json()) if as_json else record.stored.id)
+    emit(json.dumps(record.as_json()) if as_json else record.id)
 
 
 def show(record: RunRecord, as_json: bool, as_markdown: bool) -> None:
@@ -180,7 +183,7 @@ def _description(record: RunRecord, notes: list[str]) -> Iterator[str]:
         yield f"### Objective\n\n{_quoted(record.started.objective)}"
     if record.ending.report:
         yield f"### The agent's own words, unchecked\n\n{_quoted(record.ending.report)}"
-    yield f"Made by AutoDev, in run `{record.stored.id}`."
+    yield f"Made by AutoDev, in run `{record.id}`."
 
 
 def _quoted(text: str) -> str:

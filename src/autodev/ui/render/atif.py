@@ -30,7 +30,7 @@ def _trajectory(record: RunRecord) -> Json:
     tools = {tool.name: tool for event in record.events if isinstance(event, events.PromptSet) for tool in event.tools}
     return {
         "schema_version": "ATIF-v1.7",
-        "session_id": record.stored.id,
+        "session_id": record.id,
         "agent": {
             "name": "autodev",
             "version": version("autodev-agent"),

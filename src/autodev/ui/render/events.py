@@ -83,7 +83,7 @@ def result_lines(record: RunRecord) -> Iterator[Line]:
         # Marked on every line, so that no model's words can pass for a verdict.
         report = indent(truncate_middle(ending.report, _REPORT_LENGTH), "  | ", lambda _: True)
         yield Line(f"The {record.replies[-1].agent}'s own words, unchecked:\n{report}")
-    yield from ranking_lines(record.ranking, record.stored.id)
+    yield from ranking_lines(record.ranking, record.id)
     yield Line(
         f"{pluralize(record.steps, 'step')}, {clock(record.seconds)}, {_spent(UsageTracker(record.events))}", "dim"
     )

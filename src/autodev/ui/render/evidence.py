@@ -104,7 +104,7 @@ def _section(heading: str, items: Sequence[str], total: int = 0) -> Iterator[str
 
 def _code(text: str) -> str:
     text = one_line(text[:_NAME_LENGTH])
-    fence = fence_for(text, least=1)
+    fence = fence_for(text, min_length=1)
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
 
 

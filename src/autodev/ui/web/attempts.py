@@ -15,7 +15,7 @@ from autodev.ui.web.tail import LogTail
 
 def attempts(record: RunRecord) -> list[Json]:
     """The best first, as they stood when they were ranked. Their patches share the room of one."""
-    ranking, home = record.ranking, record.stored.home
+    ranking, home = record.ranking, record.directory.home
     return [asdict(s) | _work(RunDirectory(home, s.run_id), DIFF_LENGTH // len(ranking)) for s in ranking]
 
 

@@ -18,7 +18,7 @@ from autodev.workspace.git.repository import find_repository
 
 def view(run: str | None, directory: Path, everywhere: bool, port: int, opens: bool) -> None:
     """Until Ctrl-C. The address goes to standard output."""
-    store = Store()
+    store = Store.from_environment()
     chosen = store.find(run) if run else None
     if everywhere:
         repository = None

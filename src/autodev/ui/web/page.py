@@ -28,7 +28,7 @@ def single_page(record: RunRecord) -> str:
 def _fitted(timeline: Sequence[Json]) -> list[Json]:
     """Every entry stays. The longest texts lose their middle, and the last images go."""
     for most in _TEXT_LENGTHS:
-        fitted: list[Json] = map_text(timeline, partial(truncate_middle, most=most))
+        fitted: list[Json] = map_text(timeline, partial(truncate_middle, limit=most))
         if len(as_json([entry | {"images": None} for entry in fitted])) <= _TIMELINE_BYTES:
             break
     room = _IMAGE_BYTES
@@ -45,12 +45,12 @@ def _diffs(record: RunRecord) -> dict[str, Json]:
     """The patch; then, while there is room, what each step changed; then the patch as it stood at each step."""
     trees = {event.step: event.tree for event in record.events if isinstance(event, Snapshot)}.values()
     wanted = dict.fromkeys([*pairwise(trees), *((record.base, tree) for tree in trees)])
-    spans = [span for span in wanted if span[0] != span[1] and span != record.span]
-    kept = {record.span: diff(record.stored, *record.span)} if record.span else {}
+    spans = [span for span in wanted if span[0] != span[1] and span != record.tree_range]
+    kept = {record.tree_range: diff(record.directory, *record.tree_range)} if record.tree_range else {}
     room = _STEP_DIFF_BYTES
     while spans and room > 0:
         batch, spans = spans[:_DIFFS_AT_ONCE], spans[_DIFFS_AT_ONCE:]
-        for span, found in zip(batch, diffs(record.stored, batch, _STEP_DIFF_LENGTH), strict=True):
+        for span, found in zip(batch, diffs(record.directory, batch, _STEP_DIFF_LENGTH), strict=True):
             if (room := room - len(as_json(found))) > 0:
                 kept[span] = found
     return {f"{old} {new}": found for (old, new), found in kept.items()}

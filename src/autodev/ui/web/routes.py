@@ -35,8 +35,8 @@ class Routes:
             case "/diff", {"run": name, "old": old, "new": new}:
                 record = self._tail(name).record()
                 if not {old, new} <= {event.tree for event in record.events if isinstance(event, Snapshot)}:
-                    raise UsageError(f"Run {record.stored.id} has no such snapshot. Reload the page.")
-                return diff(record.stored, old, new)
+                    raise UsageError(f"Run {record.id} has no such snapshot. Reload the page.")
+                return diff(record.directory, old, new)
             case "/attempts", {"run": name}:
                 return attempts(self._tail(name).record())
         raise UsageError("There is no such page. Open the address that `autodev view` printed.")

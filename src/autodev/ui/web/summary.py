@@ -12,7 +12,7 @@ from autodev.ui.web.encoding import Json
 def summary(record: RunRecord) -> Json:
     started, ending, settings, spending = record.started, record.ending, record.settings, UsageTracker(record.events)
     return {
-        "run_id": record.stored.id,
+        "run_id": record.id,
         "objective": started.objective.replace("\r\n", "\n"),
         "repository": Path(started.repository).name,
         "branch": started.origin.branch.removeprefix("refs/heads/"),

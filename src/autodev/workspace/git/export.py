@@ -126,8 +126,8 @@ def update_branch(repository: Path, trees: SnapshotStore, commit: str, name: str
     try:
         git("-c", "protocol.file.allow=always", "fetch", *options, trees.path, f"refs/export:{ref}")
     except GitError as error:
-        why = "holds other commits" if "non-fast-forward" in error.said else f"cannot be written ({error.said})"
-        why = "is checked out" if "checked out" in error.said or "current branch" in error.said else why
+        why = "holds other commits" if "non-fast-forward" in error.stderr else f"cannot be written ({error.stderr})"
+        why = "is checked out" if "checked out" in error.stderr or "current branch" in error.stderr else why
         raise ConflictError(f"The branch {name} {why}, so nothing was changed. Choose another name.") from None
 
 
@@ -157,4 +157,4 @@ def _call_remote(repository: Path, trees: SnapshotStore, remote: str, command: t
     try:
         return replace(git, environment=environment).line(*command, "--", address, ref)
     except GitError as error:
-        raise GitError(command[0], re.sub(r"//[^/\s]*@", "//", error.said.replace(address, remote))) from None
+        raise GitError(command[0], re.sub(r"//[^/\s]*@", "//", error.stderr.replace(address, remote))) from None

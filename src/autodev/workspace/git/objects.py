@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from autodev.workspace import ignored
+from autodev.workspace import generated
 from autodev.workspace.git.client import Git, as_records
 from autodev.workspace.git.repository import History
 
@@ -53,7 +53,7 @@ def create_git_directory(path: Path, history: History, borrowed: Iterable[str]) 
     (path / "config").write_text((path / "config").read_text().replace("bare = true", "bare = false") + _CONFIG)
     (path / "info").mkdir()
     (path / "info/attributes").write_text(_RAW_ATTRIBUTES)
-    (path / "info/exclude").write_bytes("\n".join([*ignored.PATTERNS, ""]).encode() + history.excludes)
+    (path / "info/exclude").write_bytes("\n".join([*generated.PATTERNS, ""]).encode() + history.excludes)
     (path / "objects/info/alternates").write_bytes(os.fsencode("".join(f"{folder}\n" for folder in borrowed)))
     if history.shallow:
         (path / "shallow").write_bytes(history.shallow)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from autodev.core.errors import UsageError
+from autodev.workspace.generated import PATTERNS
 from autodev.workspace.git.client import Git, GitError
-from autodev.workspace.ignored import PATTERNS
 
 
 @dataclass
@@ -38,11 +38,11 @@ def find_repository(start: Path) -> Path:
     try:
         return Path(Git.of_user(start).line("rev-parse", "--show-toplevel"))
     except GitError as error:
-        if "not a git repository" in error.said or "work tree" in error.said:
+        if "not a git repository" in error.stderr or "work tree" in error.stderr:
             raise UsageError(
                 f"{start.absolute()} is not in a git working tree. Pass one with -C, or run `git init` there."
             ) from None
-        raise UsageError(f"git cannot read {start.absolute()}: {error.said}") from None
+        raise UsageError(f"git cannot read {start.absolute()}: {error.stderr}") from None
 
 
 def uncommitted_paths(repository: Path) -> set[str]:

@@ -42,7 +42,7 @@ class SandboxGitDir:
         self.mounts += (Mount(folder, str(folder)) for folder in elsewhere)
         self._template = template
         create_git_directory(template, history, (f"../lent/{number}" for number in range(len(folders))))
-        self.use_index(index)
+        shutil.copy2(index, template / "index")
 
         # The user's uncommitted work becomes a commit here. So `git diff` shows the agent's changes alone, and
         # `git reset --hard` or `git stash` returns to where the user was, instead of putting a revert in the patch.
@@ -56,10 +56,6 @@ class SandboxGitDir:
         if history.branch:
             (template / history.branch).parent.mkdir(parents=True, exist_ok=True)
             (template / history.branch).write_text(f"{head}\n")
-
-    def use_index(self, index: Path, *copies: Path) -> None:
-        for git in (self._template, *(copy / ".git" for copy in copies)):
-            shutil.copy2(index, git / "index")
 
     def copy_into(self, copy: Path) -> None:
         shutil.copytree(self._template, copy / ".git")
@@ -150,7 +146,7 @@ async def import_commits(sandbox: Sandbox, trees: SnapshotStore, refs: Refs, sta
     try:
         await run_in_thread(trees.git, "index-pack", "--stdin", "--strict", stdin=bytes(result.output.head))
     except GitError as error:
-        raise ToolError(f"The commits are damaged: {error.said}") from None
+        raise ToolError(f"The commits are damaged: {error.stderr}") from None
     if await run_in_thread(trees.missing, missing):
         raise ToolError("The commits are damaged: some are missing.")
 

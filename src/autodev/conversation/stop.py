@@ -1,0 +1,84 @@
+"""Deciding whether the team may stop: the patch gets its verdict, and what the team can improve goes back to it."""
+
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+
+from autodev.core.errors import LimitReached
+from autodev.core.events import Feedback, ModelReplied, UserMessageAdded
+from autodev.core.log import Log
+from autodev.core.results import StopReason
+from autodev.core.text import replace_surrogates
+from autodev.verification.feedback import build_feedback
+from autodev.verification.verifier import Verifier
+from autodev.workspace.permissions import Permissions
+
+MAX_FEEDBACK_ROUNDS = 3
+_GIVES_UP = re.compile(
+    r"(^|[.!] )\W{0,5}((sorry|unfortunately),? )?((I|we)(.m|.re| am| are)? )?(can ?not|can.t|unable to) "
+    r"(go on|continue|proceed)\b",
+    re.IGNORECASE | re.MULTILINE,
+)
+_QUOTATION = re.compile(
+    r"""
+      ```.*?(```|\Z)                               # a fenced block
+    | ^[ ]*>[^\n]*                                 # a block quote
+    | `[^`\n]*`                                    # inline code
+    | "[^"\n]*" | “[^“”\n]*” | «[^«»\n]*»          # double quotes
+    | (?<!\w)['‘]([^'‘’\n]|(?<=\w)['’](?=\w))*['’] # single quotes, around text that may hold an apostrophe
+    """,  # noqa: RUF001
+    re.DOTALL | re.MULTILINE | re.VERBOSE,
+)
+# The prompt shows these words in quotes, and a model may copy the quotes with them.
+_STARTS_AS_PROMPTED = re.compile(r"\W{0,5}cannot go on\W?:", re.IGNORECASE)
+
+
+def gives_up(message: str) -> bool:
+    """Whether an agent's final message says that it cannot do the work. Words that it only quotes do not count."""
+    message = message.strip()
+    if _STARTS_AS_PROMPTED.match(message):
+        return True
+    # A message that is one quotation from end to end, as in `stop "I can't continue"`, is the agent's own.
+    if not _QUOTATION.fullmatch(message):
+        message = _QUOTATION.sub("quotation", message)
+    return bool(_GIVES_UP.search(message))
+
+
+@dataclass(frozen=True)
+class StopGate:
+    """Answers the team's request to stop. It accepts, or it logs feedback that sends the team back to work."""
+
+    verifier: Verifier
+    snapshot: Callable[[], Awaitable[str]]
+    permissions: Sequence[Permissions]  # of each agent
+    max_feedback_bytes: int
+    log: Log
+
+    async def accepts(self, final_message: str) -> bool:
+        """Whether the run may end. If the message gives up, this raises `LimitReached`."""
+        agent = next(event.agent for event in reversed(self.log.events) if isinstance(event, ModelReplied))
+        if gives_up(final_message):
+            raise LimitReached(StopReason.GAVE_UP, f"The {agent} gave up. {final_message}")
+
+        verification = await self.verifier.verify(await self.snapshot())
+
+        earlier = self._feedback_since_user_message()
+        nobody_may_write = all(permissions.write == () for permissions in self.permissions)
+        if nobody_may_write or len(earlier) >= MAX_FEEDBACK_ROUNDS:
+            return True
+        already_asked = {request for feedback in earlier for request in feedback.requests}
+        may_write_anywhere = any(permissions.write is None for permissions in self.permissions)
+        feedback = build_feedback(verification, already_asked, may_write_anywhere, self.max_feedback_bytes)
+        if not feedback:
+            return True
+        self.log.append(Feedback(agent, replace_surrogates(feedback.text), feedback.requests))
+        return False
+
+    def _feedback_since_user_message(self) -> list[Feedback]:
+        found = []
+        for event in reversed(self.log.events):
+            if isinstance(event, UserMessageAdded):
+                break
+            if isinstance(event, Feedback):
+                found.append(event)
+        return found

@@ -1,0 +1,71 @@
+"""Rewinding a run: making a new run that holds its log and its files as they were after one of its steps."""
+
+import shutil
+import time
+from dataclasses import replace
+from itertools import takewhile
+
+from autodev.core import events
+from autodev.core.errors import UsageError
+from autodev.core.results import NOT_CHECKED, StopReason
+from autodev.core.system import atomic_replacement, remove_folder
+from autodev.runs.resume import settings_change_events
+from autodev.store.log_file import log_writer
+from autodev.store.record import RunRecord
+from autodev.store.store import RunDirectory
+
+# The first of these after a reply no longer belongs to that reply's step.
+_AFTER_A_STEP = (
+    events.ModelReplied
+    | events.Compacted
+    | events.ReasoningDropped
+    | events.RunFinished
+    | events.Resumed
+    | events.Ranked
+)
+
+
+def rewind(source: RunRecord, step: int) -> RunRecord:
+    """Return a new run that is stopped after `step`, ready for `resume`. The source stays as it is."""
+    snapshots = {event.step: event for event in source.events if isinstance(event, events.Snapshot)}
+    if step not in snapshots:
+        raise UsageError(
+            f"Run {source.id} has the files of steps 0 to {max(snapshots, default=0)}. Choose one of those."
+        )
+    directory = source.directory.store.new_run()
+    fork = RunRecord(directory, _forked_log(source, snapshots[step], directory))
+    with directory.locked():
+        try:
+            shutil.copytree(source.directory.trees, directory.trees, ignore=shutil.ignore_patterns("tmp*"))
+            fork.trees.keep_patch(source.base, snapshots[step].tree)
+            with atomic_replacement(directory.log) as path, log_writer(path) as write:
+                for event in fork.events:
+                    write(event)
+        except BaseException:
+            remove_folder(directory.folder)
+            raise
+    return fork
+
+
+def _forked_log(source: RunRecord, snapshot: events.Snapshot, directory: RunDirectory) -> list[events.Event]:
+    reply_index = 0  # step 0 has no reply, and starts after the first event
+    for index, event in enumerate(source.events):
+        if isinstance(event, events.ModelReplied) and event.step == snapshot.step:
+            reply_index = index
+            break
+    up_to_reply = source.events[1 : reply_index + 1]
+    rest_of_step = takewhile(lambda event: not isinstance(event, _AFTER_A_STEP), source.events[reply_index + 1 :])
+    log = [
+        replace(source.started, run_id=directory.id, time=time.time()),
+        *(event for event in up_to_reply if not isinstance(event, events.Ranked)),
+        *rest_of_step,
+        snapshot,
+        events.Forked(source.id, snapshot.step),
+    ]
+    # The model, the checks and the budget do not go back.
+    settings_then = RunRecord(directory, log).settings
+    if settings_then != source.settings:
+        log.append(events.Resumed(directory.id, source.settings))
+        log += settings_change_events(settings_then, source.settings)
+    log.append(events.RunFinished(StopReason.REWOUND, NOT_CHECKED))
+    return log
