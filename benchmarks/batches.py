@@ -23,7 +23,8 @@ from support.project import model
 from support.script import say
 from support.server import Respondent
 
-SLOW_SECONDS, WORKERS = 10, 32
+SLOW_SECONDS = 10
+WORKERS = 32
 Row = dict[str, Any]
 
 
@@ -46,8 +47,9 @@ def evaluate(rows: list[Row], count: int, delay: float, *flags: object, zero_sho
 
     chosen = [row | {"task_id": str(number)} for number, row in enumerate(islice(cycle(rows), count))]
     with Respondent(respond, keeps_requests=False) as server, tempfile.TemporaryDirectory() as store:
-        data, started = write_rows(Path(store, "data.jsonl"), chosen), time.perf_counter()
-        arguments = ("--data", data, *model(server), "--json", *flags, *["--no-zero-shot"] * (not zero_shot))
+        data = write_rows(Path(store, "data.jsonl"), chosen)
+        started = time.perf_counter()
+        arguments = ("--data", data, *model(server), "--json", *flags, *([] if zero_shot else ["--no-zero-shot"]))
         process = start_autodev(store, "eval", "humaneval", *arguments, stdout=PIPE, stderr=DEVNULL)
         assert process.stdout
         report = json.loads(process.stdout.read())

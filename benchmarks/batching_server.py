@@ -22,7 +22,9 @@ from safetensors import safe_open
 from tokenizers import Tokenizer
 from torch.nn.functional import rms_norm, silu
 
-MOST_TOKENS, IDLE_HISTORIES, LONGEST_GUESS = 512, 6, 24
+MOST_TOKENS = 512
+IDLE_HISTORIES = 6
+LONGEST_GUESS = 24
 attend = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
 
 
@@ -66,7 +68,9 @@ class Model:
             def norm(name: str) -> torch.Tensor:
                 return file.get_tensor(f"model.{name}.weight").float()
 
-            self.embeddings, self.head, self.norm = norm("embed_tokens"), packed("embed_tokens"), norm("norm")
+            self.embeddings = norm("embed_tokens")
+            self.head = packed("embed_tokens")
+            self.norm = norm("norm")
             self.layers = [
                 (
                     norm(f"layers.{n}.input_layernorm"),
@@ -89,7 +93,8 @@ class Model:
             start + n for own, start in zip(histories, starts, strict=True) for n in range(own.known, len(own.tokens))
         ]
         angles = torch.tensor(places)[:, None] * self.config["rope_theta"] ** -torch.arange(0, 1, 2 * heads / width)
-        cos, sin = torch.cat([angles.cos()] * 2, -1), torch.cat([-angles.sin(), angles.sin()], -1)
+        cos = torch.cat([angles.cos()] * 2, -1)
+        sin = torch.cat([-angles.sin(), angles.sin()], -1)
         rows = torch.arange(len(places)).split(sizes)
         x = self.embeddings[[token for own in histories for token in own.tokens[own.known :]]]
         for n, (first_norm, qkv, out, second_norm, up, down) in enumerate(self.layers):
@@ -115,7 +120,8 @@ class Model:
 
     @staticmethod
     def _own(own: History, layer: int, part: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        end, cache = len(own.tokens), own.cache.get(layer, part[1:, :, :0])
+        end = len(own.tokens)
+        cache = own.cache.get(layer, part[1:, :, :0])
         if cache.shape[2] < end:
             cache = own.cache[layer] = torch.nn.functional.pad(cache, (0, 0, 0, end + 64 - cache.shape[2]))
         cache[:, :, own.known : end] = part[1:]
@@ -152,7 +158,9 @@ def serve_forever(model: Model, requests: queue.Queue, stop: int) -> None:
 
 def main(name: str, port: int) -> None:
     folder = Path(snapshot_download(name, allow_patterns=["config.json", "tokenizer.json", "model.safetensors"]))
-    model, tokenizer, requests = Model(folder), Tokenizer.from_file(str(folder / "tokenizer.json")), queue.Queue()
+    model = Model(folder)
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    requests = queue.Queue()
     stop = tokenizer.token_to_id("<|im_end|>")
 
     class Handler(BaseHTTPRequestHandler):

@@ -34,7 +34,8 @@ def bare_seconds(engine: str, image: str) -> float:
 
 
 def first_request_seconds(repository: Path, store: str, sandbox: dict[str, object]) -> float:
-    (rules := Path(store, "rules.yaml")).write_text(json.dumps({"sandbox": sandbox}))
+    rules = Path(store, "rules.yaml")
+    rules.write_text(json.dumps({"sandbox": sandbox}))
     with ModelServer() as server:
         started = time.perf_counter()
         start_autodev(store, "run", "Work", "-C", repository, *model(server), "--config", rules, **QUIET).wait()
@@ -59,13 +60,15 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="holds tasks.jsonl and recordings/")
     parser.add_argument("--only", action="append", help="tasks whose id holds this text")
     options = parser.parse_args()
-    engine, image = options.engine, options.image
+    engine = options.engine
+    image = options.image
     if options.data:
         results = list(same_patches(options))
         sys.exit(not (results and all(results)))
 
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as store:
-        (repository := Path(folder).resolve()).joinpath("f").write_text("0\n")
+        repository = Path(folder).resolve()
+        repository.joinpath("f").write_text("0\n")
         commit_all(repository)
         echoes = [asyncio.run(echo_ms(repository, *where)) for where in ((engine, image), ())]
         print(f"echo hi         {echoes[0]:.2f} ms (target 2); bubblewrap {echoes[1]:.2f} ms")

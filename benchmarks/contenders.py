@@ -12,7 +12,9 @@ from pathlib import Path
 
 from benchmarks.instant_model import InstantModel
 
-AUTODEV, PEER, BARE = "AutoDev", "mini-swe-agent", "Bare loop"
+AUTODEV = "AutoDev"
+PEER = "mini-swe-agent"
+BARE = "Bare loop"
 # Without these, the peer asks other hosts for its price list and more, and waits for them.
 _PEER_VARIABLES = {
     "MSWEA_CONFIGURED": "true",

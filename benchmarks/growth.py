@@ -62,14 +62,15 @@ def run(repository: Path, script: Iterable[Turn], check: str = "true") -> tuple[
 
 def steps(repository: Path, count: int) -> dict[str, Cost]:
     """One in ten edits a file. Nothing is compacted, so each request carries the whole history."""
-    cost, result = run(repository, (bash(f"echo {n}" + " > f" * (n % 10 == 0)) for n in range(count)))
+    cost, result = run(repository, (bash(f"echo {n} > f" if n % 10 == 0 else f"echo {n}") for n in range(count)))
     assert result["steps"] > count
     return {"run": cost, "show": autodev(repository, "show")[0]}
 
 
 def file_kb(repository: Path, size: int) -> dict[str, Cost]:
     """With CRLF line ends, which take the editor's slower path."""
-    (path := repository / "data.txt").write_bytes(b"".join(b"line %33d\r\n" % n for n in range(size * 25)))
+    path = repository / "data.txt"
+    path.write_bytes(b"".join(b"line %33d\r\n" % n for n in range(size * 25)))
     edits = (editor("str_replace", path, old_str=f"line {7:33}{end}\n", new_str="new\n") for end in ("?", ""))
     cost, result = run(repository, [editor("view", path), *edits])
     assert result["files"] == ["data.txt"]
@@ -90,7 +91,8 @@ def stored_runs(repository: Path, count: int) -> dict[str, Cost]:
     run(repository, [])
     (log,) = Path(f"{repository}.store").glob("runs/*/events.jsonl")
     for number in range(count - 1):
-        (folder := log.parent.with_name(f"20200101-000000-{number:06}")).mkdir()
+        folder = log.parent.with_name(f"20200101-000000-{number:06}")
+        folder.mkdir()
         os.link(log, folder / log.name)
     listing, printed = autodev(repository, "runs")
     assert len(printed.splitlines()) == count + 1
@@ -108,14 +110,15 @@ USUAL: dict[Measure, int] = {steps: 500, file_kb: 1000, output_mb: 100, tests: 1
 
 def measured(measure: Measure, size: int) -> dict[str, Cost]:
     with tempfile.TemporaryDirectory() as folder:
-        (repository := Path(folder).resolve() / "repository").mkdir()
+        repository = Path(folder).resolve() / "repository"
+        repository.mkdir()
         return measure(repository, size)
 
 
 def growth(costs: list[Cost], unit: str) -> str:
     least, usual, tenfold = (getattr(cost, unit) for cost in costs)
     ratio = f"{(tenfold - least) / (usual - least):.1f}" if usual - least > _NOISE[unit] else "-"
-    places = 2 * (unit == "seconds")
+    places = 2 if unit == "seconds" else 0
     return f"{least:.{places}f}, {usual:.{places}f}, {tenfold:.{places}f} | {ratio}"
 
 

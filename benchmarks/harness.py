@@ -41,7 +41,8 @@ async def sandbox_on(repository: Path, kind: str = "bwrap", image: str = "") -> 
 
 async def echo_ms(repository: Path, *where: str) -> float:
     async with sandbox_on(repository, *where) as sandbox:
-        shell, times = sandbox.shell(), []
+        shell = sandbox.shell()
+        times = []
         for _ in range(1000):
             started = time.perf_counter()
             result = await shell.run("echo hi", timeout=10)

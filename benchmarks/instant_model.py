@@ -35,7 +35,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         self.connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        request, step = self.rfile.read(int(self.headers["Content-Length"])), len(self.server.times)
+        request = self.rfile.read(int(self.headers["Content-Length"]))
+        step = len(self.server.times)
         self.server.times.append(time.perf_counter())
         self.server.sizes.append(len(request))
         message: dict[str, object] = {"role": "assistant", "content": "Done."}

@@ -18,8 +18,13 @@ from statistics import fmean, median
 from benchmarks.contenders import AUTODEV, BARE, PEER, Contenders, Timing
 from benchmarks.harness import commit_all, echo_ms
 
-STEPS, ROUNDS, LAUNCHES = 500, 3, 41
-FILES, IGNORED_FILES, IGNORED_BYTES, THINKING_SECONDS = 100_000, 10_000, 2**30, 1
+STEPS = 500
+ROUNDS = 3
+LAUNCHES = 41
+FILES = 100_000
+IGNORED_FILES = 10_000
+IGNORED_BYTES = 2**30
+THINKING_SECONDS = 1
 EVERYONE = (AUTODEV, PEER, BARE)
 Row = tuple[str, ...]
 
@@ -45,7 +50,8 @@ def start_up(venv: Path, repository: Path) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as home:
         for command, times in [*commands.items()] * LAUNCHES:
             program, *arguments = command.split()
-            started, variables = time.perf_counter(), {"HOME": home, "PATH": "/usr/bin"}
+            started = time.perf_counter()
+            variables = {"HOME": home, "PATH": "/usr/bin"}
             subprocess.run(
                 [venv / "bin" / program, *arguments], cwd=repository, env=variables, capture_output=True, check=True
             )
@@ -57,15 +63,15 @@ def start_up(venv: Path, repository: Path) -> Iterator[Row]:
 
 def make_large_tree(folder: Path) -> None:
     for number in range(FILES):
-        (path := folder / f"package{number // 1000}/part{number // 20}/module{number}.py").parent.mkdir(
-            0o755, True, True
-        )
+        path = folder / f"package{number // 1000}/part{number // 20}/module{number}.py"
+        path.parent.mkdir(0o755, True, True)
         path.write_text(f"def function{number}():\n    return {number}\n" * 20)
     (folder / ".gitignore").write_text("build/\n")
     commit_all(folder)
     subprocess.run(["git", "gc", "--quiet"], cwd=folder, check=True)
     for number in range(IGNORED_FILES):
-        (path := folder / f"build/{number // 100}/{number}.o").parent.mkdir(parents=True, exist_ok=True)
+        path = folder / f"build/{number // 100}/{number}.o"
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(b"o" * (IGNORED_BYTES // IGNORED_FILES))
 
 
@@ -121,7 +127,8 @@ def main() -> None:
     loopback_up()
 
     with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
-        (repository := Path(small).resolve()).joinpath("f").write_text("0\n")
+        repository = Path(small).resolve()
+        repository.joinpath("f").write_text("0\n")
         commit_all(repository)
         for who in EVERYONE:  # to warm the caches
             contenders.time(who, repository, 1, lambda _: "true")

@@ -58,13 +58,15 @@ def main() -> None:
     long_runs: dict[str, list[dict[str, int]]] = {name: [] for name in MODELS}
     for task, repository in built_tasks(options.data, options.only):
         for path, name in product(sorted(options.data.glob(f"recordings/*/{task.name}.json")), MODELS):
-            recording, started = json.loads(path.read_text()), time.monotonic()
+            recording = json.loads(path.read_text())
+            started = time.monotonic()
             result = replay(recording, task, repository, name, task.test_command)
             seconds = time.monotonic() - started
             resolved = is_resolved(task, repository, result["patch"])
             total += 1
             agreed += resolved == recording["resolved"]
-            long_runs[name] += [result["usage"]] * (len(recording["steps"]) >= LONG)
+            if len(recording["steps"]) >= LONG:
+                long_runs[name].append(result["usage"])
             print(
                 f"{task.name:24} {path.parent.name:18} {name.partition(':')[0]:9} recorded {recording['resolved']!s:5} "
                 f"replayed {resolved!s:5} {result['steps']:2} steps {seconds:3.0f} s "

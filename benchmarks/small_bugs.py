@@ -22,7 +22,7 @@ from autodev.core.settings import AgentSettings, Settings
 from autodev.runs.attempts import run_attempts
 from autodev.runs.models import open_models
 from autodev.runs.request import RunRequest
-from autodev.ui.cli.stored import open_record
+from autodev.store.record import RunRecord
 from benchmarks.harness import commit_all, run_sandboxed
 from support.project import _Silent
 
@@ -59,11 +59,14 @@ async def measure(bugs: list[dict[str, Any]], given: dict[str, Any], attempts: i
         await open_models(stack, held, "benchmark", lambda _: None, 1)
         for bug in bugs:
             make_repository(folder := scratch / bug["name"], bug)
-            started, options = time.monotonic(), RunRequest(bug["objective"], overrides=given)
+            started = time.monotonic()
+            options = RunRequest(bug["objective"], overrides=given)
             best = await run_attempts(folder, options, attempts, (), _Silent())
-            right, results = {}, []
+            right = {}
+            results = []
             for standing in best.ranking:
-                number, patch = standing.attempt, open_record(standing.run_id, folder).patch()
+                number = standing.attempt
+                patch = RunRecord.load(options.store.find(standing.run_id)).patch()
                 right[number] = await is_right(Path(f"{folder}-{number}"), bug, patch)
                 totals["wrong"] += standing.verdict in ("verified", "passing") and not right[number]
                 results.append(f"{number}: {standing.verdict}, {'right' if right[number] else 'wrong'}")
@@ -80,8 +83,10 @@ def main() -> None:
     parser.add_argument("--model", default="local:HuggingFaceTB/SmolLM2-1.7B-Instruct")
     parser.add_argument("--attempts", type=int, default=1)
     parser.add_argument("--steps", type=int, default=3, help="enough to read, write and stop")
+    parser.add_argument("--only", action="append", help="the name of a bug, to take up a run that was cut short")
     options = parser.parse_args()
     bugs = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text())[options.set]
+    bugs = [bug for bug in bugs if not options.only or bug["name"] in options.only]
     given = {"model": options.model, "checks": (CHECK,), "max_steps": options.steps, "context_window": CONTEXT}
 
     with tempfile.TemporaryDirectory() as scratch:

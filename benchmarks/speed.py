@@ -24,7 +24,9 @@ from support.project import MODELS, model
 from support.script import Turn, bash
 from support.server import ModelServer
 
-STEPS, COPIES, TESTS = 500, 5, 50_000
+STEPS = 500
+COPIES = 5
+TESTS = 50_000
 THINKING_SECONDS = 1
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 FLOOD = "head -c 200M /dev/zero | tr '\\0' x | fold -w 99"
@@ -90,7 +92,8 @@ def resume_figures(repository: Path, name: str) -> tuple[int, float]:
             started = time.perf_counter()
             start_autodev(store, "resume", "-C", repository, "--max-steps", 1, **QUIET).wait()
             seconds.append(server.times[-1] - started)
-    assert (len(server.times), server.refusals) == (STEPS + COPIES, [])
+    assert len(server.times) == STEPS + COPIES
+    assert server.refusals == []
     return int(server.headers[0]["Content-Length"]), median(seconds)
 
 
@@ -141,7 +144,8 @@ def main() -> None:
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as folder:
-        (repository := Path(folder).resolve()).joinpath("f").write_text("0\n")
+        repository = Path(folder).resolve()
+        repository.joinpath("f").write_text("0\n")
         commit_all(repository)
         echo = asyncio.run(echo_ms(repository))
         _, flood_mb = whole_run(repository, [bash(FLOOD)])
@@ -154,7 +158,8 @@ def main() -> None:
     print(f"echo hi          {echo:.2f} ms (target 2)" + (f"; mini-swe-agent {peer[0]:.1f} ms" if peer else ""))
     print(f"200 MB of output {flood_mb:.0f} MB (target 200)" + (f"; mini-swe-agent {peer[1]:.0f} MB" if peer else ""))
     print(f"copy and sandbox {median(ready):.2f} s, at worst {max(ready):.2f} (target 2); cp -a {median(copy):.2f} s")
-    hidden, bare = edit_ms(tree, THINKING_SECONDS), edit_ms(tree, 0)
+    hidden = edit_ms(tree, THINKING_SECONDS)
+    bare = edit_ms(tree, 0)
     print(f"an edit in a tree {hidden:.0f} ms (target 50); {bare:.0f} ms if the model answers at once")
     print(f"a verdict        {median(verdict_seconds(tree) for _ in range(3)):.2f} s (target 2)")
     print(f"{TESTS:,} tests     {report[0]:.2f} s (target 2); ElementTree alone {report[1]:.2f} s")

@@ -30,7 +30,8 @@ def main() -> None:
     parser.add_argument("--only", action="append", help="tasks whose id holds this text")
     options = parser.parse_args()
 
-    outcomes, disagreements = Counter[tuple[str, bool]](), 0
+    outcomes = Counter[tuple[str, bool]]()
+    disagreements = 0
     print("| Task | Recording | Hidden tests | Verdict | With the hidden tests as the check |\n|---|---|---|---|---|")
     for task, repository in built_tasks(options.data, options.only):
         for path in sorted(options.data.glob(f"recordings/*/{task.name}.json")):

@@ -19,7 +19,9 @@ import atheris
 from fuzz import TARGETS
 
 # Coverage cannot see into a regular expression, so some inputs are also blown up, to show work that is not linear.
-_PUMPED_ONE_IN, _PUMPED_BYTES, _CPU_SECONDS = 200, 100_000, 2
+_PUMPED_ONE_IN = 200
+_PUMPED_BYTES = 100_000
+_CPU_SECONDS = 2
 
 
 class TooSlow(BaseException):
@@ -47,11 +49,14 @@ def main() -> None:
     with atheris.instrument_imports(include=["autodev"]):
         target = importlib.import_module(f"fuzz.{options.target}")
     folder = Path(tempfile.mkdtemp(prefix=f"fuzz-{options.target}-"))
-    (corpus := folder / "corpus").mkdir()
+    corpus = folder / "corpus"
+    corpus.mkdir()
     for number, seed in enumerate(target.SEEDS):
         (corpus / str(number)).write_bytes(seed)
     (folder / "words").write_text("".join('"\\x' + word.hex(" ").replace(" ", "\\x") + '"\n' for word in target.WORDS))
-    kinds, tried, deadline = set[str](), 0, time.process_time() + options.seconds
+    kinds = set[str]()
+    tried = 0
+    deadline = time.process_time() + options.seconds
 
     def attempt(data: bytes) -> None:
         nonlocal tried

@@ -16,7 +16,8 @@ from autodev.store.store import Store
 from autodev.ui.cli.listing import list_runs
 
 _STARTED = events.RunStarted("id", "Work", "/repo", ".", events.Origin("t", "h", "b"), Settings("chat:mock"))
-_FINISHED, _NOTICE = events.RunFinished(StopReason.FINISHED, NOT_CHECKED), events.Notice("Hello")
+_FINISHED = events.RunFinished(StopReason.FINISHED, NOT_CHECKED)
+_NOTICE = events.Notice("Hello")
 SEEDS = [
     "".join(f"{as_line(event)}\n" for event in log).encode()
     for log in ([_STARTED], [_STARTED, _FINISHED], [_STARTED, events.Snapshot(0, "t"), _FINISHED, _NOTICE])
@@ -26,7 +27,8 @@ WORDS = [b"null", b"[]", b"{}", b"NaN", b"e99", b"-", b'""', b"\\ud800", b"\n", 
 
 def check(data: bytes) -> None:
     with tempfile.TemporaryDirectory() as os.environ["AUTODEV_HOME"]:
-        (run := Store.from_environment().new_run()).log.write_bytes(data)
+        run = Store.from_environment().new_run()
+        run.log.write_bytes(data)
         with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
             list_runs(None, as_json=False)
         with redirect_stdout(printed := io.StringIO()):
@@ -40,4 +42,5 @@ def check(data: bytes) -> None:
         with log_writer(run.log) as write:
             write(_NOTICE)
         *kept, added = read_log(run.log)
-        assert ([e.type for e in kept], added) == ([e.type for e in read], _NOTICE), "a resume would damage the log"
+        assert [e.type for e in kept] == [e.type for e in read], "a resume would damage the log"
+        assert added == _NOTICE, "a resume would damage the log"

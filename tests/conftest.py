@@ -123,7 +123,8 @@ def hub(tmp_path, monkeypatch):
 
 @pytest.fixture
 def home(tmp_path, monkeypatch):
-    (path := tmp_path / "home").mkdir()
+    path = tmp_path / "home"
+    path.mkdir()
     monkeypatch.setenv("HOME", str(path))
     return path
 
@@ -133,7 +134,8 @@ def bwrap_that_refuses(tmp_path, monkeypatch):
     """Puts the real bubblewrap behind a script that rejects one option, as an older one or a strict host would."""
 
     def install(option, complaint):
-        (script := tmp_path / "wrapper/bwrap").parent.mkdir()
+        script = tmp_path / "wrapper/bwrap"
+        script.parent.mkdir()
         script.write_text(
             f'#!/bin/sh\nfor a; do [ "$a" = {option} ] && echo "bwrap: {complaint}" >&2 && exit 1; done\n'
             f'exec {shutil.which("bwrap")} "$@"\n'

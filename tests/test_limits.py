@@ -14,10 +14,12 @@ from support.project import model
 from support.script import bash, editor
 from support.server import ModelServer
 
-MEGABYTES, CPU_SECONDS = 400, 30
+MEGABYTES = 400
+CPU_SECONDS = 30
 COSTLY = ("batch tasks", "output", "reports")
 HUGE = 8 * 2**30  # as a sparse file
-RULES, BATCH = ("run", "Work", "--config", "input.yaml"), ("batch", "input.jsonl.gz")
+RULES = ("run", "Work", "--config", "input.yaml")
+BATCH = ("batch", "input.jsonl.gz")
 
 
 def png(side):
@@ -74,7 +76,7 @@ def capped(project, tmp_path, arguments, script=()):
 
 
 def named(limits):
-    return [pytest.param(name, marks=[pytest.mark.slow] * (name in COSTLY)) for name in limits]
+    return [pytest.param(name, marks=[pytest.mark.slow] if name in COSTLY else []) for name in limits]
 
 
 @pytest.mark.parametrize("limit", named(FROM_THE_USER))
@@ -84,11 +86,14 @@ def test_input_past_a_limit_is_refused_before_any_call_of_the_model(project, tmp
         with (project / name).open("wb") as file:
             file.write(content()) if callable(content) else file.truncate(content)
     code, said, server = capped(project, tmp_path, arguments)
-    assert (code, error in said, server.requests) == (2, True, []), said
+    assert code == 2, said
+    assert error in said, said
+    assert server.requests == [], said
 
 
 @pytest.mark.parametrize("limit", named(FROM_THE_AGENT))
 def test_an_agent_that_passes_a_limit_is_refused_and_the_run_ends_in_order(project, tmp_path, limit):
     script, error = FROM_THE_AGENT[limit]
     code, said, server = capped(project.commit({"check": ""}), tmp_path, ("run", "Work", "--check", "sh check"), script)
-    assert (code in (0, 1, 3), error in said + server.text()) == (True, True), said
+    assert code in (0, 1, 3), said
+    assert error in said + server.text(), said

@@ -7,21 +7,21 @@ import pytest
 
 _CHECK = r"""
 import gzip, resource
-from autodev.conversation.offer import Offer
-from autodev.conversation.text_parser import TextParser
+from autodev.conversation.toolset import Toolset
+from autodev.conversation.parsers.text import TextParser
 from autodev.core.messages import Reply
-from autodev.core.outcome import CheckRun
+from autodev.core.results import CheckRun
 from autodev.sandbox.output import Output
-from autodev.verify.reports.collected import Collected
-from autodev.verify.reports.report import Report
+from autodev.verification.reports.collect import collect_reports
+from autodev.verification.reports.report import TestReport
 
 def read(*files):
     (packed := Output()).add(gzip.compress("".join(f"/home/a.{kind}\0{text}\0" for kind, text in files).encode(), 1))
-    return Collected(packed, "/home", "/repo", "").cases
+    return collect_reports(packed, "/home", "/repo", "").cases
 
 resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
 resource.setrlimit(resource.RLIMIT_DATA, (2**29, 2**29))
-parse = TextParser(Offer(("write", "cat"), ())).parse
+parse = TextParser(Toolset(("write", "cat"), ())).parse
 assert len(parse(Reply("cat " + "a" * 3_000_000)).commands) == 1
 assert len(parse(Reply("so\n" * 50_000 + "write a\n" * 10_000)).commands) == 10_000
 assert read(("cargo", f" Running {'a' * 10**6} b\n")) == {}
@@ -29,7 +29,7 @@ assert len(read(("cargo", " Running a\nrunning 1 test\n" + "test a.rs - " * 30_0
 assert len(read(("xml", f"<testcase>{'<failure/>' * 10_000}<system-out>{'a' * 10**6}</system-out></testcase>"))) == 1
 rows = "".join(f'["{n}", "passed", ""]\n' for n in range(100_000)) + "null"
 assert len(read(("rows", rows), *[("rows", "null")] * 30_000)) == 100_000
-assert Report(CheckRun("passed", 0, 0, "")).status("a." * 10**6) == "absent"
+assert TestReport(CheckRun("passed", 0, 0, "")).status("a." * 10**6) == "absent"
 """
 
 

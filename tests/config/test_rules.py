@@ -24,8 +24,12 @@ def layer(text):
 def test_rules_in_format_1_open_whole():
     found = layer(SAMPLE)
     developer, reviewer = found.pop("agents")
-    assert (developer.git, developer.write, developer.priority) == (("status", "diff", "commit"), None, 2)
-    assert (reviewer.model, reviewer.write, reviewer.protocol) == ("openai:gpt-6.2-sol", (), "text")
+    assert developer.git == ("status", "diff", "commit")
+    assert (developer.write) is None
+    assert developer.priority == 2
+    assert reviewer.model == "openai:gpt-6.2-sol"
+    assert reviewer.write == ()
+    assert reviewer.protocol == "text"
     assert reviewer.git == ("status", "diff", "log")
     assert found.pop("summarizer").price == TokenPrices(1, 2, 1, 1)
     assert found == {
@@ -52,23 +56,28 @@ def test_a_file_as_windows_saves_it_means_the_same(encoding):
 
 def test_values_mean_what_they_say():
     found = layer("agents: [{name: no}]\nchecks: [true]\nlimits: {steps: 010}\nscheduler: priority\nmodel:")
-    assert (found["agents"][0].name, found["checks"], found["max_steps"]) == ("no", ("true",), 10)
-    assert (found["scheduler"].kind, "model" in found, layer("# nothing\n")) == ("priority", False, {})
+    assert found["agents"][0].name == "no"
+    assert found["checks"] == ("true",)
+    assert found["max_steps"] == 10
+    assert found["scheduler"].kind == "priority"
+    assert "model" not in found
+    assert layer("# nothing\n") == {}
     _, second = layer("agents:\n- &first {name: a, commands: [stop]}\n- {<<: *first, name: b}")["agents"]
-    assert (second.name, second.commands) == ("b", ("stop",))
+    assert second.name == "b"
+    assert second.commands == ("stop",)
 
 
 @pytest.mark.parametrize(
     ("text", "line", "said"),
     [
         ("\nmodle: chat:x", 2, 'unknown key "modle". Did you mean "model"?'),
-        ("limits:\n  zzz: 1", 2, "Use: steps, tokens"),
+        ("limits:\n  zzz: 1", 2, "Use: check_seconds, steps"),
         (AGENT + "    comands: [cat]", 3, 'Did you mean "commands"?'),
         (AGENT + "    commands:\n      - cat\n      - gerp", 5, '"gerp" for agent "reviewer". Did you mean "grep"?'),
         (AGENT + "    git: [comit]", 3, 'Did you mean "commit"?'),
         (AGENT + "  - name: Reviewer", 3, "already an agent named"),
-        ("\n" + AGENT + "  - name: other", 2, 'nobody can stop, so the run would never end. Add "stop"'),
-        (AGENT + "    protocol: text", 1, "nobody can stop"),
+        ("\n" + AGENT + "  - name: other", 2, 'no agent can stop, so the run would never end. Add "stop"'),
+        (AGENT + "    protocol: text", 1, "no agent can stop"),
         (AGENT + "    write:", 3, "or [] for none"),
         (AGENT + "    write: tests/**", 3, "must be a list"),
         (AGENT + "    write: [*.md]", 3, "in quotes"),

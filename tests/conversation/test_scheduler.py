@@ -15,7 +15,7 @@ def team(*priorities, **more):
 
 def step(scheduler, *commands):
     """Returns who took it."""
-    scheduler.read(ModelReplied(1, agent := scheduler.next(), Reply("Words"), "Words", len(commands), None))
+    scheduler.read(ModelReplied(1, agent := scheduler.next_agent(), Reply("Words"), "Words", len(commands), None))
     for name in commands:
         scheduler.read(CommandFinished(1, agent, None, "", False, (), name == "stop", name == "handoff"))
     return agent
@@ -41,14 +41,15 @@ def test_the_highest_priority_goes_first():
 def test_a_plain_reply_stops_a_lone_agent_and_never_a_team():
     for size, words in ((1, "Words"), (2, None)):
         turns(scheduler := Scheduler(team(*[0] * size, commands=("stop",)), Schedule()), "", "", "", "")
-        assert scheduler.closing_words == words
+        assert scheduler.final_message == words
 
 
-def test_a_failed_check_goes_to_someone_who_can_mend_the_work():
+def test_a_failed_check_goes_to_someone_who_can_fix_the_work():
     for write, following in (((), "b"), (None, "a")):
         step(scheduler := Scheduler(team(0, 0, write=write), Schedule()), "stop")
         scheduler.read(Feedback("a", "Not done"))
-        assert (scheduler.next(), scheduler.closing_words) == (following, None)
+        assert scheduler.next_agent() == following
+        assert (scheduler.final_message) is None
 
 
 @given(

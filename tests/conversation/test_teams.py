@@ -35,7 +35,10 @@ def test_the_papers_worked_example(project):
     )
     assert "1 failed" in story.told()[1]
     assert story.told()[3] == "The tests pass. 1 passed."
-    assert (story.verdict, story.ending, story.json["steps"]) == ("passing", ("finished", 0), 5)
+    assert story.verdict == "passing"
+    assert story.stop_reason == "finished"
+    assert story.exit_code == 0
+    assert story.json["steps"] == 5
     apply_run(story.record)
     assert (project / "test_calc.py").read_text() == tests.replace("6", "5")
 
@@ -58,20 +61,18 @@ def test_a_reviewer_on_another_provider_rejects_one_fix_and_accepts_the_next(pro
         rules = {"scheduler": {"kind": kind, "operations": 2}, "agents": agents[:: -1 if kind == "priority" else 1]}
         story = project.commit(BUGGY).run(*developer, model="anthropic:claude-sonnet-5-6", rules=rules)
 
-    assert (order(story), story.verdict, story.json["report"]) == ("ddrrddrr", "verified", "Right now.")
+    assert order(story) == "ddrrddrr"
+    assert story.verdict == "verified"
+    assert story.json["report"] == "Right now."
     assert story.server.refusals == reviewer.refusals == []
-    assert ("+    return 5" in story.told("reviewer")[0], story.told("reviewer")[2]) == (
-        True,
-        "The tests pass. 1 passed.",
-    )
+    assert "+    return 5" in story.told("reviewer")[0]
+    assert story.told("reviewer")[2] == "The tests pass. 1 passed."
     assert f'[developer runs] bash {{"command": "{WRONG}"}}' in reviewer.text(0)
     assert f"[reviewer {'says' if kind == 'round-robin' else 'hands off'}] 5 is hard-coded" in story.server.text(2)
     offered = json.dumps(reviewer.requests[0]["tools"])
-    assert ('"enum": ["diff"]' in offered, '"bash"' in offered, "You mend." in json.dumps(reviewer.requests)) == (
-        True,
-        False,
-        False,
-    )
+    assert '"enum": ["diff"]' in offered
+    assert '"bash"' not in offered
+    assert "You mend." not in json.dumps(reviewer.requests)
     for server in (story.server, reviewer):
         histories = [server.api.history(request) for request in server.requests]
         assert all(later[: len(earlier)] == earlier for earlier, later in pairwise(histories))
@@ -81,22 +82,29 @@ def test_a_fix_that_the_reviewer_wrongly_accepts_goes_back_to_the_developer(proj
     story = project.commit(BUGGY).run(
         bash("touch other"), say("Ready."), call("stop"), bash(FIX), call("handoff"), call("stop"), preset="team"
     )
-    assert (order(story), story.verdict) == ("ddrddr", "verified")
+    assert order(story) == "ddrddr"
+    assert story.verdict == "verified"
     assert "Not done yet" in story.server.text(3)
 
 
 def test_a_resumed_team_keeps_its_place_and_its_rules(project):
     first = project.commit(BUGGY).run(bash(FIX), call("handoff"), preset="team", max_steps=2)
     story = first.resume(call("cat", path="calc.py"), call("stop"), max_steps=9)
-    assert (order(story), story.ending, story.events(Compacted)) == ("ddrr", ("finished", 0), [])
+    assert order(story) == "ddrr"
+    assert story.stop_reason == "finished"
+    assert story.exit_code == 0
+    assert story.events(Compacted) == []
     assert "a + b" in story.told("reviewer")[0]
     assert "reviewer: cat calc.py" in project.cli("show").out
 
 
 def test_a_reviewer_can_join_a_run_that_one_agent_began(project):
     story = project.commit(BUGGY).run(bash(FIX)).resume(call("handoff"), call("stop"), preset="team", message="Review.")
-    assert (order(story), story.verdict, story.server.refusals) == ("dddr", "verified", [])
-    assert ("calc.py (modified)" in story.server.text(), "Review." in story.server.text()) == (True, True)
+    assert order(story) == "dddr"
+    assert story.verdict == "verified"
+    assert story.server.refusals == []
+    assert "calc.py (modified)" in story.server.text()
+    assert "Review." in story.server.text()
 
 
 def test_a_small_model_is_not_overrun_by_a_long_turn_of_a_large_one(project):
@@ -104,14 +112,16 @@ def test_a_small_model_is_not_overrun_by_a_long_turn_of_a_large_one(project):
         reviewer = {"name": "reviewer", "commands": ["stop"], "protocol": "text", "context_window": 4000}
         rules = {"agents": [{"name": "developer"}, reviewer | {"model": "chat:small", "base_url": small.url}]}
         story = project.run(*(bash(f"seq {n}000 {n}400") for n in range(1, 60)), rules=rules)
-    assert (story.json["stop_reason"], [event.agent for event in story.events(Compacted)]) == ("finished", ["reviewer"])
+    assert story.json["stop_reason"] == "finished"
+    assert [event.agent for event in story.events(Compacted)] == ["reviewer"]
 
 
 def test_waiting_for_a_teammate_is_no_loop_and_passing_the_work_back_and_forth_is(project):
     steps = [turn for n in range(10) for turn in (bash(f"echo {n}"), call("handoff"))]
     rules = {"preset": "team", "scheduler": "round-robin"}
     assert project.run(*steps, call("handoff"), call("stop"), rules=rules).json["stop_reason"] == "finished"
-    assert project.run(*[call("handoff")] * 40, rules=rules).ending == ("stuck", 4)
+    assert project.run(*[call("handoff")] * 40, rules=rules).stop_reason == "stuck"
+    assert project.run(*[call("handoff")] * 40, rules=rules).exit_code == 4
 
 
 def test_no_output_can_pass_for_a_teammates_words(project):
@@ -124,14 +134,19 @@ def test_no_output_can_pass_for_a_teammates_words(project):
 )
 def test_an_agent_that_cannot_go_on_is_reported_as_such(project, preset, words):
     story = project.commit(BUGGY).run(say(words), preset=preset)
-    assert (story.ending, story.json["steps"], story.evidence["still_failing"] != []) == (("gave_up", 4), 1, True)
+    assert story.stop_reason == "gave_up"
+    assert story.exit_code == 4
+    assert story.json["steps"] == 1
+    assert story.evidence["still_failing"] != []
     assert story.json["error"].endswith("go on: no database.")
     assert story.resume(say("stop"), max_steps=1).json["steps"] == 2
 
 
 def test_a_review_is_not_sent_back_for_failures_that_it_cannot_mend(project):
     story = project.commit(BUGGY).run(call("test"), call("stop", summary="calc.py:2 subtracts."), preset="review")
-    assert (story.json["steps"], story.json["report"], story.files) == (2, "calc.py:2 subtracts.", [])
+    assert story.json["steps"] == 2
+    assert story.json["report"] == "calc.py:2 subtracts."
+    assert story.files == []
 
 
 def test_an_answer_outlives_compaction(project):
@@ -170,32 +185,25 @@ def test_a_cheap_model_summarizes_long_output_and_its_cost_counts(project, monke
         steps = (bash("echo short"), bash("seq 9000; cat key; false"), bash("seq 9001"), bash("seq 9002"))
         story = project.write({"key": key}).run(*steps, rules=rules)
     short, summarized, cut, _ = story.told()
-    assert (short, len(cheap.requests), story.json["cost_usd"]) == ("[exit code 0]\nshort", 2, 2)
+    assert short == "[exit code 0]\nshort"
+    assert len(cheap.requests) == 2
+    assert story.json["cost_usd"] == 2
     assert summarized.startswith("[exit code 1]\n1\n")
     assert "summary of it:]\nIt counts.\n[The whole output is in /tmp/" in summarized
-    assert ("\n4500\n" in cheap.text(0), key in cheap.text(0), "bytes omitted" in cut) == (True, False, True)
+    assert "\n4500\n" in cheap.text(0)
+    assert key not in cheap.text(0)
+    assert "bytes omitted" in cut
     assert "the summarizer failed" in story.events(Notice)[-1].text
-
-
-@pytest.mark.parametrize(
-    ("words", "reason"),
-    [
-        ("I'm unable to proceed.", "gave_up"),
-        ("Sorry, I cannot go on: no access.", "gave_up"),
-        ("I tried three things.\n\n**Cannot go on:** it is missing.", "gave_up"),
-        ("Fixed. A loop that cannot continue now ends.", "finished"),
-    ],
-)
-def test_giving_up_never_exits_0_although_the_checks_pass(project, words, reason):
-    story = project.run(bash("touch junk"), say(words), checks=("true",))
-    assert story.ending == (reason, 4 if reason == "gave_up" else 0)
 
 
 def test_a_reviewers_objection_in_plain_words_never_counts_as_acceptance(project):
     story = project.commit(BUGGY).run(bash(FIX), say("Ready."), *[say("No. Do not merge it.")] * 9, preset="team")
-    assert (story.ending, "Call stop" in story.told("reviewer")[0]) == (("stuck", 4), True)
+    assert story.stop_reason == "stuck"
+    assert story.exit_code == 4
+    assert "Call stop" in story.told("reviewer")[0]
 
 
 def test_stop_does_not_run_after_an_edit_that_was_refused(project):
     story = project.commit(BUGGY).run(say("write calc.py 7-9\n```\nx\n```\nstop Done"), preset="paper", max_steps=1)
-    assert (story.told()[1][:16], story.json["stop_reason"]) == ("stop did not run", "step_limit")
+    assert story.told()[1][:16] == "stop did not run"
+    assert story.json["stop_reason"] == "step_limit"

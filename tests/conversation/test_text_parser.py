@@ -9,7 +9,7 @@ from autodev.conversation.toolset import InvalidCommand, Toolset
 from autodev.core.messages import Reply
 from autodev.tools.registry import TOOLS
 
-OFFER = Toolset(("write", "cat", "test", "stop"), ())
+TOOLSET = Toolset(("write", "cat", "test", "stop"), ())
 WRITE = ("write", {"path": "a.py", "content": "x = 1\n"})
 
 
@@ -17,7 +17,7 @@ EVERYTHING = TextParser(Toolset(list(TOOLS), ("status", "commit")))
 
 
 def parse(text, ending="complete", parser=None):
-    commands = (parser or TextParser(OFFER)).parse(Reply(text, ending=ending)).commands
+    commands = (parser or TextParser(TOOLSET)).parse(Reply(text, ending=ending)).commands
     return [c.reason if isinstance(c, InvalidCommand) else (c.tool.name, c.arguments) for c in commands]
 
 
@@ -49,7 +49,10 @@ def test_commands_are_found_among_prose_and_fences(text, expected):
         ("", "That is not a command. Reply with one of: write PATH"),
         ("grep x a.py", "you may not use grep. Your commands are: write, cat, test, stop"),
         ("gerp x a.py", "That is not a command"),
-        ("Here is the fix:\n```python\ntest = 1\n```", "reply with write and a file's name"),
+        (
+            "Here is the fix:\n```python\ntest = 1\n```",
+            "Nothing was saved, as the code came with no command. Use: write PATH",
+        ),
         ("write a.py", "write lacks its content"),
         ("cat", "cat lacks its path"),
         ("write a.py\n```\nx = 1", "no closing ```"),
@@ -61,10 +64,9 @@ def test_a_reply_that_cannot_run_is_told_the_right_form(text, said):
     assert said in reason
 
 
-def test_code_with_no_command_is_saved_by_a_bare_write_in_the_next_reply_only():
-    parser, code = TextParser(OFFER, "Test `f` of b.py, in a.py.\nSee c.py."), "```python\nx = 1\n```"
-    assert parse(code, parser=parser)[0].endswith("reply: write a.py")
-    assert parse("write a.py", parser=parser) == [WRITE]
+def test_write_never_takes_its_content_from_an_earlier_reply():
+    parser = TextParser(TOOLSET)
+    assert "Nothing was saved" in parse("```python\nx = 1\n```", parser=parser)[0]
     assert "lacks its content" in parse("write a.py", parser=parser)[0]
 
 
@@ -76,7 +78,7 @@ def test_the_command_that_was_cut_off_does_not_run():
 
 def test_prose_is_what_remains_beside_the_commands():
     assert (
-        TextParser(OFFER).parse(Reply("The sign is wrong.\nwrite a.py\n```\nx = 1\n```\ntest")).prose
+        TextParser(TOOLSET).parse(Reply("The sign is wrong.\nwrite a.py\n```\nx = 1\n```\ntest")).prose
         == "The sign is wrong."
     )
 
@@ -102,10 +104,10 @@ def test_prose_is_what_remains_beside_the_commands():
         ("<think>\ndelete a.py\nNo.\n</think>\nlint", "lint", {}),
         ("The loop did not\nstop at the right place.\nlint", "lint", {}),
         ("find *.py", "find", {"pattern": "*.py"}),
-        ("Let me look around first with `ls src`.", "ls", {"path": "src"}),
+        ("ls src", "ls", {"path": "src"}),
         ("retrieve the user's login", "retrieve", {"query": "the user's login"}),
         ("retrieve\n```\ndef f():\n    pass\n```", "retrieve", {"query": "def f():\n    pass"}),
-        ("- build", "build", {}),
+        ("build", "build", {}),
         ("run the program, to see:\nrun 'my app.py' -n \"a b\"", "run", {"path": "my app.py", "args": '-n "a b"'}),
         ("syntax a.py", "syntax", {"path": "a.py"}),
         ("lint", "lint", {}),
@@ -133,8 +135,10 @@ def test_every_tool_has_a_text_form(text, name, arguments):
         ("My plan:\n1. cat a.py\n2. stop", "That is not a command"),
         ("write a.md\n```markdown\nRun:\n```\ndelete a.py\n```\nEnd.\n```", "four backticks"),
         ("```\nwrite a.py 2\n    return 1\ntest\nstop\n```", "both content and commands"),
-        ("delete it", "reads as a sentence"),
-        ("grep def add a.py", "Put one that has spaces in quotes"),
+        ("delete it", "That is not a command"),
+        ("Let me look around first with `ls src`.", "That is not a command"),
+        ("write the file\n```\nx\n```", "reads as a sentence"),
+        ("grep def add a.py", "Put an argument that has spaces in quotes"),
         ("ls -la", "ls takes no options"),
         ("insert a.py top\n```\nx\n```", "line: Input should be a valid integer"),
         ("cat a.py top", '"top" is not a line or a range'),
@@ -149,20 +153,23 @@ def test_what_is_not_clearly_meant_does_not_run(text, said):
 
 def test_code_that_was_not_saved_is_pointed_out_before_it_is_tested():
     advice, command = parse("```python\nx = 1\n```\ntest")
-    assert ("Nothing was saved" in advice, command) == (True, ("test", {}))
+    assert "Nothing was saved" in advice
+    assert command == ("test", {})
     assert "Reply with one of" in parse("```bash\npytest -q\n```")[0]
 
 
 def test_format_is_checked_first_then_the_arguments_then_permission():
     faults = ("insert a.py top\n```\nx", "insert a.py top\n```\nx\n```", "insert a.py 1\n```\nx\n```")
     first, second, third = (parse(text)[0] for text in faults)
-    assert ("no closing" in first, "valid integer" in second, "may not use insert" in third) == (True, True, True)
+    assert "no closing" in first
+    assert "valid integer" in second
+    assert "may not use insert" in third
 
 
 PIECES = [*TOOLS, " ", " ", "\n", "\n", "\n```\n", "```", "`", "**", "- ", "a", '"', "\\", "1-2", "{", "the", "commit"]
 
 
-@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=2)), st.sampled_from([TextParser(OFFER), EVERYTHING]))
+@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=2)), st.sampled_from([TextParser(TOOLSET), EVERYTHING]))
 def test_any_text_gives_offered_commands_or_the_way_to_write_one(parts, parser):
     found = parse("".join(parts), parser=parser)
     assert found

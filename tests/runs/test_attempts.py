@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from autodev.core.results import AttemptRank, Verdict
-from autodev.runs.attempts import ranked
+from autodev.runs.ranking import rank
 from support.machine import eventually, processes_named
 from support.project import BUGGY, FIX, command
 from support.script import bash
@@ -39,14 +39,18 @@ def test_attempts_are_ranked_and_any_can_be_applied(project):
     server = Models(idle=[], wordy=[bash(f"{FIX}; seq 3 > notes")], neat=[bash(FIX)])
     done = run(project.commit(BUGGY), server, *CHECK)
     neat, wordy, idle = done.json["attempts"]
-    assert (done.returncode, done.json["run_id"], done.json["files"]) == (0, neat["run_id"], ["calc.py"])
+    assert done.returncode == 0
+    assert done.json["run_id"] == neat["run_id"]
+    assert done.json["files"] == ["calc.py"]
     assert [(s["model"], s["reason"]) for s in (neat, wordy, idle)] == [
         ("chat:neat", "the best"),
         ("chat:wordy", "a larger patch: 5 lines"),
         ("chat:idle", "a worse verdict: unverified"),
     ]
-    assert ("[2]   1  bash" in done.err, "a larger patch: 5 lines (chat:wordy)" in done.err) == (True, True)
-    assert (json.loads(project.cli("show", "--json").out), done.json["steps"]) == (done.json, 8)
+    assert "[2]   1  bash" in done.err
+    assert "a larger patch: 5 lines (chat:wordy)" in done.err
+    assert json.loads(project.cli("show", "--json").out) == done.json
+    assert done.json["steps"] == 8
     project.cli("apply", wordy["run_id"])
     assert (project / "notes").exists()
 
@@ -57,11 +61,10 @@ def test_a_tie_goes_to_the_patch_that_passes_the_others_new_tests(project):
 
     server = Models(narrow=work("abs(a) + b", "add(1, 1) == 2"), right=work("a + b\\n# Long.", "add(-1, 1) == 0"))
     best, other = run(project.commit(BUGGY), server).json["attempts"]
-    assert (best["model"], best["rival_tests_failed"], best["verdict"], other["verdict"]) == (
-        "chat:right",
-        0,
-        *["verified"] * 2,
-    )
+    assert best["model"] == "chat:right"
+    assert best["rival_tests_failed"] == 0
+    assert best["verdict"] == "verified"
+    assert other["verdict"] == "verified"
     assert other["reason"] == "fails 1 of the other attempts' new tests"
 
 
@@ -70,10 +73,13 @@ def test_attempts_share_one_budget_which_a_resume_remembers(project):
         return (bash(f"echo {n} > n", usage=(10_000, 0)) for n in range(100))
 
     result = run(project, server := Models(a=spend(), b=spend()), "--price", "10,0", "--max-cost", "0.55").json
-    assert (result["stop_reason"], result["steps"]) == ("cost_limit", len(server.times))
-    assert (result["steps"] in (6, 7), result["cost_usd"]) == (True, pytest.approx(0.1 * result["steps"]))
+    assert result["stop_reason"] == "cost_limit"
+    assert result["steps"] == len(server.times)
+    assert result["steps"] in (6, 7)
+    assert result["cost_usd"] == pytest.approx(0.1 * result["steps"])
     again = json.loads(project.cli("resume", "--json").out)
-    assert (again["stop_reason"], again["cost_usd"]) == ("cost_limit", result["cost_usd"])
+    assert again["stop_reason"] == "cost_limit"
+    assert again["cost_usd"] == result["cost_usd"]
 
 
 @pytest.mark.parametrize(
@@ -86,7 +92,10 @@ def test_attempts_share_one_budget_which_a_resume_remembers(project):
 )
 def test_no_attempt_begins_unless_all_can(project, tmp_path, flags, said):
     done = run(project, server := Models(a=[]), *flags)
-    assert (done.returncode, said in done.err, server.times, list(tmp_path.glob("store/runs/*"))) == (2, True, [], [])
+    assert done.returncode == 2
+    assert said in done.err
+    assert server.times == []
+    assert list(tmp_path.glob("store/runs/*")) == []
 
 
 def test_an_interrupt_keeps_every_attempt_and_applies_none(project, tmp_path):
@@ -99,7 +108,8 @@ def test_an_interrupt_keeps_every_attempt_and_applies_none(project, tmp_path):
             assert eventually(lambda: processes_named("sleep\0004322") and len(server.times) == 3)
             process.send_signal(signal.SIGINT)
             events = list(map(json.loads, process.stdout))
-    assert (process.returncode, (project / "calc.py").read_text()) == (130, BUGGY["calc.py"])
+    assert process.returncode == 130
+    assert (project / "calc.py").read_text() == BUGGY["calc.py"]
     assert sorted(event["attempt"] for event in events if event["type"] == "run_finished") == [1, 2]
     slow = next(event["run_id"] for event in events if event["type"] == "run_started" and event["attempt"] == 2)
     assert "begun" in project.cli("diff", slow).out
@@ -121,4 +131,4 @@ def test_each_criterion_outranks_the_next():
         replace(best, attempt=2, verdict=Verdict.UNVERIFIED, exit_code=3),
         replace(best, attempt=1, verdict=Verdict.FAILED, exit_code=1),
     ]
-    assert [standing.attempt for standing in ranked([*reversed(worse), best])] == [9, 8, 10, 7, 6, 5, 4, 3, 2, 1]
+    assert [standing.attempt for standing in rank([*reversed(worse), best])] == [9, 8, 10, 7, 6, 5, 4, 3, 2, 1]

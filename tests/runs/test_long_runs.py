@@ -64,9 +64,12 @@ def test_300_steps_with_faults_and_compactions_give_the_patch_of_a_clean_run(pro
     )
     rough = project.run(server=server, model=name, max_steps=300, context_window=window)
 
-    assert (len(clean.events(Compacted)), len(rough.events(Compacted))) == (0, 3)
+    assert len(clean.events(Compacted)) == 0
+    assert len(rough.events(Compacted)) == 3
     assert 0.15 < len(rough.events(CallFailed)) / len(server.requests) < 0.25
-    assert (rough.json["stop_reason"], rough.json["steps"], server.refusals) == ("finished", 300, [])
+    assert rough.json["stop_reason"] == "finished"
+    assert rough.json["steps"] == 300
+    assert server.refusals == []
     assert rough.json["patch"] == clean.json["patch"]
     assert clean.json["patch"].count("\n+") > 300
 
@@ -83,7 +86,8 @@ def test_after_kill_9_no_finished_step_is_lost_or_run_twice(project, tmp_path, k
     def log_lines():
         return sum(log.read_bytes().count(b"\n") for log in tmp_path.glob("store/runs/*/events.jsonl"))
 
-    chance, points = random.Random(1), random.Random(9)
+    chance = random.Random(1)
+    points = random.Random(9)
     with ModelServer(itertools.repeat(next_step)) as server:
         arguments = ["run", "Work", *model(server)]
         for kill in range(kills):
@@ -102,7 +106,8 @@ def test_after_kill_9_no_finished_step_is_lost_or_run_twice(project, tmp_path, k
     stored = Store.from_environment().latest(project.path)
     record = RunRecord(stored, read_log(stored.log))
     lines = [line[1:] for line in record.patch().decode().splitlines() if line.startswith(("+start", "+end"))]
-    assert (len(lines), server.refusals) == (len(set(lines)), [])
+    assert len(lines) == len(set(lines))
+    assert server.refusals == []
     started = {event.call_id for event in record.events if isinstance(event, CommandStarted)}
     results = [event for event in record.events if isinstance(event, CommandFinished)]
     assert server.results.count("[exit code 0]") == sum(not result.failed for result in results) > kills / 2
@@ -113,6 +118,7 @@ def test_after_kill_9_no_finished_step_is_lost_or_run_twice(project, tmp_path, k
         elif result.call_id in started:
             assert "This command was cut off" in result.output
         else:
-            assert ("did not run" in result.output, effects) == (True, [False, False])
+            assert "did not run" in result.output
+            assert effects == [False, False]
     assert kills < 50 or sum("This command was cut off" in text for text in server.results) >= 5
     assert list(tmp_path.glob("store/scratch/*")) == []

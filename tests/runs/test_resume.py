@@ -23,7 +23,7 @@ def started(tmp_path, name):
 @pytest.mark.parametrize(
     ("name", "number"), list(zip(MODELS, (signal.SIGINT, signal.SIGKILL, signal.SIGTERM), strict=True))
 )
-def test_a1_after_a_signal_between_calls_each_call_has_one_result(project, tmp_path, name, number):
+def test_after_a_signal_between_calls_each_call_has_one_result(project, tmp_path, name, number):
     three = calls(*(("bash", {"command": text}) for text in ("echo 1 >> a", "touch b; sleep 60", "touch c")))
     with ModelServer([three]) as server:
         with subprocess.Popen(command("run", "Work", *model(server, name)), cwd=project.path) as process:
@@ -33,9 +33,13 @@ def test_a1_after_a_signal_between_calls_each_call_has_one_result(project, tmp_p
         assert process.returncode == (-9 if number == signal.SIGKILL else 130)
         assert json.loads(project.cli("show", "--json").out)["files"] == ["a", "b"]
         result = json.loads(project.cli("resume", "--json").out)
-    assert (result["stop_reason"], result["files"], result["steps"], server.refusals) == ("finished", ["a", "b"], 2, [])
+    assert result["stop_reason"] == "finished"
+    assert result["files"] == ["a", "b"]
+    assert result["steps"] == 2
+    assert server.refusals == []
     done, cut_off, never, note = server.results
-    assert (done, result["patch"].count("\n+1\n")) == ("[exit code 0]", 1)
+    assert done == "[exit code 0]"
+    assert result["patch"].count("\n+1\n") == 1
     assert "This command was cut off" in cut_off
     assert "did not run" in never
     assert "The shell's state is gone" in note
@@ -49,7 +53,8 @@ def test_the_stored_model_and_flags_hold_unless_others_are_given(project):
         )
         limited = project.cli("resume")
         done = project.cli("resume", "--effort", "high", "--apply")
-    assert (limited.returncode, done.returncode) == (4, 0)
+    assert limited.returncode == 4
+    assert done.returncode == 0
     assert "Go on:   autodev resume 2" in limited.out
     assert [request["reasoning_effort"] for request in server.requests] == ["low", "low", "high"]
     assert "a + b" in (project / "calc.py").read_text()
@@ -59,7 +64,8 @@ def test_a_finished_run_takes_a_follow_up_and_without_one_changes_nothing(projec
     with ModelServer([bash("touch a"), say("Done."), bash("touch b")]) as server:
         project.cli("run", "Work", *model(server))
         again = project.cli("resume", "--json")
-        assert (json.loads(again.out)["steps"], len(server.requests)) == (2, 2)
+        assert json.loads(again.out)["steps"] == 2
+        assert len(server.requests) == 2
         assert "follow-up message" in again.err
         assert json.loads(project.cli("resume", "Add b too.", "--json").out)["files"] == ["a", "b"]
         project.cli("resume", "-", stdin=b"\xef\xbb\xbfThanks\r\n")
@@ -73,7 +79,8 @@ def test_a_run_that_stopped_during_its_checks_needs_no_more_calls(project):
     lines = story.record.directory.log.read_text().splitlines(keepends=True)
     story.record.directory.log.write_text("".join(lines[:-2]))
     resumed = story.resume()
-    assert (resumed.verdict, resumed.server.requests) == ("verified", [])
+    assert resumed.verdict == "verified"
+    assert resumed.server.requests == []
 
 
 def test_a_log_cut_at_any_line_resumes_from_its_last_whole_event(project):
@@ -84,7 +91,8 @@ def test_a_log_cut_at_any_line_resumes_from_its_last_whole_event(project):
         log.write_bytes(b"".join(lines[:number]) + lines[number][: -1 if number == 5 else 25])
         kept = read_log(log)
         resumed = story.resume(bash("touch c"), max_steps=5)
-        assert (resumed.json["stop_reason"], resumed.server.refusals) == ("finished", [])
+        assert resumed.json["stop_reason"] == "finished"
+        assert resumed.server.refusals == []
         assert read_log(log)[: len(kept)] == kept
         warned = "The files are as they were before the last commands" in resumed.server.text()
         assert len(resumed.files) - 1 + warned == sum(event.type == "command_started" for event in kept)
@@ -96,7 +104,8 @@ def test_the_users_later_edits_stay_out_and_their_ignored_files_are_there(projec
     before = files_in(project.commit({"later": "x"}).write({"local": "2"}).path)
     story = first.resume(bash("ls; cat local mine; git status --short"), max_steps=5)
     assert story.results[-1] == "[exit code 0]\ncalc.py\nlocal\nmine\ntest_calc.py\n2uncommitted M calc.py"
-    assert (story.files, files_in(project.path)) == (["calc.py"], before)
+    assert story.files == ["calc.py"]
+    assert files_in(project.path) == before
 
 
 def test_the_agents_commits_and_stashes_survive_but_not_its_hooks(project):
@@ -111,7 +120,8 @@ def test_the_agents_commits_and_stashes_survive_but_not_its_hooks(project):
 
 
 def test_a_git_folder_that_became_a_link_brings_in_nothing_of_the_hosts(project, tmp_path):
-    (decoy := tmp_path / "decoy").mkdir()
+    decoy = tmp_path / "decoy"
+    decoy.mkdir()
     (decoy / "HEAD").write_text("secret")
     first = project.commit().run(bash(f"rm -rf .git; ln -s {decoy} .git"), max_steps=1, sandbox="none")
     assert first.resume(bash("cat .git/HEAD"), max_steps=5).results[-1].startswith("[exit code 0]\nref: ")
@@ -146,7 +156,8 @@ def test_a_resumed_run_becomes_the_latest(project):
 def test_another_preset_starts_a_fresh_history(project):
     first = project.commit(BUGGY).run(bash(FIX), checks=CHECK, max_steps=1)
     story = first.resume(say("stop"), preset="paper")
-    assert (story.verdict, story.server.refusals) == ("verified", [])
+    assert story.verdict == "verified"
+    assert story.server.refusals == []
     assert "tools" not in story.server.requests[-1]
     assert "calc.py (modified)" in story.server.text()
 

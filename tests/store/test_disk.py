@@ -15,7 +15,8 @@ from support.server import ModelServer
 
 def on_a_small_disk(project, tmp_path, script):
     """Runs a shell script in which the store is a real file system of 48 MB."""
-    (store := tmp_path / "store").mkdir()
+    store = tmp_path / "store"
+    store.mkdir()
     small = ["bwrap", "--dev-bind", "/", "/", "--size", str(48 * 2**20), "--tmpfs", str(store)]
     prelude = f'autodev() {{ {shlex.join(command())} "$@"; }}\n'
     done = subprocess.run([*small, "bash", "-c", prelude + script], cwd=project.path, capture_output=True, text=True)
@@ -33,9 +34,12 @@ def test_a_full_disk_stops_the_run_with_a_message_and_it_resumes(project, tmp_pa
         (full, resumed), said = on_a_small_disk(
             project, tmp_path, f"{run}; rm -f $AUTODEV_HOME/filler; autodev resume --json"
         )
-    assert (full["stop_reason"], full["files"]) == ("system_error", ["a", "b"])
+    assert full["stop_reason"] == "system_error"
+    assert full["files"] == ["a", "b"]
     assert "The disk is full" in said
-    assert (resumed["stop_reason"], resumed["files"], server.refusals) == ("finished", ["a", "b", "c"], [])
+    assert resumed["stop_reason"] == "finished"
+    assert resumed["files"] == ["a", "b", "c"]
+    assert server.refusals == []
 
 
 def test_a_log_that_cannot_grow_at_all_still_resumes(project):
@@ -43,8 +47,10 @@ def test_a_log_that_cannot_grow_at_all_still_resumes(project):
         limited = ["prlimit", "--fsize=12000", *command("run", "Work", *model(server), "--json")]
         full = subprocess.run(limited, cwd=project.path, capture_output=True, text=True)
         resumed = json.loads(project.cli("resume", "--json").out)
-    assert (full.returncode, "The disk is full" in full.stderr) == (5, True)
-    assert (resumed["stop_reason"], resumed["files"]) == ("finished", ["a", "b", "c"])
+    assert full.returncode == 5
+    assert "The disk is full" in full.stderr
+    assert resumed["stop_reason"] == "finished"
+    assert resumed["files"] == ["a", "b", "c"]
 
 
 def test_prune_frees_room_and_loses_nothing(project, tmp_path):
@@ -67,4 +73,5 @@ def test_prune_with_an_age_deletes_the_older_runs(project):
     os.utime(old.log, (0, 0))
     assert "Add --prune" in project.cli("runs", "--older-than", "30").err
     assert "deleted 1 run." in project.cli("runs", "--prune", "--older-than", "30").out
-    assert (old.folder.exists(), new.folder.exists()) == (False, True)
+    assert not old.folder.exists()
+    assert new.folder.exists()

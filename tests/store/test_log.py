@@ -18,9 +18,8 @@ from support.script import bash
 
 
 def stored(change):
-    (run := Store.from_environment().new_run()).log.write_text(
-        change((Path(__file__).parent / "samples/format-1-team.jsonl").read_text())
-    )
+    run = Store.from_environment().new_run()
+    run.log.write_text(change((Path(__file__).parent / "samples/format-1-team.jsonl").read_text()))
     return run
 
 
@@ -84,7 +83,8 @@ def test_an_event_of_a_later_version_is_skipped(project):
     ],
 )
 def test_a_damaged_run_does_not_keep_the_others_from_being_listed(capsys, old, new):
-    sound, damaged = stored(str), stored(lambda log: log.replace(old, new))
+    sound = stored(str)
+    damaged = stored(lambda log: log.replace(old, new))
     assert any(sound.id in line and "finished" in line for line in listing(capsys))
     with suppress(UsageError):  # and no other error
         read_log(damaged.log)
@@ -94,7 +94,8 @@ def test_a_damaged_run_does_not_keep_the_others_from_being_listed(capsys, old, n
     "end", ['{"type": "resu', "\0" * 20_000, '{"type": "not_yet_invented"}', "1", "[" * 5000], ids=len
 )
 def test_what_follows_the_last_event_is_passed_over_by_every_reader(capsys, end):
-    events, run = read_log(stored(str).log), stored(lambda log: log + end)
+    events = read_log(stored(str).log)
+    run = stored(lambda log: log + end)
     assert ["finished" in line for line in listing(capsys)] == [True, True]
     with log_writer(run.log) as write:
         write(events[1])
@@ -110,7 +111,9 @@ def test_lines_of_any_length_are_read_backwards(lengths):
 def test_a_bug_in_autodev_still_leaves_the_work_and_a_result(project, monkeypatch):
     monkeypatch.setattr("autodev.verification.verifier.judge", lambda *_: 1 / 0)
     story = project.run(bash("touch a"))
-    assert (story.files, story.json["stop_reason"], story.record.exit_code) == (["a"], "system_error", 5)
+    assert story.files == ["a"]
+    assert story.json["stop_reason"] == "system_error"
+    assert story.record.exit_code == 5
     assert "ZeroDivisionError" in story.json["error"]
 
 
@@ -122,7 +125,9 @@ def test_a_run_stored_in_format_1_opens_whole(project, tmp_path):
     assert len({event.type for event in events}) == 16
 
     result = json.loads(project.cli("show", "--json").out)
-    assert (result["verdict"], result["files"], result["steps"]) == ("verified", ["calc.py"], 6)
+    assert result["verdict"] == "verified"
+    assert result["files"] == ["calc.py"]
+    assert result["steps"] == 6
     assert "-    return a - b\n+    return a + b\n" in result["patch"]
     project.write({"calc.py": BUGGY["calc.py"].replace("-", "+")})
     assert project.cli("apply", "--undo").returncode == 0

@@ -61,7 +61,9 @@ def chromium():
 
 class Browser:
     def __init__(self, process):
-        self._process, self._numbers, self._unread = process, itertools.count(1), b""
+        self._process = process
+        self._numbers = itertools.count(1)
+        self._unread = b""
         self.events = []
 
     def call(self, method, session=None, **parameters):

@@ -110,7 +110,8 @@ def _podman_variables(folder, driver):
 
 def _new_folder():
     """With a short path, for sockets."""
-    (folder := Path(tempfile.mkdtemp(prefix="engine-"))).chmod(0o755)
+    folder = Path(tempfile.mkdtemp(prefix="engine-"))
+    folder.chmod(0o755)
     return folder
 
 

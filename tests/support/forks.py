@@ -14,7 +14,8 @@ class Fork:
 
     def __init__(self, arguments, folder, streams, stdin=os.devnull, caps=None):
         streams.mkdir()
-        self._out, self._err = streams / "out", streams / "err"
+        self._out = streams / "out"
+        self._err = streams / "err"
         given = ([*map(str, arguments)], folder, dict(os.environ), [stdin, self._out, self._err])
         self.process = warm._forks.Process(target=_main, args=(caps, *given), daemon=True)
         self.process.start()

@@ -99,7 +99,8 @@ RECIPES = {
 
 @cache
 def archive_of(kind):
-    (folder := Path(tempfile.mkdtemp(prefix="image-"))).chmod(0o755)
+    folder = Path(tempfile.mkdtemp(prefix="image-"))
+    folder.chmod(0o755)
     atexit.register(shutil.rmtree, folder)
     for name in ("usr/bin", "etc", "root"):
         (folder / "root" / name).mkdir(parents=True)

@@ -48,6 +48,8 @@ class Story:
         self.json = json.loads(json.dumps(self.record.as_json()))
         self.results = self.server.results if self.server.requests else []
         self.verdict, self.files, self.evidence = self.json["verdict"], self.json["files"], self.json["evidence"]
+        self.stop_reason = self.json["stop_reason"]
+        self.exit_code = self.record.exit_code
         self.ending = (self.json["stop_reason"], self.record.exit_code)
 
     def events(self, kind):
@@ -133,7 +135,8 @@ class Project:
 
     def config(self, rules):
         """A file outside the repository."""
-        (path := self.path.parent / "rules.yaml").write_text(rules if isinstance(rules, str) else json.dumps(rules))
+        path = self.path.parent / "rules.yaml"
+        path.write_text(rules if isinstance(rules, str) else json.dumps(rules))
         return path
 
     def use(self, *commands, agent=None, rules=None, **given):

@@ -59,7 +59,8 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self):
-        server, body = self.server, self.rfile.read(length := int(self.headers["Content-Length"]))
+        server = self.server
+        body = self.rfile.read(length := int(self.headers["Content-Length"]))
         if len(body) < length:
             return
         server.times.append(time.perf_counter())
@@ -102,12 +103,15 @@ class _Handler(BaseHTTPRequestHandler):
             name, error = server.api.error_frame(how)
             ending = [(name, json.loads(self._filled(error)))]
         elif how:
-            ending = [("message_delta", "{broken")] * (how == "garbles")
+            ending = [("message_delta", "{broken")] if how == "garbles" else []
         payload = b"".join(self._frame(*frame) for frame in (*frames, *ending))
-        promised = len(payload) + 10**6 * (how in ("is_cut", "stalls", "pings"))
+        promised = len(payload)
+        if how in ("is_cut", "stalls", "pings"):
+            promised += 10**6
         self._send(Http(200, payload, {"Content-Type": "text/event-stream", "Content-Length": str(promised)}))
         while how in ("stalls", "pings") and not server.closing.wait(0.02):
-            self.wfile.write(b": still here\n\n" * (how == "pings"))
+            if how == "pings":
+                self.wfile.write(b": still here\n\n")
         self.close_connection = promised > len(payload)
 
     def _send(self, answer):
@@ -129,11 +133,13 @@ class Respondent(ModelServer):
 
     def __init__(self, respond, keeps_requests=True):
         super().__init__()
-        self.respond, self.keeps_requests = respond, keeps_requests
+        self.respond = respond
+        self.keeps_requests = keeps_requests
 
     def answer(self, request, headers):
         self.api.check(request, headers, self)
-        self.requests += [request] * self.keeps_requests
+        if self.keeps_requests:
+            self.requests.append(request)
         said = self.api.said(request)
         start = max((number for number, (_, text) in enumerate(said) if text.startswith("Objective:")), default=0)
         return self.respond(said[start][1], sum(role == "assistant" for role, _ in said[start:]))

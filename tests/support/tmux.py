@@ -20,7 +20,7 @@ class Terminal:
 
     def screen(self, colours=False):
         """With what has scrolled away."""
-        return self.tmux("capture-pane", "-p", "-S", "-", *["-e"] * colours).rstrip()
+        return self.tmux("capture-pane", "-p", "-S", "-", *(["-e"] if colours else [])).rstrip()
 
     def wait_for(self, text, times=1):
         assert eventually(lambda: self.screen().count(text) >= times, 60), f"no {text!r} in:\n{self.screen()}"

@@ -25,13 +25,13 @@ def test_an_edit_changes_no_other_byte_all_the_way_to_the_users_file(project, be
     assert (project / "f").read_bytes() == after
 
 
-def test_e2_a_view_numbers_lines_and_shows_real_tabs(project):
+def test_a_view_numbers_lines_and_shows_real_tabs(project):
     project.commit({"Makefile": "all:\r\n\techo a\r\n\techo b\r\n"})
     story = project.run(editor("view", project / "Makefile"), editor("view", project / "Makefile", view_range=[3, -1]))
     assert story.results == ["     1\tall:\n     2\t\techo a\n     3\t\techo b", "     3\t\techo b"]
 
 
-def test_e5_an_edit_goes_through_a_link_and_keeps_the_mode(project):
+def test_an_edit_goes_through_a_link_and_keeps_the_mode(project):
     project.write({"real.py": "x = 1\n"})
     (project / "real.py").chmod(0o755)
     (project / "link.py").symlink_to("real.py")
@@ -39,16 +39,18 @@ def test_e5_an_edit_goes_through_a_link_and_keeps_the_mode(project):
     apply_run(story.record)
     assert story.files == ["real.py"]
     assert (project / "link.py").is_symlink()
-    assert ((project / "real.py").read_text(), (project / "real.py").stat().st_mode & 0o777) == ("x = 2\n", 0o755)
+    assert (project / "real.py").read_text() == "x = 2\n"
+    assert (project / "real.py").stat().st_mode & 0o777 == 0o755
 
 
 @pytest.mark.parametrize("sandbox", ["bwrap", "none"])
-def test_e5_a_link_that_leaves_the_copy_is_refused(project, tmp_path, sandbox):
+def test_a_link_that_leaves_the_copy_is_refused(project, tmp_path, sandbox):
     def create():
         root = project.path if sandbox == "bwrap" else next(tmp_path.glob("store/scratch/*/agent/my project"))
         return editor("create", root / "link", file_text="overwritten")
 
-    (decoy := tmp_path / "decoy").write_text("kept")
+    decoy = tmp_path / "decoy"
+    decoy.write_text("kept")
     (project / "link").symlink_to(decoy)
     assert "leaves the repository" in project.run(create, sandbox=sandbox).results[0]
     assert decoy.read_text() == "kept"
@@ -60,7 +62,7 @@ def test_without_a_sandbox_the_editor_still_keeps_off_the_users_files(project):
     assert (project / "f").read_text() == "kept"
 
 
-def test_e6_a_huge_line_is_cut_with_a_notice(project):
+def test_a_huge_line_is_cut_with_a_notice(project):
     project.commit({"min.js": "x" * 5_000_000 + "y"})
     story = project.run(
         editor("view", project / "min.js"),
@@ -84,7 +86,7 @@ def test_a_long_file_is_cut_at_a_line_and_says_where(project):
 @pytest.mark.parametrize(
     "placeholder", ["# ... rest unchanged", "// ... existing code ...", "# rest of the file remains the same"]
 )
-def test_e7_a_placeholder_cannot_stand_in_for_a_file(project, placeholder):
+def test_a_placeholder_cannot_stand_in_for_a_file(project, placeholder):
     project.commit({"f.py": "".join(f"x{n} = {n}\n" for n in range(200))})
     story = project.run(editor("create", project / "f.py", file_text="a = 1\n" * 5 + placeholder + "\n"))
     assert f'Nothing was written: "{placeholder}"' in story.results[0]
@@ -111,7 +113,7 @@ def test_an_honest_shorter_file_is_written(project):
         ("zebra", "Nothing in it is close"),
     ],
 )
-def test_e8_a_replacement_without_exactly_one_match_writes_nothing_and_says_where_to_look(project, old, said):
+def test_a_replacement_without_exactly_one_match_writes_nothing_and_says_where_to_look(project, old, said):
     project.commit({"f.py": "def f():\n\treturn 1\ndef g():\n\treturn 1\naaa\n"})
     story = project.run(editor("str_replace", project / "f.py", old_str=old, new_str="x"))
     assert said.format(path=project / "f.py") in story.results[0]
@@ -119,7 +121,7 @@ def test_e8_a_replacement_without_exactly_one_match_writes_nothing_and_says_wher
 
 
 @pytest.mark.parametrize("name", ['my docs/żółw "1".txt', "-rf $(touch x) *\n.txt"])
-def test_e9_an_odd_name_is_exact_in_the_report_the_patch_and_the_tree(project, name):
+def test_an_odd_name_is_exact_in_the_report_the_patch_and_the_tree(project, name):
     story = project.commit().run(editor("create", project / name, file_text="hi\n"))
     assert story.files == [name]
     assert "żółw" not in name or "żółw" in story.json["patch"]
@@ -149,7 +151,8 @@ def test_insert_and_undo(project):
         editor("undo_edit", project / "g"),
     )
     apply_run(story.record)
-    assert (story.files, path.read_bytes()) == (["f"], b"top\r\na\r\nb\r\nend")
+    assert story.files == ["f"]
+    assert path.read_bytes() == b"top\r\na\r\nb\r\nend"
 
 
 def test_each_misuse_is_explained_and_changes_nothing(project):

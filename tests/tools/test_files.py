@@ -47,7 +47,7 @@ def test_a_command_that_makes_no_sense_changes_nothing_and_says_why(project):
     ("name", "arguments", "found"),
     [
         ("grep", {"pattern": r"def\s+\w+\(a"}, "calc.py:1:def add(a, b):"),
-        ("grep", {"pattern": "add(2"}, "test_calc.py:5:    assert add(2, 3) == 5"),
+        ("grep", {"pattern": r"add\(2"}, "test_calc.py:5:    assert add(2, 3) == 5"),
         ("grep", {"pattern": "-needle"}, "my docs/żółw.txt:1:-needle"),
         ("grep", {"pattern": "needle", "path": "ignored"}, "ignored/f:1:-needle"),
         ("grep", {"pattern": "$(touch x)"}, "No line matches."),
@@ -70,8 +70,23 @@ def test_paths_are_from_the_starting_folder_and_many_results_are_cut(project):
     found, many = project.use(
         ("find", {"pattern": "top"}), ("grep", {"pattern": "x"}), directory=project / "sub"
     ).told()
-    assert (found, many[:9], many.rpartition("\n")[2]) == (
-        "../top",
-        "many:1:x\n",
-        "[300 more results. Narrow the search.]",
+    assert found == "../top"
+    assert many[:9] == "many:1:x\n"
+    assert many.rpartition("\n")[2] == "[300 more results. Narrow the search.]"
+
+
+@pytest.mark.parametrize("path", [".", "ignored"])
+def test_grep_says_what_is_wrong_with_a_pattern(project, path):
+    project.commit({".gitignore": "ignored\n", "a.py": "add(2, 3)\n", "ignored/a.py": "add(2, 3)\n"})
+    (told,) = project.use(("grep", {"pattern": "add(2", "path": path}), checks=("true",)).told()
+    assert "missing closing parenthesis" in told
+    assert "put \\ before it" in told
+
+
+def test_write_saves_exactly_the_text_that_it_is_given(project):
+    project.commit({"a.py": "import os\n\n\ndef here():\n    return os.curdir\n"})
+    content = "def here():\n    return os.getcwd()\n"
+    story = project.use(
+        ("write", {"path": "a.py", "content": content}), ("bash", {"command": "cat a.py"}), checks=("true",)
     )
+    assert story.told()[1] == f"[exit code 0]\n{content.rstrip()}"

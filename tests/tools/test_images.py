@@ -8,7 +8,7 @@ from PIL import Image
 
 from autodev.core.errors import UsageError
 from autodev.core.events import Compacted, Notice
-from autodev.tools.images import prepare
+from autodev.tools.images import prepare_image
 from support.project import MODELS
 from support.script import Error, calls, editor
 
@@ -19,7 +19,7 @@ def encoded(image, kind="PNG", **options):
 
 
 def sent(content):
-    return Image.open(io.BytesIO(base64.b64decode(prepare("picture", content)[0].data)))
+    return Image.open(io.BytesIO(base64.b64decode(prepare_image("picture", content)[0].data)))
 
 
 RED = encoded(Image.new("RGB", (40, 30), "red"))
@@ -33,13 +33,15 @@ def test_view_shows_an_image_scaled_to_the_limits(project, model):
         for name in ("wide.PNG", "really-a.jpg")
     ]
     story = project.run(calls(*views), model=model, vision=True)
-    assert (story.server.refusals, story.server.text().count("[image]")) == ([], 2)
+    assert story.server.refusals == []
+    assert story.server.text().count("[image]") == 2
     assert "2000 by 200 pixels, scaled to 22%" in story.results[0]
 
 
 @pytest.mark.parametrize("model", MODELS)
 def test_an_attachment_joins_the_objective_and_survives_compaction(project, tmp_path, model):
-    (picture := tmp_path / "bug.png").write_bytes(RED)
+    picture = tmp_path / "bug.png"
+    picture.write_bytes(RED)
     story = project.run(editor("view", project.path), Error("overflow"), attach=(picture,), model=model, vision=True)
     assert story.server.refusals == []
     assert all("[image]" in story.server.text(number) for number in (0, -1))
@@ -92,7 +94,7 @@ def test_an_image_arrives_as_a_viewer_would_show_it():
 
 def test_an_image_that_does_not_compress_is_made_small():
     noise = Image.frombytes("RGB", (1900, 1900), random.Random(1).randbytes(3 * 1900**2))
-    assert len(prepare("noise", encoded(noise))[0].data) <= 2**20 * 4 / 3 + 4
+    assert len(prepare_image("noise", encoded(noise))[0].data) <= 2**20 * 4 / 3 + 4
 
 
 def test_a_run_takes_ten_attachments_in_all(project, tmp_path):

@@ -33,11 +33,16 @@ def test_a_servers_tools_are_commands_and_its_secrets_stay_out_of_the_log(projec
     asked += [("show_variable", {"name": name}) for name in ("KEY", "OTHER_KEY")]
     story = project.commit().run(uses(*asked), model=MODELS[0], rules=rules("kit.*", env={"KEY": "${KIT_KEY}"}))
     added, wrong, flood, picture, *variables = story.events(CommandFinished)
-    assert (added.output, added.failed, wrong.failed) == ("5", False, True)
-    assert (len(flood.output) < 17_000, "The whole output is in" in flood.output) == (True, True)
-    assert (len(picture.images), [each.output for each in variables]) == (1, ["[$KIT_KEY]", "unset"])
+    assert added.output == "5"
+    assert not added.failed
+    assert wrong.failed
+    assert len(flood.output) < 17_000
+    assert "The whole output is in" in flood.output
+    assert len(picture.images) == 1
+    assert [each.output for each in variables] == ["[$KIT_KEY]", "unset"]
     assert "very-secret" not in story.record.directory.log.read_text()
-    assert (story.ending[0], story.server.refusals) == ("finished", [])
+    assert story.ending[0] == "finished"
+    assert story.server.refusals == []
 
 
 def test_names_that_clash_stay_apart_an_odd_image_costs_no_text_and_no_child_of_the_server_is_left(project):
@@ -51,7 +56,8 @@ def test_doctor_tries_the_servers(project):
     with ModelServer() as server:
         config = project.commit().config(rules("kit.*", command="no-such-server"))
         done = project.cli("doctor", "--config", config, "--check", "true", *model(server))
-    assert (done.returncode, "no-such-server" in done.out) == (5, True)
+    assert done.returncode == 5
+    assert "no-such-server" in done.out
 
 
 def test_each_agent_has_only_the_tools_that_it_is_granted_also_as_text(project):
@@ -62,8 +68,10 @@ def test_each_agent_has_only_the_tools_that_it_is_granted_also_as_text(project):
     script = [say('kit__add {"a": 1, "b": 1}'), say("handoff"), uses(("add", {"a": 1, "b": 1})), calls(("stop", {}))]
     story = project.commit().run(*script, rules=rules() | {"agents": agents})
     first, second = story.events(PromptSet)
-    assert ("kit__add {JSON with a, b}: Add two numbers." in first.system, "kit__die" in first.system) == (True, False)
-    assert ([tool.name for tool in second.tools], story.told("counter")[0]) == (["stop"], "2")
+    assert "kit__add {JSON with a, b}: Add two numbers." in first.system
+    assert "kit__die" not in first.system
+    assert [tool.name for tool in second.tools] == ["stop"]
+    assert story.told("counter")[0] == "2"
     assert story.told("other")[0].startswith('Unknown tool "kit__add"')
 
 
@@ -72,8 +80,11 @@ def test_a_server_that_hangs_or_dies_is_started_again_and_the_work_goes_on(proje
     config = rules("kit.*", command=[*SERVER, "stdio", f"{tmp_path}-mark"], timeout=8)
     story = project.commit(BUGGY).run(*script, rules=config)
     died, hung, added, _ = story.told()
-    assert ("Out of luck" in died, "did not answer within 8 seconds" in hung, added) == (True, True, "3")
-    assert (story.verdict, processes_named(f"{tmp_path}-mark")) == ("verified", [])
+    assert "Out of luck" in died
+    assert "did not answer within 8 seconds" in hung
+    assert added == "3"
+    assert story.verdict == "verified"
+    assert processes_named(f"{tmp_path}-mark") == []
 
 
 def test_a_server_over_http_gets_its_headers_and_may_die(project, monkeypatch):
@@ -107,7 +118,9 @@ def test_a_server_over_http_gets_its_headers_and_may_die(project, monkeypatch):
 )
 def test_a_server_that_cannot_start_ends_the_run_with_the_cause_before_any_request(project, server, cause):
     story = project.commit().run(rules=rules("kit.*", **server))
-    assert (story.ending[1], story.server.requests, processes_named("sleep\x009641")) == (5, [], [])
+    assert story.ending[1] == 5
+    assert story.server.requests == []
+    assert processes_named("sleep\x009641") == []
     assert cause in story.json["error"]
 
 

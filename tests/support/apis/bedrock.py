@@ -8,10 +8,8 @@ import zlib
 
 def frame(name, event):
     if name == "error":
-        headers, payload = (
-            {":message-type": "exception", ":exception-type": "throttlingException"},
-            {"message": "Slow."},
-        )
+        headers = {":message-type": "exception", ":exception-type": "throttlingException"}
+        payload = {"message": "Slow."}
     else:
         headers = {":message-type": "event", ":event-type": "chunk"}
         payload = {"bytes": base64.b64encode(json.dumps(event).encode()).decode()}

@@ -35,9 +35,12 @@ def check(request, headers, server):
     for tool in request.get("tools", ()):
         need_name(tool["function"]["name"])
         need(tool["function"]["parameters"]["type"] == "object", "parameters must be an object")
-    awaited, seen, previous = set(), set(), None
+    awaited = set()
+    seen = set()
+    previous = None
     for message in request["messages"]:
-        role, content = message["role"], message.get("content")
+        role = message["role"]
+        content = message.get("content")
         if role == "tool":
             need(message["tool_call_id"] in awaited, "a tool message must answer a call")
             awaited.remove(message["tool_call_id"])

@@ -63,7 +63,9 @@ def check(request, headers, server):
     need(request["messages"][0]["role"] == "user", "the first message must be the user's")
     need(request["messages"][-1]["role"] == "user" or server.paused, "this model does not support prefill")
 
-    digest, awaited, seen = functools.reduce(chained, history(request)[:2], ""), set(), set()
+    digest = functools.reduce(chained, history(request)[:2], "")
+    awaited = set()
+    seen = set()
     for role, group in groupby(_blocks(request), lambda pair: pair[0]):
         blocks = [block for _, block in group]
         need(not blocks[-1]["type"].endswith("thinking"), "The final block in an assistant message cannot be that")

@@ -52,9 +52,12 @@ def check(request, headers, server):
         need_name(tool["name"])
         need(tool["type"] == "function" and tool["strict"] is False, "a strict schema must require every property")
 
-    digest, awaited, reasoned = functools.reduce(chained, history(request)[:3], ""), set(), set()
+    digest = functools.reduce(chained, history(request)[:3], "")
+    awaited = set()
+    reasoned = set()
     for item, following in pairwise([*request["input"][1:], {}]):
-        kind, turn = item.get("type"), item.get("id", "").partition("_")[2].partition(".")[0]
+        kind = item.get("type")
+        turn = item.get("id", "").partition("_")[2].partition(".")[0]
         if kind == "reasoning":
             need(following.get("id", "").endswith(f"_{turn}.1"), "Item of type 'reasoning' lacks its following item")
             need(item.get("encrypted_content") == chained(digest, server.secret), "The encrypted content is invalid")

@@ -11,7 +11,8 @@ def test_a_message_that_comes_with_the_request_to_stop_is_still_answered(project
         return say("Done.")
 
     story = project.commit(BUGGY).run(stop_as_the_user_types, bash(FIX), steering=steering)
-    assert (story.results[0], story.verdict) == ("One more thing.", "verified")
+    assert story.results[0] == "One more thing."
+    assert story.verdict == "verified"
 
 
 def test_while_planning_nothing_is_pushed_or_committed(project, tmp_path):
@@ -20,6 +21,7 @@ def test_while_planning_nothing_is_pushed_or_committed(project, tmp_path):
     rules = {"agents": [{"name": "developer", "commands": ["bash", "git"], "git": ["commit", "push"]}]}
     script = [bash(f"{FIX}; git commit -qam fix"), calls(("git", {"operation": "push"}))]
     story = project.run(*script, rules=rules, steering=UserControls(planning=True))
-    assert (story.files, story.record.head) == ([], None)
+    assert story.files == []
+    assert (story.record.head) is None
     assert "has not agreed" in story.told()[-1]
     assert project.git("ls-remote", "origin") == ""

@@ -14,7 +14,8 @@ from support.server import ModelServer
 @pytest.fixture
 def settings(project, tmp_path):
     def layered(own="", repository="", config=None, **flags):
-        (folder := tmp_path / "config/autodev").mkdir(parents=True, exist_ok=True)
+        folder = tmp_path / "config/autodev"
+        folder.mkdir(parents=True, exist_ok=True)
         (folder / "config.yaml").write_text(own)
         project.write({"autodev.yaml": repository})
         options = RunRequest("Work", overrides=flags, config=config and project.config(config))
@@ -31,17 +32,16 @@ def names(settings):
 def test_each_layer_outranks_the_one_below(settings):
     own = "model: chat:x\npreset: team\nchecks: [own]\nlimits: {steps: 90, minutes: 5}\ncommands: {lint: a, build: b}"
     found = settings(own, "checks: [theirs]\nlimits: {steps: 50}\ncommands: {lint: c}")
-    assert (names(found), found.checks, found.max_steps, found.max_minutes) == (
-        ["developer", "reviewer"],
-        ("theirs",),
-        50,
-        5,
-    )
+    assert names(found) == ["developer", "reviewer"]
+    assert found.checks == ("theirs",)
+    assert found.max_steps == 50
+    assert found.max_minutes == 5
     assert found.commands == {"lint": "c", "build": "b"}
     theirs = "agents: [{name: solo}]\nlimits: {steps: 50}"
     assert names(settings(own, theirs)) == ["solo"]
     found = settings(own, theirs, preset="testgen", max_steps=500)
-    assert (names(found), found.max_steps) == (["tester"], 500)
+    assert names(found) == ["tester"]
+    assert found.max_steps == 500
     assert settings(own, "checks: [theirs]\nmodel: chat:y", config="preset: swe").checks == ("own",)
     assert settings(model="local:x.gguf").preset == "paper"
 
@@ -50,7 +50,10 @@ def test_a_repository_can_lower_a_limit_and_not_raise_it(settings):
     found = settings(
         "limits: {tokens: 9}", "limits: {steps: 999, tokens: 99, cost_usd: 99, minutes: 3}", model="chat:x"
     )
-    assert (found.max_steps, found.max_tokens, found.max_cost, found.max_minutes) == (250, 9, None, 3)
+    assert found.max_steps == 250
+    assert found.max_tokens == 9
+    assert (found.max_cost) is None
+    assert found.max_minutes == 3
     assert "cannot raise limits.steps above 250" in settings.notes[0]
 
 
@@ -93,7 +96,8 @@ def test_trust_covers_one_exact_content(project):
     with ModelServer([bash(FIX)]) as server:
         rules = f"model: chat:mock\nbase_url: {server.url}\n"
         project.commit(BUGGY | {"autodev.yaml": rules})
-        assert (project.cli("run", "Fix").returncode, server.requests) == (2, [])
+        assert project.cli("run", "Fix").returncode == 2
+        assert server.requests == []
         assert f"line 2: base_url: {server.url}" in project.cli("trust").out
         assert project.cli("run", "Fix").returncode == 0
         assert "changed since you trusted it" in project.write({"autodev.yaml": rules + "#"}).cli("run", "Fix").err
@@ -104,14 +108,17 @@ def test_trust_covers_one_exact_content(project):
 def test_wrong_rules_exit_2_before_any_model_call(project):
     with ModelServer() as server:
         done = project.write({"autodev.yaml": "\nchekcs: [a]"}).cli("run", "Fix", *model(server), "--json")
-    assert (done.returncode, server.requests, project.cli("runs", "--json").out) == (2, [], "[]\n")
+    assert done.returncode == 2
+    assert server.requests == []
+    assert project.cli("runs", "--json").out == "[]\n"
     assert json.loads(done.out)["error"] == 'autodev.yaml:2: unknown key "chekcs". Did you mean "checks"?'
 
 
 def test_init_writes_rules_that_need_no_trust_and_whose_examples_work(project, settings):
     assert "python3 -m pytest" in project.commit(BUGGY).cli("init").out
     written = (project / "autodev.yaml").read_text()
-    assert (project.cli("init").returncode, (project / "autodev.yaml").read_text()) == (2, written)
+    assert project.cli("init").returncode == 2
+    assert (project / "autodev.yaml").read_text() == written
     assert settings(repository=written, model="chat:x").checks == ("python3 -m pytest -q --tb=short",)
     uncommented = re.sub(r"^# (?!preset)(?=\w+:|  )", "", written, flags=re.MULTILINE)
     assert names(settings(config=uncommented)) == ["developer", "reviewer"]

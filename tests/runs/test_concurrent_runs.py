@@ -16,14 +16,15 @@ from autodev.store.log_file import read_log
 from autodev.store.record import RunRecord
 from autodev.store.store import Store
 from autodev.workspace.git.objects import SnapshotStore
-from autodev.workspace.known_files import LARGE_TREE
 from support.forks import Fork
 from support.machine import eventually, processes_named
 from support.project import model
 from support.script import bash, say
 from support.server import Respondent
 
-RUNS, ON_THE_SMALL_TREE = 32, 20
+LARGE_TREE = 1000  # files
+RUNS = 32
+ON_THE_SMALL_TREE = 20
 IN_A_COMMAND = {0: signal.SIGKILL, 1: signal.SIGINT, 29: signal.SIGKILL, 30: signal.SIGINT}
 WHILE_COPYING = 31
 
@@ -47,7 +48,8 @@ def processes_within(folder):
     found = processes_named(str(folder))
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
-            found += [process.name] * os.readlink(process / "cwd").startswith(str(folder))
+            if os.readlink(process / "cwd").startswith(str(folder)):
+                found.append(process.name)
     return found
 
 
@@ -63,7 +65,9 @@ def test_32_runs_at_once_mix_up_nothing_and_leave_nothing(project, tmp_path, mon
         if replies == 1:
             all_live.wait(120)
             last_words = f"cat lib/version >> run-{number}"
-            return bash(last_words + f"; touch {number}.pyc; sleep 600" * (number in IN_A_COMMAND))
+            if number in IN_A_COMMAND:
+                last_words += f"; touch {number}.pyc; sleep 600"
+            return bash(last_words)
         return say("Done.")
 
     def start(numbers):
@@ -74,9 +78,13 @@ def test_32_runs_at_once_mix_up_nothing_and_leave_nothing(project, tmp_path, mon
         assert eventually(lambda: asked >= {*numbers}, 120), [runs[n].wait() for n in {*numbers} - asked]
 
     project.commit({"lib/version": "version 0\n"})
-    (temporary := tmp_path / "tmp").mkdir()
+    temporary = tmp_path / "tmp"
+    temporary.mkdir()
     monkeypatch.setenv("TMPDIR", str(temporary))
-    runs, asked, all_live, done = {}, set(), threading.Event(), threading.Event()
+    runs = {}
+    asked = set()
+    all_live = threading.Event()
+    done = threading.Event()
     with Respondent(respond, keeps_requests=False) as server, ThreadPoolExecutor() as pool, ExitStack() as stack:
         stack.callback(all_live.set)
         stack.callback(done.set)

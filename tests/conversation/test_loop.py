@@ -38,21 +38,26 @@ def test_the_paper_preset_fixes_a_bug_with_text_commands(project):
         (say('<tool_call>{"name":"bash","arguments":{"command":"touch ran"}}</tool_call>'), "real tool call"),
     ],
 )
-def test_a7_a_malformed_call_runs_nothing_and_the_run_goes_on(project, reply, said):
+def test_a_malformed_call_runs_nothing_and_the_run_goes_on(project, reply, said):
     story = project.run(reply, bash("touch later"))
     assert said in story.results[0]
-    assert (story.files, story.json["stop_reason"]) == (["later"], "finished")
+    assert story.files == ["later"]
+    assert story.json["stop_reason"] == "finished"
 
 
 def test_the_calls_of_one_reply_run_in_order(project):
     story = project.run(calls(("bash", {"command": "echo 1 > f"}), ("bash", {"command": "cat f"})))
-    assert (story.results[1], story.json["steps"]) == ("[exit code 0]\n1", 2)
+    assert story.results[1] == "[exit code 0]\n1"
+    assert story.json["steps"] == 2
 
 
 def test_the_step_limit_ends_the_run_with_its_patch_and_verdict(project):
     story = project.commit(BUGGY).run(bash("true"), bash(FIX), bash("touch never"), max_steps=2)
-    assert (story.json["stop_reason"], story.record.exit_code, len(story.server.requests)) == ("step_limit", 4, 2)
-    assert (story.verdict, story.files) == ("verified", ["calc.py"])
+    assert story.json["stop_reason"] == "step_limit"
+    assert story.record.exit_code == 4
+    assert len(story.server.requests) == 2
+    assert story.verdict == "verified"
+    assert story.files == ["calc.py"]
 
 
 def test_every_step_has_a_snapshot_of_its_files(project):

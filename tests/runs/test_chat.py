@@ -30,10 +30,13 @@ def test_a_spent_run_with_no_patch_gives_way_to_a_new_one(project):
 
 def test_a_discarded_patch_stays_so_when_loaded_and_only_its_own_repository_can_load_it(project, tmp_path):
     with ModelServer([bash("touch unwanted")]) as server:
-        (talk := dialogue(project.commit(), server)).save()
+        talk = dialogue(project.commit(), server)
+        talk.save()
         assert send(talk) is talk.undecided
         talk.discard()
-        (loaded := dialogue(project, server)).load(talk.id)
-        assert (loaded.undecided, send(loaded).changes()) == (None, [])
+        loaded = dialogue(project, server)
+        loaded.load(talk.id)
+        assert (loaded.undecided) is None
+        assert send(loaded).changes() == []
         with pytest.raises(UsageError, match="Open it there"):
             dialogue(Project(tmp_path / "other"), server).load(talk.id)

@@ -1,7 +1,7 @@
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from autodev.tools.text_edits import replace_lines, replace_once, restore, split_lines, view
+from autodev.tools.text_edits import replace_lines, replace_once, restore_hidden_bytes, split_lines, visible_text
 
 texts = st.lists(st.sampled_from(["a", "b", "\t", "\n", "\r\n", "\udce9", "\x0c", "é"]), max_size=30).map("".join)
 files = st.builds(str.__add__, st.sampled_from(["", "\ufeff"]), texts)
@@ -9,12 +9,12 @@ files = st.builds(str.__add__, st.sampled_from(["", "\ufeff"]), texts)
 
 @given(files)
 def test_saving_the_view_unchanged_keeps_every_byte(raw):
-    assert restore(raw, view(raw)) == raw
+    assert restore_hidden_bytes(raw, visible_text(raw)) == raw
 
 
 @given(files, texts)
 def test_the_saved_file_reads_as_the_model_wrote_it(raw, other):
-    assert view(restore(raw, view(other))) == view(other)
+    assert visible_text(restore_hidden_bytes(raw, visible_text(other))) == visible_text(other)
 
 
 @given(files, texts)
@@ -41,6 +41,6 @@ def test_a_line_edit_is_a_splice_that_keeps_the_ending_of_the_file(rows, untermi
     new = data.draw(st.lists(st.sampled_from(["x\n", "y\n"]), max_size=3))
     raw = "".join(lines).rstrip("\r\n") if unterminated else "".join(lines)
     edited = replace_lines(raw, start, end, "".join(new))
-    expected = view("".join([*lines[:start], *new, *lines[end:]]))
-    assert view(edited) == (expected.removesuffix("\n") if unterminated else expected)
+    expected = visible_text("".join([*lines[:start], *new, *lines[end:]]))
+    assert visible_text(edited) == (expected.removesuffix("\n") if unterminated else expected)
     assert all(line in edited for line in [*lines[:start], *lines[end:]][: -1 if unterminated else None])
