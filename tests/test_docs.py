@@ -97,3 +97,15 @@ def test_the_python_examples_work_as_written(shop, number, printed):
     shop.server.script = iter([FIX])
     done = subprocess.run([sys.executable, "-Pc", examples[number]], cwd=shop.path, capture_output=True)
     assert done.stdout.decode().startswith(printed), done.stderr.decode()
+
+
+@pytest.mark.parametrize("page", ["CONTRIBUTING.md", "docs/architecture.md"])
+def test_every_source_path_and_class_that_a_page_names_exists(page):
+    text = (CHECKOUT / page).read_text()
+    paths = re.findall(r"`([a-z_]+/[\w./]*)`", text)
+    roots = (CHECKOUT, CHECKOUT / "src/autodev")
+    assert [path for path in paths if "NAME" not in path and not any((root / path).exists() for root in roots)] == []
+
+    code = "".join(path.read_text() for folder in ("src", "tests") for path in (CHECKOUT / folder).rglob("*.py"))
+    classes = re.findall(r"`([A-Z][a-z]+[A-Za-z]*)[`.]", text)
+    assert [name for name in classes if name != "None" and f"class {name}" not in code] == []
