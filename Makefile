@@ -45,7 +45,7 @@ lint: setup
 setup: .venv/installed
 	@sh scripts/install-system.sh bubblewrap
 
-# In .venv, which the sandbox lends to the tests' projects.
+# In .venv, which the sandbox mounts for the tests' projects.
 .venv/js: .venv/installed
 	npm install --silent --prefix $@ jest@29.7.0 vitest@3.2.7 vite@6 acpx@0.1.15
 	ln -sf ../js/node_modules/.bin/jest ../js/node_modules/.bin/vitest ../js/node_modules/.bin/acpx .venv/bin/

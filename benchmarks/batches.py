@@ -29,6 +29,8 @@ Row = dict[str, Any]
 
 
 class Measured(NamedTuple):
+    """The time and the peak memory of one evaluation."""
+
     seconds: float
     megabytes: float
     replies: int

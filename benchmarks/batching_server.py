@@ -34,7 +34,9 @@ def linear(x: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
 
 @dataclass(eq=False)
 class History:
-    shared: "History | None"  # the briefing, which is the same for every task
+    """One conversation's tokens, with their cached keys and values."""
+
+    shared: "History | None"  # the prefix, which is the same for every task
     tokens: list[int] = field(default_factory=list)
     known: int = 0  # how many of them are in the cache
     cache: dict[int, torch.Tensor] = field(default_factory=dict)
@@ -57,6 +59,8 @@ class History:
 
 
 class Model:
+    """A Llama model that advances several histories in one pass."""
+
     def __init__(self, folder: Path) -> None:
         self.config = json.loads((folder / "config.json").read_text())
         with safe_open(folder / "model.safetensors", "pt") as file:
@@ -130,15 +134,15 @@ class Model:
 
 
 def serve_forever(model: Model, requests: queue.Queue, stop: int) -> None:
-    briefings: dict[tuple[int, ...], History] = {}
+    prefixes: dict[tuple[int, ...], History] = {}
     idle: list[History] = []
     active: dict[History, tuple[int, queue.Queue]] = {}
     while True:
         while not (active and requests.empty()):
-            briefing, rest, answer = requests.get()
-            if briefing and briefing not in briefings:
-                model.step([briefings.setdefault(briefing, History(None, list(briefing)))])
-            shared = briefings.get(briefing)
+            prefix, rest, answer = requests.get()
+            if prefix and prefix not in prefixes:
+                model.step([prefixes.setdefault(prefix, History(None, list(prefix)))])
+            shared = prefixes.get(prefix)
             fitting = (own for own in idle if own.shared is shared and rest[: own.known] == own.tokens[: own.known])
             own = max(fitting, key=lambda own: own.known, default=None) or History(shared)
             idle[:] = (other for other in idle if other is not own)
@@ -168,11 +172,9 @@ def main(name: str, port: int) -> None:
             messages = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"]
             text = "".join(f"<|im_start|>{message['role']}\n{message['content']}<|im_end|>\n" for message in messages)
             cut = max(text.rfind("<|im_start|>user\nObjective:"), 0)
-            briefing, rest = (
-                tokenizer.encode(part).ids for part in (text[:cut], f"{text[cut:]}<|im_start|>assistant\n")
-            )
-            usage = {"prompt_tokens": len(briefing) + len(rest)}
-            requests.put((tuple(briefing), rest, answer := queue.Queue()))
+            prefix, rest = (tokenizer.encode(part).ids for part in (text[:cut], f"{text[cut:]}<|im_start|>assistant\n"))
+            usage = {"prompt_tokens": len(prefix) + len(rest)}
+            requests.put((tuple(prefix), rest, answer := queue.Queue()))
             usage["completion_tokens"] = len(tokens := answer.get())
             ending = "stop" if tokens[-1] == stop else "length"
             choice = {"index": 0, "delta": {"content": tokenizer.decode(tokens)}, "finish_reason": ending}

@@ -23,7 +23,7 @@ from support.project import model
 from support.server import ModelServer
 
 ROUNDS = 7
-# About as much as pytest and a few libraries, and just short of being lent instead of copied.
+# About as much as pytest and a few libraries, and just short of being mounted instead of copied.
 SETUP = "mkdir node_modules; cd node_modules; for n in {1..4000}; do printf %10000s > $n; done"
 
 

@@ -29,6 +29,8 @@ _PEER_VARIABLES = {
 
 @dataclass(frozen=True)
 class Timing:
+    """The measurements of one agent's run."""
+
     launch: float  # seconds to the first request
     steps: list[float]  # milliseconds from each request to the next
     megabytes: float  # at its peak, of the largest process
@@ -37,6 +39,8 @@ class Timing:
 
 @dataclass(frozen=True)
 class Contenders:
+    """The agents that are compared, and the way to time each."""
+
     autodev: Path  # a virtual environment, like `peer`
     peer: Path
 

@@ -29,7 +29,7 @@ atexit.register(report)
 from autodev.__main__ import main
 main()
 """
-# One test in ten fails, and the patch mends half of those.
+# One test in ten fails, and the patch fixes half of those.
 _JUNIT = """awk -v n=%d -v every="$(cat every)" 'BEGIN { print "<testsuite>"; for (i = 0; i < n; i++)
 printf "<testcase classname=\\"t%%d\\" name=\\"test_%%d\\">%%s</testcase>\\n", i / 50, i,
     i %% every == 1 ? "<failure>assert 1 == 2</failure>" : ""; print "</testsuite>" }' > junit.xml"""
@@ -37,6 +37,8 @@ _NOISE = {"seconds": 0.05, "megabytes": 1}
 
 
 class Cost(NamedTuple):
+    """The CPU time and the peak memory of one job."""
+
     seconds: float
     megabytes: float
 

@@ -29,6 +29,8 @@ class InstantModel(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Answers each request at once, with the next command."""
+
     protocol_version = "HTTP/1.1"
     wbufsize = -1
     server: InstantModel

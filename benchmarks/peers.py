@@ -83,7 +83,7 @@ def large_tree(contenders: Contenders, folder: Path) -> Iterator[Row]:
     make_large_tree(folder)
     timing = contenders.time(AUTODEV, folder, 40, edit)
     yield "100,000 files: first request", f"{timing.launch:.1f} s", "", ""
-    yield "100,000 files: the first step, which waits for the copy", f"{timing.steps[0] / 1000:.1f} s", "", ""
+    yield "100,000 files: the first step", f"{timing.steps[0] / 1000:.1f} s", "", ""
     yield "100,000 files: an edit adds", f"{median(timing.steps) - 1000 * THINKING_SECONDS:.0f} ms", "", ""
 
 

@@ -103,10 +103,10 @@ def verdict_seconds(tree: Path) -> float:
 
     def think() -> Turn:
         time.sleep(5)
-        return bash(f"echo 'mended = 1' >> {shlex.quote(name)}; echo '#' | tee -a conftest.py test_new.py")
+        return bash(f"echo 'fixed = 1' >> {shlex.quote(name)}; echo '#' | tee -a conftest.py test_new.py")
 
     with ModelServer([think]) as server, tempfile.TemporaryDirectory() as store:
-        options = ["-C", tree, *model(server), "--check", f"grep -q mended {shlex.quote(name)}", "--events"]
+        options = ["-C", tree, *model(server), "--check", f"grep -q fixed {shlex.quote(name)}", "--events"]
         printed = start_autodev(store, "run", "Work", *options, **QUIET | {"stdout": subprocess.PIPE}).communicate()[0]
     events = [json.loads(line) for line in printed.splitlines()]
     assert events[-1]["judgement"]["verdict"] == "verified"

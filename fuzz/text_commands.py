@@ -1,12 +1,12 @@
 """A model's reply, as text commands."""
 
-from autodev.conversation.parsers.markdown import Block, pieces
+from autodev.conversation.parsers.markdown import Block, split_blocks
 from autodev.conversation.parsers.text import TextParser
 from autodev.conversation.toolset import Command, Toolset
 from autodev.core.messages import Reply
 from autodev.tools.registry import TOOLS
 
-_OFFERS = (Toolset(list(TOOLS), ("status", "commit")), Toolset(("write", "cat", "test", "stop"), ()))
+_TOOLSETS = (Toolset(list(TOOLS), ("status", "commit")), Toolset(("write", "cat", "test", "stop"), ()))
 WORDS = [f"\n{name} ".encode() for name in TOOLS]
 WORDS += [b"\n```\n", b"\n```text\n", b"```sh\n", b"````", b"**", b"1. ", b"$ ", b"<think>", b"\r\n", b".md", b" # "]
 SEEDS = [
@@ -22,19 +22,19 @@ SEEDS = [
 
 def check(data: bytes) -> None:
     text = data.decode(errors="replace")
-    offer = _OFFERS[len(data) % 2]
-    commands = TextParser(offer).parse(Reply(text)).commands
+    toolset = _TOOLSETS[len(data) % 2]
+    commands = TextParser(toolset).parse(Reply(text)).commands
     assert commands, "the model would get no answer"
     for command in commands:
         if isinstance(command, Command):
-            assert command.tool.name in offer.tools, "a withheld command would run"
-            assert command.tool.name != "git" or command.arguments["operation"] in offer.git
+            assert command.tool.name in toolset.tools, "a withheld command would run"
+            assert command.tool.name != "git" or command.arguments["operation"] in toolset.git
         else:
             assert len(command.reason) < 2000, "a refusal would flood the history"
 
     # Whatever a file holds, it is written as it is, and none of it runs.
     if "\r" not in text and "`" * 9 not in text:
         fenced = f"{'`' * 9}\n{text}\n{'`' * 9}"
-        assert list(pieces(fenced)) == [Block("", f"{text}\n", True, 9)]
-        (write,) = TextParser(offer).parse(Reply(f"write a\n{fenced}")).commands
+        assert list(split_blocks(fenced)) == [Block("", f"{text}\n", True, 9)]
+        (write,) = TextParser(toolset).parse(Reply(f"write a\n{fenced}")).commands
         assert write.arguments == {"path": "a", "content": f"{text}\n"}

@@ -54,7 +54,7 @@ def test_a_reviewer_on_another_provider_rejects_one_fix_and_accepts_the_next(pro
     reviews = [call("git", operation="diff"), calls(objection), call("test"), call("stop", summary="Right now.")]
     with ModelServer(reviews, window=10**6) as reviewer:
         agents = [
-            {"name": "developer", "persona": "You mend.", "commands": ["bash", "talk", "handoff"], "priority": 2},
+            {"name": "developer", "persona": "You fix.", "commands": ["bash", "talk", "handoff"], "priority": 2},
             {"name": "reviewer", "commands": ["git", "test", "talk", "handoff", "stop"], "git": ["diff"], "write": []},
         ]
         agents[1] |= {"model": reviewers_model, "base_url": reviewer.url, "priority": 1}
@@ -72,7 +72,7 @@ def test_a_reviewer_on_another_provider_rejects_one_fix_and_accepts_the_next(pro
     offered = json.dumps(reviewer.requests[0]["tools"])
     assert '"enum": ["diff"]' in offered
     assert '"bash"' not in offered
-    assert "You mend." not in json.dumps(reviewer.requests)
+    assert "You fix." not in json.dumps(reviewer.requests)
     for server in (story.server, reviewer):
         histories = [server.api.history(request) for request in server.requests]
         assert all(later[: len(earlier)] == earlier for earlier, later in pairwise(histories))

@@ -60,6 +60,8 @@ def chromium():
 
 
 class Browser:
+    """A headless Chromium, driven over its DevTools protocol."""
+
     def __init__(self, process):
         self._process = process
         self._numbers = itertools.count(1)
@@ -85,6 +87,8 @@ class Browser:
 
 
 class Tab:
+    """One page in the browser."""
+
     def __init__(self, browser):
         self._browser = browser
         self._target = browser.call("Target.createTarget", url="about:blank")["targetId"]

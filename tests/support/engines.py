@@ -35,6 +35,8 @@ _PODMAN_STORAGE = (
 
 @dataclass
 class Engine:
+    """A private Docker or Podman engine that the tests started."""
+
     name: str
     folder: Path
     variables: dict

@@ -83,6 +83,8 @@ def _as_in_swebench(root):
 
 
 class Recipe(NamedTuple):
+    """How to fill one test image, and its settings."""
+
     fill: object
     settings: tuple = ()
 

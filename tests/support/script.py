@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 @dataclass
 class Turn:
+    """One reply of the model."""
+
     text: str = ""
     calls: tuple = ()  # pairs of a name and the arguments' text
     ending: str | None = None  # "cut_off", "refusal", or one of the API's own
@@ -22,6 +24,8 @@ class Deltas:
 
 @dataclass
 class Http:
+    """A raw HTTP response, sent in place of a reply."""
+
     status: int
     body: str
     headers: dict = field(default_factory=dict)

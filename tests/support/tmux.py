@@ -11,6 +11,8 @@ from support.machine import eventually, require
 
 
 class Terminal:
+    """A real terminal, in a private tmux server."""
+
     def __init__(self, socket):
         self._socket = socket
 

@@ -8,6 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Answers the requests of a test's loopback web server."""
+
     protocol_version = "HTTP/1.1"
 
     def do_GET(self):

@@ -14,7 +14,7 @@ from PIL import Image
 
 
 class Refused(Exception):
-    pass
+    """The real service would refuse this request."""
 
 
 def need(condition, otherwise):
