@@ -136,7 +136,7 @@ def test_results_inside_a_repository_stay_out_of_its_tasks_and_of_git(project):
     [
         ("objectve: x", 'unknown key "objectve". Did you mean "objective"?'),
         ("repo: my project", '"objective" is missing'),
-        ("{objective: ' ', repo: my project}", '"objective" is not valid'),
+        ("{objective: ' ', repo: my project}", "objective: String should have at least 1 character"),
         ("just words", "a task must be a set of keys"),
         ("{objective: x, repo: absent}", "is not a folder"),
         ("{objective: x, repo: 'file:///absent'}", "`git clone` works"),

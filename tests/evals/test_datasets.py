@@ -80,8 +80,8 @@ def test_nothing_is_spent_before_the_last_row_is_checked(project):
     [
         ({}, "format of swebench 5"),
         ({"image": "x"}, '"eval_script" is missing'),
-        ({"sdist": "--index-url=x"}, '"sdist" is not valid'),
-        ({"instance_id": "../x"}, '"instance_id" is not valid'),
+        ({"sdist": "--index-url=x"}, "sdist: String should match"),
+        ({"instance_id": "../x"}, "instance_id: String should match"),
     ],
 )
 def test_a_swebench_row_needs_a_whole_and_harmless_environment(tmp_path, more, said):

@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from autodev.evals.humaneval.examples import tests_of_examples as examples_of
 from autodev.evals.humaneval.problem import Problem
 from support.problems import BODY, evaluate, name_in, problem, write
 from support.script import say
@@ -160,5 +159,5 @@ def test_the_graders_work_in_a_container(project, engine, suite):
     ],
 )
 def test_examples_are_read_from_a_docstring(line, assertion):
-    tests = examples_of(Problem(**problem("f", prompt=f'def f(number):\n    """\n    {line}\n    """\n')))
+    tests = (Problem(**problem("f", prompt=f'def f(number):\n    """\n    {line}\n    """\n'))).example_tests
     assert (tests and tests.splitlines()[-1].strip().removeprefix("self.")) == assertion

@@ -4,15 +4,15 @@ from pathlib import Path
 
 import pytest
 
-from autodev.evals.reports.statistics import interval, pass_at, sign_test
+from autodev.evals.reports.metrics import pass_at, sign_test, wilson_interval
 from support.problems import evaluate, problem
 
 SAMPLE = Path(__file__).parent / "samples/format-1"
 
 
 def test_the_statistics_match_worked_examples():
-    assert interval(7 / 21, 21) == pytest.approx((0.172, 0.546), abs=1e-3)
-    assert (interval(0, 10)[0], interval(1, 10)[1]) == (0, 1)
+    assert wilson_interval(7 / 21, 21) == pytest.approx((0.172, 0.546), abs=1e-3)
+    assert (wilson_interval(0, 10)[0], wilson_interval(1, 10)[1]) == (0, 1)
     assert pass_at(2, passed=1, samples=4) == 0.5
     assert (sign_test(0, 0), sign_test(6, 0), sign_test(2, 8)) == (1, 2 / 64, 112 / 1024)
     assert 0 <= sign_test(40_000, 10_000) < 1e-9

@@ -1,4 +1,4 @@
-"""A batch's folder, which is its only state. docs/batches.md describes the files."""
+"""A batch's results folder, which is its only state. docs/runs.md describes the files."""
 
 import fcntl
 import hashlib
@@ -8,106 +8,134 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
-from autodev.batch.jobs import JobOutput
-from autodev.batch.results import JobKey, JobResult, UsageDelta
+from autodev.batch.results import JobKey, JobOutput, JobResult, UsageDelta
 from autodev.core.errors import AutoDevError, UsageError
 from autodev.core.results import StopReason
+from autodev.core.system import atomic_replacement, write_atomically
 from autodev.core.usage import UsageTracker
-from autodev.store.log_file import line_writer
+from autodev.store.log_file import _GOAL_OF_PRESET, line_writer
 from autodev.store.store import Store
 
+T = TypeVar("T")
 FORMAT_VERSION = 1
-_SUFFIXES = {"patch": ".diff", "log": ".jsonl", "reply": ".md", "grading": ".log"}
-_OWN_NAMES = ("results.jsonl", "spending.jsonl", "report.json", "report.html", "predictions.jsonl", "tasks")
-_RESULTS, _PAYMENTS = "results.jsonl", "spending.jsonl"
+_RESULTS = "results.jsonl"
+_SPENDING = "spending.jsonl"
+_WRITTEN_NAMES = (_RESULTS, _SPENDING, "report.json", "report.html", "predictions.jsonl", "tasks")
+_SUFFIX_OF_KIND = {"patch": ".diff", "log": ".jsonl", "reply": ".md", "grading": ".log"}
 
 
 def digest_of(content: object) -> str:
+    """Return a short hash of plain data. Stored results are found by it, so it must never change."""
     return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()[:12]
 
 
-def file_name(task: str) -> str:
-    """One that no other task has, also where the file system ignores case."""
+def safe_file_name(task: str) -> str:
+    """Return a file name that no other task has, also where the file system ignores case."""
     plain = re.sub(r"[^a-z0-9_.-]+", "-", task.lower()).strip(".-")[:80]
-    return plain if plain == task else f"{plain}-{digest_of(task)[:6]}".lstrip("-")
+    if plain == task:
+        return plain
+    return f"{plain}-{digest_of(task)[:6]}".lstrip("-")
 
 
-def default_folder(kind: str, command: object) -> Path:
-    """The same for the same command, so that running it again goes on where it stopped."""
-    return Store.from_environment().home / "batches" / f"{kind}-{digest_of(command)}"
+def default_folder(store: Store, kind: str, command: object) -> Path:
+    """Return the folder for a command with no --out. The same command gets the same one, and so resumes."""
+    return store.home / "batches" / f"{kind}-{digest_of(command)}"
+
+
+def implied_goal(preset: str | None) -> str:
+    """Return the goal of a setup that names none. Such a setup has the goal of its preset."""
+    return _GOAL_OF_PRESET.get(preset or "", "patch")
 
 
 class ResultsFolder:
+    """An open results folder: each job's result and files, and what all jobs have spent."""
+
     def __init__(self, folder: Path, stack: ExitStack) -> None:
         self.folder = folder
+        self._append_result = stack.enter_context(line_writer(folder / _RESULTS))
+        self._append_usage = stack.enter_context(line_writer(folder / _SPENDING))
+        self._results_file = stack.enter_context((folder / _RESULTS).open("rb"))
+        self._result_adapter = TypeAdapter(JobResult)
+        # Only offsets are kept, so that memory does not grow with the results. A later result replaces an earlier.
+        self._offsets = {result.key: offset for offset, result in _read_lines(folder / _RESULTS, self._result_adapter)}
         self.spending = UsageTracker()
-        self._write_result = stack.enter_context(line_writer(folder / _RESULTS))
-        self._write_payment = stack.enter_context(line_writer(folder / _PAYMENTS))
-        self._results, self._file = TypeAdapter(JobResult), stack.enter_context((folder / _RESULTS).open("rb"))
-        # Only where each is, so that memory does not grow with the results. A later one replaces an earlier.
-        self._places = {result.identity: place for place, result in _read(folder / _RESULTS, self._results)}
-        for _, payment in _read(folder / _PAYMENTS, TypeAdapter(UsageDelta)):
-            self.spending.add(payment.usage, payment.unpriced, payment.priced_usd)
+        for _, spent in _read_lines(folder / _SPENDING, TypeAdapter(UsageDelta)):
+            self.spending.add(spent.usage, spent.unpriced, spent.priced_usd)
 
-    def find(self, identity: JobKey) -> JobResult:
-        if (place := self._places.get(identity)) is None:
-            return JobResult(**asdict(identity), status="not_run")
-        self._file.seek(place)
-        return self._results.validate_python(json.loads(self._file.readline()))
+    def find(self, key: JobKey) -> JobResult:
+        """Return a job's latest result, or one with the status "not_run"."""
+        if key not in self._offsets:
+            return JobResult.empty(key)
+        self._results_file.seek(self._offsets[key])
+        return self._result_adapter.validate_python(json.loads(self._results_file.readline()))
 
-    def read(self, result: JobResult, kind: str) -> bytes | None:
-        path = self.folder / result.files.get(kind, "")
+    def read_patch(self, result: JobResult) -> bytes | None:
+        """Return a job's patch, or None if it has none."""
+        if "patch" not in result.files:
+            return None
+        path = self.folder / result.files["patch"]
         return path.read_bytes() if path.is_file() else None
 
-    def answer_of(self, result: JobResult) -> JobOutput | None:
-        """An agent's patch that is paid for, and lacks only its grade."""
-        patch = self.read(result, "patch") if result.is_answered else None
+    def ungraded_answer(self, result: JobResult) -> JobOutput | None:
+        """Return the patch of an agent that has finished, so that it need not be paid for twice."""
+        patch = self.read_patch(result) if result.is_answered else None
         return None if patch is None else JobOutput(result, {"patch": patch})
 
-    def store(self, done: JobOutput) -> JobResult:
-        result = done.result
-        stem = f"tasks/{file_name(result.task)}/{result.arm}" + f"-{result.sample}" * (result.sample > 1)
-        result = replace(result, files=result.files | {kind: stem + _SUFFIXES[kind] for kind in done.files})
-        for kind, content in done.files.items():
-            (path := self.folder / result.files[kind]).parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content)
-        place = (self.folder / _RESULTS).stat().st_size
-        self._write_result(json.dumps(asdict(result)))
-        self._places[result.identity] = place
+    def save(self, output: JobOutput) -> JobResult:
+        """Store a job's files and then its result. Return the result with the paths of those files."""
+        result = output.result
+        stem = f"tasks/{safe_file_name(result.task)}/{result.arm}"
+        if result.sample > 1:
+            stem += f"-{result.sample}"
+        paths = {kind: stem + _SUFFIX_OF_KIND[kind] for kind in output.files}
+        for kind, content in output.files.items():
+            path = self.folder / paths[kind]
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(path, content)
+
+        result = replace(result, files=result.files | paths)
+        offset = (self.folder / _RESULTS).stat().st_size
+        self._append_result(json.dumps(asdict(result)))
+        self._offsets[result.key] = offset
         return result
 
-    def pay(self, spent: UsageDelta) -> None:
-        """Apart from the results, as a job that is lost has cost money too."""
+    def add_usage(self, spent: UsageDelta) -> None:
+        """Record what a job has spent. That is kept apart from the results, as a lost job has cost money too."""
         if spent.usage.tokens:
             self.spending.add(spent.usage, spent.unpriced, spent.priced_usd)
-            self._write_payment(json.dumps(asdict(spent)))
+            self._append_usage(json.dumps(asdict(spent)))
 
-    def summary(self, halt: AutoDevError | None) -> dict[str, Any]:
-        """The keys that every report has."""
+    def summary(self, early_stop: AutoDevError | None) -> dict[str, Any]:
+        """Return the keys that every report has."""
         return {
             "format": FORMAT_VERSION,
-            "stop_reason": halt.reason if halt else StopReason.FINISHED,
-            "error": halt and str(halt),
+            "stop_reason": early_stop.reason if early_stop else StopReason.FINISHED,
+            "error": str(early_stop) if early_stop else None,
             "usage": asdict(self.spending.usage),
             "cost_usd": self.spending.cost_usd,
             "out": str(self.folder),
         }
 
     def write_report(self, report: Mapping[str, Any]) -> None:
-        with (self.folder / "report.json").open("w") as file:
+        with atomic_replacement(self.folder / "report.json") as temporary, temporary.open("w") as file:
             json.dump(report, file, indent=1, default=asdict)
 
 
 @contextmanager
 def open_results_folder(folder: Path, setup: Mapping[str, Any]) -> Iterator[ResultsFolder]:
-    """`setup` is what must stay the same for the results to belong together."""
+    """Make or open a results folder, and lock it.
+
+    `setup` is what must stay the same for the results to belong together. It is kept in the manifest, batch.json.
+    """
     manifest = folder / "batch.json"
-    if not manifest.exists() and (taken := [name for name in _OWN_NAMES if (folder / name).exists()]):
-        raise UsageError(f"{folder} holds a {taken[0]} that is not AutoDev's. Choose another folder with --out.")
+    if not manifest.exists():
+        for name in _WRITTEN_NAMES:
+            if (folder / name).exists():
+                raise UsageError(f"{folder} holds a {name} that is not AutoDev's. Choose another folder with --out.")
     with ExitStack() as stack:
         try:
             folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -118,36 +146,51 @@ def open_results_folder(folder: Path, setup: Mapping[str, Any]) -> Iterator[Resu
         except OSError as error:
             raise UsageError(f"Cannot keep results in {folder}: {error.strerror}. Give another --out.") from None
         file.seek(0)
-        if (merged := _merged(manifest, stored := file.read(), setup)) != stored:
+        stored_text = file.read()
+        merged_text = _merge_setup(manifest, stored_text, setup)
+        if merged_text != stored_text:
+            # The file is rewritten in place, because the lock is on it.
             file.truncate(0)
-            print(merged, end="", file=file, flush=True)
+            file.write(merged_text)
+            file.flush()
         yield ResultsFolder(folder, stack)
 
 
-def _merged(manifest: Path, stored: str, setup: Mapping[str, Any]) -> str:
-    now = {"format": FORMAT_VERSION} | json.loads(json.dumps(setup))
+def _merge_setup(manifest: Path, stored_text: str, setup: Mapping[str, Any]) -> str:
+    """Return the manifest's text with any new keys of `setup`. Refuse a setup that contradicts the stored one."""
+    # Going through JSON turns tuples into lists, as they are in the file.
+    current = {"format": FORMAT_VERSION} | json.loads(json.dumps(setup))
     try:
-        before = json.loads(stored) if stored else now
-        if before["format"] > FORMAT_VERSION:
+        stored = json.loads(stored_text) if stored_text else current
+        if stored["format"] > FORMAT_VERSION:
             raise UsageError(f"{manifest} was written by a newer AutoDev. Upgrade to open it.")
+        stored_values = _with_goal(stored)
     except (ValueError, KeyError, TypeError):
         raise UsageError(f"{manifest} is not AutoDev's, or is damaged. Give another --out.") from None
-    for key, value in now.items():
-        if before.get(key, value) != value:
-            was = f", {json.dumps(before[key])}" * (not isinstance(value, list | dict))
+    for key, value in _with_goal(current).items():
+        if key in stored_values and stored_values[key] != value:
+            shown = "" if isinstance(value, list | dict) else f", {json.dumps(stored_values[key])}"
             raise UsageError(
-                f'The results in {manifest.parent} have another "{key}"{was}. Keep to that, or give another --out.'
+                f'The results in {manifest.parent} have another "{key}"{shown}. Keep to that, or give another --out.'
             )
-    return json.dumps(before | now, indent=2) + "\n"
+    return json.dumps(stored | current, indent=2) + "\n"
 
 
-def _read(path: Path, adapter: TypeAdapter[Any]) -> Iterator[tuple[int, Any]]:
-    place = 0
+def _with_goal(setup: dict[str, Any]) -> dict[str, Any]:
+    """Return a setup with its goal spelled out. One that involves no agent has neither a preset nor a goal."""
+    if "preset" in setup and "goal" not in setup:
+        return setup | {"goal": implied_goal(setup["preset"])}
+    return setup
+
+
+def _read_lines(path: Path, adapter: TypeAdapter[T]) -> Iterator[tuple[int, T]]:
+    """Yield the offset and the value of each line of a JSON Lines file."""
+    offset = 0
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
             try:
                 if line.strip():
-                    yield place, adapter.validate_python(json.loads(line))
+                    yield offset, adapter.validate_python(json.loads(line))
             except ValueError:
                 raise UsageError(f"{path}:{number} is damaged. Restore or remove that line.") from None
-            place += len(line)
+            offset += len(line)

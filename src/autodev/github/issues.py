@@ -9,55 +9,84 @@ from autodev.core.errors import UsageError
 from autodev.core.text import pluralize, replace_surrogates, truncate_middle
 from autodev.github.client import GitHub
 
-_ISSUE = re.compile(
-    r"https?://(?:www\.)?(\w[\w.:-]*)/(\w[\w-]*)/(?!\.\.?/)([\w.-]+)/issues/(\d+)/?(?:[?#]\S*)?", re.ASCII | re.I
+_ISSUE_URL = re.compile(
+    r"https?://(?:www\.)?(?P<host>\w[\w.:-]*)/(?P<owner>\w[\w-]*)/(?!\.\.?/)(?P<name>[\w.-]+)"
+    r"/issues/(?P<number>\d+)/?(?:[?#]\S*)?",
+    re.ASCII | re.IGNORECASE,
 )
-_SOURCE = "Resolve this issue: "
+_URL_PREFIX = "Resolve this issue: "
 _MAINTAINERS = ("OWNER", "MEMBER", "COLLABORATOR")
-_CODE_OR_HIDDEN = re.compile(r"(^ *(```|~~~).*?^ *\2|`[^`\n]+`)|<!--.*?-->|^<!--.*", re.DOTALL | re.MULTILINE)
-_COMMENT_CHARACTERS = 40_000
+_DELETED_ACCOUNT = "ghost"  # GitHub's name for every one of them
+# Code is matched too, as the first group, so that an HTML comment within code stays.
+_CODE_OR_HTML_COMMENT = re.compile(r"(^ *(```|~~~).*?^ *\2|`[^`\n]+`)|<!--.*?-->|^<!--.*", re.DOTALL | re.MULTILINE)
+_MAX_DISCUSSION_CHARACTERS = 40_000
 
 
 def expand_issue_url(objective: str, directory: Path) -> str:
-    """The issue's text if `objective` is its URL, and otherwise `objective`."""
-    if not (url := _ISSUE.fullmatch(objective.strip())):
+    """Return the issue's text if `objective` is its URL, and otherwise `objective`."""
+    url = _ISSUE_URL.fullmatch(objective.strip())
+    if not url:
         return objective
-    issue = _repository(url, directory).get(f"/issues/{url[4]}")
+    issue = _client_for(url, directory).get(f"/issues/{url['number']}")
     if "pull_request" in issue:
         raise UsageError(f"{url[0]} is a pull request. To review it, check it out and run `autodev review`.")
     return objective_from(issue, directory)
 
 
 def objective_from(issue: Mapping[str, Any], directory: Path) -> str:
-    """`issue` is as the API or a webhook gives it. Its title comes first, to become a commit's subject."""
-    if not (url := _ISSUE.fullmatch(issue["html_url"])):
+    """Write an objective from an issue, as the API or a webhook gives it.
+
+    The title comes first, because an objective's first line becomes a commit's subject.
+    """
+    url = _ISSUE_URL.fullmatch(issue["html_url"])
+    if not url:
         raise UsageError(f"{issue['html_url']} is not an issue. Give the objective as text.")
-    path, count = f"/issues/{url[4]}/comments?per_page=100", issue["comments"]
-    comments = _repository(url, directory).list_all(path)[:count] if count else []
-    # On a public repository anyone can comment, and so could tell the agent what to do.
-    kept = [c for c in comments if c["author_association"] in _MAINTAINERS or _author(c) == _author(issue) != "ghost"]
-    discussion = "\n\n".join(f"Comment by {_author(comment)}:\n{_visible(comment)}" for comment in kept)
-    parts = [" ".join(issue["title"].split()), _SOURCE + url[0], _visible(issue)]
-    parts.append(truncate_middle(discussion, _COMMENT_CHARACTERS))
-    if others := len(comments) - len(kept):
-        parts.append(f"[Left out: {pluralize(others, 'comment')} by neither the issue's author nor a maintainer.]")
-    return replace_surrogates("\n\n".join(filter(None, parts)).replace("\0", ""))
+    comments = []
+    if count := issue["comments"]:
+        # Comments that were added after `issue` was read are left out.
+        comments = _client_for(url, directory).list_all(f"/issues/{url['number']}/comments?per_page=100")[:count]
+    trusted = [comment for comment in comments if _is_trusted(comment, issue)]
+    discussion = "\n\n".join(f"Comment by {_author(comment)}:\n{_visible_text(comment)}" for comment in trusted)
+
+    parts = [
+        " ".join(issue["title"].split()),
+        _URL_PREFIX + url[0],
+        _visible_text(issue),
+        truncate_middle(discussion, _MAX_DISCUSSION_CHARACTERS),
+    ]
+    if left_out := len(comments) - len(trusted):
+        parts.append(f"[Left out: {pluralize(left_out, 'comment')} by neither the issue's author nor a maintainer.]")
+    objective = "\n\n".join(part for part in parts if part)
+    return replace_surrogates(objective.replace("\0", ""))
 
 
 def issue_url_in(objective: str) -> str | None:
-    """Of the issue that `objective` was made from."""
-    found = re.match(rf".*\n\n{_SOURCE}(\S+)", objective)
-    return found[1] if found and _ISSUE.fullmatch(found[1]) else None
+    """Return the URL of the issue that `objective` was made from, if it was made from one."""
+    found = re.match(rf".*\n\n{_URL_PREFIX}(\S+)", objective)
+    return found[1] if found and _ISSUE_URL.fullmatch(found[1]) else None
 
 
-def _repository(url: re.Match[str], directory: Path) -> GitHub:
-    return GitHub(url[1].lower(), url[2], url[3], directory)
+def _client_for(url: re.Match[str], directory: Path) -> GitHub:
+    return GitHub(url["host"].lower(), url["owner"], url["name"], directory)
+
+
+def _is_trusted(comment: Mapping[str, Any], issue: Mapping[str, Any]) -> bool:
+    """Whether a maintainer or the issue's author wrote a comment.
+
+    On a public repository anyone can comment, and so could tell the agent what to do.
+    """
+    if comment["author_association"] in _MAINTAINERS:
+        return True
+    author = _author(comment)
+    return author == _author(issue) and author != _DELETED_ACCOUNT
 
 
 def _author(post: Mapping[str, Any]) -> str:
-    return str((post["user"] or {}).get("login", "ghost"))  # GitHub's name for every deleted account
+    user = post["user"] or {}
+    return str(user.get("login", _DELETED_ACCOUNT))
 
 
-def _visible(post: Mapping[str, Any]) -> str:
-    """Whoever chose the issue did not see its HTML comments."""
-    return _CODE_OR_HIDDEN.sub(lambda found: found[1] or "", (post["body"] or "").replace("\r\n", "\n")).strip()
+def _visible_text(post: Mapping[str, Any]) -> str:
+    """Return the text of an issue or a comment without its HTML comments, which whoever chose the issue did not see."""
+    text = (post["body"] or "").replace("\r\n", "\n")
+    return _CODE_OR_HTML_COMMENT.sub(lambda found: found[1] or "", text).strip()

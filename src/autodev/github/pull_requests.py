@@ -3,13 +3,12 @@
 import hashlib
 import os
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
 from autodev.core.errors import ConflictError, UsageError
-from autodev.core.masking import secret_values
+from autodev.core.masking import leaked_variables, secret_values
 from autodev.core.text import join_limited
 from autodev.github.client import GitHub, GitHubError
 from autodev.store.apply import commit_all
@@ -18,23 +17,31 @@ from autodev.workspace.git.client import Git, GitError
 from autodev.workspace.git.export import commit_remaining, push, remote_tip, validate_branch
 from autodev.workspace.git.objects import SnapshotStore
 
-_OWNER_AND_NAME = r"(\w[\w-]*)/(\w[\w.-]*?|[.-][\w.-]*\w)(?:\.git)?/?"
-_REMOTE = re.compile(rf"(?:\w+://)?(?:[^/]*@)?(?:ssh\.|www\.)?(\w[\w.-]*)(?::\d+/|:/?|/){_OWNER_AND_NAME}", re.ASCII)
-_CHOSEN = re.compile(rf"(?:(?:https?://)?(\w[\w.-]*)/)?{_OWNER_AND_NAME}", re.ASCII)
-_START, _END = "<!-- autodev: this part is rewritten by apply --pr -->", "<!-- /autodev -->"
-_MARK = re.compile(r"^(\[(failed|unverified|unfinished)\] )?")
+_OWNER_AND_NAME = r"(?P<owner>\w[\w-]*)/(?P<name>\w[\w.-]*?|[.-][\w.-]*\w)(?:\.git)?/?"
+_REMOTE_URL = re.compile(
+    rf"(?:\w+://)?(?:[^/]*@)?(?:ssh\.|www\.)?(?P<host>\w[\w.-]*)(?::\d+/|:/?|/){_OWNER_AND_NAME}", re.ASCII
+)
+_GH_REPO = re.compile(rf"(?:(?:https?://)?(?P<host>\w[\w.-]*)/)?{_OWNER_AND_NAME}", re.ASCII)
+_START_MARKER = "<!-- autodev: this part is rewritten by apply --pr -->"
+_END_MARKER = "<!-- /autodev -->"
+_TITLE_PREFIX = re.compile(r"^(\[(failed|unverified|unfinished)\] )?")
+_TITLE_PREFIX_BY_EXIT_CODE = {0: "", 1: "[failed] ", 3: "[unverified] "}
 
 
 @dataclass(frozen=True)
 class PullRequest:
+    """A pull request that was opened or brought up to date."""
+
     url: str
     branch: str
     base: str
-    was_pushed: bool
+    was_pushed: bool  # False: the remote had the work already
     is_new: bool
 
 
 class PullRequestPublisher:
+    """Pushes one run's work, and opens or updates its pull request."""
+
     def __init__(self, record: RunRecord, branch: str | None) -> None:
         self._record = record
         self._repository = record.repository
@@ -45,106 +52,129 @@ class PullRequestPublisher:
         validate_branch(self._repository, self._branch)
 
     def make(self, description: str) -> PullRequest:
-        """Doing it again changes only what the run has changed since."""
-        record, branch = self._record, self._branch
-        with record.directory.locked():
-            head = self._work()
-            github, owner = self._destination()
-            default = github.get()["default_branch"]
-            if branch == (base := self._base(github, default)) or branch == default:
+        """Push the work and open the pull request. Doing it again changes only what the run has changed since."""
+        branch = self._branch
+        with self._record.directory.locked():
+            commit = self._commit_work()
+            github, branch_owner = self._find_destination()
+            default_branch = github.get()["default_branch"]
+            base = self._find_base(github, default_branch)
+            if branch in (base, default_branch):
                 raise UsageError(f"A pull request needs a branch of its own, and not {branch}. Drop --branch.")
-            found = github.get(f"/pulls?state=all&head={quote(f'{owner}:{branch}', safe='')}")
-            pull = next((pull for pull in found if pull["state"] == "open"), None)
-            if found and not pull:
-                raise ConflictError(
-                    f"{found[0]['html_url']} is closed, so nothing was pushed. Reopen it, or choose another --branch."
-                )
-            was_pushed, body = self._push(head), f"{_START}\n\n{description}\n\n{_END}"
-            if pull:
-                self._update(github, pull, body)
-                return PullRequest(pull["html_url"], branch, base, was_pushed, is_new=False)
-            request = {"head": f"{owner}:{branch}", "base": base, "title": self._marked(record.subject), "body": body}
-            return PullRequest(self._open(github, request), branch, base, was_pushed, is_new=True)
+            head = f"{branch_owner}:{branch}"
+            existing = _find_open_pull_request(github, head)
+
+            was_pushed = self._push(commit)
+            body = f"{_START_MARKER}\n\n{description}\n\n{_END_MARKER}"
+            if existing:
+                self._update(github, existing, body)
+                return PullRequest(existing["html_url"], branch, base, was_pushed, is_new=False)
+            url = self._open(github, head, base, body)
+            return PullRequest(url, branch, base, was_pushed, is_new=True)
 
     def own_commits(self) -> int:
-        """How many of the user's commits the branch brings to the remote, as far as their last fetch shows."""
+        """Count the user's commits that the branch brings to the remote, as far as their last fetch shows."""
         head = self._record.started.origin.head
         return int(self._git.optional("rev-list", "--count", head, "--not", f"--remotes={self._remote}") or 0)
 
     def leaves_work_out(self) -> bool:
-        """Whether the checks ran with uncommitted work."""
+        """Whether the checks ran with uncommitted work of the user's, which the pull request does not have."""
         origin = self._record.started.origin
         return self._trees.git.optional("rev-parse", f"{origin.head}^{{tree}}") != origin.tree
 
-    def _work(self) -> str:
-        record, start = self._record, self._record.started.origin.head
+    def _commit_work(self) -> str:
+        """Return a commit of all the run's work. Refuse work that is empty, or that holds a secret."""
+        record = self._record
+        start = record.started.origin.head
         if not record.tree_range:
-            what = "is a review" if record.settings.goal == "review" else "has an empty patch"
-            raise UsageError(f"Run {record.id} {what}, so there is nothing to propose. See `autodev runs`.")
+            problem = "is a review" if record.settings.goal == "review" else "has an empty patch"
+            raise UsageError(f"Run {record.id} {problem}, so there is nothing to propose. See `autodev runs`.")
         if not start:
             raise UsageError("The run began before the first commit, so it has no base. Use plain `autodev apply`.")
-        if self._trees.tree_of(head := commit_all(record)) == self._trees.tree_of(start):
+        commit = commit_all(record)
+        if self._trees.tree_of(commit) == self._trees.tree_of(start):
             raise UsageError("The patch only undoes uncommitted work of yours. Take it with plain `autodev apply`.")
         if secrets := secret_values(record.settings):
-            history = self._trees.git("log", "--patch", "--text", f"{start}..{head}").decode(errors="replace")
-            if leaked := sorted({name for value, name in secrets.items() if value in history}):
+            history = self._trees.git("log", "--patch", "--text", f"{start}..{commit}").decode(errors="replace")
+            if leaked := leaked_variables(history, secrets):
                 raise ConflictError(
                     f"The work holds the value of {join_limited(leaked)}, so nothing was pushed. Read it: autodev diff"
                 )
-        return head
+        return commit
 
-    def _destination(self) -> tuple[GitHub, str]:
-        """Where the pull request goes, and who owns the repository that gets the branch."""
-        remote, chosen = self._remote, os.environ.get("GH_REPO")
-        if not (address := self._git.optional("remote", "get-url", "--push", remote)):
+    def _find_destination(self) -> tuple[GitHub, str]:
+        """Return the repository that gets the pull request, and the owner of the one that gets the branch.
+
+        Those differ if the remote is a fork, and GH_REPO names the original.
+        """
+        remote = self._remote
+        push_url = self._git.optional("remote", "get-url", "--push", remote)
+        if not push_url:
             raise UsageError(f'There is no remote "{remote}" to push to. Add it with `git remote add`.')
-        # As it is written too, since `insteadOf` may lead to a mirror.
-        own = _REMOTE.fullmatch(address) or _REMOTE.fullmatch(self._git.optional("config", f"remote.{remote}.url"))
-        if not (target := _CHOSEN.fullmatch(chosen) if chosen else own):
-            problem = f'GH_REPO is "{chosen}"' if chosen else f"The remote {remote} is not on GitHub"
-            raise UsageError(f"{problem}. Name the repository as GH_REPO=OWNER/NAME, or use `apply --branch NAME`.")
-        host = target[1] or os.environ.get("GH_HOST") or "github.com"
-        return GitHub(host.lower(), target[2], target[3], self._repository), (own or target)[2]
+        pushed_to = _REMOTE_URL.fullmatch(push_url)
+        if not pushed_to:
+            # `insteadOf` may lead to a mirror, so the URL is tried as it is written too.
+            pushed_to = _REMOTE_URL.fullmatch(self._git.optional("config", f"remote.{remote}.url"))
 
-    def _base(self, github: GitHub, default: str) -> str:
-        """The branch that the run started on, if GitHub has it."""
+        gh_repo = os.environ.get("GH_REPO")
+        target = _GH_REPO.fullmatch(gh_repo) if gh_repo else pushed_to
+        if not target:
+            problem = f'GH_REPO is "{gh_repo}"' if gh_repo else f"The remote {remote} is not on GitHub"
+            raise UsageError(f"{problem}. Name the repository as GH_REPO=OWNER/NAME, or use `apply --branch NAME`.")
+        host = target["host"] or os.environ.get("GH_HOST") or "github.com"
+        github = GitHub(host.lower(), target["owner"], target["name"], self._repository)
+        branch_owner = pushed_to["owner"] if pushed_to else target["owner"]
+        return github, branch_owner
+
+    def _find_base(self, github: GitHub, default_branch: str) -> str:
+        """Return the branch that the run started on if GitHub has it, and otherwise the default branch."""
         name = self._record.started.origin.branch.removeprefix("refs/heads/")
-        if name in ("", default):
-            return default
+        if name in ("", default_branch):
+            return default_branch
         try:
             github.get(f"/git/ref/heads/{quote(os.fsencode(name))}")
         except GitHubError as error:
             if error.status != 404:
                 raise
-            return default
+            return default_branch
         return name
 
-    def _push(self, head: str) -> bool:
-        trees, remote, branch = self._trees, self._remote, self._branch
-        memory = f"refs/proposed/{hashlib.sha256(os.fsencode(branch)).hexdigest()}"
-        last = trees.git.optional("rev-parse", "--verify", "--quiet", memory)
+    def _push(self, commit: str) -> bool:
+        """Push a commit to the branch, never with force. Return False if the work was there already."""
+        trees = self._trees
+        # A ref among the run's snapshots remembers what was last pushed to this branch.
+        last_pushed_ref = f"refs/proposed/{hashlib.sha256(os.fsencode(self._branch)).hexdigest()}"
+        last_pushed = trees.git.optional("rev-parse", "--verify", "--quiet", last_pushed_ref)
         try:
-            tip = remote_tip(self._repository, trees, remote, branch)
-            if tip == head or (tip and last and trees.tree_of(last) == trees.tree_of(head)):
+            tip = remote_tip(self._repository, trees, self._remote, self._branch)
+            if tip == commit:
                 return False
-            if tip and tip not in trees.commits([head], without=[self._record.started.origin.head]):
-                if tip != last:
+            if tip and last_pushed and trees.tree_of(last_pushed) == trees.tree_of(commit):
+                return False
+            if tip and tip not in trees.commits([commit], without=[self._record.started.origin.head]):
+                if tip != last_pushed:
                     raise ConflictError(
-                        f"The branch {branch} of {remote} holds commits that are not this run's, so nothing was "
-                        "pushed. Choose another with --branch."
+                        f"The branch {self._branch} of {self._remote} holds commits that are not this run's, so "
+                        "nothing was pushed. Choose another with --branch."
                     )
                 # A follow-up makes the run's last commit anew, and only force could put that in the old one's place.
-                head = commit_remaining(trees, tip, trees.tree_of(head), "Follow up\n", self._record.last_snapshot.time)
-            push(self._repository, trees, head, remote, branch)
+                time = self._record.last_snapshot.time
+                commit = commit_remaining(trees, tip, trees.tree_of(commit), "Follow up\n", time)
+            push(self._repository, trees, commit, self._remote, self._branch)
         except GitError as error:
-            advice = " `gh auth setup-git` lets git use gh's token." * ("could not read Username" in error.stderr)
-            raise ConflictError(f"Nothing was pushed to {remote}: {error.stderr[:2000].rstrip('.')}.{advice}") from None
-        trees.git("update-ref", memory, head)
+            message = f"Nothing was pushed to {self._remote}: {error.stderr[:2000].rstrip('.')}."
+            if "could not read Username" in error.stderr:
+                message += " `gh auth setup-git` lets git use gh's token."
+            raise ConflictError(message) from None
+        trees.git("update-ref", last_pushed_ref, commit)
         return True
 
-    def _open(self, github: GitHub, request: dict[str, str]) -> str:
+    def _open(self, github: GitHub, head: str, base: str, body: str) -> str:
+        """Open a draft pull request, and return its URL."""
+        title = self._with_verdict_prefix(self._record.subject)
+        request = {"head": head, "base": base, "title": title, "body": body, "draft": True}
         try:
-            return str(github.send("POST", "/pulls", {**request, "draft": True})["html_url"])
+            return str(github.send("POST", "/pulls", request)["html_url"])
         except GitHubError as error:
             advice = "You can also open one from the branch yourself."
             if "Actions is not permitted" in str(error):
@@ -152,14 +182,32 @@ class PullRequestPublisher:
             raise GitHubError(f"{self._branch} is pushed, but has no pull request. {error} {advice}") from None
 
     def _update(self, github: GitHub, pull: dict[str, Any], body: str) -> None:
-        """What a person has written around AutoDev's part stays."""
-        old = (pull["body"] or "").replace("\r\n", "\n")
-        new = f"{old}\n\n{body}".strip()
-        with suppress(ValueError):
-            new = old[: old.index(_START)] + body + old[old.rindex(_END) + len(_END) :]
-        if (changed := {"title": self._marked(pull["title"]), "body": new}) != {"title": pull["title"], "body": old}:
-            github.send("PATCH", f"/pulls/{pull['number']}", changed)
+        """Replace AutoDev's part of the description, and the title's prefix. What a person wrote around them stays."""
+        old_body = (pull["body"] or "").replace("\r\n", "\n")
+        if _START_MARKER in old_body and _END_MARKER in old_body:
+            before = old_body.partition(_START_MARKER)[0]
+            after = old_body.rpartition(_END_MARKER)[2]
+            new_body = before + body + after
+        else:
+            new_body = f"{old_body}\n\n{body}".strip()
+        new_title = self._with_verdict_prefix(pull["title"])
+        if new_title != pull["title"] or new_body != old_body:
+            github.send("PATCH", f"/pulls/{pull['number']}", {"title": new_title, "body": new_body})
 
-    def _marked(self, title: str) -> str:
-        mark = {0: "", 1: "[failed] ", 3: "[unverified] "}.get(self._record.exit_code, "[unfinished] ")
-        return _MARK.sub(mark, title, count=1)
+    def _with_verdict_prefix(self, title: str) -> str:
+        """Start a title with "[failed]" or the like, in place of any such prefix. A run that exits 0 gets none."""
+        prefix = _TITLE_PREFIX_BY_EXIT_CODE.get(self._record.exit_code, "[unfinished] ")
+        return _TITLE_PREFIX.sub(prefix, title, count=1)
+
+
+def _find_open_pull_request(github: GitHub, head: str) -> dict[str, Any] | None:
+    """Return the open pull request of OWNER:BRANCH, if there is one. Refuse a branch that has only closed ones."""
+    pulls: list[dict[str, Any]] = github.get(f"/pulls?state=all&head={quote(head, safe='')}")
+    for pull in pulls:
+        if pull["state"] == "open":
+            return pull
+    if pulls:
+        raise ConflictError(
+            f"{pulls[0]['html_url']} is closed, so nothing was pushed. Reopen it, or choose another --branch."
+        )
+    return None

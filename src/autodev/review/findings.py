@@ -1,4 +1,4 @@
-"""Reading findings out of a reviewer's words, and looking for each in the files."""
+"""Reading findings out of a reviewer's text, and looking for each in the branch's files."""
 
 import posixpath
 import re
@@ -9,21 +9,23 @@ from typing import Literal
 from autodev.workspace.git.objects import Blob, SnapshotStore
 
 Severity = Literal["error", "warning", "note"]
-Place = Literal["changed", "unchanged", "deleted", "no_such_line", "no_such_file"]
-_WORDS: dict[Severity, tuple[str, ...]] = {
+# How the file and the line that a finding names relate to the branch's diff.
+DiffRelation = Literal["changed", "unchanged", "deleted", "no_such_line", "no_such_file"]
+# The words that reviewers use for each severity, the most serious first.
+_SEVERITY_WORDS: dict[Severity, tuple[str, ...]] = {
     "error": ("error", "critical", "blocker", "high", "major", "bug"),
     "warning": ("warning", "medium"),
     "note": ("note", "notice", "low", "minor", "nit", "info", "suggestion"),
 }
-_SEVERITIES = {word: severity for severity, words in _WORDS.items() for word in words}
-_SEVERITY = "|".join(_SEVERITIES)
+_SEVERITY_OF_WORD = {word: severity for severity, words in _SEVERITY_WORDS.items() for word in words}
+_SEVERITY = "|".join(_SEVERITY_OF_WORD)
 # PATH:LINE: SEVERITY: TEXT is asked for. Models add Markdown, move the severity and give ranges.
 _FINDING = re.compile(
-    rf"""\s{{0,8}}(?:(?:[-*+•]|\d+[.)]|\#+)\s+)?
-    (?:[\[(*]{{0,3}}(?P<leading>{_SEVERITY})[\])*:]{{1,4}}\s+(?:-\s+)?)?
+    rf"""\s{{0,8}}(?:(?:[-*+•]|\d+[.)]|\#+)\s+)?  # a bullet, a number or a heading's mark
+    (?:[\[(*]{{0,3}}(?P<leading>{_SEVERITY})[\])*:]{{1,4}}\s+(?:-\s+)?)?  # a severity before the path
     [`*]{{0,3}}(?P<path>[^\s:`*][^:`*]{{0,400}}?)
     (?:(?::L?|`?,?\ lines?\ )(?P<line>\d{{1,9}})(?:[-\u2013]L?(?P<end>\d{{1,9}}))?(?::\d+)?|(?=[`*]{{0,3}}:))
-    [`*]{{0,3}}[-:,\s\u2013\u2014]{{1,6}}(?:\*\*\s+)?
+    [`*]{{0,3}}[-:,\s\u2013\u2014]{{1,6}}(?:\*\*\s+)?  # what follows the path and its lines
     (?:[\[(*]{{0,3}}(?P<severity>{_SEVERITY})(?:[\])*:]{{1,4}}|\s+[-\u2013\u2014])[-\s\u2013\u2014]{{0,4}})?
     (?P<text>.*)""",
     re.VERBOSE | re.IGNORECASE,
@@ -32,82 +34,125 @@ _FINDING = re.compile(
 
 @dataclass(frozen=True)
 class Finding:
+    """One remark of the reviewer's about a file. Its fields are the keys of the JSON."""
+
     file: str  # from the repository's root; as the reviewer wrote it if there is no such file
     line: int | None
     end_line: int | None
     severity: Severity
     message: str
-    place: Place
+    place: DiffRelation
 
     @property
     def location(self) -> str:
-        end = f"-{self.end_line}" if self.end_line != self.line else ""
-        return self.file if self.line is None else f"{self.file}:{self.line}{end}"
+        """The finding's FILE, FILE:LINE or FILE:LINE-END."""
+        if self.line is None:
+            return self.file
+        if self.end_line == self.line:
+            return f"{self.file}:{self.line}"
+        return f"{self.file}:{self.line}-{self.end_line}"
 
 
 class FindingParser:
-    def __init__(self, trees: SnapshotStore, span: tuple[str, str], root: str, folder: str) -> None:
+    """Finds the findings in a reviewer's text, and checks the file and the line of each against the branch."""
+
+    def __init__(self, trees: SnapshotStore, tree_range: tuple[str, str], root: str, folder: str) -> None:
         """`root` is the repository's path as the reviewer saw it, and `folder` where its commands started."""
+        old_tree, new_tree = tree_range
         self._trees = trees
-        self._changes = {change.path: change for change in trees.changes(*span)}
-        self._blobs = trees.blobs(span[1])
-        self._paths = {*trees.files(span[1]), *self._changes}
+        self._changes = {change.path: change for change in trees.changes(old_tree, new_tree)}
+        self._blobs = trees.blobs(new_tree)
+        self._paths = {*trees.files(new_tree), *self._changes}
         self._root = root
         self._folder = folder
 
     def read(self, texts: Sequence[str]) -> tuple[list[Finding], str]:
-        """Returns the findings, the most serious first, and every word that is in none of them."""
+        """Return the distinct findings, the most serious first, and all the text that is in none of them."""
         findings: list[Finding] = []
-        rest: list[str] = []
+        other_lines: list[str] = []
         for text in texts:
-            is_open = is_fenced = False
+            in_finding = False
+            in_code_block = False
             previous = ""
             for line in text.split("\n"):
-                if finding := self._finding(line + " ", needs_severity=is_fenced and is_open):
+                # In a finding's code block, PATH:LINE with no severity is probably quoted output.
+                if finding := self._parse_line(line, needs_severity=in_code_block):
                     findings.append(finding)
-                    is_open, is_fenced = True, False
-                elif is_open and (is_fenced or previous.strip() or line[:1] in " \t" or line.startswith("```")):
+                    in_finding = True
+                    in_code_block = False
+                elif in_finding and (in_code_block or _continues_finding(previous, line)):
                     findings[-1] = replace(findings[-1], message=f"{findings[-1].message}\n{line}")
-                    is_fenced ^= line.lstrip().startswith("```")
+                    if line.lstrip().startswith("```"):
+                        in_code_block = not in_code_block
                 else:
-                    rest.append(line)
-                    is_open = False
+                    other_lines.append(line)
+                    in_finding = False
                 previous = line
         distinct = dict.fromkeys(replace(finding, message=finding.message.strip()) for finding in findings)
-        return sorted(distinct, key=lambda finding: list(_WORDS).index(finding.severity)), "\n".join(rest).strip()
+        severities = list(_SEVERITY_WORDS)
+        ordered = sorted(distinct, key=lambda finding: severities.index(finding.severity))
+        return ordered, "\n".join(other_lines).strip()
 
-    def _finding(self, text: str, needs_severity: bool) -> Finding | None:
-        if not (found := _FINDING.match(text)):
+    def _parse_line(self, text: str, needs_severity: bool) -> Finding | None:
+        """Return the finding that starts on this line, if one does."""
+        found = _FINDING.match(text + " ")  # the space lets a line end right after its location
+        if not found:
             return None
-        written, word = found["path"], (found["severity"] or found["leading"] or "").lower()
-        path, line = self._resolve(written), int(found["line"]) if found["line"] else None
-        is_like_a_path = path or re.fullmatch(r"\S*[./][^\s\d]\S*", written)
+        severity_word = (found["severity"] or found["leading"] or "").lower()
+        if needs_severity and not severity_word:
+            return None
+        written_path = found["path"]
+        path = self._resolve_path(written_path)
+        looks_like_path = bool(path or re.fullmatch(r"\S*[./][^\s\d]\S*", written_path))
         # Any two of these tell a finding from a sentence with a colon in it.
-        if sum(map(bool, (is_like_a_path, line is not None, word))) < 2 or (needs_severity and not word):
+        signs = [looks_like_path, bool(found["line"]), bool(severity_word)]
+        if signs.count(True) < 2:
             return None
-        end = line and max(line, int(found["end"] or line))
-        place = self._place(path, line, end) if path else "no_such_file"
-        return Finding(path or written, line, end, _SEVERITIES.get(word, "warning"), found["text"].rstrip(), place)
 
-    def _resolve(self, written: str) -> str | None:
+        line = int(found["line"]) if found["line"] else None
+        end_line = line
+        if line and found["end"]:
+            end_line = max(line, int(found["end"]))
+        return Finding(
+            file=path or written_path,
+            line=line,
+            end_line=end_line,
+            severity=_SEVERITY_OF_WORD.get(severity_word, "warning"),
+            message=found["text"].rstrip(),
+            place=self._relation_to_diff(path, line, end_line) if path else "no_such_file",
+        )
+
+    def _resolve_path(self, written: str) -> str | None:
+        """Return the file that the reviewer means, from the repository's root. A changed file is preferred."""
         relative = written.removeprefix(f"{self._root}/")
-        guesses = map(posixpath.normpath, (relative, f"{self._folder}/{relative}", re.sub("^[ab]/", "", relative)))
-        if exact := [path for path in guesses if path in self._paths]:
-            return next((path for path in exact if path in self._changes), exact[0])
-        endings = [path for path in self._changes if path.endswith(f"/{relative}")]
-        return endings[0] if len(endings) == 1 else None
+        without_diff_prefix = re.sub("^[ab]/", "", relative)
+        candidates = map(posixpath.normpath, (relative, f"{self._folder}/{relative}", without_diff_prefix))
+        existing = [path for path in candidates if path in self._paths]
+        if existing:
+            return next((path for path in existing if path in self._changes), existing[0])
+        same_ending = [path for path in self._changes if path.endswith(f"/{relative}")]
+        return same_ending[0] if len(same_ending) == 1 else None
 
-    def _place(self, path: str, line: int | None, end: int | None) -> Place:
+    def _relation_to_diff(self, path: str, line: int | None, end_line: int | None) -> DiffRelation:
         change = self._changes.get(path)
         if change and not change.new:
             return "deleted"
-        if line is None or end is None or path not in self._blobs:
+        if line is None or end_line is None or path not in self._blobs:
             return "changed" if change else "unchanged"
         blob = Blob(0, self._blobs[path])
         content = self._trees.read([blob])[blob]
-        if not 1 <= line <= max(content.count(b"\n") + (not content.endswith(b"\n")), 1):
+        line_count = content.removesuffix(b"\n").count(b"\n") + 1
+        if not 1 <= line <= line_count:
             return "no_such_line"
         if not change:
             return "unchanged"
-        hunks = self._trees.changed_lines(change.old, blob) if change.old else [range(line, end + 1)]
-        return "changed" if any(hunk.start <= end and line < hunk.stop for hunk in hunks) else "unchanged"
+        if not change.old:
+            return "changed"
+        hunks = self._trees.changed_lines(change.old, blob)
+        return "changed" if any(hunk.start <= end_line and line < hunk.stop for hunk in hunks) else "unchanged"
+
+
+def _continues_finding(previous: str, line: str) -> bool:
+    """Whether a line belongs to the finding above it. A finding ends where a paragraph starts that is not indented."""
+    starts_paragraph = not previous.strip() and line != ""
+    return not starts_paragraph or line.startswith((" ", "\t", "```"))

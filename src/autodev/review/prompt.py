@@ -10,78 +10,106 @@ from autodev.verification.instrument import describe_run
 from autodev.workspace.git.merge_base import BranchDiff
 from autodev.workspace.git.objects import SnapshotStore
 
-_MOST_CHARACTERS, _IF_WINDOW_UNKNOWN = 160_000, 40_000
-_SECTION = re.compile(r"^(?=diff --git )", re.MULTILINE)
-_HUNK = re.compile(r"@@ \S+ \+(\d+)")
+_MAX_CHARACTERS = 160_000
+_CHARACTERS_IF_WINDOW_UNKNOWN = 40_000
+_START_OF_FILE_DIFF = re.compile(r"^(?=diff --git )", re.MULTILINE)
+_HUNK_HEADER = re.compile(r"@@ \S+ \+(\d+)")
 # git takes a larger file for binary, and so never holds its lines in memory.
 _DIFF = ("-c", "core.bigFileThreshold=1m", "diff-tree", "-r", "--find-renames")
 
 
 def write_objective(
-    divergence: BranchDiff, trees: SnapshotStore, span: tuple[str, str], judgement: VerdictResult, window: int | None
+    branch: BranchDiff, trees: SnapshotStore, tree_range: tuple[str, str], verdict: VerdictResult, window: int | None
 ) -> tuple[str, int]:
-    """Returns it, and the number of files whose diff is left out. `window` is the model's, in tokens."""
+    """Return the reviewer's objective, and the number of files whose diff is left out.
+
+    `window` is the model's context window, in tokens.
+    """
     # A character for each token is about a third of the window. No compaction shortens an objective.
-    room, commit = min(window or _IF_WINDOW_UNKNOWN, _MOST_CHARACTERS), divergence.commit[:12]
-    files = trees.git(*_DIFF, "--numstat", *span).decode(errors="replace").split("\n")[:-1]
-    listing = truncate_middle("\n".join(_counts(*line.split("\t", 2)) for line in files), room // 6)
-    results = truncate_middle("\n".join(_results(judgement, room // 12)), room // 4)
-    sections = _SECTION.split(trees.git(*_DIFF, "--patch", *span).decode(errors="replace"))[1:]
-    shown = _fitting(sections, room - len(listing) - len(results))
-    diff = "".join(shown[number] for number in sorted(shown))
-    if left_out := len(sections) - len(shown):
+    budget = min(window or _CHARACTERS_IF_WINDOW_UNKNOWN, _MAX_CHARACTERS)
+    commit = branch.commit[:12]
+    numstat = trees.git(*_DIFF, "--numstat", *tree_range).decode(errors="replace")
+    files = truncate_middle("\n".join(map(_describe_file, numstat.split("\n")[:-1])), budget // 6)
+    results = truncate_middle("\n".join(_describe_checks(verdict, max_output=budget // 12)), budget // 4)
+
+    patch = trees.git(*_DIFF, "--patch", *tree_range).decode(errors="replace")
+    file_diffs = _START_OF_FILE_DIFF.split(patch)[1:]
+    shown = _diffs_that_fit(file_diffs, budget - len(files) - len(results))
+    diff = "".join(shown)
+    left_out = len(file_diffs) - len(shown)
+    if left_out:
         diff += (
             f"[The diff is too large, and lacks {pluralize(left_out, 'file')} of those listed. "
             f"Read each that matters with: git diff {commit} -- :/PATH]"
         )
-    names = {"branch": divergence.branch, "base": divergence.base, "commit": commit}
-    return replace_surrogates(load_prompt("review", **names, files=listing, results=results, diff=diff)), left_out
+    objective = load_prompt(
+        "review", branch=branch.branch, base=branch.base, commit=commit, files=files, results=results, diff=diff
+    )
+    return replace_surrogates(objective), left_out
 
 
-def _counts(added: str, removed: str, path: str) -> str:
-    return f"{path} ({'binary, or over 1 MB' if added == '-' else f'+{added} -{removed}'})"
+def _describe_file(numstat_line: str) -> str:
+    added, removed, path = numstat_line.split("\t", 2)
+    if added == "-":
+        return f"{path} (binary, or over 1 MB)"
+    return f"{path} (+{added} -{removed})"
 
 
-def _results(judgement: VerdictResult, output_room: int) -> Iterator[str]:
-    evidence = judgement.evidence
-    yield judgement.summary
+def _describe_checks(verdict: VerdictResult, max_output: int) -> Iterator[str]:
+    """Yield the verdict, its evidence, and up to `max_output` characters of each failing check's output."""
+    evidence = verdict.evidence
+    yield verdict.summary
     for check in evidence.checks:
-        yield f"`{check.command}` {describe_run(check.before)} before the branch, and {describe_run(check.after)} with it."
+        before = describe_run(check.before)
+        after = describe_run(check.after)
+        yield f"`{check.command}` {before} before the branch, and {after} with it."
+    lines_not_run = [f"{path}:{join_limited(lines)}" for path, lines in evidence.lines_not_run.items()]
     lists = {
         "Broken": evidence.broken,
         "Fixed": evidence.fixed,
         "Failing before the branch too": evidence.still_failing,
         "Tests that were changed or no longer run": evidence.changed_tests,
         "New tests that pass on the old source too": evidence.passing_before,
-        "Changed lines that no test ran": [
-            f"{path}:{join_limited(own)}" for path, own in evidence.lines_not_run.items()
-        ],
+        "Changed lines that no test ran": lines_not_run,
     }
-    yield from (f"{heading}: {join_limited(names, 20)}" for heading, names in lists.items() if names)
-    for check in (check for check in evidence.checks if not check.after.passed):
-        yield f"The output of `{check.command}` with the branch:\n{truncate_middle(check.after.output.strip(), output_room)}"
+    for heading, names in lists.items():
+        if names:
+            yield f"{heading}: {join_limited(names, 20)}"
+    for check in evidence.checks:
+        if not check.after.passed:
+            output = truncate_middle(check.after.output.strip(), max_output)
+            yield f"The output of `{check.command}` with the branch:\n{output}"
 
 
-def _fitting(sections: list[str], room: int) -> dict[int, str]:
-    """The smallest first, as the largest tend to be generated."""
-    shown = {}
-    for number, section in sorted(enumerate(sections), key=lambda pair: len(pair[1])):
-        if len(section) > room or (room := room - len(text := "".join(_numbered(section)))) < 0:
+def _diffs_that_fit(file_diffs: list[str], budget: int) -> list[str]:
+    """Return as many of the files' diffs as fit in `budget` characters, with line numbers and in their order.
+
+    The smallest are chosen first, as the largest tend to be generated.
+    """
+    chosen = {}
+    for index, file_diff in sorted(enumerate(file_diffs), key=lambda pair: len(pair[1])):
+        if len(file_diff) > budget:
             break
-        shown[number] = text
-    return shown
+        text = "".join(line.removesuffix("\r") + "\n" for line in _number_lines(file_diff) if line)
+        if len(text) > budget:
+            break
+        budget -= len(text)
+        chosen[index] = text
+    return [chosen[index] for index in sorted(chosen)]
 
 
-def _numbered(section: str) -> Iterator[str]:
-    """A model that has to count lines from a hunk's header gets them wrong."""
-    number = None
-    for line in section.replace("\0", "").split("\n")[:-1]:
-        if hunk := _HUNK.match(line):
-            number = int(hunk[1])
+def _number_lines(file_diff: str) -> Iterator[str]:
+    """Yield a diff's lines with their numbers in the new file. A model that has to count lines gets them wrong."""
+    number = None  # until the first hunk
+    for line in file_diff.replace("\0", "").split("\n")[:-1]:
+        if header := _HUNK_HEADER.match(line):
+            number = int(header[1])
+            yield line
         elif number is None:
-            line = "" if line.startswith(("index ", "--- ", "+++ ")) else line
+            if not line.startswith(("index ", "--- ", "+++ ")):
+                yield line
         elif line.startswith(("+", " ")):
-            line, number = f"{number:5} {line}", number + 1
+            yield f"{number:5} {line}"
+            number += 1
         else:
-            line = f"{'':5} {line}"
-        yield line and line.removesuffix("\r") + "\n"
+            yield f"{'':5} {line}"

@@ -14,7 +14,7 @@ import signal
 import sys
 import traceback
 
-TYPE_CHECKING = False
+TYPE_CHECKING = False  # importing `typing` would slow down each grading
 if TYPE_CHECKING:
     from typing import Any, BinaryIO
 
@@ -22,13 +22,13 @@ CPU_SECONDS = 5
 READY = "Grading."
 
 
-def _plain(value: Any) -> Any:
-    """A subclass, such as a Counter, counts as its base."""
+def _to_builtin(value: Any) -> Any:
+    """Convert a value to built-in types, which `marshal` can send. A subclass, such as a Counter, becomes its base."""
     if isinstance(value, dict):
-        return {_plain(key): _plain(item) for key, item in value.items()}
+        return {_to_builtin(key): _to_builtin(item) for key, item in value.items()}
     for container in (list, tuple, set, frozenset):
         if isinstance(value, container):
-            return container(map(_plain, value))
+            return container(map(_to_builtin, value))
     for kind in (bool, int, float, complex, str, bytes):
         if isinstance(value, kind):
             return kind(value)  # type: ignore[arg-type]
@@ -38,33 +38,38 @@ def _plain(value: Any) -> Any:
 
 
 def _serve(calls: BinaryIO, answers: BinaryIO) -> None:
+    """In the child: call the solution for each request, and send back an error message and a value."""
     resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS + 1))
     for stream in range(3):
         os.dup2(os.open(os.devnull, os.O_RDWR), stream)
     sys.path.insert(0, os.getcwd())
     while True:
-        name, arguments, named = marshal.load(calls)
+        name, arguments, keywords = marshal.load(calls)
         try:
-            answer = "", _plain(getattr(__import__("solution"), name)(*arguments, **named))
+            function = getattr(__import__("solution"), name)
+            answer = ("", _to_builtin(function(*arguments, **keywords)))
         except Exception as error:
-            answer = f"{type(error).__name__}: {error}"[:500], None
+            answer = (f"{type(error).__name__}: {error}"[:500], None)
         answers.write(marshal.dumps(answer))
         answers.flush()
 
 
 class _SolutionFailed(Exception):
-    pass
+    """The solution raised an exception, or its process ended."""
 
 
 def _grade(problem: dict[str, str], child: int, calls: BinaryIO, answers: BinaryIO) -> None:
-    def candidate(*arguments: Any, **named: Any) -> Any:
+    """In the parent: run the problem's `check` on a proxy of the solution. Exit with the reason if it fails."""
+
+    def candidate(*arguments: Any, **keywords: Any) -> Any:
         try:
-            calls.write(marshal.dumps((problem["entry_point"], arguments, named)))
+            calls.write(marshal.dumps((problem["entry_point"], arguments, keywords)))
             calls.flush()
             error, value = marshal.load(answers)
         except (EOFError, OSError):
-            is_late = os.waitpid(child, 0)[1] & 0x7F == signal.SIGXCPU
-            error = f"It ran for over {CPU_SECONDS} seconds." if is_late else "It ended the process."
+            _, status = os.waitpid(child, 0)
+            timed_out = os.WIFSIGNALED(status) and os.WTERMSIG(status) == signal.SIGXCPU
+            error = f"It ran for over {CPU_SECONDS} seconds." if timed_out else "It ended the process."
         if error:
             raise _SolutionFailed(error)
         return value
@@ -78,25 +83,30 @@ def _grade(problem: dict[str, str], child: int, calls: BinaryIO, answers: Binary
     except _SolutionFailed as error:
         sys.exit(str(error))
     except Exception as error:
-        line = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == "<test>"][-1]
-        sys.exit(f"{type(error).__name__} at: " + problem["test"].split("\n")[(line or 1) - 1].strip())
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == "<test>"]
+        line_number = frames[-1].lineno or 1
+        line = problem["test"].split("\n")[line_number - 1]
+        sys.exit(f"{type(error).__name__} at: {line.strip()}")
 
 
 def main(path: str) -> None:
-    (calls_out, calls_in), (answers_out, answers_in) = os.pipe(), os.pipe()
-    if not (child := os.fork()):
+    """Fork the solution's process before the problem is read, so that its memory never holds the tests."""
+    read_calls, write_calls = os.pipe()
+    read_answers, write_answers = os.pipe()
+    child = os.fork()
+    if child == 0:
         try:
-            os.close(calls_in)
-            _serve(open(calls_out, "rb"), open(answers_in, "wb"))  # noqa: SIM115
+            os.close(write_calls)
+            _serve(open(read_calls, "rb"), open(write_answers, "wb"))  # noqa: SIM115
         finally:
             os._exit(0)
-    os.close(calls_out)
-    os.close(answers_in)
+    os.close(read_calls)
+    os.close(write_answers)
     with open(path, encoding="utf-8") as file:
         problem = json.load(file)
     os.unlink(path)  # the solution is imported only at the first call
     print(READY, flush=True)
-    _grade(problem, child, open(calls_in, "wb"), open(answers_out, "rb"))  # noqa: SIM115
+    _grade(problem, child, open(write_calls, "wb"), open(read_answers, "rb"))  # noqa: SIM115
 
 
 if __name__ == "__main__":

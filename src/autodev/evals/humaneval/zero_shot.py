@@ -11,16 +11,21 @@ from autodev.core.settings import Settings
 _DEMONSTRATIONS = (ast.Expr, ast.Assert, ast.If, ast.For, ast.While)
 
 
-async def ask_for_code(desk: JobContext, settings: Settings, instruction: str, code: str, sign: str) -> str:
-    """The first block of the reply that holds `sign`; else its first block; else all of it."""
+async def ask_for_code(context: JobContext, settings: Settings, instruction: str, code: str, marker: str) -> str:
+    """Return the first code block of the model's reply that holds `marker`, or else its first, or else all of it."""
     message = UserMessage(f"{instruction}\n\n```python\n{code.strip()}\n```")
-    reply = await desk.ask_once(Request("You are a Python programmer.", [message], ()), settings)
-    blocks = [piece.text for piece in split_blocks(reply) if isinstance(piece, Block)] or [reply]
-    return next((block for block in blocks if sign in block), blocks[0])
+    reply = await context.ask_once(Request("You are a Python programmer.", [message], ()), settings)
+    blocks = [piece.text for piece in split_blocks(reply) if isinstance(piece, Block)]
+    for block in blocks:
+        if marker in block:
+            return block
+    return blocks[0] if blocks else reply
 
 
 def without_demonstrations(code: str) -> str:
-    """A call or an assertion after the function is no part of it."""
-    if not (module := parse_python(code)):
+    """Remove the calls, assertions and loops at the top level, with which models show how to use their function."""
+    module = parse_python(code)
+    if not module:
         return code
-    return ast.unparse(ast.Module([node for node in module.body if not isinstance(node, _DEMONSTRATIONS)], []))
+    kept = [node for node in module.body if not isinstance(node, _DEMONSTRATIONS)]
+    return ast.unparse(ast.Module(kept, type_ignores=[]))

@@ -1,1 +1,1 @@
-"""From results to figures, and from figures to a page."""
+"""An evaluation's report: its metrics, its tables and its HTML page."""

@@ -1,14 +1,15 @@
-"""A report in words and cells, which the terminal and the page both show."""
+"""A report as sentences and tables of text, which the terminal and the HTML page both show."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from autodev.core.text import dollars, join_limited, pluralize
+from autodev.core.text import dollars, pluralize
 
-Report = Mapping[str, Any]
-_ARMS = {"agent": "Agent", "zero_shot": "Zero-shot", "gold": "The data set's own", "empty": "An empty answer"}
-_SUITES = {"humaneval": "HumanEval", "testgen": "HumanEval, test generation", "swebench": "SWE-bench"}
-_PER_TASK = {
+Report = Mapping[str, Any]  # the content of report.json
+VARIANT_NAMES = {"agent": "Agent", "zero_shot": "Zero-shot", "gold": "The data set's own", "empty": "An empty answer"}
+_SUITE_NAMES = {"humaneval": "HumanEval", "testgen": "HumanEval, test generation", "swebench": "SWE-bench"}
+# The label and the format of each average, by its key in the report.
+_AVERAGES = {
     "commands": ("Commands", "{:.1f}"),
     "malformed": ("  malformed", "{:.2f}"),
     "conversation_tokens": ("Tokens of conversation", "{:,.0f}"),
@@ -20,14 +21,19 @@ _PER_TASK = {
 
 
 class Table(NamedTuple):
+    """A table of text, with a title above it and a note below."""
+
     title: str
     head: list[str]
     rows: list[list[str]]
     note: str = ""
 
 
-def arm_name(arm: str) -> str:
-    return _ARMS[arm]
+def without_empty_columns(table: Table) -> Table:
+    kept = [column for column in range(len(table.head)) if any(row[column] for row in table.rows)]
+    head = [table.head[column] for column in kept]
+    rows = [[row[column] for column in kept] for row in table.rows]
+    return table._replace(head=head, rows=rows)
 
 
 def percent(rate: float | None) -> str:
@@ -35,74 +41,112 @@ def percent(rate: float | None) -> str:
 
 
 def title(report: Report) -> str:
-    return f"{_SUITES.get(report['suite'], report['suite'])}: {report['model'] or 'the gold answers'}"
+    """Return the report's heading: the benchmark and the model."""
+    suite = _SUITE_NAMES.get(report["suite"], report["suite"])
+    return f"{suite}: {report['model'] or 'the gold answers'}"
 
 
 def setting(report: Report) -> str:
+    """Return a sentence that states the conditions of the evaluation."""
     parts = [f"{pluralize(report['tasks'], 'task')} of {report['data']}"]
-    parts += [f"slice {report['slice']}"] * (report["slice"] != ":")
+    if report["slice"] != ":":
+        parts.append(f"slice {report['slice']}")
     if report["model"]:
-        parts += [f"{report['samples']} samples of each"] * (report["samples"] > 1)
-        parts += [f"preset {report['preset'] or 'of your own'}", f"at most {pluralize(report['max_steps'], 'step')}"]
+        if report["samples"] > 1:
+            parts.append(f"{report['samples']} samples of each")
+        parts.append(f"preset {report['preset'] or 'of your own'}")
+        parts.append(f"at most {pluralize(report['max_steps'], 'step')}")
         if "visible_tests" in report:
-            parts.append(f"grading tests {'VISIBLE to the agent' if report['visible_tests'] else 'hidden'}")
-    parts += ["graded with the network"] * bool(report.get("grade_online"))
-    parts += [] if report["cost_usd"] is None else [f"{dollars(report['cost_usd'])} in all"]
+            parts.append("grading tests VISIBLE to the agent" if report["visible_tests"] else "grading tests hidden")
+    if report.get("grade_online"):
+        parts.append("graded with the network")
+    if report["cost_usd"] is not None:
+        parts.append(f"{dollars(report['cost_usd'])} in all")
     return ", ".join(parts) + "."
 
 
+def has_agent_averages(report: Report) -> bool:
+    """Whether the agent has a graded job, over which its commands, tokens and cost are averaged."""
+    return "agent" in report["arms"] and bool(report["arms"]["agent"]["per_task"])
+
+
 def tables(report: Report) -> Iterator[Table]:
-    yield _rates(report)
+    """Yield the tables for which the report has figures. The pass rates always come first."""
+    yield _pass_rate_table(report)
     if report["suite"] == "testgen":
-        covered = {arm: own["coverage"] for arm, own in report["arms"].items() if own["coverage"]}
-        rows = [[_ARMS[arm], percent(own["passing"]), percent(own["overall"])] for arm, own in covered.items()]
-        yield Table("Statements covered", ["", "Passing tasks", "All tasks"], rows)
-    if (report["arms"].get("agent") or {}).get("per_task"):
-        yield _efficiency(report)
-    if (verdicts := report["verdicts"]) and verdicts["graded"]:
-        rows = [[name, str(own["passed"]), str(own["failed"])] for name, own in verdicts["by_verdict"].items()]
-        note = f"The verdict agreed with the grading on {verdicts['agreed']:,} of {verdicts['graded']:,}."
-        yield Table("AutoDev's own verdict", ["", "Graded right", "Graded wrong"], rows, note)
+        yield _coverage_table(report)
+    if has_agent_averages(report):
+        yield _averages_table(report)
+    if report["verdicts"] and report["verdicts"]["graded"]:
+        yield _verdict_table(report["verdicts"])
 
 
-def _rates(report: Report) -> Table:
-    rows, published = [], report["published"]
-    for arm, own in report["arms"].items():
-        for k, found in own["pass_at"].items():
-            rate = [percent(found["rate"]), " to ".join(map(percent, found["interval"]))]
+def _pass_rate_table(report: Report) -> Table:
+    published = report["published"]
+    rows = []
+    for variant, metrics in report["arms"].items():
+        for k, estimate in metrics["pass_at"].items():
+            rate = percent(estimate["rate"])
+            interval = " to ".join(map(percent, estimate["interval"]))
             if k == "1":
-                counts = [f"{own['passed']:,} of {own['total']:,}", *rate, percent(published["rates"].get(arm))]
-                rows.append([_ARMS[arm], *counts, _ungraded(own)])
+                passed = f"{metrics['passed']:,} of {metrics['total']:,}"
+                published_rate = percent(published["rates"].get(variant))
+                ungraded = _describe_ungraded(metrics)
+                rows.append([VARIANT_NAMES[variant], passed, rate, interval, published_rate, ungraded])
             else:
-                rows.append([f"  pass@{k}", "", *rate, "", ""])
-    note = f"Published: {published['source']}, on the whole set." * bool(report["model"])
-    if (paired := report["against_zero_shot"]) and paired["paired"]:
-        wins = f"{pluralize(len(paired['better_a']), 'task')}, and worse on {len(paired['better_b']):,}"
-        note += f" The agent does better than zero-shot on {wins} (p = {paired['p_value']:.2g})."
+                rows.append([f"  pass@{k}", "", rate, interval, "", ""])
+
+    note = f"Published: {published['source']}, on the whole set." if report["model"] else ""
+    comparison = report["against_zero_shot"]
+    if comparison and comparison["paired"]:
+        note += (
+            f" The agent does better than zero-shot on {pluralize(len(comparison['better_a']), 'task')}, "
+            f"and worse on {len(comparison['better_b']):,} (p = {comparison['p_value']:.2g})."
+        )
     return Table("Pass rate", ["", "Passed", "pass@1", "95% interval", "Published", "Not graded"], rows, note)
 
 
-def _ungraded(own: Report) -> str:
-    errors = own["errors"] - own["broken"]
-    parts = {pluralize(errors, "error"): errors, f"{own['broken']:,} broken": own["broken"]}
-    return join_limited(
-        text for text, number in (parts | {f"{own['not_run']:,} not run": own["not_run"]}).items() if number
-    )
+def _describe_ungraded(metrics: Mapping[str, Any]) -> str:
+    """Return a text such as "1 error, 2 not run", which is empty if every job has a grade."""
+    parts = []
+    if other_errors := metrics["errors"] - metrics["broken"]:
+        parts.append(pluralize(other_errors, "error"))
+    if metrics["broken"]:
+        parts.append(f"{metrics['broken']:,} broken")
+    if metrics["not_run"]:
+        parts.append(f"{metrics['not_run']:,} not run")
+    return ", ".join(parts)
 
 
-def _efficiency(report: Report) -> Table:
-    columns = {_ARMS[arm]: own["per_task"] for arm, own in report["arms"].items() if own["per_task"]}
-    columns |= {"Published": report["published"]["efficiency"]}
+def _coverage_table(report: Report) -> Table:
     rows = []
-    for key, (name, form) in _PER_TASK.items():
-        cells = ["" if own.get(key) is None else form.format(own[key]) for own in columns.values()]
-        rows += [[name, *cells]] * any(cells)
+    for variant, metrics in report["arms"].items():
+        if coverage := metrics["coverage"]:
+            rows.append([VARIANT_NAMES[variant], percent(coverage["passing"]), percent(coverage["overall"])])
+    return Table("Statements covered", ["", "Passing tasks", "All tasks"], rows)
+
+
+def _averages_table(report: Report) -> Table:
+    columns = {}
+    for variant, metrics in report["arms"].items():
+        if metrics["per_task"]:
+            columns[VARIANT_NAMES[variant]] = metrics["per_task"]
+    columns["Published"] = report["published"]["efficiency"]
+
+    rows = []
+    for key, (label, template) in _AVERAGES.items():
+        values = [averages.get(key) for averages in columns.values()]
+        cells = ["" if value is None else template.format(value) for value in values]
+        if any(cells):
+            rows.append([label, *cells])
         if key == "commands":
-            kinds = columns["Agent"]["commands_by_kind"]
-            rows += [[f"  {kind}", f"{count:.2f}", *[""] * (len(columns) - 1)] for kind, count in kinds.items()]
+            other_columns = [""] * (len(columns) - 1)
+            for command, count in columns["Agent"]["commands_by_kind"].items():
+                rows.append([f"  {command}", f"{count:.2f}", *other_columns])
     return Table("For each task", ["", *columns], rows)
 
 
-def without_empty_columns(table: Table) -> Table:
-    kept = [number for number in range(len(table.head)) if any(row[number] for row in table.rows)]
-    return table._replace(head=[table.head[n] for n in kept], rows=[[row[n] for n in kept] for row in table.rows])
+def _verdict_table(verdicts: Mapping[str, Any]) -> Table:
+    rows = [[name, str(counts["passed"]), str(counts["failed"])] for name, counts in verdicts["by_verdict"].items()]
+    note = f"The verdict agreed with the grading on {verdicts['agreed']:,} of {verdicts['graded']:,}."
+    return Table("AutoDev's own verdict", ["", "Graded right", "Graded wrong"], rows, note)

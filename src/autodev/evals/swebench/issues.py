@@ -1,94 +1,108 @@
-"""`eval swebench`: resolving a real issue of a real project."""
+"""`autodev eval swebench`: resolving a real issue of a real project."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 
+from autodev.batch.folder import ResultsFolder
 from autodev.batch.jobs import BrokenEnvironment, Grade, JobContext
-from autodev.batch.results import Variant
+from autodev.batch.results import JobResult
 from autodev.core.concurrency import run_in_thread
-from autodev.core.errors import SandboxError, UsageError, require_extra
+from autodev.core.errors import UsageError, require_extra
 from autodev.core.settings import Settings
-from autodev.evals.suite import Published
-from autodev.evals.swebench import recipes
+from autodev.evals.suite import Published, Suite
 from autodev.evals.swebench.grading import grade_in_copy, grade_in_image
-from autodev.evals.swebench.history import prune_future_commits
 from autodev.evals.swebench.instance import Instance
+from autodev.evals.swebench.recipes import TESTBED, build, pull_image, repository_from_image
 from autodev.sandbox.backends.container import ContainerBackend
 from autodev.sandbox.backends.engine import Engine
-from autodev.sandbox.backends.images import pull
-from autodev.workspace.from_image import extract_repository
-from autodev.workspace.git.client import GitError
-
-_TESTBED = "/testbed"
 
 
-class SweBenchSuite:
+class SweBenchSuite(Suite[Instance]):
+    """SWE-bench: the agent gets an issue's text, and the project's hidden tests grade its patch."""
+
     name = "swebench"
-    task = Instance
+    task_class = Instance
     public_data = "SWE-bench/SWE-bench_Verified"
-    arms: tuple[Variant, ...] = ("agent",)
-    published = Published("Claude 3.5 Sonnet in Anthropic's two-tool agent, on SWE-bench Verified", {"agent": 0.49}, {})
+    variants = ("agent",)
+    published = Published(
+        source="Claude 3.5 Sonnet in Anthropic's two-tool agent, on SWE-bench Verified",
+        rates={"agent": 0.49},
+        efficiency={},
+    )
 
     def __init__(self, grade_online: bool) -> None:
         require_extra("eval", "eval swebench", "swebench")
-        self.setting: Mapping[str, object] = {"grade_online": grade_online}
-        self.defaults: Mapping[str, object] = {"checks": (), "setup": (), "image": None, "sandbox": "auto"}
+        self.parameters = {"grade_online": grade_online}
+        self.default_settings = {"checks": (), "setup": (), "image": None, "sandbox": "auto"}
 
-    def admit(self, task: Instance, settings: Settings) -> None:
-        if settings.sandbox not in ("auto", kind := _sandbox_of(task)) or settings.image:
-            what = "its own image, in Docker" if task.image else "a recipe, in bubblewrap"
-            raise UsageError(f"this task runs from {what}. Drop --image and --sandbox, or pass --sandbox {kind}.")
+    def validate(self, task: Instance, settings: Settings) -> None:
+        sandbox = _sandbox_of(task)
+        if settings.sandbox not in ("auto", sandbox) or settings.image:
+            source = "its own image, in Docker" if task.image else "a recipe, in bubblewrap"
+            raise UsageError(f"this task runs from {source}. Drop --image and --sandbox, or pass --sandbox {sandbox}.")
 
-    async def work(self, task: Instance, settings: Settings, desk: JobContext) -> Grade:
-        settings, built = replace(settings, sandbox=_sandbox_of(task)), None
+    async def answer_and_grade(self, task: Instance, settings: Settings, context: JobContext) -> Grade:
+        settings = replace(settings, sandbox=_sandbox_of(task))
+        scratch = context.scratch
+        variant = context.result.arm
+        # A patch that an earlier command has paid for is only graded again.
+        needs_agent = variant == "agent" and not context.result.is_answered
         if task.image:
-            backend = ContainerBackend(await run_in_thread(Engine.find, "docker"), desk.scratch)
-            image = await _pull(backend, task)
+            backend = ContainerBackend(await run_in_thread(Engine.find, "docker"), scratch)
+            image = await pull_image(backend, task)
+            if needs_agent:
+                repository = await repository_from_image(backend, image, scratch)
+                await context.run_agent(repository, task.problem_statement, _in_image(task, settings))
+            online = self.parameters["grade_online"]
+            grade_patch = partial(grade_in_image, task, settings=settings, online=online, scratch=scratch)
         else:
-            built = await recipes.build(task, settings, desk.scratch)
+            repository = await build(task, settings, scratch, context.store)
+            if needs_agent:
+                await context.run_agent(repository, task.problem_statement, settings)
+            grade_patch = partial(grade_in_copy, task, settings=settings, repository=repository, scratch=scratch)
 
-        async def grade(patch: str) -> tuple[Grade, bytes]:
-            if built:
-                return await grade_in_copy(task, patch, settings, built, desk.scratch)
-            return await grade_in_image(task, patch, settings, bool(self.setting["grade_online"]), desk.scratch)
+        grade, output = await grade_patch(_patch_to_grade(task, context))
+        context.files["grading"] = output
+        if variant == "agent" and not grade.passed:
+            # The failure counts against the agent only if some patch can pass here.
+            gold_grade, _ = await grade_patch(task.patch)
+            if not gold_grade.passed:
+                raise BrokenEnvironment(f"The data set's own answer fails too. {gold_grade.reason}")
+        return grade
 
-        if (arm := desk.result.arm) != "agent":
-            patch = task.patch if arm == "gold" else ""
-        else:
-            if not desk.result.is_answered:
-                repository = built or await _take_out(backend, image, desk.scratch)
-                await desk.run_agent(repository, task.problem_statement, settings if built else _inside(task, settings))
-            patch = desk.files["patch"].decode()
-        found, desk.files["grading"] = await grade(patch)
-        if arm == "agent" and not found.passed and not (gold := (await grade(task.patch))[0]).passed:
-            raise BrokenEnvironment(f"The data set's own answer fails too. {gold.reason}")
-        return found
+    def export(self, results: Sequence[JobResult], model: str, folder: ResultsFolder) -> None:
+        """Write predictions.jsonl, which the official harness and the leaderboard take.
+
+        A task with no patch gets an empty one, so that it stays in the total.
+        """
+        with (folder.folder / "predictions.jsonl").open("w") as file:
+            for result in results:
+                if result.arm == "agent":
+                    patch = folder.read_patch(result) or b""
+                    prediction = {
+                        "instance_id": result.task,
+                        "model_name_or_path": f"autodev-{model}",
+                        "model_patch": patch.decode(errors="replace"),
+                    }
+                    print(json.dumps(prediction), file=file)
 
 
 def _sandbox_of(task: Instance) -> str:
-    """The harness needs Docker, and a recipe's environment is made of the host's Python."""
+    """Return the only sandbox that can run a task. The harness needs Docker, and a recipe uses the host's Python."""
     return "docker" if task.image else "bwrap"
 
 
-async def _pull(backend: ContainerBackend, task: Instance) -> str:
-    try:
-        image = await pull(backend.engine, task.image, lambda _: None)
-    except SandboxError as error:
-        raise BrokenEnvironment(f"Its image cannot be pulled.{str(error).partition('--image.')[2]}") from None
-    backend.record_engine()
-    return image
+def _in_image(task: Instance, settings: Settings) -> Settings:
+    """Return the settings with which the agent works in the task's image."""
+    return replace(settings, image=task.image, workdir=TESTBED, variables=(*task.conda_variables, *settings.variables))
 
 
-async def _take_out(backend: ContainerBackend, image: str, scratch: Path) -> Path:
-    """As the image has it, so that what its own set-up changed is no part of the patch."""
-    try:
-        repository = await extract_repository(backend, image, _TESTBED, scratch / "image")
-        await run_in_thread(prune_future_commits, repository)
-    except (SandboxError, GitError) as error:
-        raise BrokenEnvironment(f"Its image has no usable {_TESTBED}. {error}") from None
-    return repository
-
-
-def _inside(task: Instance, settings: Settings) -> Settings:
-    return replace(settings, image=task.image, workdir=_TESTBED, variables=(*task.activation, *settings.variables))
+def _patch_to_grade(task: Instance, context: JobContext) -> str:
+    match context.result.arm:
+        case "agent":
+            return context.files["patch"].decode()
+        case "gold":
+            return task.patch
+    return ""
