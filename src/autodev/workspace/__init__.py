@@ -1,1 +1,1 @@
-"""The private copy, its snapshots, the patch, and applying it."""
+"""A run's private copies of the repository, their snapshots, and bringing the patch back to the user."""

@@ -1,14 +1,18 @@
-"""What tools leave behind. Unless git already tracks it, it stays out of a patch, with or without a .gitignore."""
+"""Recognising the files that tools generate: caches, installed packages and build products.
+
+Unless git already tracks them, they stay out of a patch, with or without a .gitignore.
+"""
 
 import os
 import re
 from fnmatch import fnmatch
 from pathlib import Path
 
-# Not worth copying either.
+# These are not worth copying from the user's repository either.
 CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis")
 DEPENDENCY_FOLDERS = (".venv", "node_modules", ".tox", ".nox")
 
+# In the syntax of .gitignore.
 PATTERNS = (
     *(f"{name}/" for name in CACHES),
     *DEPENDENCY_FOLDERS,
@@ -16,24 +20,28 @@ PATTERNS = (
     *("*.o", "*.so", "*.class", "a.out", "*.tsbuildinfo", "nohup.out", ".DS_Store", "*.bak", "*.orig", "*.rej"),
 )
 
-# What marks a virtual environment, a cache (Cargo's `target` is one), or the output of CMake, setuptools or Maven.
-_MARKED_FOLDER = re.compile(
-    r"(.+)/(?:pyvenv\.cfg|CACHEDIR\.TAG|CMakeCache\.txt)$"
-    r"|((?:.*/)?build)/(?:lib|lib\.[^/]+|bdist\.[^/]+|temp\.[^/]+)/"
-    r"|((?:.*/)?dist)/[^/]+\.(?:whl|tar\.gz)$"
-    r"|((?:.*/)?target)/(?:classes|test-classes|maven-status)/"
+# Each alternative has one group, which is the generated folder.
+_FILE_IN_GENERATED_FOLDER = re.compile(
+    r"(.+)/(?:pyvenv\.cfg|CACHEDIR\.TAG|CMakeCache\.txt)$"  # a virtual environment, Cargo's `target`, or CMake
+    r"|((?:.*/)?build)/(?:lib|lib\.[^/]+|bdist\.[^/]+|temp\.[^/]+)/"  # setuptools
+    r"|((?:.*/)?dist)/[^/]+\.(?:whl|tar\.gz)$"  # a built Python package
+    r"|((?:.*/)?target)/(?:classes|test-classes|maven-status)/"  # Maven
 )
 
 
 def generated_folder(path: str) -> str | None:
-    """The folder that this file shows to be generated, provided that the folder is new."""
-    match = _MARKED_FOLDER.match(path)
-    return match and next(filter(None, match.groups()))
+    """Return the folder that this file shows to be generated, if any. That holds only for a folder that is new."""
+    match = _FILE_IN_GENERATED_FOLDER.match(path)
+    if not match:
+        return None
+    return next(folder for folder in match.groups() if folder)
 
 
 def holds_dependencies(folder: Path) -> bool:
+    """Tell whether a folder holds installed packages, as `node_modules` and a virtual environment do."""
     return folder.name in DEPENDENCY_FOLDERS or os.path.isfile(folder / "pyvenv.cfg")
 
 
 def is_generated(name: str) -> bool:
+    """Tell whether the name of a file or folder matches one of `PATTERNS`."""
     return any(fnmatch(name, pattern.removesuffix("/")) for pattern in PATTERNS)

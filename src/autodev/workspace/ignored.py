@@ -1,4 +1,8 @@
-"""Getting ignored files, such as `.venv` and `target`, into a copy without changing the originals."""
+"""Getting ignored files, such as `.venv` and `target`, into a copy without changing the originals.
+
+A small path is copied. A large folder is mounted as an overlay, to which commands can write. Where overlays are not
+available, far more is copied, and only what is too large even for that is mounted read-only.
+"""
 
 import os
 import subprocess
@@ -12,36 +16,43 @@ from autodev.sandbox.protocol import Mount
 from autodev.workspace import generated
 
 
-class _Size(NamedTuple):
+class _CopyLimit(NamedTuple):
+    """The size above which a path is mounted and not copied."""
+
     files: int
     bytes: int
 
 
-_CHEAPER_THAN_A_MOUNT = _Size(100, 2**20)
-_DEPENDENCIES_TO_COPY = _Size(5_000, 100 * 2**20)
-_MOST_TO_COPY = _Size(100_000, 2 * 2**30)
-_MOST_OVERLAYS = 100
+_LIMIT_WITH_OVERLAY = _CopyLimit(files=100, bytes=2**20)  # up to here, a copy is cheaper than a mount
+_LIMIT_FOR_DEPENDENCIES = _CopyLimit(files=5_000, bytes=100 * 2**20)  # these mostly work when read-only
+_LIMIT_FOR_OTHER_PATHS = _CopyLimit(files=100_000, bytes=2 * 2**30)
+_MAX_OVERLAYS = 100
 _PATHS_PER_COMMAND = 500
 
 
 @dataclass
 class IgnoredFiles:
+    """A plan of which ignored paths of `repository` are copied into a copy, and which are mounted in it."""
+
     repository: Path
     copied: list[str] = field(default_factory=list)
     mounts: list[Mount] = field(default_factory=list)
 
     @classmethod
     def plan(cls, repository: Path, paths: list[str], overlays: bool, are_caches: bool = False) -> "IgnoredFiles":
+        """Choose by each path's size. With `are_caches`, every path has the limit of installed packages."""
         plan = cls(repository)
         for path in paths:
             source = repository / path
             if source.name in generated.CACHES or not os.path.lexists(source):
                 continue
-            if overlays and len(plan.mounts) < _MOST_OVERLAYS and _is_own_folder(source):
-                mount, limit = Mount(source, path, "overlay"), _CHEAPER_THAN_A_MOUNT
+            if overlays and len(plan.mounts) < _MAX_OVERLAYS and _can_overlay(source):
+                mount = Mount(source, path, "overlay")
+                limit = _LIMIT_WITH_OVERLAY
             else:
-                dependencies = are_caches or generated.holds_dependencies(source)
-                mount, limit = Mount(source, path), _DEPENDENCIES_TO_COPY if dependencies else _MOST_TO_COPY
+                mount = Mount(source, path, "read")
+                are_dependencies = are_caches or generated.holds_dependencies(source)
+                limit = _LIMIT_FOR_DEPENDENCIES if are_dependencies else _LIMIT_FOR_OTHER_PATHS
             if _exceeds(source, limit):
                 plan.mounts.append(mount)
             else:
@@ -50,20 +61,24 @@ class IgnoredFiles:
 
     @property
     def paths(self) -> list[str]:
+        """Every path of the plan, copied or mounted."""
         return [*self.copied, *(mount.target for mount in self.mounts)]
 
     def copy_into(self, copy: Path) -> None:
-        """What the user cannot read, or has deleted since, is skipped."""
+        """Copy the small paths. What the user cannot read, or has deleted since, is skipped."""
         for start in range(0, len(self.copied), _PATHS_PER_COMMAND):
-            paths = [path for path in self.copied[start : start + _PATHS_PER_COMMAND] if _has_room(copy, path)]
+            batch = self.copied[start : start + _PATHS_PER_COMMAND]
+            paths = [path for path in batch if _can_create(copy, path)]
             for command in _copy_commands(paths, copy):
                 subprocess.run(command, cwd=self.repository, capture_output=True, start_new_session=True)
 
     def mounts_in(self, copy: Path) -> list[Mount]:
-        return [mount for mount in self.mounts if _has_room(copy, mount.target) and os.path.exists(mount.source)]
+        """Return the mounts whose source still exists and whose target is free in `copy`."""
+        return [mount for mount in self.mounts if _can_create(copy, mount.target) and os.path.exists(mount.source)]
 
 
 def _copy_commands(paths: list[str], copy: Path) -> Iterator[list[str | Path]]:
+    """Yield the `cp` commands for `paths`. Only GNU's `cp` can create the parent folders, and so take many at once."""
     if IS_LINUX:
         yield ["cp", "-RP", "--preserve=mode,timestamps", "--reflink=auto", "--parents", "-t", copy, "--", *paths]
         return
@@ -72,28 +87,34 @@ def _copy_commands(paths: list[str], copy: Path) -> Iterator[list[str | Path]]:
         yield ["cp", "-RPp", "--", path, copy / path]
 
 
-def _has_room(copy: Path, path: str) -> bool:
-    """False where a patch has put a file or a link in the way. A link could lead the write anywhere on the host."""
+def _can_create(copy: Path, path: str) -> bool:
+    """Tell that no patch has put a file or a link in the way. A link could lead the write anywhere on the host."""
     target = copy / path
-    parent = next(folder for folder in target.parents if os.path.lexists(folder))
-    return not os.path.lexists(target) and os.path.realpath(parent) == str(parent) and parent.is_dir()
+    if os.path.lexists(target):
+        return False
+    nearest_parent = next(folder for folder in target.parents if os.path.lexists(folder))
+    return os.path.realpath(nearest_parent) == str(nearest_parent) and nearest_parent.is_dir()
 
 
-def _is_own_folder(path: Path) -> bool:
-    """An overlay cannot write over files of another user or group, as the sandbox has no name for them."""
-    found = path.lstat()
-    return not path.is_symlink() and path.is_dir() and (found.st_uid, found.st_gid) == (os.getuid(), os.getgid())
+def _can_overlay(path: Path) -> bool:
+    """Tell whether a path is a folder of this user and group. An overlay cannot write over the files of others."""
+    status = path.lstat()
+    is_folder = path.is_dir() and not path.is_symlink()
+    return is_folder and status.st_uid == os.getuid() and status.st_gid == os.getgid()
 
 
-def _exceeds(path: Path, limit: _Size) -> bool:
+def _exceeds(path: Path, limit: _CopyLimit) -> bool:
+    """Tell whether a file or folder is over the limit. Counting stops as soon as it is."""
     if path.is_symlink() or not path.is_dir():
         return path.lstat().st_size > limit.bytes
-    files = size = 0
+    total_files = 0
+    total_bytes = 0
     for folder, subfolders, names in os.walk(path):
-        files += len(subfolders) + len(names)
-        if files > limit.files:
+        total_files += len(subfolders) + len(names)
+        if total_files > limit.files:
             return True
-        size += sum(os.path.getsize(file) for name in names if os.path.isfile(file := f"{folder}/{name}"))
-        if size > limit.bytes:
+        files = (f"{folder}/{name}" for name in names)
+        total_bytes += sum(os.path.getsize(file) for file in files if os.path.isfile(file))
+        if total_bytes > limit.bytes:
             return True
     return False

@@ -9,7 +9,7 @@ from pathlib import Path
 from autodev.core.errors import UsageError, is_full_disk
 from autodev.core.events import Origin
 from autodev.sandbox.protocol import MountLayout
-from autodev.workspace.copies import copy_files, make_folders
+from autodev.workspace.file_copy import copy_files, make_folders
 from autodev.workspace.git.client import GitError
 from autodev.workspace.git.objects import SnapshotStore, create_git_directory
 from autodev.workspace.git.repository import Contents, History, list_contents, read_history

@@ -1,8 +1,4 @@
-"""Putting stored files into a copy whose sandbox is running.
-
-It goes through the sandbox, as a background job there could lead a write of the host's anywhere.
-
-How permissions hold: an agent with restrictions works on a copy of its own, in a sandbox of its own.
+"""Enforcing permissions: an agent with restrictions works on a separate copy, in a separate sandbox.
 
 Only what it may change is carried over to the team's copy, from which the patch comes. So its background jobs, hooks
 and ignored files cannot reach the team, and nor can a command that a crash cuts off.
@@ -22,131 +18,169 @@ from autodev.core.errors import ToolError
 from autodev.core.text import join_limited
 from autodev.sandbox.protocol import Sandbox
 from autodev.workspace.git.objects import Blob, SnapshotStore
-from autodev.workspace.git.sandbox_git import Refs, import_commits, read_refs, set_refs
+from autodev.workspace.git.refs import Refs, import_commits, read_refs, set_refs
 from autodev.workspace.permissions import Permissions
 
-_SECONDS = 300
-
-
-async def put_files(sandbox: Sandbox, trees: SnapshotStore, files: Mapping[str, Blob | None]) -> None:
-    """None removes a path."""
-    if not files:
-        return
-    archive = f"{sandbox.tmp}/.autodev-files"
-    await sandbox.write(archive, await run_in_thread(_archive, trees, files))
-    # In order, so that a link goes before anything could be removed through it.
-    paths = " ".join(map(quote, sorted(files)))
-    emptied = {str(PurePosixPath(path).parent) for path, blob in files.items() if not blob} - {"."}
-    script = [
-        f"cd {quote(sandbox.root)} || exit",
-        f"printf '%s\\0' {paths} {' '.join(filter(None, map(stale_bytecode, files)))} | xargs -0 rm -rf -- || exit",
-        *(f"rmdir -p -- {quote(folder)} 2>/dev/null" for folder in emptied),
-        f"tar -xm --no-same-owner -f {quote(archive)}",
-    ]
-    result = await sandbox.execute("\n".join(script), _SECONDS)
-    if result.exit_code != 0:
-        raise ToolError(f"Some files could not be written: {result.output.excerpt(500).strip()}")
-
-
-def stale_bytecode(path: str) -> str:
-    """A shell pattern, or nothing. Python trusts its cache after an edit of the same size within the same second."""
-    file = PurePosixPath(path)
-    return quote(f"{file.parent}/__pycache__/{file.stem}.") + "*.pyc" if file.suffix == ".py" else ""
-
-
-def _archive(trees: SnapshotStore, files: Mapping[str, Blob | None]) -> bytes:
-    present = {path: blob for path, blob in files.items() if blob}
-    contents = trees.read(present.values())
-    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w", format=tarfile.GNU_FORMAT) as archive:
-        for path, blob in present.items():
-            entry = tarfile.TarInfo(path)
-            if stat.S_ISLNK(blob.mode):
-                entry.type, entry.linkname = tarfile.SYMTYPE, os.fsdecode(contents[blob])
-            else:
-                entry.mode, entry.size = stat.S_IMODE(blob.mode), len(contents[blob])
-            archive.addfile(entry, io.BytesIO(contents[blob]))
-    return packed.getvalue()
+_TIMEOUT_SECONDS = 300
 
 
 @dataclass(frozen=True)
 class MountedCopy:
+    """A copy of the repository whose sandbox is running."""
+
     sandbox: Sandbox
     snapshot: Callable[[], Awaitable[str]]
     trees: SnapshotStore
-    start: str  # the commit that it began at
+    start: str  # the commit at which the copy began
 
     async def commits(self) -> Refs:
-        """Its refs, once the host has all that they lead to."""
-        await import_commits(self.sandbox, self.trees, refs := await read_refs(self.sandbox), self.start)
+        """Import the copy's commits into the snapshot store, and return its refs."""
+        refs = await read_refs(self.sandbox)
+        await import_commits(self.sandbox, self.trees, refs, self.start)
         return refs
+
+    async def put_files(self, files: Mapping[str, Blob | None]) -> None:
+        """Write stored files into the copy, and remove each path whose value is None.
+
+        This goes through the sandbox. A background job there could redirect a write by the host to any path.
+        """
+        if not files:
+            return
+        archive = f"{self.sandbox.tmp}/.autodev-files"
+        await self.sandbox.write(archive, await run_in_thread(_tar_archive, self.trees, files))
+        result = await self.sandbox.execute(_unpack_script(self.sandbox.root, archive, files), _TIMEOUT_SECONDS)
+        if result.exit_code != 0:
+            raise ToolError(f"Some files could not be written: {result.output.excerpt(500).strip()}")
 
 
 class RestrictedCopy:
-    def __init__(self, own: MountedCopy, team: MountedCopy, permissions: Permissions, tree: str, refs: Refs) -> None:
-        self.sandbox = own.sandbox
-        self._own = own
+    """A restricted agent's copy, which is synchronised with the team's before and after each command."""
+
+    def __init__(self, copy: MountedCopy, team: MountedCopy, permissions: Permissions, tree: str, refs: Refs) -> None:
+        self.sandbox = copy.sandbox
+        self._copy = copy
         self._team = team
-        self._trees = own.trees
+        self._trees = copy.trees
         self._permissions = permissions
-        # What both copies last agreed on.
+        # The files and refs that the two copies last had in common.
         self._tree = tree
         self._refs = refs
 
     async def sync_in(self) -> list[str]:
-        """Before a command: take the team's latest work. Returns what to tell the agent."""
-        return await _notes(self._take_files, self._take_refs)
+        """Take the team's latest work, before a command. Return the messages for the agent."""
+        return await _collect_messages(self._sync_files_in, self._sync_refs_in)
 
     async def sync_out(self) -> list[str]:
-        """After a command: pass on what is allowed, and take back the rest. Returns what to tell the agent."""
-        return await _notes(self._hand_in_files, self._hand_in_refs)
+        """Pass on what is allowed and revert the rest, after a command. Return the messages for the agent."""
+        return await _collect_messages(self._sync_files_out, self._sync_refs_out)
 
-    async def _take_files(self) -> None:
-        if (tree := await self._team.snapshot()) != self._tree:
+    async def _sync_files_in(self) -> None:
+        tree = await self._team.snapshot()
+        if tree != self._tree:
             changes = await run_in_thread(self._trees.changes, self._tree, tree)
-            await put_files(self.sandbox, self._trees, {change.path: change.new for change in changes})
+            await self._copy.put_files({change.path: change.new for change in changes})
             self._tree = tree
 
-    async def _take_refs(self) -> None:
-        if (refs := await self._team.commits()).head:
-            await set_refs(self.sandbox, self._refs, refs)
+    async def _sync_refs_in(self) -> None:
+        refs = await self._team.commits()
+        if refs.head:
+            await set_refs(self.sandbox, old=self._refs, new=refs)
             self._refs = refs
 
-    async def _hand_in_files(self) -> str | None:
-        if (tree := await self._own.snapshot()) == self._tree:
+    async def _sync_files_out(self) -> str | None:
+        tree = await self._copy.snapshot()
+        if tree == self._tree:
             return None
         changes = await run_in_thread(self._trees.changes, self._tree, tree)
-        forbidden = self._permissions.forbidden(changes)
+        forbidden = self._permissions.forbidden_paths(changes)
         if allowed := {change.path: change.new for change in changes if change.path not in forbidden}:
-            await put_files(self._team.sandbox, self._trees, allowed)
+            await self._team.put_files(allowed)
             self._tree = await run_in_thread(self._trees.edited, self._tree, allowed)
         if not forbidden:
             return None
-        await put_files(self.sandbox, self._trees, {c.path: c.old for c in changes if c.path in forbidden})
+        await self._copy.put_files({change.path: change.old for change in changes if change.path in forbidden})
         return f"Your changes to {join_limited(sorted(forbidden))} were reverted. {self._permissions.write_limits_text}"
 
-    async def _hand_in_refs(self) -> str | None:
+    async def _sync_refs_out(self) -> str | None:
         refs = await read_refs(self.sandbox)
         if refs == self._refs:
             return None
-        try:
-            await import_commits(self.sandbox, self._trees, refs, self._own.start)
-            objection = await run_in_thread(self._permissions.objection, self._trees, self._refs, refs, self._tree)
-        except ToolError as error:
-            objection = str(error).rstrip(".")
-        if objection or not refs.head:
-            await set_refs(self.sandbox, refs, self._refs)
-            return f"Your changes to git's commits and branches were reverted, as {objection or 'HEAD was gone'}."
-        await set_refs(self._team.sandbox, self._refs, refs)
+        if reason := await self._reason_to_revert(refs):
+            await set_refs(self.sandbox, old=refs, new=self._refs)
+            return f"Your changes to git's commits and branches were reverted, as {reason}."
+        await set_refs(self._team.sandbox, old=self._refs, new=refs)
         self._refs = refs
         return None
 
+    async def _reason_to_revert(self, refs: Refs) -> str | None:
+        """Import the agent's commits, and say why its refs cannot be passed to the team, if they cannot."""
+        try:
+            await import_commits(self.sandbox, self._trees, refs, self._copy.start)
+        except ToolError as error:
+            return str(error).rstrip(".")
+        reason = await run_in_thread(self._permissions.why_refs_forbidden, self._trees, self._refs, refs, self._tree)
+        if not reason and not refs.head:
+            return "HEAD was gone"
+        return reason
 
-async def _notes(*steps: Callable[[], Awaitable[str | None]]) -> list[str]:
-    """A copy that an agent has made unwritable is its own loss, and no reason to end the run."""
-    notes = []
+
+async def _collect_messages(*steps: Callable[[], Awaitable[str | None]]) -> list[str]:
+    """Run each step, and return their messages and errors.
+
+    An agent that has made its copy unwritable loses only its own work, which is no reason to end the run.
+    """
+    messages = []
     for step in steps:
         try:
-            notes.append(await step())
+            message = await step()
         except ToolError as error:
-            notes.append(str(error))
-    return list(filter(None, notes))
+            message = str(error)
+        if message:
+            messages.append(message)
+    return messages
+
+
+def stale_bytecode(path: str) -> str:
+    """Return a shell pattern for a Python file's cached bytecode, or "" for any other file.
+
+    Python trusts that cache after an edit of the same size within the same second, so it must be removed.
+    """
+    file = PurePosixPath(path)
+    if file.suffix != ".py":
+        return ""
+    return quote(f"{file.parent}/__pycache__/{file.stem}.") + "*.pyc"
+
+
+def _unpack_script(root: str, archive: str, files: Mapping[str, Blob | None]) -> str:
+    """Return a shell script that removes every path of `files`, and unpacks the new versions from `archive`."""
+    # Sorted, so that a link is removed before anything could be removed through it.
+    to_remove = [quote(path) for path in sorted(files)]
+    for path in files:
+        if pattern := stale_bytecode(path):
+            to_remove.append(pattern)
+    maybe_empty = {str(PurePosixPath(path).parent) for path, blob in files.items() if not blob} - {"."}
+    lines = [
+        f"cd {quote(root)} || exit",
+        f"printf '%s\\0' {' '.join(to_remove)} | xargs -0 rm -rf -- || exit",
+        *(f"rmdir -p -- {quote(folder)} 2>/dev/null" for folder in maybe_empty),
+        f"tar -xm --no-same-owner -f {quote(archive)}",
+    ]
+    return "\n".join(lines)
+
+
+def _tar_archive(trees: SnapshotStore, files: Mapping[str, Blob | None]) -> bytes:
+    """Pack the stored content of the files that are not deleted."""
+    blobs = {path: blob for path, blob in files.items() if blob}
+    contents = trees.read(blobs.values())
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w", format=tarfile.GNU_FORMAT) as archive:
+        for path, blob in blobs.items():
+            entry = tarfile.TarInfo(path)
+            if stat.S_ISLNK(blob.mode):
+                entry.type = tarfile.SYMTYPE
+                entry.linkname = os.fsdecode(contents[blob])
+            else:
+                entry.mode = stat.S_IMODE(blob.mode)
+                entry.size = len(contents[blob])
+            archive.addfile(entry, io.BytesIO(contents[blob]))
+    return buffer.getvalue()

@@ -4,35 +4,36 @@ import os
 import re
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import count
 from pathlib import Path
 
 from autodev.workspace.generated import holds_dependencies
 from autodev.workspace.git.client import Git
 from autodev.workspace.git.repository import Contents
 
-_BY_NAME = re.compile(
+_SECRET_NAME = re.compile(
     r"(?:\.env(?:~|[._-](?!(?:.*\.)?(?:example|sample|template|dist)$)[^/]*)?|\.envrc|\.netrc|\.pypirc"
     r"|\.git-credentials|id_(?:rsa|dsa|ecdsa|ed25519)(?:_sk)?|[^/]+\.(?:env|key|p12|pfx|ppk|jks|keystore))$"
 )
-# An ignored folder may hold a hundred thousand files, so past the first few only these are opened.
-_WORTH_OPENING = re.compile(r"\.(?:pem|p8|asc|npmrc|git/config)$|key|secret|cred|account|ssh|/id_", re.I)
-_BY_CONTENT = re.compile(
+# A key file, or a cloud account's key in JSON. Source code that merely quotes a key does not match.
+_PRIVATE_KEY = re.compile(
     rb'\A(?:\xef\xbb\xbf)?(?:[\w\s:/+=.,@*-]*\n)?-----BEGIN [A-Z ]*PRIVATE KEY|"private_key": *"-----BEGIN'
 )
-_IN_SETTINGS = re.compile(rb"_auth|_password|://[^/\s]+@|extraheader", re.IGNORECASE)
-_OPENED_IN_A_FOLDER = 2000
-_BYTES_READ = 2**14
+_CREDENTIAL_IN_SETTINGS = re.compile(rb"_auth|_password|://[^/\s]+@|extraheader", re.IGNORECASE)
+_MAX_BYTES_READ = 2**14
+# An ignored folder may hold a hundred thousand files. Past this many, only those with a suspicious path are read.
+_MAX_FILES_READ_PER_FOLDER = 2000
+_SUSPICIOUS_PATH = re.compile(r"\.(?:pem|p8|asc|npmrc|git/config)$|key|secret|cred|account|ssh|/id_", re.IGNORECASE)
 
 
 @dataclass
 class SecretFilter:
+    """Finds the untracked files that hold secrets: by the user's patterns, by their names, or by their content."""
+
     repository: Path
-    patterns: Sequence[str]  # as in .gitignore, and so able to take back what is hidden by default
-    hidden: list[str] = field(default_factory=list)
-    tracked: list[str] = field(default_factory=list)  # in git's history, and so beyond hiding
+    patterns: Sequence[str]  # as in .gitignore, so `!.env` shows a file that is hidden by default
+    hidden: list[str] = field(default_factory=list)  # what `remove_from` took out
+    tracked: list[str] = field(default_factory=list)  # these match a pattern, but git's history would show them anyway
 
     def __post_init__(self) -> None:
         if self.patterns:
@@ -41,66 +42,92 @@ class SecretFilter:
             self._spec = GitIgnoreSpec.from_lines(self.patterns)
 
     def remove_from(self, contents: Contents) -> None:
-        tracked = {prefix + path for prefix in contents.repositories for path in self._tracked_in(prefix)}
+        """Take the secrets out of the lists of files and of ignored paths, and fill `hidden` and `tracked`."""
+        tracked = {prefix + path for prefix in contents.repositories for path in self._tracked_files(prefix)}
         self.tracked = sorted(self._spec.match_files(tracked)) if self.patterns else []
-        self.hidden = [path for path in contents.files if path not in tracked and self._is_secret(path, True)]
-        gone = set(self.hidden)
-        contents.files = [path for path in contents.files if path not in gone]
+        self.hidden = [path for path in contents.files if path not in tracked and self._is_secret(path)]
+        hidden_files = set(self.hidden)
+        contents.files = [path for path in contents.files if path not in hidden_files]
+
         ignored: list[str] = []
         for path in contents.ignored:
-            self.hidden += (found := list(self._within(path)))
-            ignored += self._around(path, set(found))
+            secrets = list(self._secrets_in_ignored(path))
+            self.hidden.extend(secrets)
+            ignored.extend(self._parts_without(path, set(secrets)))
         contents.ignored = ignored
 
-    def _tracked_in(self, prefix: str) -> list[str]:
+    def _tracked_files(self, prefix: str) -> list[str]:
+        """List the files that the repository at `prefix` tracks. If git cannot tell, all count as untracked."""
         return Git.of_user(self.repository / prefix).optional("--git-dir=.git", "ls-files", "-z").split("\0")
 
-    def _is_secret(self, path: str, may_open: bool) -> bool:
-        if (said := self._said(path)) is not None:
-            return said
-        if _BY_NAME.match(path.rpartition("/")[2]):
+    def _is_secret(self, path: str, always_read: bool = True) -> bool:
+        hidden_by_user = self._match_patterns(path)
+        if hidden_by_user is not None:
+            return hidden_by_user
+        if _SECRET_NAME.match(path.rpartition("/")[2]):
             return not (self.repository / path).is_dir()
-        if may_open or _WORTH_OPENING.search(path):
-            with suppress(OSError), open(f"{self.repository}/{path}", "rb", opener=_open_plain) as file:
-                content = file.read(_BYTES_READ) or b""
-                if path.endswith((".npmrc", ".git/config")):
-                    return bool(_IN_SETTINGS.search(content))
-                return b"-----BEGIN" in content and bool(_BY_CONTENT.search(content))
+        if always_read or _SUSPICIOUS_PATH.search(path):
+            return self._has_secret_content(path)
         return False
 
-    def _said(self, path: str) -> bool | None:
+    def _has_secret_content(self, path: str) -> bool:
+        try:
+            with open(f"{self.repository}/{path}", "rb", opener=_open_without_following) as file:
+                content = file.read(_MAX_BYTES_READ) or b""  # a named pipe gives None
+        except OSError:
+            return False  # a link, or a file that cannot be copied either
+        if path.endswith((".npmrc", ".git/config")):
+            return bool(_CREDENTIAL_IN_SETTINGS.search(content))
+        # The plain search is far quicker than the pattern, and rules out nearly every file.
+        return b"-----BEGIN" in content and bool(_PRIVATE_KEY.search(content))
+
+    def _match_patterns(self, path: str) -> bool | None:
+        """Return True if the user's patterns hide `path`, False if they show it, and None if none matches."""
         return self._spec.check_file(path).include if self.patterns else None
 
-    def _within(self, top: str) -> Iterator[str]:
-        if (place := self.repository / top).is_symlink() or not place.is_dir():
-            yield from [top] * self._is_secret(top, True)
+    def _secrets_in_ignored(self, top: str) -> Iterator[str]:
+        """Yield the secrets at or under an ignored path."""
+        full_path = self.repository / top
+        if full_path.is_symlink() or not full_path.is_dir():
+            if self._is_secret(top):
+                yield top
             return
-        # Installed packages come with sample keys, so only the user's own patterns count there.
-        pending, numbers = deque([(top, False)]), count()
+        files_examined = 0
+        pending = deque([(top, False)])
         while pending:
-            folder, is_installed = pending.popleft()
-            if self._said(f"{folder}/"):
+            folder, in_dependencies = pending.popleft()
+            if self._match_patterns(f"{folder}/"):
                 yield folder
                 continue
-            is_installed = is_installed or holds_dependencies(self.repository / folder)
-            with suppress(OSError):
-                for entry in list(os.scandir(self.repository / folder)) if self.patterns or not is_installed else ():
+            # Installed packages come with sample keys, so only the user's patterns count there.
+            in_dependencies = in_dependencies or holds_dependencies(self.repository / folder)
+            if in_dependencies and not self.patterns:
+                continue
+            try:
+                entries = list(os.scandir(self.repository / folder))
+                for entry in entries:
                     path = f"{folder}/{entry.name}"
                     if entry.is_dir(follow_symlinks=False):
-                        pending.append((path, is_installed))
-                    elif (
-                        self._said(path) if is_installed else self._is_secret(path, next(numbers) < _OPENED_IN_A_FOLDER)
-                    ):
-                        yield path
+                        pending.append((path, in_dependencies))
+                    elif in_dependencies:
+                        if self._match_patterns(path):
+                            yield path
+                    else:
+                        if self._is_secret(path, always_read=files_examined < _MAX_FILES_READ_PER_FOLDER):
+                            yield path
+                        files_examined += 1
+            except OSError:
+                continue  # a folder that cannot be read cannot be copied either
 
-    def _around(self, path: str, secrets: set[str]) -> Iterator[str]:
-        """`path`, or those of its parts that hold none of `secrets`."""
+    def _parts_without(self, path: str, secrets: set[str]) -> Iterator[str]:
+        """Yield `path` if it holds none of `secrets`, and otherwise the largest parts of it that hold none."""
         if inside := {secret for secret in secrets if secret.startswith(f"{path}/")}:
             for name in sorted(os.listdir(self.repository / path)):
-                yield from self._around(f"{path}/{name}", inside)
+                yield from self._parts_without(f"{path}/{name}", inside)
         elif path not in secrets:
             yield path
 
 
-def _open_plain(path: str, flags: int) -> int:
+def _open_without_following(path: str, flags: int) -> int:
+    """Open a file without following a link or waiting on a named pipe."""
     return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)

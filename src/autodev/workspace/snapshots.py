@@ -1,12 +1,8 @@
-"""Recording the agent's copy as a git tree.
+"""Recording an agent's copy as a git tree.
 
 The copy is untrusted. git reads it only through the run's own git directory, and is never shown a nested
-repository as a submodule, because it would then run commands under that repository's configuration.
-
-Taking files out of the agent's copy, for git to store.
-
-A background job could swap a folder for a link between git's check of a path and its reading of it, and so get a
-file of the host's into a snapshot. Here each part of a path is opened from the one before, and no link is followed.
+repository as a submodule, because it would then run commands under that repository's configuration. git only lists
+what has changed: the content reaches it through `staging`, which follows no link.
 """
 
 import os
@@ -14,220 +10,220 @@ import secrets
 import stat
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
-from typing import Literal
+from typing import NamedTuple
 
-from autodev.core.system import OPEN_FOLDER, copy_bytes
 from autodev.workspace import generated
 from autodev.workspace.change_detection import Fingerprint, fingerprint
 from autodev.workspace.git.client import Git, GitError, as_records
 from autodev.workspace.git.objects import SnapshotStore
 from autodev.workspace.git.repository import ignored_paths
+from autodev.workspace.staging import stage_file
 
-_ATTEMPTS = 3
-_SLOW_SECONDS = 2
+_MAX_ATTEMPTS = 3
+_SECONDS_UNTIL_PIPE_CHECK = 2
 _PLACEHOLDER = ".autodev-placeholder"
-NEW_FILE_BYTES = 32 * 2**20
-_COMPILED = b"\x7fELF"
+_UNCHANGED = " "
+_ADDED = "A"
+_DELETED = "D"
+_UNTRACKED = "?"
+
+
+class _StatusEntry(NamedTuple):
+    """One line of `git status`. HEAD is the run's base, and the index is the latest snapshot."""
+
+    in_index: str  # git's letter for the index against HEAD
+    in_copy: str  # git's letter for the copy against the index
+    path: str
 
 
 class Snapshots:
-    """Begins with `start`, `restore` or `adopt`."""
+    """Takes the snapshots of one copy. Call `start`, `restore` or `continue_from` once, and then `take`."""
 
     def __init__(self, trees: SnapshotStore, copy: Path) -> None:
-        # A name of its own, as a git of a killed run may still be at work on an earlier one.
+        # The name is random, as a git of a killed run may still be at work on an earlier index.
         self.index = copy.with_name(f"index-{secrets.token_hex(4)}")
+        self.ignored: set[str] = set()  # these stay out even if the agent rewrites .gitignore
+        self.left_out: set[str] = set()  # the files that are compiled, too large or unreadable
         self._git = trees.git_on(copy, GIT_INDEX_FILE=str(self.index))
         self._trees = trees
         self._copy = copy
-        # These stay out even if the agent rewrites .gitignore.
-        self.ignored: set[str] = set()
-        self._generated: set[str] = set()
-        self.left_out: set[str] = set()  # compiled, too large or unreadable
-        self._latest = ""
-        self._seen: Fingerprint | None = None  # just before the latest was taken
+        self._generated_folders: set[str] = set()
+        self._latest_tree = ""
+        self._fingerprint: Fingerprint | None = None  # from just before the latest snapshot
 
     def start(self, files: Iterable[str]) -> str:
         """Take the first snapshot, of `files` in the copy, and return its tree."""
-        _update_index(self._git, "--add", paths=files)
-        self._latest = self._git.line("write-tree")
-        self._git("update-ref", "HEAD", self._git.line("commit-tree", "-m", "Base", self._latest))
-        return self._latest
+        _update_index(self._git, "--add", "--stdin", records=files)
+        self._latest_tree = self._git.line("write-tree")
+        self._git("update-ref", "HEAD", self._git.line("commit-tree", "-m", "Base", self._latest_tree))
+        return self._latest_tree
 
     def restore(self, tree: str) -> None:
         """Fill an empty copy with `tree`."""
         self._trees.check_out(tree, self._copy, self.index)
-        self._latest = tree
+        self._latest_tree = tree
 
-    def adopt(self, tree: str) -> None:
-        """Take over a copy whose last snapshot was `tree`."""
+    def continue_from(self, tree: str) -> None:
+        """Take over an existing copy whose last snapshot was `tree`."""
         self._git("read-tree", tree)
-        self._latest = tree
+        self._latest_tree = tree
 
     def take(self) -> str:
-        seen, earlier, self._seen = fingerprint(self._copy), self._seen, None
-        if seen is None or seen != earlier:
-            with self._watchdog():
-                self._take()
-        self._seen = seen
-        return self._latest
+        """Store the copy's files, and return their tree. git is not started if nothing has changed."""
+        current = fingerprint(self._copy)
+        if current is None or current != self._fingerprint:
+            self._fingerprint = None  # so that a snapshot that fails is not skipped the next time
+            with self._pipe_watchdog():
+                self._write_tree()
+            self._fingerprint = current
+        return self._latest_tree
+
+    def ignored_work(self, repository: Path) -> list[str]:
+        """Return the ignored or generated paths that the agent made or changed, apart from caches and the like."""
+        with self._pipe_watchdog():
+            paths = sorted({*ignored_paths(self._git), *self._generated_folders})
+        return [
+            path
+            for path in paths
+            if not generated.is_generated(os.path.basename(path))
+            and _is_new_or_newer(self._copy / path, original=repository / path)
+        ]
 
     @contextmanager
-    def _watchdog(self) -> Iterator[None]:
-        timer = threading.Timer(_SLOW_SECONDS, self._remove_pipes)
+    def _pipe_watchdog(self) -> Iterator[None]:
+        """Release git if it hangs. It waits for ever on a named pipe that has the name of one of its rule files."""
+        timer = threading.Timer(_SECONDS_UNTIL_PIPE_CHECK, self._remove_pipes)
         timer.start()
         try:
             yield
         finally:
             timer.cancel()
 
-    def ignored_work(self, repository: Path) -> list[str]:
-        """What the agent made or changed that is ignored or generated, apart from plain litter."""
-
-        def differs(path: str) -> bool:
-            try:
-                ours, theirs = (self._copy / path).lstat(), (repository / path).lstat()
-            except OSError:
-                return True
-            return stat.S_ISREG(ours.st_mode) and ours.st_mtime > theirs.st_mtime
-
-        with self._watchdog():
-            paths = sorted({*ignored_paths(self._git), *self._generated})
-        return [path for path in paths if not generated.is_generated(os.path.basename(path)) and differs(path)]
-
     def _remove_pipes(self) -> None:
-        """git waits for ever on a named pipe that has the name of one of its rule files."""
         for _, _, names, folder in os.fwalk(self._copy):
             for name in {".gitignore", ".gitattributes"}.intersection(names):
                 with suppress(OSError):
                     if stat.S_ISFIFO(os.lstat(name, dir_fd=folder).st_mode):
+                        # A reader that is already waiting wakes up only when a writer opens the pipe.
                         writer = os.open(name, os.O_RDWR | os.O_NOFOLLOW, dir_fd=folder)
                         os.unlink(name, dir_fd=folder)
                         os.close(writer)
 
-    def _take(self) -> None:
-        attempts = 0
-        while True:
+    def _write_tree(self) -> None:
+        for attempt in range(1, _MAX_ATTEMPTS + 1):
             try:
-                if self._scan() or attempts:
-                    self._latest = self._git.line("write-tree")
+                index_changed = self._refresh_index()
+                if index_changed or attempt > 1:  # a failed attempt may have changed the index too
+                    self._latest_tree = self._git.line("write-tree")
                 return
             except (GitError, OSError):
                 # A background job may have moved files in the middle of the scan.
-                if (attempts := attempts + 1) == _ATTEMPTS:
+                if attempt == _MAX_ATTEMPTS:
                     raise
 
-    def _scan(self) -> bool:
+    def _refresh_index(self) -> bool:
+        """Make the index match the copy, and return whether that changed it."""
         status = self._status()
-        added = [path for state, path in status if state[0] == "A"]
-        new_rules = any(state[1] != " " and os.path.basename(path) == ".gitignore" for state, path in status)
-        if rescan := bool(added and new_rules):
-            # What was built first and ignored afterwards is litter all the same.
-            _update_index(self._git, "--force-remove", paths=added)
+        removed_added_files = self._remove_added_files_if_rules_changed(status)
+        if removed_added_files:
             status = self._status()
+        status = self._expand_nested_repositories(status)
+        self._ignore_generated_folders(status)
+        stored_changes = self._store_changes(status)
+        return stored_changes or removed_added_files
 
-        opened: set[str] = set()
-        while nested := {path for _, path in status if path.endswith("/") and not self._is_ignored(path)} - opened:
+    def _remove_added_files_if_rules_changed(self, status: list[_StatusEntry]) -> bool:
+        """Untrack the agent's new files if a .gitignore has changed, and return whether any were untracked.
+
+        What was built first and ignored afterwards then stays out. The other new files are added again.
+        """
+        added = [entry.path for entry in status if entry.in_index == _ADDED]
+        rules_changed = any(
+            entry.in_copy != _UNCHANGED and os.path.basename(entry.path) == ".gitignore" for entry in status
+        )
+        if not (added and rules_changed):
+            return False
+        _update_index(self._git, "--force-remove", "--stdin", records=added)
+        return True
+
+    def _expand_nested_repositories(self, status: list[_StatusEntry]) -> list[_StatusEntry]:
+        """Return a status that lists the files of nested repositories, for which git lists only the folder."""
+        expanded: set[str] = set()
+        while True:
+            folders = {entry.path for entry in status if entry.path.endswith("/")} - expanded
+            nested = {folder for folder in folders if not self._is_ignored(folder)}
+            if not nested:
+                return status
             # git walks into a nested repository once the index has a path inside it.
-            empty = self._git.line("hash-object", "--stdin")
-            _update_index(self._git, "--index-info", paths=(f"100644 {empty}\t{path}{_PLACEHOLDER}" for path in nested))
-            opened |= nested
+            empty_blob = self._git.line("hash-object", "--stdin")
+            placeholders = (f"100644 {empty_blob}\t{folder}{_PLACEHOLDER}" for folder in nested)
+            _update_index(self._git, "--index-info", records=placeholders)
+            expanded |= nested
             status = self._status()
 
-        marked = {generated.generated_folder(path) for state, path in status if state == "??"}
-        self._generated |= {folder for folder in marked if folder and self._is_new_folder(folder)}
-        self.ignored |= self._generated
-        return self._record(status) or rescan
+    def _ignore_generated_folders(self, status: list[_StatusEntry]) -> None:
+        """Ignore each new folder that its files show to be a virtual environment or a build's output."""
+        folders = {generated.generated_folder(entry.path) for entry in status if entry.in_index == _UNTRACKED}
+        self._generated_folders |= {folder for folder in folders if folder and self._is_new_folder(folder)}
+        self.ignored |= self._generated_folders
 
-    def _record(self, status: list[tuple[str, str]]) -> bool:
+    def _store_changes(self, status: list[_StatusEntry]) -> bool:
+        """Put the changed files in the index and take the deleted ones out. Return whether there were any."""
         self.left_out.clear()
         if not status:
             return False
-        staged, gone = [], []
+        # A deleted file that comes back is listed as deleted, and then as untracked too unless a rule ignores it.
+        first_entries = {entry.path: entry for entry in reversed(status)}
+        staged = []
+        gone = []
         with TemporaryDirectory(dir=self._copy.parent) as staging:
-            # A deleted file that comes back is listed as deleted, and as untracked too unless a rule ignores it.
-            for path, state in {path: state for state, path in reversed(status)}.items():
-                new = state[0] in "?A"
-                if new and self._is_ignored(path):
-                    found = "gone"
-                elif state[1] != " " or state[0] == "D":
-                    found = stage(self._copy, path, Path(staging), new)
+            for path, entry in first_entries.items():
+                is_new = entry.in_index in (_UNTRACKED, _ADDED)
+                if is_new and self._is_ignored(path):
+                    result = "gone"
+                elif entry.in_copy != _UNCHANGED or entry.in_index == _DELETED:
+                    result = stage_file(self._copy, path, Path(staging), is_new)
                 else:
                     continue
-                if found == "staged":
+                if result == "staged":
                     staged.append(path)
-                elif found == "left out":
+                elif result == "left out":
                     self.left_out.add(path)
-                elif state[0] not in "?D":
+                elif entry.in_index not in (_UNTRACKED, _DELETED):
                     gone.append(path)
-            _update_index(self._git, "--force-remove", paths=gone)
-            _update_index(
-                self._trees.git_on(Path(staging), GIT_INDEX_FILE=str(self.index)), "--add", "--replace", paths=staged
-            )
+            _update_index(self._git, "--force-remove", "--stdin", records=gone)
+            git_on_staging = self._trees.git_on(Path(staging), GIT_INDEX_FILE=str(self.index))
+            _update_index(git_on_staging, "--add", "--replace", "--stdin", records=staged)
         return bool(gone or staged)
 
-    def _status(self) -> list[tuple[str, str]]:
-        """Each path that differs, with two letters: base against index, and index against copy."""
+    def _status(self) -> list[_StatusEntry]:
         options = ("--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=all")
-        return [(record[:2], record[3:]) for record in self._git.records("status", *options)]
+        return [_StatusEntry(record[0], record[1], record[3:]) for record in self._git.records("status", *options)]
 
     def _is_ignored(self, path: str) -> bool:
-        return any(str(place) in self.ignored for place in PurePosixPath(path, "_").parents)
+        """Tell whether the path, or a folder above it, is in `ignored`."""
+        parsed = PurePosixPath(path)
+        return str(parsed) in self.ignored or any(str(folder) in self.ignored for folder in parsed.parents)
 
     def _is_new_folder(self, folder: str) -> bool:
+        """Tell whether the run's base lacks the folder."""
         return folder in self.ignored or not self._git.optional("rev-parse", "--verify", f"HEAD:{folder}")
 
 
-def _update_index(git: Git, *options: str, paths: Iterable[str]) -> None:
-    if records := as_records(paths):
-        source = () if "--index-info" in options else ("--stdin",)
-        git("update-index", "-z", *options, *source, stdin=records)
+def _update_index(git: Git, *options: str, records: Iterable[str]) -> None:
+    """Run `git update-index` with `records` as its input, unless there are none."""
+    if stdin := as_records(records):
+        git("update-index", "-z", *options, stdin=stdin)
 
 
-def stage(copy: Path, path: str, staging: Path, new: bool) -> Literal["staged", "gone", "left out"]:
-    """Leaves out a file that cannot be read, and a new one that is compiled or very large."""
-    folder, name = os.path.split(path)
-    target = staging / path
-    with ExitStack() as stack:
-        try:
-            parent = stack.enter_context(_opened_folder(copy, folder))
-            mode = os.lstat(name, dir_fd=parent).st_mode
-            link = os.readlink(name, dir_fd=parent) if stat.S_ISLNK(mode) else None
-            if not link:
-                if not stat.S_ISREG(mode):
-                    return "gone"
-                source = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
-                stack.callback(os.close, source)
-                size = os.fstat(source).st_size
-                if new and (size > NEW_FILE_BYTES or os.pread(source, len(_COMPILED), 0) == _COMPILED):
-                    return "left out"
-        except PermissionError:
-            return "left out"
-        except OSError:
-            return "gone"
-
-        # Only a race can put a link above a staged file, and it must not be written through.
-        if os.path.realpath(target.parent) != str(target.parent):
-            return "gone"
-        target.parent.mkdir(parents=True, exist_ok=True)
-        if link:
-            target.symlink_to(link)
-            return "staged"
-        with target.open("xb", 0) as writer:
-            os.chmod(writer.fileno(), 0o600 | mode & stat.S_IXUSR)
-            copy_bytes(source, writer.fileno(), size)
-        return "staged"
-
-
-@contextmanager
-def _opened_folder(root: Path, folder: str) -> Iterator[int]:
-    descriptor = os.open(root, OPEN_FOLDER)
+def _is_new_or_newer(path: Path, original: Path) -> bool:
+    """Tell whether `path` has no original, or is a file that was modified after it."""
     try:
-        for part in filter(None, folder.split("/")):
-            outer, descriptor = descriptor, os.open(part, OPEN_FOLDER | os.O_NOFOLLOW, dir_fd=descriptor)
-            os.close(outer)
-        yield descriptor
-    finally:
-        os.close(descriptor)
+        status = path.lstat()
+        original_status = original.lstat()
+    except OSError:
+        return True
+    return stat.S_ISREG(status.st_mode) and status.st_mtime > original_status.st_mtime

@@ -13,14 +13,15 @@ from autodev.core.system import remove_folder
 from autodev.core.text import join_limited
 from autodev.sandbox.protocol import Sandbox
 from autodev.sandbox.toolchains import find_toolchains
-from autodev.workspace.copies import CleanCopy
-from autodev.workspace.git.sandbox_git import read_refs
+from autodev.workspace.clean_copy import CleanCopy
+from autodev.workspace.git.refs import read_refs
 from autodev.workspace.permissions import Permissions
 from autodev.workspace.recovery import mark_saved, mark_unsaved
 from autodev.workspace.repository_copy import RepositoryCopy
 from autodev.workspace.restricted import MountedCopy, RestrictedCopy
 from autodev.workspace.sandbox_factory import SandboxFactory, SandboxSpec, SetupResult
-from autodev.workspace.snapshots import NEW_FILE_BYTES, Snapshots
+from autodev.workspace.snapshots import Snapshots
+from autodev.workspace.staging import MAX_NEW_FILE_BYTES
 
 
 class Workspace:
@@ -66,7 +67,7 @@ class Workspace:
         """Open a sandbox that holds `tree`, the ignored files and what setup made, and nothing that the agent left."""
         factory = self._factory
         if installed:
-            factory = await run_in_thread(SandboxFactory, factory.site, self.repository, self.copy.ignored, installed)
+            factory = await run_in_thread(SandboxFactory, factory.spec, self.repository, self.copy.ignored, installed)
         clean = self._idle_copies.pop() if self._idle_copies else self._new_clean_copy()
         await run_in_thread(clean.reset_to, tree)
         await run_in_thread(self.copy.add_extras, clean.path, factory)
@@ -113,7 +114,7 @@ class Workspace:
         """Say where the copy differs from the repository, and where the patch differs from the copy."""
         copy = self.copy
         mounts = [mount for plan in self._factory.plans for mount in plan.mounts]
-        left_out = f"Left out of the patch, as compiled, unreadable or over {NEW_FILE_BYTES >> 20} MB"
+        left_out = f"Left out of the patch, as compiled, unreadable or over {MAX_NEW_FILE_BYTES >> 20} MB"
         paths_by_warning = {
             "Not copied, as you cannot read them": copy.unreadable,
             "Hidden from the agent": [path for path in copy.secrets.hidden if path not in copy.exposed_secrets],
@@ -126,7 +127,7 @@ class Workspace:
 
     def environment_key(self) -> list[object]:
         """Return what a check's result depends on beside the tree, as far as that can be told quickly."""
-        spec = self._factory.site
+        spec = self._factory.spec
         toolchains = find_toolchains(self.repository, self.folder)
         ignored = (plan.repository / path for plan in self._factory.plans for path in plan.paths)
         paths = [*toolchains.search_path, *toolchains.mounted, *ignored]

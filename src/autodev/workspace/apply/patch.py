@@ -1,6 +1,7 @@
 """Merging a patch into the user's files, and taking it out again. Their index is never touched.
 
-What `apply` wrote and what was there before, kept with the run for `--undo`.
+A journal file, kept with the run, records what was written and what was there before. It serves `apply --undo`, and
+lets a run that has gone on be applied again.
 """
 
 import base64
@@ -11,89 +12,111 @@ import stat
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from autodev.core.errors import ConflictError, UsageError
+from autodev.core.system import write_atomically
 from autodev.core.text import join_limited
 from autodev.workspace.apply.files import find_obstacle, read_file, write_all
 from autodev.workspace.git.merge import Conflict, Edit, File, merge
-from autodev.workspace.git.objects import Blob, SnapshotStore
+from autodev.workspace.git.objects import Blob, Change, SnapshotStore
 
 
-def apply_patch(repository: Path, trees: SnapshotStore, old: str, new: str, journal: Path) -> dict[str, Edit]:
-    """Returns what it wrote, which `journal` keeps for `undo_patch`."""
-    applied, earlier = read_journal(journal)
-    changes = {change.path: change for change in trees.changes(old, new)}
-    if applied not in ("", new):
-        # The run went on after it was applied. A file that still holds that work needs only what came since.
-        holding = {path for path, edit in earlier.items() if _holds(read_file(repository, path), edit)}
-        changes = {path: change for path, change in changes.items() if path not in holding}
-        changes |= {change.path: change for change in trees.changes(applied, new) if change.path in holding}
-    contents = trees.read(blob for change in changes.values() for blob in (change.old, change.new) if blob)
-    os.umask(umask := os.umask(0o077))
+class Journal(NamedTuple):
+    """What has been applied of a run. Both fields are empty if nothing has."""
 
-    def file(blob: Blob | None) -> File | None:
-        if blob is None:
-            return None
-        permissions = (0o777 if blob.mode & stat.S_IXUSR else 0o666) & ~umask
-        return File(blob.mode if stat.S_ISLNK(blob.mode) else stat.S_IFREG | permissions, contents[blob])
+    tree: str  # the snapshot that was applied last
+    edits: dict[str, Edit]  # each of the user's files before and after
 
-    wanted = {change.path: Edit(file(change.old), file(change.new)) for change in changes.values()}
-    # Merging a second time can repeat a change, where a file repeats its lines.
-    done = {path: edit for path, edit in earlier.items() if applied == new and read_file(repository, path) == edit.new}
-    edits = _plan(repository, {path: edit for path, edit in wanted.items() if path not in done}, "applied")
-    if edits:
-        with _signals_held():
-            write_journal(
-                journal, new, earlier | {path: _chain(earlier.get(path), edit) for path, edit in edits.items()}
-            )
-            try:
-                write_all(repository, edits)
-            except ConflictError:
-                write_journal(journal, applied, earlier)
-                raise
+
+def apply_patch(repository: Path, trees: SnapshotStore, old: str, new: str, journal_file: Path) -> dict[str, Edit]:
+    """Merge the changes from the tree `old` to the tree `new` into the user's files. Return what was written."""
+    journal = read_journal(journal_file)
+    wanted = _load_edits(trees, _changes_to_apply(repository, trees, old, new, journal))
+    edits = _merge_with_files(repository, wanted, verb="applied")
+    if not edits:
+        return edits
+    all_edits = journal.edits | {path: _combine(journal.edits.get(path), edit) for path, edit in edits.items()}
+    with _signals_blocked():
+        _write_journal(journal_file, Journal(new, all_edits))
+        try:
+            write_all(repository, edits)
+        except ConflictError:
+            _write_journal(journal_file, journal)
+            raise
     return edits
 
 
-def undo_patch(repository: Path, journal: Path) -> dict[str, Edit]:
-    if not (applied := read_journal(journal)[1]):
+def undo_patch(repository: Path, journal_file: Path) -> dict[str, Edit]:
+    """Take what was applied out of the user's files, and keep their later edits. Return what was written."""
+    applied = read_journal(journal_file).edits
+    if not applied:
         raise UsageError("This run's patch is not applied, so there is nothing to undo.")
-    edits = _plan(repository, {path: Edit(edit.new, edit.old) for path, edit in applied.items()}, "undone")
-    with _signals_held():
+    reversals = {path: Edit(old=edit.new, new=edit.old) for path, edit in applied.items()}
+    edits = _merge_with_files(repository, reversals, verb="undone")
+    with _signals_blocked():
         write_all(repository, edits)
-        journal.unlink()
+        journal_file.unlink()
     return edits
 
 
-def _holds(current: File | None, edit: Edit) -> bool:
-    """Where the user has rewritten the very lines, it may, and merging what came since will tell."""
+def _changes_to_apply(repository: Path, trees: SnapshotStore, old: str, new: str, journal: Journal) -> list[Change]:
+    """Return the changes from `old` to `new`, without what the user's files still have of an earlier application."""
+    changes = trees.changes(old, new)
+    if not journal.tree:
+        return changes
+    if journal.tree == new:
+        # Merging a second time can repeat a change, where a file repeats its lines.
+        done = {path for path, edit in journal.edits.items() if read_file(repository, path) == edit.new}
+        return [change for change in changes if change.path not in done]
+    # The run went on after it was applied. A file that still has that work needs only what came since.
+    still_applied = {path for path, edit in journal.edits.items() if _has_edit(read_file(repository, path), edit)}
+    from_start = [change for change in changes if change.path not in still_applied]
+    since_applied = [change for change in trees.changes(journal.tree, new) if change.path in still_applied]
+    return from_start + since_applied
+
+
+def _has_edit(current: File | None, edit: Edit) -> bool:
+    """Tell whether a file still has an edit that was applied to it."""
     if current in (edit.old, edit.new):
         return current == edit.new
     try:
         return merge(edit.old, edit.new, current) == current
     except Conflict:
+        # The user has rewritten those very lines. It may have the edit, and merging what came since will tell.
         return current is not None
 
 
-def _chain(earlier: Edit | None, edit: Edit) -> Edit:
-    """One edit for both, so that undoing also takes out what was left of an earlier application."""
-    if earlier:
-        with suppress(Conflict):
-            return Edit(merge(earlier.new, earlier.old, edit.old), edit.new)
-        # The user has rewritten some of it. Undoing then names the conflict, rather than take out only a part.
-        with suppress(Conflict):
-            return Edit(earlier.old, merge(edit.old, edit.new, earlier.new))
-    return edit
+def _load_edits(trees: SnapshotStore, changes: list[Change]) -> dict[str, Edit]:
+    """Read the old and new version of each changed file, with the permissions that a checkout would give it."""
+    contents = trees.read(blob for change in changes for blob in (change.old, change.new) if blob)
+    umask = os.umask(0o077)  # the only way to read it is to set it
+    os.umask(umask)
+
+    def as_file(blob: Blob | None) -> File | None:
+        if blob is None:
+            return None
+        if stat.S_ISLNK(blob.mode):
+            return File(blob.mode, contents[blob])
+        permissions = 0o777 if blob.mode & stat.S_IXUSR else 0o666
+        return File(stat.S_IFREG | (permissions & ~umask), contents[blob])
+
+    return {change.path: Edit(as_file(change.old), as_file(change.new)) for change in changes}
 
 
-def _plan(repository: Path, wanted: Mapping[str, Edit], verb: str) -> dict[str, Edit]:
-    edits, conflicts = {}, []
-    for path, (old, new) in wanted.items():
+def _merge_with_files(repository: Path, wanted: Mapping[str, Edit], verb: str) -> dict[str, Edit]:
+    """Return the writes that merge `wanted` into the user's files. A ConflictError names each conflict."""
+    edits = {}
+    conflicts = []
+    for path, edit in wanted.items():
         current = read_file(repository, path)
         try:
-            if (merged := merge(old, new, current)) != current:
-                edits[path] = Edit(current, merged)
+            merged = merge(edit.old, edit.new, current)
         except Conflict as conflict:
             conflicts.append(f"{path} {conflict}")
+            continue
+        if merged != current:
+            edits[path] = Edit(current, merged)
     deleted = {path for path, edit in edits.items() if not edit.new}
     for path, edit in edits.items():
         if not edit.old and (obstacle := find_obstacle(repository, path, deleted)):
@@ -106,34 +129,51 @@ def _plan(repository: Path, wanted: Mapping[str, Edit], verb: str) -> dict[str, 
     return edits
 
 
+def _combine(earlier: Edit | None, edit: Edit) -> Edit:
+    """Return one edit for both, so that undoing also takes out what was left of an earlier application."""
+    if earlier:
+        with suppress(Conflict):
+            return Edit(merge(earlier.new, earlier.old, edit.old), edit.new)
+        # The user has rewritten some of it. Undoing then names the conflict, rather than take out only a part.
+        with suppress(Conflict):
+            return Edit(earlier.old, merge(edit.old, edit.new, earlier.new))
+    return edit
+
+
 @contextmanager
-def _signals_held() -> Iterator[None]:
-    held = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
+def _signals_blocked() -> Iterator[None]:
+    """Delay Ctrl-C and termination, so that they cannot leave a patch half written."""
+    previous_mask = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM, signal.SIGHUP))
     try:
         yield
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, held)
+        signal.pthread_sigmask(signal.SIG_SETMASK, previous_mask)
 
 
-def read_journal(journal: Path) -> tuple[str, dict[str, Edit]]:
-    """The snapshot that was applied, and the edits that it took."""
-    if not journal.exists():
-        return "", {}
-    stored = json.loads(journal.read_bytes())
-    return stored["tree"], {
-        path: Edit(*(file and File(file["mode"], base64.b64decode(file["content"])) for file in files))
-        for path, files in stored["files"].items()
-    }
+def read_journal(journal_file: Path) -> Journal:
+    """Read a run's journal, which is empty if the file does not exist."""
+    if not journal_file.exists():
+        return Journal(tree="", edits={})
+    stored = json.loads(journal_file.read_bytes())
+    edits = {path: Edit(_file_from_json(old), _file_from_json(new)) for path, (old, new) in stored["files"].items()}
+    return Journal(stored["tree"], edits)
 
 
-def write_journal(journal: Path, tree: str, edits: Mapping[str, Edit]) -> None:
-    if not edits:
-        journal.unlink(missing_ok=True)
+def _write_journal(journal_file: Path, journal: Journal) -> None:
+    if not journal.edits:
+        journal_file.unlink(missing_ok=True)
         return
-    stored = {
-        path: [file and {"mode": file.mode, "content": base64.b64encode(file.content).decode()} for file in edit]
-        for path, edit in edits.items()
-    }
-    staged = journal.with_suffix(".part")
-    staged.write_text(json.dumps({"tree": tree, "files": stored}))
-    staged.replace(journal)
+    files = {path: [_file_to_json(edit.old), _file_to_json(edit.new)] for path, edit in journal.edits.items()}
+    write_atomically(journal_file, json.dumps({"tree": journal.tree, "files": files}).encode())
+
+
+def _file_to_json(file: File | None) -> dict[str, Any] | None:
+    if file is None:
+        return None
+    return {"mode": file.mode, "content": base64.b64encode(file.content).decode()}
+
+
+def _file_from_json(stored: dict[str, Any] | None) -> File | None:
+    if stored is None:
+        return None
+    return File(stored["mode"], base64.b64decode(stored["content"]))

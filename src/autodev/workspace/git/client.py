@@ -13,6 +13,8 @@ _NO_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_
 
 
 class GitError(AutoDevError):
+    """A git command failed or timed out."""
+
     def __init__(self, command: str, stderr: str) -> None:
         super().__init__(f"git {command} failed: {stderr}")
         self.stderr = stderr
@@ -20,22 +22,29 @@ class GitError(AutoDevError):
 
 @dataclass(frozen=True)
 class Git:
+    """Runs git commands in one folder, with a fixed environment. Call it with git's arguments."""
+
     folder: Path
     environment: Mapping[str, str]
 
     @classmethod
     def of_user(cls, folder: Path) -> "Git":
-        """With the user's configuration, for reading their repository. It takes no locks and writes nothing."""
+        """Return a git with the user's configuration, for their repository. Reading with it takes no locks."""
         # A hook that starts AutoDev has GIT_DIR and its like set, and they would override `folder`.
-        kept = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith("GIT_CONFIG")}
-        return cls(folder, kept | {"GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"})
+        inherited = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith("GIT_") or name.startswith("GIT_CONFIG")
+        }
+        return cls(folder, inherited | {"GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"})
 
     @classmethod
     def isolated(cls, folder: Path, **variables: str) -> "Git":
-        """With no configuration of the user's or the system's, for git directories that AutoDev made."""
+        """Return a git without the user's or the system's configuration, for git directories that AutoDev made."""
         return cls(folder, {"PATH": os.environ.get("PATH", os.defpath), **_NO_CONFIG, **variables})
 
     def run(self, *arguments: str | Path, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+        """Run a command, and return the finished process whatever its exit code."""
         try:
             return subprocess.run(
                 ["git", "-c", "core.fsmonitor=false", *arguments],
@@ -54,22 +63,33 @@ class Git:
             raise GitError(str(arguments[0]), f"no answer in {_TIMEOUT_SECONDS} seconds") from None
 
     def __call__(self, *arguments: str | Path, stdin: bytes = b"") -> bytes:
-        done = self.run(*arguments, stdin=stdin)
-        if done.returncode:
-            raise GitError(str(arguments[0]), done.stderr.decode(errors="replace").strip())
-        return done.stdout
+        """Run a command and return its output. Raise GitError if it fails."""
+        process = self.run(*arguments, stdin=stdin)
+        if process.returncode != 0:
+            raise GitError(str(arguments[0]), process.stderr.decode(errors="replace").strip())
+        return process.stdout
 
-    def line(self, *arguments: str | Path) -> str:
-        return os.fsdecode(self(*arguments)).removesuffix("\n")
+    def line(self, *arguments: str | Path, stdin: bytes = b"") -> str:
+        """Run a command, and return its output as text without the final newline."""
+        return os.fsdecode(self(*arguments, stdin=stdin)).removesuffix("\n")
 
     def optional(self, *arguments: str) -> str:
-        """The answer, or nothing if git has none."""
-        done = self.run(*arguments)
-        return "" if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
+        """Run a query that git fails when it has no answer, and return the answer or an empty string."""
+        process = self.run(*arguments)
+        if process.returncode != 0:
+            return ""
+        return os.fsdecode(process.stdout).removesuffix("\n")
 
     def records(self, *arguments: str) -> list[str]:
+        """Run a command that has `-z`, and return the NUL-terminated records of its output."""
         return os.fsdecode(self(*arguments)).split("\0")[:-1]
 
 
 def as_records(items: Iterable[str]) -> bytes:
+    """Encode input for a git command that has `-z`: each item ends in a NUL."""
     return os.fsencode("".join(f"{item}\0" for item in items))
+
+
+def as_lines(items: Iterable[str]) -> bytes:
+    """Encode input for git that has one item on each line."""
+    return os.fsencode("".join(f"{item}\n" for item in items))

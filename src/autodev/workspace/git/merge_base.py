@@ -10,93 +10,133 @@ from autodev.workspace.git.client import Git
 from autodev.workspace.git.objects import Blob, Change, SnapshotStore
 from autodev.workspace.git.repository import uncommitted_paths
 
-_SUBMODULE = 0o160000
+_SUBMODULE_MODE = 0o160000
 
 
 @dataclass(frozen=True)
 class BranchDiff:
+    """The checked-out branch, and the commit at which it left the branch that it is compared with."""
+
     repository: Path
-    base: str  # by its name
+    base: str  # the name of the branch that it is compared with
     commit: str  # the merge base
-    branch: str  # by its name, or by its commit when detached
+    branch: str  # its name, or its short commit id when detached
 
     @classmethod
     def find(cls, repository: Path, base: str | None) -> "BranchDiff":
+        """Find the merge base of HEAD with `base`, or with the default branch if that is None."""
         git = Git.of_user(repository)
-        if not (head := _commit(git, "HEAD")):
+        head = _resolve_commit(git, "HEAD")
+        if not head:
             raise UsageError("The repository has no commit to compare with. Make one first.")
-        base = _default_base(git) if base is None else base
-        name = base.removeprefix("refs/remotes/").removeprefix("refs/heads/")
-        if not (tip := _commit(git, base)):
+        if base is None:
+            base = _default_base(git)
+        base_name = base.removeprefix("refs/remotes/").removeprefix("refs/heads/")
+        base_tip = _resolve_commit(git, base)
+        if not base_tip:
             names = git.line("for-each-ref", "--format=%(refname:short)", "refs/heads", "refs/remotes").split()
-            advice = suggestion(name, names) or " Fetch it, or name another."
-            raise UsageError(f'There is no branch or commit "{name}".{advice}')
-        if not (commit := git.optional("merge-base", tip, head)):
-            advice = "Name the branch that it came from."
+            advice = suggestion(base_name, names) or " Fetch it, or name another."
+            raise UsageError(f'There is no branch or commit "{base_name}".{advice}')
+        merge_base = git.optional("merge-base", base_tip, head)
+        if not merge_base:
             if git.optional("rev-parse", "--is-shallow-repository") == "true":
                 advice = "The clone is shallow: run `git fetch --unshallow`, or check out with `fetch-depth: 0`."
-            raise UsageError(f"This branch shares no history with {name}. {advice}")
-        return cls(repository, name, commit, git.optional("symbolic-ref", "--quiet", "--short", "HEAD") or head[:12])
+            else:
+                advice = "Name the branch that it came from."
+            raise UsageError(f"This branch shares no history with {base_name}. {advice}")
+        branch = git.optional("symbolic-ref", "--quiet", "--short", "HEAD") or head[:12]
+        return cls(repository, base=base_name, commit=merge_base, branch=branch)
 
     def read(self, path: str) -> bytes | None:
-        """A file as it was at the merge base."""
+        """Return a file's content at the merge base, or None if it was no file there."""
         request = f"{self.commit}:{path}\n".encode()
-        found = Git.of_user(self.repository)("cat-file", "--batch=%(objecttype)", "--follow-symlinks", stdin=request)
-        kind, _, content = found.partition(b"\n")
-        return content[:-1] if kind == b"blob" else None
+        output = self._git("cat-file", "--batch=%(objecttype)", "--follow-symlinks", stdin=request)
+        object_type, _, content = output.partition(b"\n")
+        return content[:-1] if object_type == b"blob" else None
 
     def undo(self, trees: SnapshotStore, snapshot: str) -> tuple[str, list[str]]:
-        """Returns `snapshot` without the branch's changes, and the submodules whose changes are still in it.
+        """Return `snapshot` without the branch's changes, and the submodules whose changes are still in it.
 
         The merge base's own tree would not do. A snapshot has the files as they are on disk, so every submodule, LFS
         file and converted line end would look changed.
         """
-        committed = {change.path: change for change in trees.changes(self.commit, _commit(self._git, "HEAD"))}
-        touched = uncommitted_paths(self.repository)
+        committed = {change.path: change for change in trees.changes(self.commit, _resolve_commit(self._git, "HEAD"))}
+        uncommitted = uncommitted_paths(self.repository)
         changes = [
             change
             for change in trees.changes(self.commit, snapshot)
-            # A file that is committed and not on disk is outside a sparse checkout.
-            if change.path in touched or (change.path in committed and (change.new or not committed[change.path].new))
+            if change.path in uncommitted or _is_committed_change(change, committed.get(change.path))
         ]
-        nested = {path for path, change in committed.items() if _is_submodule(change.old, change.new)}
-        nested |= {change.path for change in changes if _is_submodule(change.old)}
-        converted = self._with_crlf() if changes else set()
-        undone = {c.path: _as_on_disk(trees, c) if c.path in converted else c.old for c in changes}
-        return trees.edited(snapshot, {path: undone[path] for path in undone if path not in nested}), sorted(nested)
+        submodules = {
+            path for path, change in committed.items() if _is_submodule(change.old) or _is_submodule(change.new)
+        }
+        submodules |= {change.path for change in changes if _is_submodule(change.old)}
+        crlf_paths = self._paths_converted_to_crlf() if changes else set()
+        originals = {
+            change.path: _with_crlf(trees, change.old) if change.path in crlf_paths else change.old
+            for change in changes
+            if change.path not in submodules
+        }
+        return trees.edited(snapshot, originals), sorted(submodules)
 
     @property
     def _git(self) -> Git:
         return Git.of_user(self.repository)
 
-    def _with_crlf(self) -> set[str]:
-        """The files whose line ends git converts on checkout."""
-        entries = (record.split("\t", 1) for record in self._git.records("ls-files", "--eol", "-z"))
-        rows = ((ends.split(), path) for ends, path in entries)
-        converts = self._git.optional("config", "--type=bool-or-str", "core.autocrlf") in ("true", "input")
-        return {path for ends, path in rows if ends[:2] == ["i/lf", "w/crlf"] and (converts or ends[2] != "attr/")}
+    def _paths_converted_to_crlf(self) -> set[str]:
+        """Return the files that git stores with LF and checks out with CRLF."""
+        git = self._git
+        has_autocrlf = git.optional("config", "--type=bool-or-str", "core.autocrlf") in ("true", "input")
+        paths = set()
+        for record in git.records("ls-files", "--eol", "-z"):
+            line_ends, path = record.split("\t", 1)
+            in_index, on_disk, attribute, *_ = line_ends.split()
+            has_attribute = attribute != "attr/"
+            if in_index == "i/lf" and on_disk == "w/crlf" and (has_autocrlf or has_attribute):
+                paths.add(path)
+        return paths
 
 
-def _commit(git: Git, name: str) -> str:
-    found = git.optional("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
-    return found if found.isalnum() else ""
+def _resolve_commit(git: Git, name: str) -> str:
+    """Return the id of the commit that `name` stands for, or "" if it is not a single commit."""
+    commit = git.optional("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+    return commit if commit.isalnum() else ""
 
 
 def _default_base(git: Git) -> str:
+    """Return the remote's default branch, or else main or master, on the remote before here."""
     remotes = git.line("remote").split()
-    remote = f"refs/remotes/{remotes[0] if len(remotes) == 1 else 'origin'}"
-    usual = (f"{place}/{name}" for place in (remote, "refs/heads") for name in ("main", "master"))
-    for ref in (git.optional("symbolic-ref", "--quiet", f"{remote}/HEAD"), *usual):
-        if ref and _commit(git, ref):
+    remote = remotes[0] if len(remotes) == 1 else "origin"
+    candidates = (
+        git.optional("symbolic-ref", "--quiet", f"refs/remotes/{remote}/HEAD"),
+        f"refs/remotes/{remote}/main",
+        f"refs/remotes/{remote}/master",
+        "refs/heads/main",
+        "refs/heads/master",
+    )
+    for ref in candidates:
+        if ref and _resolve_commit(git, ref):
             return ref
     raise UsageError("There is no default branch, main or master. Name the base, as in: autodev review develop")
 
 
-def _is_submodule(*blobs: Blob | None) -> bool:
-    return any(blob and blob.mode == _SUBMODULE for blob in blobs)
+def _is_committed_change(on_disk: Change, committed: Change | None) -> bool:
+    """Tell whether a difference on disk comes from the branch's commits."""
+    if committed is None:
+        return False
+    outside_sparse_checkout = committed.new is not None and on_disk.new is None
+    return not outside_sparse_checkout
 
 
-def _as_on_disk(trees: SnapshotStore, change: Change) -> Blob | None:
-    if not (old := change.old) or not stat.S_ISREG(old.mode) or b"\r\n" in (content := trees.read([old])[old]):
-        return old
-    return trees.store(content.replace(b"\n", b"\r\n"), old.mode)
+def _is_submodule(blob: Blob | None) -> bool:
+    return blob is not None and blob.mode == _SUBMODULE_MODE
+
+
+def _with_crlf(trees: SnapshotStore, blob: Blob | None) -> Blob | None:
+    """Return a stored file as git would check it out with CRLF line ends."""
+    if blob is None or not stat.S_ISREG(blob.mode):
+        return blob
+    content = trees.read([blob])[blob]
+    if b"\r\n" in content:
+        return blob
+    return trees.store(content.replace(b"\n", b"\r\n"), blob.mode)

@@ -4,15 +4,18 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from autodev.workspace import generated
-from autodev.workspace.git.client import Git, as_records
+from autodev.workspace.git.client import Git, as_lines, as_records
 from autodev.workspace.git.repository import History
 
-# Outranks every .gitattributes, so that files are stored byte for byte and no filter or diff driver applies.
+OBJECT_ID = r"[0-9a-f]{40}(?:[0-9a-f]{24})?"  # a full id, of SHA-1 or SHA-256
+
+# This outranks every .gitattributes, so that files are stored byte for byte and no filter or diff driver applies.
 _RAW_ATTRIBUTES = "* -text !eol !filter !ident !working-tree-encoding !diff !merge\n"
 _CONFIG = """\
 [user]
@@ -27,151 +30,198 @@ _CONFIG = """\
 [maintenance]
 \tauto = false
 """
-_SECTION = re.compile(rb"^(?=diff --git )", re.MULTILINE)
+_START_OF_FILE_DIFF = re.compile(rb"^(?=diff --git )", re.MULTILINE)
+_MAX_CACHED_COMPARISONS = 16
 
 
 class Blob(NamedTuple):
+    """One stored version of a file: its git mode, and the id of its content."""
+
     mode: int
     id: str
 
 
 @dataclass(frozen=True)
 class Change:
+    """A path that differs between two trees. `old` or `new` is None where that tree lacks the path."""
+
     path: str
     old: Blob | None
     new: Blob | None
 
     @property
     def kind(self) -> str:
-        return "added" if not self.old else "modified" if self.new else "deleted"
+        if not self.old:
+            return "added"
+        return "modified" if self.new else "deleted"
 
 
-def create_git_directory(path: Path, history: History, borrowed: Iterable[str]) -> None:
-    """One with no hooks, no remotes and none of the user's settings, which borrows objects from `borrowed`."""
+def create_git_directory(path: Path, history: History, alternates: Iterable[str]) -> None:
+    """Make a git directory with no hooks, remotes or user settings, which also reads the objects in `alternates`."""
     object_format = f"--object-format={history.object_format}"
     Git.isolated(path.parent)("init", "--quiet", "--bare", "--template=", object_format, path.name)
-    (path / "config").write_text((path / "config").read_text().replace("bare = true", "bare = false") + _CONFIG)
+    config = path / "config"
+    config.write_text(config.read_text().replace("bare = true", "bare = false") + _CONFIG)
     (path / "info").mkdir()
     (path / "info/attributes").write_text(_RAW_ATTRIBUTES)
-    (path / "info/exclude").write_bytes("\n".join([*generated.PATTERNS, ""]).encode() + history.excludes)
-    (path / "objects/info/alternates").write_bytes(os.fsencode("".join(f"{folder}\n" for folder in borrowed)))
+    (path / "info/exclude").write_bytes(as_lines(generated.PATTERNS) + history.excludes)
+    (path / "objects/info/alternates").write_bytes(as_lines(alternates))
     if history.shallow:
         (path / "shallow").write_bytes(history.shallow)
 
 
 class SnapshotStore:
+    """Reads and writes the trees, files and commits in a run's git directory. Every method blocks."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.git = self.git_on(path)
-        self.git_state = path.with_name("agent-git.zip")
+        self.git_state = path.with_name("agent-git.zip")  # the agent's `.git`, saved for `resume`
+        self._cached_changes = lru_cache(_MAX_CACHED_COMPARISONS)(partial(_compare_trees, self.git))
 
-    def git_on(self, files: Path, **variables: str) -> Git:
-        return Git.isolated(files, GIT_DIR=str(self.path), GIT_WORK_TREE=str(files), **variables)
+    def git_on(self, work_tree: Path, **variables: str) -> Git:
+        """Return a git that uses this directory, with the files in `work_tree`."""
+        return Git.isolated(work_tree, GIT_DIR=str(self.path), GIT_WORK_TREE=str(work_tree), **variables)
 
     def changes(self, old: str, new: str) -> list[Change]:
-        records = self.git.records("diff-tree", "-r", "-z", "--no-renames", old, new)
-        changes = []
-        for summary, path in zip(records[::2], records[1::2], strict=True):
-            old_mode, new_mode, old_id, new_id, _ = summary.removeprefix(":").split()
-            changes.append(Change(path, _blob(old_mode, old_id), _blob(new_mode, new_id)))
-        return changes
+        """List the files that differ between two trees or commits. A rename is a deletion and an addition."""
+        # What an id stands for never changes, but a name such as HEAD may move.
+        if re.fullmatch(OBJECT_ID, old) and re.fullmatch(OBJECT_ID, new):
+            return list(self._cached_changes(old, new))
+        return _compare_trees(self.git, old, new)
 
     def patch(self, old: str, new: str) -> bytes:
+        """Return the diff between two trees, in the form that `git apply` takes."""
         return self._diff(old, new)
 
-    def size(self, old: str, new: str) -> int:
-        """Lines added and removed. Any file that differs counts for at least one."""
-        counts = re.findall(rb"^(\d*)-?\t(\d*)", self.git("diff-tree", "-r", "--numstat", "-M", old, new), re.MULTILINE)
-        return sum(int(added or 0) + int(removed or 0) or 1 for added, removed in counts)
-
     def patch_text(self, old: str, new: str) -> str:
-        """The patch for JSON, which holds only Unicode: a file in another encoding goes in git's binary form."""
+        """Return the patch for JSON, which holds only Unicode. A file in another encoding is in git's binary form."""
         patch = self._diff(old, new)
         if _is_utf8(patch):
             return patch.decode()
-        binary = self._diff(old, new, "-c", "diff.default.binary=true", "-c", "core.quotePath=true")
-        sections = zip(_SECTION.split(patch), _SECTION.split(binary), strict=True)
-        return b"".join(text if _is_utf8(text) else packed for text, packed in sections).decode(errors="replace")
+        binary_patch = self._diff(old, new, "-c", "diff.default.binary=true", "-c", "core.quotePath=true")
+        file_diffs = zip(_START_OF_FILE_DIFF.split(patch), _START_OF_FILE_DIFF.split(binary_patch), strict=True)
+        return b"".join(text if _is_utf8(text) else binary for text, binary in file_diffs).decode(errors="replace")
 
-    def _diff(self, old: str, new: str, *settings: str) -> bytes:
-        return self.git(*settings, "diff-tree", "-r", "--patch", "--binary", "--find-renames", old, new)
+    def _diff(self, old: str, new: str, *git_options: str) -> bytes:
+        return self.git(*git_options, "diff-tree", "-r", "--patch", "--binary", "--find-renames", old, new)
+
+    def size(self, old: str, new: str) -> int:
+        """Count the lines added and removed. A binary or merely renamed file counts as one."""
+        numstat = self.git("diff-tree", "-r", "--numstat", "-M", old, new)
+        counts = re.findall(rb"^(\d*)-?\t(\d*)", numstat, re.MULTILINE)
+        return sum(max(1, int(added or 0) + int(removed or 0)) for added, removed in counts)
 
     def read(self, blobs: Iterable[Blob]) -> dict[Blob, bytes]:
+        """Return the content of each blob, with one git command for all."""
         wanted = list(blobs)
-        stream = self.git("cat-file", "--batch=%(objectsize)", stdin="".join(f"{b.id}\n" for b in wanted).encode())
-        contents, position = {}, 0
+        # For each blob, git prints its size, a newline, its content and another newline.
+        output = self.git("cat-file", "--batch=%(objectsize)", stdin=as_lines(blob.id for blob in wanted))
+        contents = {}
+        position = 0
         for blob in wanted:
-            start = stream.index(b"\n", position) + 1
-            position = start + int(stream[position:start]) + 1
-            contents[blob] = stream[start : position - 1]
+            start = output.index(b"\n", position) + 1
+            end = start + int(output[position:start])
+            contents[blob] = output[start:end]
+            position = end + 1
         return contents
 
     def store(self, content: bytes, mode: int) -> Blob:
-        return Blob(mode, self.git("hash-object", "-w", "--stdin", stdin=content).decode().strip())
+        """Store a file's content, and return it as a blob with `mode`."""
+        return Blob(mode, self.git.line("hash-object", "-w", "--stdin", stdin=content))
 
     def changed_lines(self, old: Blob, new: Blob) -> list[range]:
-        """In `new`."""
+        """Return the line numbers in `new` of each hunk. A hunk that only deletes has an empty range."""
         hunks = re.findall(rb"^@@ \S+ \+(\d+)(?:,(\d+))?", self.git("diff", "-U0", old.id, new.id), re.MULTILINE)
         return [range(int(start), int(start) + int(length or 1)) for start, length in hunks]
 
     def edited(self, tree: str, entries: Mapping[str, Blob | None]) -> str:
-        """`tree` with some paths replaced or removed."""
-        nothing = Blob(0, "0" * len(tree))
-        lines = (f"{(blob or nothing).mode:o} {(blob or nothing).id}\t{path}" for path, blob in entries.items())
+        """Return a new tree that is `tree` with some paths replaced. None removes a path."""
+        removal = Blob(mode=0, id="0" * len(tree))
+        records = []
+        for path, blob in entries.items():
+            entry = blob or removal
+            records.append(f"{entry.mode:o} {entry.id}\t{path}")
         with TemporaryDirectory(dir=self.path) as scratch:
             git = self.git_on(self.path, GIT_INDEX_FILE=f"{scratch}/index")
             git("read-tree", tree)
-            git("update-index", "-z", "--index-info", stdin=as_records(lines))
+            git("update-index", "-z", "--index-info", stdin=as_records(records))
             return git.line("write-tree")
 
     def check_out(self, tree: str, folder: Path, index: Path) -> None:
+        """Write the files of `tree` into `folder`. If `index` exists, only those that differ from it are written."""
         git = self.git_on(folder, GIT_INDEX_FILE=str(index))
-        git("-c", "checkout.workers=0", "read-tree", "--reset", "-u", tree)
+        git("-c", "checkout.workers=0", "read-tree", "--reset", "-u", tree)  # 0 means one worker for each core
 
     def tree_of(self, commit: str) -> str:
         return self.git.line("rev-parse", f"{commit}^{{tree}}")
 
     def files(self, tree: str) -> list[str]:
+        """List the path of every file and link in a tree."""
         return self.git.records("ls-tree", "-r", "-z", "--name-only", tree)
 
     def blobs(self, tree: str) -> dict[str, str]:
-        """The id of each regular file."""
-        entries = (record.split("\t", 1) for record in self.git.records("ls-tree", "-r", "-z", tree))
-        return {path: summary.rpartition(" ")[2] for summary, path in entries if summary.startswith("100")}
+        """Return the content id of each regular file in a tree, by its path."""
+        ids = {}
+        for record in self.git.records("ls-tree", "-r", "-z", tree):
+            summary, path = record.split("\t", 1)
+            if summary.startswith("100"):  # the mode is 100644 or 100755
+                ids[path] = summary.rpartition(" ")[2]
+        return ids
 
     def commits(self, tips: Iterable[str], without: Iterable[str]) -> dict[str, list[str]]:
-        """Each with its parents, which come before it."""
-        revisions = "".join(f"{name}\n" for name in (*tips, *(f"^{name}" for name in without))).encode()
+        """Return the parents of each commit in the history of `tips` and not of `without`. Parents come first."""
+        revisions = [*tips, *(f"^{commit}" for commit in without)]
         options = ("--parents", "--topo-order", "--reverse", "--ignore-missing", "--stdin")
-        lines = self.git("rev-list", *options, stdin=revisions).decode().splitlines()
+        lines = self.git.line("rev-list", *options, stdin=as_lines(revisions)).splitlines()
         return {commit: parents for commit, *parents in map(str.split, lines)}
 
     def paths_changed(self, base: str, trees: Iterable[str]) -> set[str]:
-        """In any of `trees`."""
-        pairs = "".join(f"{base} {tree}\n" for tree in set(trees) - {base})
-        listing = self.git("diff-tree", "--stdin", "-r", "-z", "--name-only", "--no-renames", stdin=pairs.encode())
-        return {re.sub(f"\\A{base} \\w+\n", "", path) for path in os.fsdecode(listing).split("\0")}
+        """Return the paths that differ from `base` in any of `trees`."""
+        pairs = as_lines(f"{base} {tree}" for tree in set(trees) - {base})
+        listing = self.git("diff-tree", "--stdin", "-r", "-z", "--name-only", "--no-renames", stdin=pairs)
+        # git repeats each pair on a line before the first of its paths.
+        return {re.sub(f"\\A{base} \\w+\n", "", record) for record in os.fsdecode(listing).split("\0")}
 
     def missing(self, ids: Iterable[str]) -> list[str]:
-        found = self.git("cat-file", "--batch-check", stdin="".join(f"{name}\n" for name in ids).encode()).decode()
-        return re.findall(r"^(\w+) missing$", found, re.MULTILINE)
+        """Return those of the ids for which there is no object."""
+        listing = self.git.line("cat-file", "--batch-check", stdin=as_lines(ids))
+        return re.findall(r"^(\w+) missing$", listing, re.MULTILINE)
 
     def pack(self) -> None:
-        """Each step adds a few small files, which fit in a far smaller pack. `git gc` would take them for garbage."""
-        if loose := [path.parent.name + path.name for path in self.path.glob("objects/??/[0-9a-f]*")]:
-            self.git("pack-objects", "--quiet", "objects/pack/steps", stdin="".join(f"{n}\n" for n in loose).encode())
+        """Move the steps' many small object files into one pack. `git gc` would take them for garbage."""
+        if loose_ids := [path.parent.name + path.name for path in self.path.glob("objects/??/[0-9a-f]*")]:
+            self.git("pack-objects", "--quiet", "objects/pack/steps", stdin=as_lines(loose_ids))
             self.git("prune-packed")
 
     def keep_patch(self, old: str, new: str) -> None:
-        """Copy in the borrowed objects that the patch needs, so that it outlives a `git gc` of the user's."""
-        summaries = self.git.records("diff-tree", "-r", "-t", "-z", "--no-renames", old, new)[::2]
-        ids = {old, new, *(name for summary in summaries for name in summary.split()[2:4] if name.strip("0"))}
-        self.git("pack-objects", "--quiet", "objects/pack/patch", stdin="".join(f"{name}\n" for name in ids).encode())
+        """Copy in the user's objects that the patch needs, so that it outlives a `git gc` in their repository."""
+        ids = {old, new}
+        records = self.git.records("diff-tree", "-r", "-t", "-z", "--no-renames", old, new)
+        for summary in records[::2]:
+            ids.update(blob.id for blob in _parse_summary(summary) if blob)
+        self.git("pack-objects", "--quiet", "objects/pack/patch", stdin=as_lines(ids))
 
 
-def _blob(mode: str, name: str) -> Blob | None:
-    return Blob(int(mode, 8), name) if int(mode, 8) else None
+def _compare_trees(git: Git, old: str, new: str) -> list[Change]:
+    records = git.records("diff-tree", "-r", "-z", "--no-renames", old, new)
+    return [Change(path, *_parse_summary(summary)) for summary, path in zip(records[::2], records[1::2], strict=True)]
+
+
+def _parse_summary(summary: str) -> tuple[Blob | None, Blob | None]:
+    """Return the old and the new version from the record that `git diff-tree -z` prints before each path."""
+    old_mode, new_mode, old_id, new_id, _ = summary.removeprefix(":").split()
+    return _blob_or_none(old_mode, old_id), _blob_or_none(new_mode, new_id)
+
+
+def _blob_or_none(octal_mode: str, object_id: str) -> Blob | None:
+    mode = int(octal_mode, 8)
+    return Blob(mode, object_id) if mode else None
 
 
 def _is_utf8(content: bytes) -> bool:
-    return content.decode(errors="replace").encode() == content
+    try:
+        content.decode()
+    except UnicodeDecodeError:
+        return False
+    return True

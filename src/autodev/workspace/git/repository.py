@@ -1,8 +1,9 @@
-"""The user's repository, which is only ever read."""
+"""Reading the user's repository: where it is, which files it has, and its history. Nothing here writes to it."""
 
+import codecs
 import os
-from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 from autodev.core.errors import UsageError
@@ -12,27 +13,30 @@ from autodev.workspace.git.client import Git, GitError
 
 @dataclass
 class Contents:
-    """Paths relative to the repository. The files of submodules and nested repositories count as its own."""
+    """What a working tree holds, as relative paths. Submodules and nested repositories count as plain folders."""
 
     folders: list[str] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)  # an ignored folder stands for all that is in it
     unreadable: list[str] = field(default_factory=list)
-    repositories: list[str] = field(default_factory=list)  # each with its closing slash; the outermost is empty
+    repositories: list[str] = field(default_factory=list)  # each ends in a slash, but the outermost is ""
 
 
 @dataclass(frozen=True)
 class History:
+    """What a new git directory needs in order to show the same history as the user's."""
+
     head: str  # empty before the first commit
     branch: str  # empty when detached
     refs: str  # in the format of packed-refs
-    shallow: bytes
+    shallow: bytes  # the content of .git/shallow
     object_format: str
-    object_folders: tuple[Path, ...]
+    object_folders: tuple[Path, ...]  # the repository's, followed by its alternates
     excludes: bytes  # the ignore rules that are not in the tree
 
 
 def find_repository(start: Path) -> Path:
+    """Return the root of the git working tree that contains `start`."""
     if not start.is_dir():
         raise UsageError(f"{start} is not a folder. Pass the repository's folder with -C.")
     try:
@@ -46,19 +50,19 @@ def find_repository(start: Path) -> Path:
 
 
 def uncommitted_paths(repository: Path) -> set[str]:
-    """A submodule or a nested repository stands for all that is in it."""
-    # Otherwise a missing git-lfs would fail the command.
-    lenient = ("-c", "filter.lfs.required=false")
-    status = Git.of_user(repository).optional(*lenient, "status", "--porcelain", "-z", "-uall", "--no-renames")
+    """Return the paths that `git status` lists. A submodule or a nested repository stands for all that is in it."""
+    without_lfs = ("-c", "filter.lfs.required=false")  # otherwise a missing git-lfs would fail the command
+    status = Git.of_user(repository).optional(*without_lfs, "status", "--porcelain", "-z", "-uall", "--no-renames")
     return {record[3:].removesuffix("/") for record in status.split("\0")[:-1]}
 
 
 def committed_blob(repository: Path, path: str) -> str:
-    """The id of the file's content in HEAD, or nothing."""
+    """Return the id of a file's content in HEAD, or "" if HEAD lacks the file."""
     return Git.of_user(repository).optional("rev-parse", "--verify", "--quiet", f"HEAD:{path}")
 
 
 def list_contents(repository: Path) -> Contents:
+    """Walk the working tree, without entering ignored folders. Each nested repository adds its ignore rules."""
     contents = Contents()
     ignored: set[str] = set()
     pending = [""]
@@ -70,15 +74,18 @@ def list_contents(repository: Path) -> Contents:
             contents.unreadable.append(prefix)
             continue
         if any(entry.name == ".git" for entry in entries):
-            # A stray .git further down is no reason to stop.
-            with suppress(GitError) if prefix else nullcontext():
-                found = ignored_paths(Git.of_user(repository / prefix), "--git-dir=.git", "--work-tree=.")
-                ignored.update(prefix + path for path in found)
+            try:
+                paths = ignored_paths(Git.of_user(repository / prefix), "--git-dir=.git", "--work-tree=.")
+            except GitError:
+                if not prefix:  # a stray .git further down is no reason to stop
+                    raise
+            else:
+                ignored.update(prefix + path for path in paths)
                 contents.repositories.append(prefix)
         for entry in entries:
-            path = prefix + entry.name
             if entry.name == ".git":
                 continue
+            path = prefix + entry.name
             if path in ignored:
                 contents.ignored.append(path)
             elif entry.is_dir(follow_symlinks=False):
@@ -89,36 +96,46 @@ def list_contents(repository: Path) -> Contents:
     return contents
 
 
-def ignored_paths(git: Git, *settings: str) -> list[str]:
+def ignored_paths(git: Git, *git_options: str) -> list[str]:
+    """Return the untracked paths that are ignored or generated. A folder stands for all that is in it."""
     excludes = [f"--exclude={pattern}" for pattern in PATTERNS]
     options = ("-z", "--others", "--ignored", "--directory", "--exclude-standard", *excludes)
-    paths = sorted(git.records(*settings, "ls-files", *options))
+    paths = sorted(git.records(*git_options, "ls-files", *options))
     # git also lists a folder that merely holds nothing but ignored files, and then those files. New work may go there.
     return [
         path.removesuffix("/")
-        for path, following in zip(paths, [*paths[1:], ""], strict=False)
+        for path, following in pairwise([*paths, ""])
         if not (path.endswith("/") and following.startswith(path))
     ]
 
 
 def read_history(repository: Path) -> History:
+    """Read the repository's refs and ignore rules, and find where its objects are."""
     git = Git.of_user(repository)
-    common = repository / git.line("rev-parse", "--git-common-dir")
+    git_dir = repository / git.line("rev-parse", "--git-common-dir")
     counts = git.line("-c", "core.quotePath=false", "count-objects", "-v").splitlines()
-    borrowed = [Path(line.removeprefix("alternate: ")) for line in counts if line.startswith("alternate: ")]
-    user_excludes = git.optional("config", "--path", "core.excludesFile") or Path(
-        os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore"
-    )
+    alternates = [Path(line.removeprefix("alternate: ")) for line in counts if line.startswith("alternate: ")]
+    exclude_files = (repository / _global_ignore_file(git), git_dir / "info/exclude")
     return History(
         head=git.optional("rev-parse", "--verify", "--quiet", "HEAD"),
         branch=git.optional("symbolic-ref", "--quiet", "HEAD"),
         refs=git.line("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes"),
-        shallow=_read_if_there(common / "shallow"),
+        shallow=_read_if_exists(git_dir / "shallow"),
         object_format=git.line("rev-parse", "--show-object-format"),
-        object_folders=((common / "objects").resolve(), *borrowed),
-        excludes=b"\n".join(map(_read_if_there, (repository / user_excludes, common / "info/exclude"))),
+        object_folders=((git_dir / "objects").resolve(), *alternates),
+        excludes=b"\n".join(_read_if_exists(file) for file in exclude_files),
     )
 
 
-def _read_if_there(path: Path) -> bytes:
-    return path.read_bytes().removeprefix(b"\xef\xbb\xbf") if os.path.isfile(path) else b""
+def _global_ignore_file(git: Git) -> Path:
+    if configured := git.optional("config", "--path", "core.excludesFile"):
+        return Path(configured)
+    config_home = os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"
+    return Path(config_home, "git/ignore")
+
+
+def _read_if_exists(path: Path) -> bytes:
+    """Return a file's content without a byte order mark, which git skips only at the very start of its rules."""
+    if not os.path.isfile(path):
+        return b""
+    return path.read_bytes().removeprefix(codecs.BOM_UTF8)
