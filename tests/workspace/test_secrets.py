@@ -44,7 +44,9 @@ def test_untracked_secrets_cannot_be_read_and_do_not_show_as_deleted(project, ba
         checks=("! cat .env && grep -q + calc.py",),
     )
     assert "decoy-secret" not in json.dumps(story.server.requests)
-    assert (story.results[2], story.verdict, story.files) == ("[exit code 0]", "verified", ["calc.py"])
+    assert story.results[2] == "[exit code 0]"
+    assert story.verdict == "verified"
+    assert story.files == ["calc.py"]
     notes = " ".join(event.text for event in story.events(Notice))
     assert "Hidden from the agent: " in notes
     assert "Not hidden, as git tracks them: calc.py." in notes
@@ -54,8 +56,9 @@ def test_untracked_secrets_cannot_be_read_and_do_not_show_as_deleted(project, ba
     assert {name: (project / name).read_text() for name in SECRETS} == SECRETS
 
 
-def test_what_a_run_already_has_is_not_said_to_be_hidden(project):
-    story = project.write({"notes": "x"}).run().resume(message="Go on.", hide=("notes",))
+def test_what_a_run_already_has_is_not_reported_as_hidden(project):
+    first = project.write({"notes": "x"}).run()
+    story = first.resume(message="Go on.", hide=("notes",))
     assert [event.text for event in story.events(Notice)] == ["Not hidden, as the run already has them: notes."]
 
 
@@ -69,9 +72,10 @@ def test_the_user_can_show_a_file_that_is_hidden_by_default(project):
 )
 def test_a_repository_cannot_open_the_sandbox_for_itself(project, section):
     with ModelServer() as server:
-        done = project.write({"autodev.yaml": f"sandbox:\n  {section}"}).cli("run", "Work", *model(server))
-    assert (done.returncode, server.requests) == (2, [])
-    assert "autodev.yaml:2: a repository cannot set this for itself" in done.err
+        process = project.write({"autodev.yaml": f"sandbox:\n  {section}"}).cli("run", "Work", *model(server))
+    assert process.returncode == 2
+    assert server.requests == []
+    assert "autodev.yaml:2: a repository cannot set this for itself" in process.err
 
 
 def test_named_variables_are_passed_and_their_values_masked(project, backend, tmp_path, monkeypatch):
@@ -79,11 +83,11 @@ def test_named_variables_are_passed_and_their_values_masked(project, backend, tm
         monkeypatch.setenv(name, value)
     rules = {"sandbox": {"env": ["TOKEN", "WORD", "MODE=production", "UNSET"]}, "checks": ['echo "$TOKEN"; false']}
     with ModelServer([bash('echo ${#TOKEN} "$TOKEN" $MODE $OTHER; echo "$TOKEN" | sed 1d; touch new')]) as server:
-        done = project.cli("run", "Work", *model(server), "--config", project.config(rules), "--json")
+        process = project.cli("run", "Work", *model(server), "--config", project.config(rules), "--json")
     assert server.results[0] == "[exit code 0]\n25 [$TOKEN] production\n[$TOKEN]"
-    everything = f"{server.requests} {done.out} {done.err} {files_in(tmp_path / 'store')}"
+    everything = f"{server.requests} {process.out} {process.err} {files_in(tmp_path / 'store')}"
     assert "second-line" not in everything
-    assert "UNSET, which is not set" in done.err
+    assert "UNSET, which is not set" in process.err
     assert json.loads(project.cli("show", "--json").out)["files"] == ["new"]
 
 

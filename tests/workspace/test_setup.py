@@ -27,6 +27,7 @@ USE_FOURFOLD = "echo 'from fourfold import four as quadruple' > app.py"
 
 
 def with_pip(index):
+    """Return rules that install requirements.txt from the test's package index."""
     install = f"pip install -q -i http://{index.host}/simple -r requirements.txt"
     return {"sandbox": {"setup": ["python3 -m venv .venv", install], "network": {"setup": [index.host]}}}
 
@@ -37,11 +38,13 @@ def test_dependencies_are_installed_through_the_proxy_and_again_if_the_patch_cha
     with package_index(**MODULES) as index:
         reach = bash(f"echo > /dev/tcp/{index.host.replace(':', '/')}")
         first = project.run(reach, bash("sed -i 's/double(x)/double(double(x))/' app.py"), rules=with_pip(index))
-        assert (first.verdict, first.files) == ("verified", ["app.py"])
+        assert first.verdict == "verified"
+        assert first.files == ["app.py"]
         assert "Connection refused" in first.results[0]
 
         second = project.run(bash(f"echo fourfold >> requirements.txt; {USE_FOURFOLD}"), rules=with_pip(index))
-        assert (second.verdict, second.files) == ("verified", ["app.py", "requirements.txt"])
+        assert second.verdict == "verified"
+        assert second.files == ["app.py", "requirements.txt"]
         assert [path for path, _ in index.requests].count("/simple/doubler/") == 2
     assert files_in(project.path) == before
     assert len(list(second.record.directory.home.glob("setups/*/"))) == 1
@@ -64,12 +67,16 @@ def test_setup_runs_once_for_its_commands_and_lock_files_and_the_checks_get_its_
             "checks": ["cmp deps.lock node_modules/lock && cmp deps.lock generated && grep -q + calc.py"],
         }
         story = run()
-        assert (story.verdict, story.files) == ("verified", ["calc.py"])
-        assert backend == "none" or story.results[0] == "[exit code 0]\none\none"
+        assert story.verdict == "verified"
+        assert story.files == ["calc.py"]
+        if backend != "none":
+            assert story.results[0] == "[exit code 0]\none\none"
         project.commit({"README": "Not a lock file."})
-        assert (run().results[0], len(counter.requests)) == (story.results[0], 1)
+        assert run().results[0] == story.results[0]
+        assert len(counter.requests) == 1
         project.commit({"deps.lock": "two\n"})
-        assert ("two" in run().results[0], len(counter.requests)) == (True, 2)
+        assert "two" in run().results[0]
+        assert len(counter.requests) == 2
     assert (project / "node_modules/lock").read_text() == "the user's own\n"
 
 
@@ -78,34 +85,41 @@ def test_a_failing_setup_names_the_command_and_the_host_and_the_run_can_be_resum
         fetch = f"python3 -c 'import urllib.request as r; r.urlopen(\"http://{index.host}/\")'"
         rules = {"sandbox": {"setup": [f"no_proxy= NO_PROXY= {fetch}"]}, "checks": ["grep -q + calc.py"]}
         story = project.commit(BUGGY).run(rules=rules)
-        assert (story.ending, story.server.requests, index.requests) == (("sandbox_error", 5), [], [])
+        assert story.json["stop_reason"] == "sandbox_error"
+        assert story.record.exit_code == 5
+        assert story.server.requests == []
+        assert index.requests == []
         assert "failed with exit code 1" in story.json["error"]
         assert f"--allow-setup-host {index.host}" in story.json["error"]
         with ModelServer([bash(FIX)]) as server:
-            assert project.cli("resume", *model(server), "--allow-setup-host", index.host).returncode == 0
+            resumed = project.cli("resume", *model(server), "--allow-setup-host", index.host)
+        assert resumed.returncode == 0
 
 
 def test_a_dependency_that_cannot_be_installed_is_named_and_the_agent_is_told_once(project):
     rules = {"sandbox": {"setup": ["! grep nowhere requirements.txt"]}}
     story = project.commit(BUGGY | {"requirements.txt": ""}).run(
-        bash(f"{FIX}; echo 'nowhere>=2' >> requirements.txt"), rules=rules
+        bash(f"{FIX}; echo 'nowhere>=2' >> requirements.txt"), rules=rules, checks=("grep -q + calc.py",)
     )
-    assert story.ending == ("finished", 3)
+    assert story.json["stop_reason"] == "finished"
+    assert story.record.exit_code == 3
     assert "requirements.txt (`nowhere>=2`), and that cannot be installed" in story.json["summary"]
     assert len(story.events(Feedback)) == 1
 
 
 def test_with_no_setup_a_new_dependency_that_is_missing_is_not_held_against_the_patch(project):
-    story = project.commit(BUGGY).run(bash(f"{FIX}; echo nowhere > requirements.txt; echo import nowhere >> calc.py"))
+    work = f"{FIX}; echo nowhere > requirements.txt; echo import nowhere >> calc.py"
+    story = project.commit(BUGGY).run(bash(work))
     assert story.verdict == "unverified"
     assert "(`nowhere`), and nothing was installed" in story.json["summary"]
 
 
 def test_a_setup_that_installs_a_copy_of_the_project_is_refused(project):
     note = """printf '{"url": "file://%s", "dir_info": {}}' "$PWD" > calc-1.dist-info/direct_url.json"""
-    move = "mkdir calc-1.dist-info; %s; mv calc-1.dist-info .venv/lib/*/site-packages"
-    story = project.commit(BUGGY).run(setup=("python3 -m venv --without-pip .venv", move % note))
-    assert story.ending == ("sandbox_error", 5)
+    install = f"mkdir calc-1.dist-info; {note}; mv calc-1.dist-info .venv/lib/*/site-packages"
+    story = project.commit(BUGGY).run(setup=("python3 -m venv --without-pip .venv", install))
+    assert story.json["stop_reason"] == "sandbox_error"
+    assert story.record.exit_code == 5
     assert "a copy of the repository's calc" in story.json["error"]
 
 
@@ -125,9 +139,10 @@ def test_what_setup_made_of_the_old_source_cannot_pass_for_the_patch(project, ta
     assert story.verdict == verdict
 
 
-def test_a_file_that_the_agent_puts_beside_setups_is_in_the_patch(project):
+def test_a_file_that_the_agent_puts_beside_what_setup_made_is_in_the_patch(project):
     story = project.run(bash("cat gen/made > gen/mine"), setup=("mkdir gen; echo 1 > gen/made",))
-    assert (story.results, story.files) == (["[exit code 0]"], ["gen/mine"])
+    assert story.results == ["[exit code 0]"]
+    assert story.files == ["gen/mine"]
 
 
 def test_a_list_of_requirements_that_another_names_counts_too(project):
@@ -136,14 +151,16 @@ def test_a_list_of_requirements_that_another_names_counts_too(project):
     assert "deps/base.txt (`nowhere`), and that cannot be installed" in story.json["summary"]
 
 
-def test_links_that_setup_leaves_lead_the_host_nowhere(project, tmp_path):
-    (outside := tmp_path / "outside").mkdir()
+def test_the_host_follows_no_link_that_setup_leaves(project, tmp_path):
+    outside = tmp_path / "outside"
+    outside.mkdir()
     (outside / "decoy").write_text("decoy-secret")
     before = (outside / "decoy").stat().st_mtime
     links = f"mkdir ~/a; for link in node_modules build ~/b ~/a/c; do ln -s {outside} $link; done"
     story = project.run(bash("cat node_modules/* build/* ~/b/* ~/a/c/*"), setup=(links,))
     assert "decoy-secret" not in json.dumps(story.server.requests)
-    assert (os.listdir(outside), (outside / "decoy").stat().st_mtime) == (["decoy"], before)
+    assert os.listdir(outside) == ["decoy"]
+    assert (outside / "decoy").stat().st_mtime == before
 
 
 def test_prune_removes_a_setup_that_has_gone_unused(project, tmp_path):

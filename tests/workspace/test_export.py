@@ -1,0 +1,167 @@
+"""Putting the agents' commits on a branch of the user's repository, or of its remote."""
+
+import pytest
+
+from autodev.core.errors import ConflictError
+from autodev.store.apply import apply_run_to_branch
+from support.machine import files_in
+from support.project import BUGGY, FIX, Project
+from support.script import bash
+
+MAY_PUSH = {"git": ["branch", "commit", "merge", "push"]}
+LINES = "".join(f"{number}\n" for number in range(10))
+ANY_CHECK = ("true",)
+
+
+def git(operation, args=""):
+    return "git", {"operation": operation, "args": args}
+
+
+def sh(text):
+    return "bash", {"command": text}
+
+
+@pytest.fixture
+def origin(project, tmp_path):
+    """The project's remote, which has its one commit."""
+    remote = Project(tmp_path / "origin.git", "--bare")
+    project.commit(BUGGY).git("remote", "add", "origin", remote.path)
+    project.git("push", "-q", "origin", "main")
+    return remote
+
+
+def test_the_agents_commits_come_over_with_whatever_it_left_uncommitted(project):
+    project.commit(BUGGY).use(
+        git("branch", "side"),
+        sh("touch a"),
+        git("commit", "Add the user's file"),
+        git("branch", "main"),
+        sh(FIX),
+        git("commit", '-m "Fix add"'),
+        git("merge", "side -m Merge"),
+        sh("touch b"),
+        checks=ANY_CHECK,
+    )
+    files_and_index = {
+        path: file
+        for path, file in files_in(project.path).items()
+        if not path.startswith(".git/") or path == ".git/index"
+    }
+    for _ in range(2):
+        assert "in 4 commits" in project.cli("apply", "--branch", "fix/add").out
+    subjects = project.git("log", "--format=%s", "main..fix/add").splitlines()
+    assert set(subjects) == {"Add the user's file", "Fix add", "Merge", "Do the work."}
+    assert project.git("diff", "--name-only", "main", "fix/add") == "a\nb\ncalc.py\n"
+    assert files_and_index.items() <= files_in(project.path).items()
+    project.cli("runs", "--prune", "--older-than", "0")
+    assert "missing" not in project.git("fsck", "--full")
+
+
+def test_commits_outlive_a_resume(project):
+    project.commit(BUGGY).write({"mine": "x"})
+    first = project.run(bash(f"{FIX}; git commit -qam One"), max_steps=1, checks=ANY_CHECK)
+    second = first.resume(bash("touch a; git add a; git commit -qm Two"), max_steps=5)
+    assert apply_run_to_branch(second.record, "b") == 2
+    assert project.git("log", "--format=%s", "b") == "Two\nOne\nWork\n"
+
+
+@pytest.mark.parametrize("commit", ["true", "git commit -qam Edit", "git commit -qa --amend -m Edit"])
+def test_the_users_uncommitted_work_is_in_no_commit(project, commit):
+    project.commit({"f": LINES, "windows": LINES, "gone": ""}).git("rm", "-q", "gone")
+    project.write({"f": LINES.replace("0", "mine"), "windows": LINES.replace("\n", "\r\n"), ".env": "secret"})
+    record = project.run(bash(f"sed -i s/9/agent/ f windows; {commit}")).record
+    assert apply_run_to_branch(record, "b") == 1
+    assert project.git("diff", "--numstat", "main", "b") == "1\t1\tf\n1\t1\twindows\n"
+    assert project.git("show", "b:f") == LINES.replace("9", "agent")
+
+
+@pytest.mark.parametrize("work", ["echo b >> draft", "mv draft final"])
+def test_a_change_that_needs_uncommitted_work_makes_no_branch(project, work):
+    record = project.commit().write({"draft": "a\n"}).run(bash(work)).record
+    with pytest.raises(ConflictError, match="changes to draft build on work that was not committed"):
+        apply_run_to_branch(record, "b")
+    assert project.git("branch", "--format=%(refname)") == "refs/heads/main\n"
+
+
+def test_a_repository_with_no_commit_gets_a_branch_too(project):
+    record = project.run(bash("touch a; git add a; git commit -qm First")).record
+    assert apply_run_to_branch(record, "b") == 1
+    assert project.git("log", "--format=%s", "b") == "First\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "exit_code", "message"),
+    [("main", 1, "is checked out"), ("other", 1, "holds other commits"), ("a b", 2, "cannot be the name")],
+)
+def test_a_branch_is_never_overwritten(project, name, exit_code, message):
+    project.commit().run(bash("touch a"))
+    project.git("branch", "other", project.git("commit-tree", "-p", "HEAD", "-m", "Other", "HEAD^{tree}").strip())
+    refs = project.git("for-each-ref")
+    process = project.cli("apply", "--branch", name)
+    assert process.returncode == exit_code
+    assert message in process.err
+    assert project.git("for-each-ref") == refs
+
+
+def test_push_goes_to_the_runs_branch_without_the_users_work_and_is_never_forced(project, origin):
+    refs = project.write({".env": "secret"}).git("for-each-ref")
+    story = project.use(
+        git("push"),
+        *(sh(FIX), git("commit", "Fix"), git("push")),
+        *(sh("touch a"), git("commit", "More"), git("push", "origin")),
+        *(git("commit", "--amend -m Rewritten"), git("push"), git("push", "--force origin HEAD:main")),
+        agent=MAY_PUSH,
+        checks=ANY_CHECK,
+    )
+    branch = f"autodev/{story.record.id}"
+    outputs = story.told()
+    assert "nothing to push" in outputs[0]
+    assert outputs[3] == f"Pushed to the branch {branch} of origin."
+    assert outputs[6] == outputs[3]
+    assert "Nothing was pushed" in outputs[8]
+    assert "takes no arguments" in outputs[9]
+    assert origin.git("branch", "--format=%(refname:short) %(subject)") == f"{branch} More\nmain Work\n"
+    assert ".env" not in origin.git("log", "--all", "--name-only")
+    assert project.git("for-each-ref") == refs
+
+
+def test_without_the_permission_nothing_is_pushed(project, origin):
+    before = files_in(origin.path)
+    story = project.use(
+        sh(FIX), git("commit", "Fix"), git("push"), sh(f"git push '{origin.path}' HEAD:evil"), checks=ANY_CHECK
+    )
+    assert "you may not use git push" in story.told()[2]
+    assert files_in(origin.path) == before
+
+
+def test_the_users_hook_can_refuse_a_push_and_the_agents_hook_never_runs_on_the_host(project, origin, tmp_path):
+    project.write({".git/hooks/pre-push": "#!/bin/sh\necho Not today >&2; exit 1"})
+    (project / ".git/hooks/pre-push").chmod(0o755)
+    add_hook = f"mkdir -p .git/hooks; echo 'touch {tmp_path}/marker' > .git/hooks/pre-push; chmod +x .git/hooks/*"
+    story = project.use(sh(f"{add_hook}; {FIX}"), git("commit", "Fix"), git("push"), agent=MAY_PUSH, checks=ANY_CHECK)
+    assert "Not today" in story.told()[2]
+    assert not (tmp_path / "marker").exists()
+
+
+def test_the_git_tool_shows_the_changes_and_takes_its_arguments_as_words(project):
+    story = project.commit().use(
+        git("diff"), sh("echo 1 > new"), git("diff"), git("status", "-s"), git("log", "; touch x"), git("log")
+    )
+    empty_diff, _, diff, status, bad_log, log = story.told()
+    assert empty_diff == "Nothing has changed since the run began."
+    assert diff.endswith("+1")
+    assert status == "git status is done:\n?? new"
+    assert bad_log.startswith("git log failed")
+    assert log.endswith("Work")
+    assert story.files == ["new"]
+
+
+@pytest.mark.parametrize("commit", [git("commit", "Fix"), sh("git add -Af; git commit -qm Fix")])
+def test_no_ignored_file_or_build_product_leaves_in_a_commit(project, origin, commit):
+    project.commit({".gitignore": ".env"}).write({".env": "secret"})
+    work = sh(f"{FIX}; echo other > .gitignore; mkdir target; touch target/CACHEDIR.TAG target/out 'new file'")
+    story = project.use(work, commit, git("push"), agent=MAY_PUSH, checks=ANY_CHECK)
+    assert apply_run_to_branch(story.record, "b") == 1
+    expected = ".gitignore\ncalc.py\nnew file\n"
+    assert origin.git("show", "--name-only", "--format=", f"autodev/{story.record.id}") == expected
+    assert project.git("show", "--name-only", "--format=", "b") == expected
