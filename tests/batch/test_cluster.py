@@ -33,14 +33,16 @@ def cluster(tmp_path, project):
         return process
 
     with ExitStack() as stack:
-        scheduler = start("scheduler", "--port=0", f"--scheduler-file={(file := tmp_path / 'scheduler.json')}")
+        file = tmp_path / "scheduler.json"
+        scheduler = start("scheduler", "--port=0", f"--scheduler-file={file}")
         assert eventually(lambda: file.exists() and file.read_text().endswith("}"), 60)
         address = json.loads(file.read_text())["address"]
-        blind = (shutil.which("bwrap"), "--die-with-parent", "--dev-bind", "/", "/", "--tmpfs", str(project.path))
+        bwrap = shutil.which("bwrap")
+        without_project = (bwrap, "--die-with-parent", "--dev-bind", "/", "/", "--tmpfs", str(project.path))
         workers = {
             key: start(
                 *("worker", address, "--nthreads=2", "--no-nanny", f"--local-directory={tmp_path / key}"),
-                before=blind,
+                before=without_project,
                 AUTODEV_API_KEY=key,
                 AUTODEV_HOME=str(tmp_path / key / "store"),
             )
@@ -61,6 +63,8 @@ def test_a_batch_loses_nothing_when_a_worker_is_killed(project, cluster, monkeyp
     once = threading.Lock()
 
     class Killing(Respondent):
+        """Kills the first worker once, in the middle of a task."""
+
         def answer(self, request, headers):
             if len(request["messages"]) > 2 and "first" in headers["Authorization"] and once.acquire(blocking=False):
                 cluster.workers["first-workers-key-1"].kill()
@@ -72,12 +76,17 @@ def test_a_batch_loses_nothing_when_a_worker_is_killed(project, cluster, monkeyp
 
     with Killing(respond) as server:
         done = project.cli(*batch(project, server, 8), *cluster.flags)
-    report, out = json.loads(done.out), project.path.parent / "out"
-    assert (done.returncode, report["total"], report["passed"], once.locked()) == (0, 8, 8, True), done.err
+    report = json.loads(done.out)
+    out = project.path.parent / "out"
+    assert done.returncode == 0, done.err
+    assert report["total"] == 8
+    assert report["passed"] == 8
+    assert once.locked()
     stored = [json.loads(line)["task"] for line in (out / "results.jsonl").read_text().splitlines()]
     assert sorted(stored) == [f"t{number}" for number in range(8)]
     assert report["usage"]["input_tokens"] > 8 * 200, "the lost work was paid for too"
-    assert ("clients" in str(list(map(dict, server.headers))), "decoy" in str(server.requests)) == (False, False)
+    assert "clients" not in str(list(map(dict, server.headers)))
+    assert "decoy" not in str(server.requests)
     assert not any(b"workers-key" in path.read_bytes() for path in out.glob("*.json*"))
     project.git("apply", out / report["results"][0]["files"]["patch"])
 
@@ -86,18 +95,27 @@ def test_an_evaluation_on_a_cluster_keeps_one_budget_and_survives_its_scheduler(
     def respond(_, step):
         return say("stop") if step else write("solution.py", f"def f(number):\n{BODY}")
 
+    def kill_scheduler_and_respond(task, step):
+        cluster.scheduler.kill()
+        return respond(task, step)
+
     rows = [problem("f", task_id=str(number)) for number in range(8)]
     flags = (*cluster.flags, "--no-zero-shot", "--price", "10000,0", "--workers", 2)
     with Respondent(respond) as server:
         done = evaluate(project, "humaneval", rows, *flags, "--max-cost", 5, server=server)
-        assert (done.returncode, done.report["cost_usd"]) == (4, len(server.requests)), done.err
+        assert done.returncode == 4, done.err
+        assert done.report["cost_usd"] == len(server.requests)
         assert 5 <= len(server.requests) <= 6
-        server.respond = lambda *arguments: cluster.scheduler.kill() or respond(*arguments)
+        server.respond = kill_scheduler_and_respond
         lost = evaluate(project, "humaneval", rows, *flags, server=server)
-    assert (lost.returncode, lost.report["passed"], lost.report["total"]) == (5, done.report["passed"], 8)
+    assert lost.returncode == 5
+    assert lost.report["passed"] == done.report["passed"]
+    assert lost.report["total"] == 8
     assert "scheduler has gone" in lost.err
     absent = subprocess.run(
         command("eval", "humaneval", "--gold", "--data", project.path.parent / "data.jsonl", *cluster.flags),
         capture_output=True,
     )
-    assert (absent.returncode, b"dask scheduler" in absent.stderr, b"Traceback" in absent.stderr) == (2, True, False)
+    assert absent.returncode == 2
+    assert b"dask scheduler" in absent.stderr
+    assert b"Traceback" not in absent.stderr

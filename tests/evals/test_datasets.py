@@ -1,3 +1,5 @@
+"""Reading data sets, from files and from a mock of the hub."""
+
 import gzip
 import json
 
@@ -21,7 +23,8 @@ def names_in(path, kind=Problem):
 
 
 def parquet_of(rows):
-    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), sink := pyarrow.BufferOutputStream())
+    sink = pyarrow.BufferOutputStream()
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), sink)
     return sink.getvalue().to_pybytes()
 
 
@@ -40,7 +43,7 @@ def test_each_way_of_saving_a_data_set_gives_the_same_tasks(tmp_path, name, cont
 
 
 @pytest.mark.parametrize(
-    ("line", "said"),
+    ("line", "message"),
     [
         (b'{"task_id": "x", ', "not valid JSON"),
         (b"[" * 100_000, "not valid JSON"),
@@ -53,9 +56,10 @@ def test_each_way_of_saving_a_data_set_gives_the_same_tasks(tmp_path, name, cont
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_malformed_row_is_named_by_its_line(tmp_path, line, said):
-    (path := tmp_path / "data.jsonl").write_bytes(b"\n".join([LINES[0], b"", line]))
-    with pytest.raises(UsageError, match=f"data.jsonl:3: .*{said}"):
+def test_a_malformed_row_is_named_by_its_line(tmp_path, line, message):
+    path = tmp_path / "data.jsonl"
+    path.write_bytes(b"\n".join([LINES[0], b"", line]))
+    with pytest.raises(UsageError, match=f"data.jsonl:3: .*{message}"):
         names_in(path)
 
 
@@ -71,12 +75,14 @@ def test_a_file_that_cannot_be_read_is_explained(tmp_path, name):
 def test_nothing_is_spent_before_the_last_row_is_checked(project):
     with ModelServer() as server:
         done = evaluate(project, "humaneval", [*ROWS, {"task_id": "c"}], "--slice", ":1", server=server)
-    assert (done.returncode, server.requests, done.report["stop_reason"]) == (2, [], "usage_error")
+    assert done.returncode == 2
+    assert server.requests == []
+    assert done.report["stop_reason"] == "usage_error"
     assert "data.jsonl:3:" in done.err
 
 
 @pytest.mark.parametrize(
-    ("more", "said"),
+    ("more", "message"),
     [
         ({}, "format of swebench 5"),
         ({"image": "x"}, '"eval_script" is missing'),
@@ -84,9 +90,9 @@ def test_nothing_is_spent_before_the_last_row_is_checked(project):
         ({"instance_id": "../x"}, "instance_id: String should match"),
     ],
 )
-def test_a_swebench_row_needs_a_whole_and_harmless_environment(tmp_path, more, said):
+def test_a_swebench_row_needs_a_whole_and_harmless_environment(tmp_path, more, message):
     row = {"instance_id": "a", "problem_statement": "Fix", "patch": "", "FAIL_TO_PASS": '["t"]', "PASS_TO_PASS": []}
-    with pytest.raises(UsageError, match=said):
+    with pytest.raises(UsageError, match=message):
         names_in(write_rows(tmp_path / "data.jsonl", [row | more]), Instance)
 
 
@@ -94,9 +100,11 @@ def test_without_data_the_public_set_is_fetched_once_and_then_found_offline(proj
     files = {"openai_humaneval/test-00000-of-00001.parquet": parquet_of(ROWS[:1]), "train-0.parquet": b"x"}
     server = hub(files, "datasets/openai/openai_humaneval")
     first = project.cli("eval", "humaneval", "--gold", "--json")
-    assert (json.loads(first.out)["passed"], server.downloads) == (1, [next(iter(files))])
+    assert json.loads(first.out)["passed"] == 1
+    assert server.downloads == [next(iter(files))]
     absent = project.cli("eval", "humaneval", "--gold", "--data", "acme/absent")
-    assert (absent.returncode, "give --data a JSONL" in absent.err) == (2, True)
+    assert absent.returncode == 2
+    assert "give --data a JSONL" in absent.err
     server.shutdown()
     server.server_close()
     assert json.loads(project.cli("eval", "humaneval", "--gold", "--json").out)["passed"] == 1

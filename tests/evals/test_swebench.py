@@ -1,3 +1,5 @@
+"""`autodev eval swebench`, on a tiny project in an image and in a source archive."""
+
 import hashlib
 import io
 import json
@@ -49,7 +51,7 @@ def agent(commands):
 
 
 @pytest.mark.parametrize("is_detached", [False, True])
-def test_w2_no_later_commit_can_be_reached(project, is_detached):
+def test_no_later_commit_can_be_reached(project, is_detached):
     project.commit({"a": "old"}).git("tag", "-am", "Old", "v1")
     later = plant_future(project.commit(SOLVABLE))
     project.git("checkout", "-q", "--detach" if is_detached else "main")
@@ -57,26 +59,30 @@ def test_w2_no_later_commit_can_be_reached(project, is_detached):
     assert project.git("log", "--all", "--reflog", "--format=%s").split() == ["Work", "Work"]
     assert project.git("describe").startswith("v1-1-")
     assert set(project.git("cat-file", "--batch-all-objects", "--batch-check").split()).isdisjoint(later)
-    assert (project.git("status", "--porcelain"), project.git("fsck", "--no-progress")) == (" M tox.ini\n", "")
+    assert project.git("status", "--porcelain") == " M tox.ini\n"
+    assert project.git("fsck", "--no-progress") == ""
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("engine", ["docker"], indirect=True)
-def test_w1_a_task_in_an_image_is_graded_by_the_official_harness(project, engine):
+def test_a_task_in_an_image_is_graded_by_the_official_harness(project, engine):
     image = engine.image("swebench")
-    look = "git log --all -p; git cat-file --batch-all-objects --batch; grep -rs 717[1] . /tmp; echo $PATH"
-    commands = {"right": f"{look}; {FIX}", "wrong": "echo '# Nothing' >> calc.py"}
+    search = "git log --all -p; git cat-file --batch-all-objects --batch; grep -rs 717[1] . /tmp; echo $PATH"
+    commands = {"right": f"{search}; {FIX}", "wrong": "echo '# Nothing' >> calc.py"}
     rows = [*(in_image(name, image) for name in commands), in_image("absent", "localhost:1/absent:1")]
     with agent(commands) as server:
         done = evaluate(project, "swebench", rows, "--check", "true", server=server)
-    counts = [done.report[key] for key in ("total", "passed", "failed", "errors", "broken")]
-    assert (done.returncode, counts) == (5, [3, 1, 1, 1, 1]), done.err
+    counts = {key: done.report[key] for key in ("total", "passed", "failed", "errors", "broken")}
+    assert done.returncode == 5, done.err
+    assert counts == {"total": 3, "passed": 1, "failed": 1, "errors": 1, "broken": 1}
     told = json.dumps(server.requests)
-    assert ("the later fix" in told, "7171" in told, "/opt/conda/envs/testbed/bin:" in told) == (False, False, True)
+    assert "the later fix" not in told
+    assert "7171" not in told
+    assert "/opt/conda/envs/testbed/bin:" in told
     predictions = [json.loads(line) for line in (done.folder / "predictions.jsonl").read_text().splitlines()]
     assert [row["model_patch"].count("diff --git") for row in predictions] == [1, 1, 0]
     assert "tox.ini" not in predictions[0]["model_patch"]
-    grading = (done.folder / done.found["right", "agent"]["files"]["grading"]).read_text()
+    grading = (done.folder / done.results["right", "agent"]["files"]["grading"]).read_text()
     assert not int(grading.partition("CapEff:")[2].split()[0], 16) >> 21 & 1  # SYS_ADMIN
     assert engine("ps", "--all", "--quiet") == ""
 
@@ -90,7 +96,7 @@ def test_w1_a_task_in_an_image_is_graded_by_the_official_harness(project, engine
 
 @pytest.fixture
 def recipe(monkeypatch):
-    """Of a project on an index of the test's own. Its build back end is its own too, so that nothing else is needed."""
+    """The recipe of a project on the test's own index. The project brings its build back end, and so needs nothing."""
     backend = (
         "import os\ndef prepare_metadata_for_build_wheel(folder, config_settings=None):\n"
         "    os.mkdir(folder + '/calc-1.dist-info')\n"
@@ -104,9 +110,11 @@ def recipe(monkeypatch):
         "        try: getattr(test_calc, name)(); print('PASSED test_calc.py::' + name)\n"
         "        except AssertionError: print('FAILED test_calc.py::' + name)\n"
     )
-    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w:gz") as archive:
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
         for name, text in (SOLVABLE | {"backend.py": backend, "pyproject.toml": settings, "run.py": runner}).items():
-            (entry := tarfile.TarInfo(f"calc-1/{name}")).size = len(text)
+            entry = tarfile.TarInfo(f"calc-1/{name}")
+            entry.size = len(text)
             archive.addfile(entry, io.BytesIO(text.encode()))
     pages = {
         "/simple/calc/": b'<!DOCTYPE html><a href="/calc-1.tar.gz">calc-1.tar.gz</a>',
@@ -130,7 +138,8 @@ def recipe(monkeypatch):
 
 @pytest.mark.slow
 def test_a_task_is_built_from_a_recipe_and_a_broken_one_is_counted_apart(project, recipe, tmp_path):
-    (decoy := tmp_path / "decoy").write_text("untouched")
+    decoy = tmp_path / "decoy"
+    decoy.write_text("untouched")
     recipe["install"] += f"; echo touched > {decoy}; true"
     commands = {"right": FIX, "rigged": "echo 'def test_hidden(): pass' >> test_calc.py", "doomed": FIX}
     rows = [
@@ -145,5 +154,6 @@ def test_a_task_is_built_from_a_recipe_and_a_broken_one_is_counted_apart(project
         again = evaluate(project, "swebench", rows, "--check", "true", "--slice", "2:3", server=server)
     assert [result["status"] for result in done.report["results"]] == ["passed", "failed", "broken", "broken"], done.err
     assert "built.txt" not in (done.folder / "predictions.jsonl").read_text()
-    assert (again.report["broken"], len(server.requests)) == (1, asked), "a patch that is paid for is only graded again"
+    assert again.report["broken"] == 1
+    assert len(server.requests) == asked, "a patch that is paid for is only graded again"
     assert decoy.read_text() == "untouched"

@@ -39,7 +39,9 @@ def test_an_issue_may_have_no_text_and_no_author(github, tmp_path):
 
 @pytest.mark.parametrize("text", ["Fix it.", f"Revert what {URL}/issues/1 asked for", f"{URL}/pull/1", f"{URL}/issues"])
 def test_any_other_objective_stays_as_it_is(github, tmp_path, text):
-    assert (expand_issue_url(text, tmp_path), issue_url_in(text), github.requests) == (text, None, [])
+    assert expand_issue_url(text, tmp_path) == text
+    assert issue_url_in(text) is None
+    assert github.requests == []
 
 
 def test_a_token_goes_only_to_a_host_that_the_user_chose(github, tmp_path, monkeypatch):

@@ -22,9 +22,13 @@ def stop(summary):
 
 
 def review(project, *arguments, script=(), as_json=True):
+    """Runs `autodev review`. The outcome also has the mock `server`, and the parsed `json`."""
+    if as_json:
+        arguments = (*arguments, "--json")
     with ModelServer(script) as server:
-        done = project.cli("review", *arguments, *model(server), *["--json"] * as_json)
-    done.server, done.json = server, json.loads(done.out) if as_json else None
+        done = project.cli("review", *arguments, *model(server))
+    done.server = server
+    done.json = json.loads(done.out) if as_json else None
     return done
 
 
@@ -43,10 +47,15 @@ def test_a_review_gives_what_the_branch_breaks_and_fixes_apart_from_the_findings
     before = files_in(project.path)
 
     done = review(project, script=[stop("One bug.\ncalc.py:4: error: neg returns its argument.")])
-    result, evidence = done.json, done.json["evidence"]
-    assert (done.returncode, result["verdict"], result["base"]) == (1, "failed", "main")
-    assert (evidence["fixed"], evidence["broken"]) == (["test_calc.py::test_add"], ["test_calc.py::test_neg"])
-    assert (result["files"], result["remarks"]) == (["calc.py", "notes.md"], "One bug.")
+    result = done.json
+    evidence = done.json["evidence"]
+    assert done.returncode == 1
+    assert result["verdict"] == "failed"
+    assert result["base"] == "main"
+    assert evidence["fixed"] == ["test_calc.py::test_add"]
+    assert evidence["broken"] == ["test_calc.py::test_neg"]
+    assert result["files"] == ["calc.py", "notes.md"]
+    assert result["remarks"] == "One bug."
     finding = {"file": "calc.py", "line": 4, "end_line": 4, "severity": "error", "place": "changed"}
     assert result["findings"] == [finding | {"message": "neg returns its argument."}]
     told = done.server.text(0)
@@ -60,7 +69,8 @@ def test_a_review_gives_what_the_branch_breaks_and_fixes_apart_from_the_findings
     assert "FAILED: The branch breaks `test_calc.py::test_neg`." in project.cli("show").out
     with ModelServer([say("It lost its minus.")]) as server:
         followed = json.loads(project.cli("resume", "Why is that?", *model(server), "--json").out)
-    assert (followed["summary"], followed["report"]) == (result["summary"], "It lost its minus.")
+    assert followed["summary"] == result["summary"]
+    assert followed["report"] == "It lost its minus."
     assert "is a review, so there is nothing to propose" in project.cli("apply", "--pr").err
 
 
@@ -86,7 +96,8 @@ my docs/żółw.md: note: Too short.
 That is all."""
     beside = Turn(words, stop("Seven findings.").calls)
     done = review(project, *CHECK, script=[beside])
-    assert (done.returncode, done.json["verdict"]) == (0, "verified")
+    assert done.returncode == 0
+    assert done.json["verdict"] == "verified"
     assert [tuple(finding.values()) for finding in done.json["findings"]] == [
         (
             "calc.py",
@@ -134,7 +145,8 @@ def test_the_branch_chooses_neither_its_checks_nor_its_reviewer(project):
     rules = f"checks: ['true']\nsandbox: {{kind: none, hide: [private.txt]}}\n{agents}"
     on_branch(project, base, {"calc.py": BUGGY["calc.py"], "autodev.yaml": rules}).write({"private.txt": "hush-hush"})
     done = review(project, script=[bash("touch made"), stop("Nothing.")])
-    assert (done.returncode, done.json["evidence"]["broken"]) == (1, ["grep -q + calc.py"])
+    assert done.returncode == 1
+    assert done.json["evidence"]["broken"] == ["grep -q + calc.py"]
     assert "the rules are as they were on main" in done.json["evidence"]["notes"][-1]
     assert "bash" not in [tool["function"]["name"] for tool in done.server.requests[0]["tools"]]
     assert "hush-hush" not in done.server.text()
@@ -142,11 +154,12 @@ def test_the_branch_chooses_neither_its_checks_nor_its_reviewer(project):
     assert project.cli("diff").out == ""
 
     chosen = review(project, "--config", project.config({"checks": ["true"], "preset": "swe"}))
-    assert (chosen.returncode, chosen.json["verdict"]) == (0, "passing")
+    assert chosen.returncode == 0
+    assert chosen.json["verdict"] == "passing"
     assert "preset review" in chosen.err
 
 
-def test_the_bases_rules_need_trust_as_ever(project):
+def test_the_bases_rules_need_trust_like_any_others(project):
     on_branch(project, {"calc.py": GOOD, "autodev.yaml": "sandbox: {env: [A=b]}\nchecks: ['test $A = b']\n"}, {})
     project.write({"autodev.yaml": "agents: [\n"})
     assert "autodev.yaml of main:1: a repository cannot set this" in review(project).json["error"]
@@ -164,7 +177,8 @@ def test_a_huge_diff_is_cut_to_the_models_window_and_the_rest_can_be_read(projec
     script = [calls(("git", {"operation": "diff", "args": f"{base} -- :/data.txt"})), stop("Nothing.")]
     done = review(project, *CHECK, "--context-window", 16_000, script=script)
     told = done.server.said(0)[-1][1]
-    assert (done.returncode, len(done.json["files"])) == (0, 304)
+    assert done.returncode == 0
+    assert len(done.json["files"]) == 304
     assert len(told) < 18_000
     assert "data.txt (+20000 -0)" in told
     assert "one.min.js (binary, or over 1 MB)" in told
@@ -184,10 +198,8 @@ def test_only_what_the_branch_changed_counts_as_changed(project, tmp_path):
     Project(project / "vendor").commit({"lib.py": "x = 2\n"})
     project.commit({"edited.txt": "a\r\nc\r\n", "swap/inner.txt": "folder\n", "new/here.md": "New.\n"})
     done = review(project, "-C", "new", "--check", "test -f ../vendor/lib.py && test -f here.md")
-    assert (done.json["verdict"], done.json["files"]) == (
-        "verified",
-        ["edited.txt", "new/here.md", "swap", "swap/inner.txt"],
-    )
+    assert done.json["verdict"] == "verified"
+    assert done.json["files"] == ["edited.txt", "new/here.md", "swap", "swap/inner.txt"]
     assert "edited.txt (+1 -1)" in done.server.text(0)
     assert "Changes to submodules are not reviewed: vendor." in done.json["evidence"]["notes"]
 
@@ -197,17 +209,20 @@ def test_the_base_defaults_to_the_remotes_branch_and_no_change_calls_no_model(pr
     project.git("update-ref", "refs/remotes/upstream/trunk", "HEAD")
     project.git("symbolic-ref", "refs/remotes/upstream/HEAD", "refs/remotes/upstream/trunk")
     done = project.cli("review")
-    assert (done.returncode, done.out) == (0, "Nothing to review: no file differs from upstream/trunk.\n")
+    assert done.returncode == 0
+    assert done.out == "Nothing to review: no file differs from upstream/trunk.\n"
     assert project.cli("runs", "--json").out == "[]\n"
 
 
 @pytest.mark.parametrize(
-    ("turn", "flags", "ending"),
-    [(Error("bad_key"), (), ("model_error", 5)), (calls(("ls", {})), ("--max-steps", 1), ("step_limit", 4))],
+    ("turn", "flags", "stop_reason", "code"),
+    [(Error("bad_key"), (), "model_error", 5), (calls(("ls", {})), ("--max-steps", 1), "step_limit", 4)],
 )
-def test_a_reviewer_that_does_not_finish_leaves_the_checks_result(project, turn, flags, ending):
+def test_a_reviewer_that_does_not_finish_leaves_the_checks_result(project, turn, flags, stop_reason, code):
     done = review(on_branch(project, BUGGY, {"calc.py": GOOD}), *CHECK, *flags, script=[turn])
-    assert (done.json["stop_reason"], done.returncode, done.json["verdict"]) == (*ending, "verified")
+    assert done.json["stop_reason"] == stop_reason
+    assert done.returncode == code
+    assert done.json["verdict"] == "verified"
     assert "The reviewer did not finish" in done.err
 
 
@@ -228,12 +243,10 @@ def test_an_interrupt_during_the_checks_leaves_one_object_and_nothing_else(proje
             started = eventually(lambda: processes_named(f"sleep\0{seconds}"), 60)
             process.send_signal(signal.SIGINT)
             result = json.loads(process.communicate()[0])
-    assert (bool(started), process.returncode, result["stop_reason"], result["findings"]) == (
-        True,
-        130,
-        "interrupted",
-        [],
-    )
+    assert started
+    assert process.returncode == 130
+    assert result["stop_reason"] == "interrupted"
+    assert result["findings"] == []
     assert not processes_named(f"sleep\0{seconds}")
     assert [*(tmp_path / "store").glob("scratch/*"), *(tmp_path / "store").glob("runs/*")] == []
 
@@ -242,7 +255,9 @@ def test_bad_input_is_explained_in_the_same_object(project, tmp_path):
     def refusal(*arguments, where=project):
         done = where.cli("review", "--json", *arguments)
         result = json.loads(done.out)
-        assert (done.returncode, result["stop_reason"], result["findings"]) == (2, "usage_error", [])
+        assert done.returncode == 2
+        assert result["stop_reason"] == "usage_error"
+        assert result["findings"] == []
         return result["error"]
 
     assert "no commit to compare with" in refusal()

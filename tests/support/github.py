@@ -20,15 +20,22 @@ from support.machine import require
 HOST = "github.localhost"
 URL = f"http://{HOST}/acme/calc"
 TOKEN = "dummy-token-of-these-tests"
-_PAGE = 2
+_PAGE_SIZE = 2
+_BASIC = "Basic " + base64.b64encode(f"x-access-token:{TOKEN}".encode()).decode()
 
 
 class MockGitHub(ThreadingHTTPServer):
+    """The repository acme/calc on GitHub, with its issues and pull requests."""
+
     def __init__(self, folder):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.folder, self.bare = folder, folder / "acme/calc.git"
-        self.issues, self.comments, self.pulls = {}, {}, []
-        self.requests, self.strays = [], []  # to the API, and to any other host
+        self.folder = folder
+        self.bare = folder / "acme/calc.git"
+        self.issues = {}
+        self.comments = {}
+        self.pulls = []
+        self.requests = []  # to the API
+        self.strays = []  # requests to any other host
         self.refusal = None  # of a new pull request: a status and a body
         subprocess.run(["git", "init", "-q", "--bare", "-b", "main", self.bare], check=True)
         self.git("config", "http.receivepack", "true")
@@ -37,18 +44,18 @@ class MockGitHub(ThreadingHTTPServer):
         return subprocess.run(["git", *arguments], cwd=self.bare, capture_output=True, text=True).stdout.strip()
 
     def host(self, project):
-        """Makes it the project's origin, with the project's main branch."""
+        """Makes this the project's origin, and pushes the project's main branch to it."""
         project.git("push", "-q", self.bare, "main")
         project.git("remote", "add", "origin", f"{URL}.git")
         project.git("update-ref", "refs/remotes/origin/main", "main")
         return project
 
     def sign_git_in(self, project):
-        """As actions/checkout leaves it, unless told not to."""
+        """Gives git the token, as actions/checkout does unless told not to."""
         project.git("config", f"http.http://{HOST}/.extraheader", f"AUTHORIZATION: {_BASIC}")
 
     def add_issue(self, title, body, comments=(), **more):
-        """Each comment is a login, its association and a text."""
+        """Adds an issue and returns it. Each comment is a login, its association and a text."""
         number = len(self.issues) + 1
         self.comments[number] = [{"user": {"login": u}, "author_association": a, "body": b} for u, a, b in comments]
         self.issues[number] = {"number": number, "title": title, "body": body, "user": {"login": "reporter"}}
@@ -56,15 +63,17 @@ class MockGitHub(ThreadingHTTPServer):
         return self.issues[number]
 
     def answer(self, method, path, query, body):
+        """Returns the status, the body and perhaps the headers that answer a call of the API."""
         match method, unquote(path).removeprefix("/repos/acme/calc").split("/")[1:]:
             case "GET", []:
                 return 200, {"default_branch": "main", "html_url": URL, "owner": {"login": "acme"}}
             case "GET", ["issues", number] if int(number) in self.issues:
                 return 200, self.issues[int(number)]
             case "GET", ["issues", number, "comments"]:
-                page, comments = int(query.get("page", 1)), self.comments[int(number)]
+                page = int(query.get("page", 1))
+                remaining = self.comments[int(number)][(page - 1) * _PAGE_SIZE :]
                 link = {"Link": f'<http://api.{HOST}{path}?page={page + 1}>; rel="next"'}
-                return 200, comments[(page - 1) * _PAGE : page * _PAGE], link if comments[page * _PAGE :] else {}
+                return 200, remaining[:_PAGE_SIZE], link if len(remaining) > _PAGE_SIZE else {}
             case "GET", ["git", "ref", *name] if self._has(ref := "/".join(["refs", *name])):
                 return 200, {"ref": ref}
             case "GET", ["pulls"]:
@@ -81,27 +90,27 @@ class MockGitHub(ThreadingHTTPServer):
         return bool(self.git("rev-parse", "-q", "--verify", ref))
 
     def _open(self, pull):
-        faults = {
+        problems = {
             "A pull request already exists": any(p["head"] == pull["head"] for p in self.pulls),
             "No commits between the two": not self.git("rev-list", f"{pull['base']}..{pull['head'].split(':')[-1]}"),
             "body is too long (maximum is 65536 characters)": len(pull["body"]) > 65536,
             "title is missing or too long": not 0 < len(pull["title"]) <= 256,
         }
-        if errors := [
-            {"resource": "PullRequest", "code": "custom", "message": m} for m, is_so in faults.items() if is_so
-        ]:
+        messages = [message for message, applies in problems.items() if applies]
+        if messages:
+            errors = [{"resource": "PullRequest", "code": "custom", "message": message} for message in messages]
             return 422, {"message": "Validation Failed", "errors": errors}
         number = 101 + len(self.pulls)
         self.pulls.append(pull | {"number": number, "state": "open", "html_url": f"{URL}/pull/{number}"})
         return 201, self.pulls[-1]
 
 
-_BASIC = "Basic " + base64.b64encode(f"x-access-token:{TOKEN}".encode()).decode()
-
-
 class _Handler(BaseHTTPRequestHandler):
+    """Routes a request to git's HTTP back end or to the API, by its host."""
+
     def do_GET(self):
-        url, body = urlsplit(self.path), b"".join(self._body())
+        url = urlsplit(self.path)
+        body = b"".join(self._body())
         if url.netloc == HOST:
             self._git(url, body)
         elif url.netloc != f"api.{HOST}":
@@ -118,7 +127,9 @@ class _Handler(BaseHTTPRequestHandler):
     def _body(self):
         yield self.rfile.read(int(self.headers.get("Content-Length", 0)))
         while self.headers.get("Transfer-Encoding") == "chunked":
-            yield (chunk := self.rfile.read(int(self.rfile.readline(), 16) + 2)[:-2])
+            size = int(self.rfile.readline(), 16)
+            chunk = self.rfile.read(size + 2)[:-2]
+            yield chunk
             if not chunk:
                 return
 
@@ -149,6 +160,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def mock_github(folder, monkeypatch):
+    """Yields a running `MockGitHub`, with the environment set so that gh and git reach only that."""
     require(shutil.which("gh"), "gh")
     for name in [name for name in os.environ if name.startswith(("GH_", "GITHUB_", "SSH_ASKPASS"))]:
         monkeypatch.delenv(name)

@@ -11,8 +11,11 @@ _COMMIT = "a" * 40
 
 
 class _Hub(BaseHTTPRequestHandler):
+    """Answers with the repository's description, its list of files, or one file."""
+
     def do_HEAD(self):
-        files, repository = self.server.files, self.server.repository
+        files = self.server.files
+        repository = self.server.repository
         name = self.path.partition("/resolve/")[2].partition("/")[2]
         if self.path.startswith(f"/api/{repository}") and "/tree/" in self.path:
             entries = [{"type": "file", "path": file, "size": len(files[file]), "oid": _COMMIT} for file in files]
@@ -22,13 +25,18 @@ class _Hub(BaseHTTPRequestHandler):
             body = json.dumps({"id": repository.partition("/")[2], "sha": _COMMIT, "siblings": siblings}).encode()
         else:
             body = files.get(name)
-        self.send_response(404 if body is None else 200)
-        self.send_header(*(("X-Error-Code", "RepoNotFound") if body is None else ("X-Repo-Commit", _COMMIT)))
+        if body is None:
+            self.send_response(404)
+            self.send_header("X-Error-Code", "RepoNotFound")
+        else:
+            self.send_response(200)
+            self.send_header("X-Repo-Commit", _COMMIT)
         self.send_header("ETag", hashlib.sha256(name.encode()).hexdigest())
         self.send_header("Content-Length", str(len(body or b"")))
         self.end_headers()
         if self.command == "GET" and body:
-            self.server.downloads += filter(None, [name])
+            if name:
+                self.server.downloads.append(name)
             self.wfile.write(body)
 
     do_GET = do_HEAD
@@ -39,12 +47,14 @@ class _Hub(BaseHTTPRequestHandler):
 
 @contextmanager
 def mock_hub(tmp_path, monkeypatch):
+    """Yields a function that serves `files` as a repository, and points the hub's client at the server."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Hub) as server:
         server.downloads = []
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
 
         def serve(files, repository="models/acme/model"):
-            server.files, server.repository = files, repository
+            server.files = files
+            server.repository = repository
             for name in [name for name in os.environ if name.startswith("HF_")]:
                 monkeypatch.delenv(name)
             monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")

@@ -1,3 +1,5 @@
+"""`autodev batch` on this machine."""
+
 import json
 import os
 import re
@@ -17,50 +19,63 @@ CHECK = "grep -q 'a + b' calc.py"
 
 
 def fixing(task, step):
+    """Fixes the bug if the objective says "fix". A task that says "refused" gets an error from the API."""
     if "refused" in task:
         return Error("invalid")
     return say("Done.") if step else bash(FIX if "fix" in task else "echo >> calc.py")
 
 
 def batch(project, server, objectives, *flags):
+    """Writes a file of tasks, and returns the arguments that run it."""
     rows = [{"id": text, "objective": text, "repo": project.path.name, "checks": CHECK} for text in objectives]
     file = write_rows(project.path.parent / "batch.jsonl", rows)
     return ["batch", file, *model(server), "--out", project.path.parent / "out", "--json", *flags]
 
 
-def outcome(done):
-    report = json.loads(done.stdout)
-    return report, [row["status"] for row in report["results"]]
+def report_of(done):
+    return json.loads(done.stdout)
+
+
+def statuses_of(done):
+    return [row["status"] for row in report_of(done)["results"]]
 
 
 def test_a_batch_ends_with_one_table_and_patches_that_apply(project, tmp_path):
     other = Project(tmp_path / "other").commit(BUGGY | {"autodev.yaml": f"checks: [{CHECK}]"})
     before = files_in(project.commit(BUGGY).path)
-    (file := tmp_path / "batch.yaml").write_bytes(
+    file = tmp_path / "batch.yaml"
+    file.write_bytes(
         f"\ufeff- objective: fix it\r\n  repo: other\r\n\r\n- id: 2\r\n  objective: |\r\n    idle\r\n    more\r\n"
         f"  repo: {project.path}\r\n  checks: {CHECK}\r\n".encode()
     )
     with Respondent(fixing) as server:
         done = project.cli("batch", file, *model(server))
     _, first, second = (line.split() for line in done.out.strip().splitlines()[:3])
-    assert (done.returncode, first[1:3], second[:3]) == (1, ["verified", "finished"], ["2", "failed", "finished"])
+    assert done.returncode == 1
+    assert first[1:3] == ["verified", "finished"]
+    assert second[:3] == ["2", "failed", "finished"]
     assert "1 of 2 tasks exited 0" in done.out
     assert "50% pass" in done.err
     assert other.cli("apply", first[3]).returncode == 0
-    assert ("a + b" in (other / "calc.py").read_text(), files_in(project.path) == before) == (True, True)
+    assert "a + b" in (other / "calc.py").read_text()
+    assert files_in(project.path) == before
 
 
 def test_one_tasks_error_ends_nothing_and_a_rerun_does_only_what_is_left(project):
     project.commit(BUGGY)
     with Respondent(fixing) as server:
         done = project.cli(*batch(project, server, ["refused", "fix"]))
-    assert (done.returncode, outcome(done)[1]) == (5, ["error", "passed"])
+    assert done.returncode == 5
+    assert statuses_of(done) == ["error", "passed"]
     with (project.path.parent / "out/results.jsonl").open("a") as results:
         results.write('{"task": "cut off by a cra')
     with ModelServer([bash(FIX)]) as server:
         done = project.cli(*batch(project, server, ["refused", "fix"]))
-    report, statuses = outcome(done)
-    assert (done.returncode, statuses, report["total"], len(server.requests)) == (0, ["passed"] * 2, 2, 2)
+    report = report_of(done)
+    assert done.returncode == 0
+    assert statuses_of(done) == ["passed"] * 2
+    assert report["total"] == 2
+    assert len(server.requests) == 2
 
 
 def test_one_budget_covers_all_tasks_and_reruns(project):
@@ -69,33 +84,45 @@ def test_one_budget_covers_all_tasks_and_reruns(project):
     with Respondent(fixing) as server:
         arguments = batch(project, server, ["fix a", "fix b", "fix c"], *priced, "--max-cost")
         done = project.cli(*arguments, 3)
-        assert (done.returncode, outcome(done)[1], outcome(done)[0]["cost_usd"]) == (
-            4,
-            ["passed", "stopped", "not_run"],
-            3,
-        )
+        assert done.returncode == 4
+        assert statuses_of(done) == ["passed", "stopped", "not_run"]
+        assert report_of(done)["cost_usd"] == 3
         assert re.search(r"\[1/3, 100% pass, \$2\.00, (\d+m )?\d+s left\] fix a passed", done.err)
-        assert (project.cli(*arguments, 3).returncode, len(server.requests)) == (4, 3)
+        assert project.cli(*arguments, 3).returncode == 4
+        assert len(server.requests) == 3
         done = project.cli(*arguments, 7)
-    assert (done.returncode, outcome(done)[1], outcome(done)[0]["cost_usd"]) == (0, ["passed"] * 3, 7)
+    assert done.returncode == 0
+    assert statuses_of(done) == ["passed"] * 3
+    assert report_of(done)["cost_usd"] == 7
+
+
+def test_a_budget_of_tokens_stops_the_batch(project):
+    with Respondent(fixing) as server:
+        done = project.cli(*batch(project.commit(BUGGY), server, ["fix a", "fix b"], "--workers", 1, "--max-tokens", 1))
+    assert report_of(done)["stop_reason"] == "token_limit"
+    assert statuses_of(done) == ["stopped", "not_run"]
 
 
 def test_a_budget_needs_a_price(project):
     with ModelServer() as server:
         done = project.cli(*batch(project.commit(BUGGY), server, ["fix"], "--max-cost", 1))
-    assert (done.returncode, server.requests, "--price" in done.err) == (2, [], True)
+    assert done.returncode == 2
+    assert server.requests == []
+    assert "--price" in done.err
 
 
-def test_a_fault_that_fails_every_task_stops_the_batch(project):
+def test_an_error_that_fails_every_task_stops_the_batch(project):
     with ModelServer(fault=lambda: Error("bad_key")) as server:
-        done = project.cli(*batch(project.commit(BUGGY), server, map(str, range(30)), "--workers", 2))
-    assert (done.returncode, "in a row" in outcome(done)[0]["error"]) == (5, True)
+        done = project.cli(*batch(project.commit(BUGGY), server, map(str, range(13)), "--workers", 2))
+    assert done.returncode == 5
+    assert "in a row" in report_of(done)["error"]
     assert 10 <= len(server.requests) <= 11
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_a_batch_that_is_stopped_goes_on_and_leaves_nothing(project, tmp_path, number):
-    waiting, release = threading.Event(), threading.Event()
+    waiting = threading.Event()
+    release = threading.Event()
 
     def respond(task, step):
         if "second" in task and step and not release.is_set():
@@ -111,9 +138,11 @@ def test_a_batch_that_is_stopped_goes_on_and_leaves_nothing(project, tmp_path, n
             os.kill(process.pid, number)
         release.set()
         done = project.cli(*arguments)
-    report, statuses = outcome(done)
-    assert (process.returncode, statuses) == (130 if number == signal.SIGINT else -9, ["passed"] * 2)
-    assert (len(server.requests), report["usage"]["input_tokens"]) == (6, 500)
+    report = report_of(done)
+    assert process.returncode == (130 if number == signal.SIGINT else -9)
+    assert statuses_of(done) == ["passed"] * 2
+    assert len(server.requests) == 6
+    assert report["usage"]["input_tokens"] == 500
     assert eventually(lambda: not any((tmp_path / "store/scratch").iterdir()))
 
 
@@ -128,11 +157,12 @@ def test_a_url_is_cloned_at_its_ref(project, tmp_path):
 def test_results_inside_a_repository_stay_out_of_its_tasks_and_of_git(project):
     with Respondent(fixing) as server:
         done = project.cli(*batch(project.commit(BUGGY), server, ["fix"], "--out", "results"))
-    assert (done.returncode, project.git("status", "--porcelain")) == (0, "")
+    assert done.returncode == 0
+    assert project.git("status", "--porcelain") == ""
 
 
 @pytest.mark.parametrize(
-    ("task", "said"),
+    ("task", "message"),
     [
         ("objectve: x", 'unknown key "objectve". Did you mean "objective"?'),
         ("repo: my project", '"objective" is missing'),
@@ -145,13 +175,15 @@ def test_results_inside_a_repository_stay_out_of_its_tasks_and_of_git(project):
         ("{objective: fine, repo: my project}", "in the file twice"),
     ],
 )
-def test_a_malformed_task_is_named_by_its_line_before_any_call(project, tmp_path, task, said):
-    (file := tmp_path / "batch.yaml").write_text(f"- objective: fine\n  repo: my project\n- {task}\n")
+def test_a_malformed_task_is_named_by_its_line_before_any_call(project, tmp_path, task, message):
+    file = tmp_path / "batch.yaml"
+    file.write_text(f"- objective: fine\n  repo: my project\n- {task}\n")
     with ModelServer() as server:
         done = project.cli("batch", file, *model(server))
-    assert (done.returncode, server.requests) == (2, [])
+    assert done.returncode == 2
+    assert server.requests == []
     assert "batch.yaml:3: " in done.err
-    assert said in done.err
+    assert message in done.err
 
 
 def test_a_folder_with_someone_elses_report_is_left_alone(project, tmp_path):
@@ -159,11 +191,14 @@ def test_a_folder_with_someone_elses_report_is_left_alone(project, tmp_path):
     (tmp_path / "out/report.json").write_text("mine")
     with ModelServer() as server:
         done = project.cli(*batch(project.commit(BUGGY), server, ["fix"]))
-    assert (done.returncode, (tmp_path / "out/report.json").read_text()) == (2, "mine")
+    assert done.returncode == 2
+    assert (tmp_path / "out/report.json").read_text() == "mine"
 
 
 def test_results_never_go_among_the_users_own_files(project):
     project.commit({".gitignore": "mine\n", "tasks.yaml": "- objective: Work\n"})
     with ModelServer() as server:
         done = project.cli("batch", "tasks.yaml", "--out", ".", *model(server))
-    assert (done.returncode, "Give --out a new folder" in done.err, project.git("status", "--short")) == (2, True, "")
+    assert done.returncode == 2
+    assert "Give --out a new folder" in done.err
+    assert project.git("status", "--short") == ""

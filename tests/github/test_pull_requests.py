@@ -25,37 +25,42 @@ def test_a_draft_has_the_evidence_and_none_of_the_users_uncommitted_work(project
     project.write({"diary.txt": "Private.\n", "calc.py": "# Private too.\n\n\n" + BUGGY["calc.py"]})
     words = "Fixed. @everyone\n```\nCloses #7"
     story = project.run(bash(FIX), say(words), objective=expand_issue_url(issue, project.path), checks=CHECKS)
-    before, branch = files_in(project.path), f"autodev/{story.record.id}"
+    before = files_in(project.path)
+    branch = f"autodev/{story.record.id}"
 
     done = project.cli("apply", "--pr")
-    assert (done.returncode, done.out) == (0, f"{URL}/pull/101\n"), done.err
+    assert done.returncode == 0, done.err
+    assert done.out == f"{URL}/pull/101\n"
     (pull,) = github.pulls
-    assert [pull[key] for key in ("draft", "base", "head", "title")] == [
-        True,
-        "main",
-        f"acme:{branch}",
-        "add() subtracts",
-    ]
+    assert pull["draft"]
+    assert pull["base"] == "main"
+    assert pull["head"] == f"acme:{branch}"
+    assert pull["title"] == "add() subtracts"
     for part in (f"Closes {issue}\n", "## AutoDev's verdict: verified", f"````text\n{words}\n````", "uncommitted work"):
         assert part in pull["body"]
     assert github.git("diff", "--numstat", "main", branch) == "1\t1\tcalc.py"
     assert "Private" not in github.git("log", "--all", "--patch") + pull["body"]
     assert files_in(project.path) == before
 
-    refs, asked = github.git("for-each-ref"), len(github.requests)
+    refs = github.git("for-each-ref")
+    asked = len(github.requests)
     again = project.cli("apply", "--pr")
-    assert (again.returncode, again.out, github.git("for-each-ref")) == (0, done.out, refs)
+    assert again.returncode == 0
+    assert again.out == done.out
+    assert github.git("for-each-ref") == refs
     assert {method for method, _ in github.requests[asked:]} == {"GET"}
 
 
-def test_a_failure_is_plain_and_a_follow_up_mends_the_same_pull_request_without_force(project, github):
+def test_a_failure_is_plain_and_a_follow_up_updates_the_same_pull_request_without_force(project, github):
     project.git("checkout", "-q", "-b", "release/2")
     project.git("push", "-q", "origin", "release/2")
     project.commit({"mine.txt": "Not pushed yet.\n"})
     story = project.run(bash("echo '# Hmm.' >> calc.py"), objective="Fix add.", checks=CHECKS)
     done = project.cli("apply", "--pr", "--branch", "fix/add")
-    (pull,), first = github.pulls, github.git("rev-parse", "fix/add")
-    assert (pull["title"], pull["base"]) == ("[failed] Fix add.", "release/2")
+    (pull,) = github.pulls
+    first = github.git("rev-parse", "fix/add")
+    assert pull["title"] == "[failed] Fix add."
+    assert pull["base"] == "release/2"
     assert "> [!WARNING]\n> **The run's verdict was failed.**" in pull["body"]
     assert "The run's verdict was failed. Still failing" in done.err
     assert "1 commit of yours that you had not pushed" in done.err
@@ -63,27 +68,20 @@ def test_a_failure_is_plain_and_a_follow_up_mends_the_same_pull_request_without_
     pull["body"] = f"My own words.\r\n\r\n{pull['body']}"
     story = story.resume(bash(FIX), message="Try again.")
     assert "Pushed the new work" in project.cli("apply", "--pr", "--branch", "fix/add").err
-    assert (len(github.pulls), pull["title"], github.git("rev-parse", "fix/add^")) == (1, "Fix add.", first)
+    assert len(github.pulls) == 1
+    assert pull["title"] == "Fix add."
+    assert github.git("rev-parse", "fix/add^") == first
     assert re.match(r"My own words.\n\n<!-- autodev.*-->\n\n## AutoDev's verdict: verified", pull["body"])
     assert "a + b" in github.git("show", "fix/add:calc.py")
 
-    theirs = github.git(
-        "-c",
-        "user.name=A",
-        "-c",
-        "user.email=a@example.com",
-        "commit-tree",
-        "-m",
-        "Theirs",
-        "-p",
-        "fix/add",
-        "main^{tree}",
-    )
+    identity = ("-c", "user.name=A", "-c", "user.email=a@example.com")
+    theirs = github.git(*identity, "commit-tree", "-m", "Theirs", "-p", "fix/add", "main^{tree}")
     github.git("update-ref", "refs/heads/fix/add", theirs)
     assert project.cli("apply", "--pr", "--branch", "fix/add").returncode == 0
     story.resume(bash("echo '# More.' >> calc.py"), message="More.")
     refused = project.cli("apply", "--pr", "--branch", "fix/add")
-    assert (refused.returncode, github.git("rev-parse", "fix/add")) == (1, theirs)
+    assert refused.returncode == 1
+    assert github.git("rev-parse", "fix/add") == theirs
     assert "holds commits that are not this run's" in refused.err
     pull["state"] = "closed"
     assert "is closed, so nothing was pushed" in project.cli("apply", "--pr", "--branch", "fix/add").err
@@ -92,7 +90,9 @@ def test_a_failure_is_plain_and_a_follow_up_mends_the_same_pull_request_without_
 def test_what_stands_in_the_way_is_explained_and_nothing_is_pushed(project, github, monkeypatch):
     def refusal(*arguments):
         done = project.cli("apply", "--pr", *arguments)
-        assert (done.out, github.pulls, github.git("for-each-ref")) == ("", [], refs)
+        assert done.out == ""
+        assert github.pulls == []
+        assert github.git("for-each-ref") == refs
         return f"{done.returncode} {done.err}"
 
     github.git("branch", "stable", "main")
@@ -114,7 +114,8 @@ def test_what_stands_in_the_way_is_explained_and_nothing_is_pushed(project, gith
     github.refusal = 422, {"message": "Validation Failed", "errors": [{"message": message}]}
     assert re.search(f"is pushed, but has no pull request.*{message}", project.cli("apply", "--pr").err)
     github.refusal = None
-    assert (project.cli("apply", "--pr").returncode, github.pulls[0]["base"]) == (0, "main")
+    assert project.cli("apply", "--pr").returncode == 0
+    assert github.pulls[0]["base"] == "main"
 
 
 @pytest.mark.parametrize(
@@ -131,4 +132,5 @@ def test_what_is_private_does_not_leave_by_another_way(project, github, monkeypa
     project.write({"diary.txt": "".join(f"Private day {day}.\n" for day in range(9))})
     project.run(bash(command), checks=("true",), variables=("SERVICE_KEY",))
     assert message in project.cli("apply", "--pr").err
-    assert (github.requests, github.git("branch", "--format=%(refname)")) == ([], "refs/heads/main")
+    assert github.requests == []
+    assert github.git("branch", "--format=%(refname)") == "refs/heads/main"
