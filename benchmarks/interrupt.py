@@ -17,11 +17,12 @@ from support.script import bash
 from support.server import ModelServer
 from support.tmux import Terminal, terminal
 
-PRESSES, PAUSE = 20, 86_311
+PRESSES = 20
+FIRST_SLEEP = 86_311  # each `sleep` has a length of its own, by which its process is found
 
 
 def milliseconds_to_end(window: Terminal, seconds: int) -> float:
-    """From before tmux is asked to press the key until the process has gone."""
+    """Press Escape during a `sleep`. Return the time from asking tmux to press it until the process has gone."""
     name = f"sleep\0{seconds}"
     assert eventually(lambda: processes_named(name), 60), window.screen()
     time.sleep(0.5)
@@ -33,9 +34,10 @@ def milliseconds_to_end(window: Terminal, seconds: int) -> float:
 
 
 def main() -> None:
-    pauses = range(PAUSE, PAUSE + PRESSES)
+    pauses = range(FIRST_SLEEP, FIRST_SLEEP + PRESSES)
     with tempfile.TemporaryDirectory() as folder, ModelServer([bash(f"sleep {n}") for n in pauses]) as server:
-        (repository := Path(folder, "repository")).mkdir()
+        repository = Path(folder, "repository")
+        repository.mkdir()
         (repository / "README").write_text("Work.\n")
         commit_all(repository)
         os.environ |= {"AUTODEV_HOME": f"{folder}/store", "AUTODEV_API_KEY": "dummy"}

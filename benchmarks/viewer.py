@@ -19,7 +19,9 @@ from support.project import model
 from support.script import Turn, bash
 from support.server import ModelServer
 
-STEPS, OPENINGS, LIVE_STEPS = 1000, 5, 40
+STEPS = 1000
+OPENINGS = 5
+LIVE_STEPS = 40
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 # The time of the first frame that was painted with each number of steps in it.
 WATCH = """
@@ -32,16 +34,16 @@ new MutationObserver(() => {
 
 
 def work(numbers: range, pause: float = 0) -> Iterator[Turn]:
-    """Each step prints 4 kB, and one in five edits a file."""
+    """Make the model's script. Each step prints 4 kB, and one in five edits a file."""
     for number in numbers:
         time.sleep(pause)
-        edit = f"echo {number} >> file{number % 7}.txt; " * (number % 5 == 0)
+        edit = f"echo {number} >> file{number % 7}.txt; " if number % 5 == 0 else ""
         command = bash(f"{edit}seq -f 'line %g of the output of step {number}' 120")
         yield Turn(f"Step {number}: I will look at the next part of the `work`.", command.calls)
 
 
 def painted(tab: Tab, steps: int) -> float:
-    """When the page first showed at least that many."""
+    """Wait until the page shows at least this many steps, and return the time at which it first did."""
     for _ in range(240):
         if times := [when for shown, when in (tab.evaluate("window.painted") or {}).items() if int(shown) >= steps]:
             return min(times) / 1000
@@ -51,7 +53,7 @@ def painted(tab: Tab, steps: int) -> float:
 
 @contextmanager
 def opened(browser: Browser, url: str) -> Iterator[tuple[Tab, list[float]]]:
-    """With the seconds from the start of the navigation to the first frame with steps in it, and to one with all."""
+    """Open a tab. Give it, with the seconds until the first frame that has a step, and the first that has all."""
     tab = Tab(browser)
     tab.call("Page.addScriptToEvaluateOnNewDocument", source=WATCH)
     painted(tab.open(url), STEPS)
@@ -61,6 +63,7 @@ def opened(browser: Browser, url: str) -> Iterator[tuple[Tab, list[float]]]:
 
 @contextmanager
 def viewer(store: str) -> Iterator[str]:
+    """Start `autodev view`, and give its address."""
     with start_autodev(store, "view", "--all", "--no-open", **QUIET | {"stdout": subprocess.PIPE}) as process:
         try:
             yield process.stdout.readline().strip()
@@ -75,17 +78,19 @@ def report(what: str, seconds: list[float], target: str = "") -> None:
 
 
 def measure(folder: Path, browser: Browser) -> None:
-    store, repository, page = str(folder / "store"), folder / "repository", folder / "run.html"
+    store = str(folder / "store")
+    repository = folder / "repository"
+    page = folder / "run.html"
     repository.mkdir()
     (repository / "README").write_text("Work.\n")
     commit_all(repository)
 
-    def drive(script: Iterator[Turn], steps: int, *arguments: str) -> None:
+    def run_with_script(script: Iterator[Turn], steps: int, *arguments: str) -> None:
         with ModelServer(script, strict=False) as server:
             limits = ("--max-steps", steps, "--context-window", 10**7)
             start_autodev(store, *arguments, "-C", repository, *limits, *model(server), **QUIET).wait()
 
-    drive(work(range(STEPS)), STEPS, "run", "Work for a long time.")
+    run_with_script(work(range(STEPS)), STEPS, "run", "Work for a long time.")
     (log,) = Path(store).glob("runs/*/events.jsonl")
     if (steps := log.read_text().count('{"type": "replied"')) != STEPS:
         raise SystemExit(f"The run ended after {steps} steps. Try `autodev doctor`.")
@@ -106,7 +111,7 @@ def measure(folder: Path, browser: Browser) -> None:
         print(f"Opening that page: {seconds[0] * 1000:.0f} ms, and {seconds[1] * 1000:.0f} ms to its last step")
 
     with viewer(store) as url, opened(browser, url) as (tab, _):
-        drive(work(range(STEPS, STEPS + LIVE_STEPS), pause=0.53), STEPS + LIVE_STEPS, "resume")
+        run_with_script(work(range(STEPS, STEPS + LIVE_STEPS), pause=0.53), STEPS + LIVE_STEPS, "resume")
         replies = [event for event in map(json.loads, log.read_text().splitlines()) if event["type"] == "replied"]
         delays = [painted(tab, reply["step"]) - reply["time"] for reply in replies[STEPS:]]
     report("From an event to the screen, once it is resumed", delays, " (target 300 ms)")

@@ -19,17 +19,20 @@ from support.machine import eventually  # noqa: E402
 from support.project import command  # noqa: E402
 from support.tmux import terminal  # noqa: E402
 
-MODEL, WIDTH, MOST_SECONDS = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct", 100, 1800
+MODEL = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
+WIDTH = 100
+MAX_SECONDS = 1800
 
 
 def screen_after_a_run(folder: Path) -> str:
+    """Fix a copy of the example in a chat, and return the terminal's text with its colour codes."""
     shop = shutil.copytree(CHECKOUT / "examples/shop", folder / "shop")
     subprocess.run(["git", "init", "-q", shop], check=True)
     os.environ["AUTODEV_HOME"] = str(folder / "store")
     with terminal(command("--model", MODEL, "--max-steps", 12), shop, WIDTH) as window:
         window.wait_for("Say what to do")
         window.enter("The cart's total is wrong. Fix it.")
-        if not eventually(lambda: "/apply, /discard" in window.screen(), MOST_SECONDS):
+        if not eventually(lambda: "/apply, /discard" in window.screen(), MAX_SECONDS):
             raise SystemExit(f"The run gave no patch:\n{window.screen()}")
         return window.screen(colours=True).replace(str(folder), "~")
 

@@ -17,6 +17,8 @@ SHARED = "Flags for the model, the rules and the sandbox"
 
 
 def table(rows: list[tuple[str, str]]) -> str:
+    """Make a Markdown table of flags and their meanings."""
+
     def cell(text: str) -> str:
         text = re.sub(r"[;\s]*\[?(\d+<=x<=\d{7,}|x>=\d+)\]?$", "", text)  # bounds that nobody meets
         return " ".join(text.split()).replace("|", "\\|").replace("<", "&lt;")
@@ -26,11 +28,13 @@ def table(rows: list[tuple[str, str]]) -> str:
 
 
 def flags(context: click.Context) -> list[tuple[str, str]]:
+    """Return the flags of a command, each with its meaning, as --help prints them."""
     options = (each for each in context.command.params if isinstance(each, click.Option))
     return [row for option in options if (row := option.get_help_record(context))]
 
 
 def sections(context: click.Context, shared: list[tuple[str, str]]) -> Iterator[str]:
+    """Make the Markdown blocks for a command, or for each of a group's. The `shared` flags are only linked to."""
     command = context.command
     if isinstance(command, click.Group):
         for name, child in command.commands.items():
@@ -49,12 +53,15 @@ def sections(context: click.Context, shared: list[tuple[str, str]]) -> Iterator[
 
 def reference() -> str:
     root = click.Context(autodev, info_name="autodev", show_default=True)
-    doctor, acp = (flags(click.Context(autodev.commands[name], root)) for name in ("doctor", "acp"))
+    # These two commands have only the flags of the settings in common.
+    doctor = flags(click.Context(autodev.commands["doctor"], root))
+    acp = flags(click.Context(autodev.commands["acp"], root))
     shared = [row for row in doctor if row in acp]
     return "\n\n".join([HEAD, *sections(root, shared), f"## {SHARED}", table(shared)])
 
 
 def pages() -> dict[str, str]:
+    """Return the text of each generated file, by its path in the checkout."""
     return {
         "docs/reference.md": f"{reference()}\n",
         "docs/autodev.schema.json": f"{json_schema(KNOWN_NAMES)}\n",

@@ -36,11 +36,13 @@ def github(project, tmp_path, monkeypatch):
 
 
 def run_action(project, event_name, event, flags, installed=True):
-    """As the runner would: each step's condition, environment and script, until one fails."""
-    (temporary := project.path.parent / "runner/autodev").mkdir(parents=True, exist_ok=True)
+    """Run the Action as GitHub's runner would: each step's condition, environment and script, until one fails."""
+    temporary = project.path.parent / "runner/autodev"
+    temporary.mkdir(parents=True, exist_ok=True)
     if installed and not (temporary / "venv").exists():
         (temporary / "venv").symlink_to(sys.prefix)
-    (event_file := temporary.parent / "event.json").write_text(json.dumps(event))
+    event_file = temporary.parent / "event.json"
+    event_file.write_text(json.dumps(event))
     job = {name: value for name, value in os.environ.items() if name not in ("GH_HOST", "GH_TOKEN", "AUTODEV_HOME")}
     job |= {"GITHUB_EVENT_NAME": event_name, "GITHUB_EVENT_PATH": event_file, "GITHUB_SERVER_URL": f"http://{HOST}"}
     job |= {"RUNNER_TEMP": temporary.parent, "GITHUB_ACTION_PATH": CHECKOUT, "GITHUB_TOKEN": TOKEN}
@@ -49,15 +51,20 @@ def run_action(project, event_name, event, flags, installed=True):
     def expanded(text):
         return re.sub(r"\$\{\{ (\S+) }}", lambda name: context.get(name[1], ""), text)
 
-    log, code = "", 0
+    log = ""
+    code = 0
     for step in ACTION["runs"]["steps"]:
         if code or ("if" in step and re.fullmatch(r"github.event_name == '(\w+)'", step["if"])[1] != event_name):
             continue
-        (outputs := temporary.parent / "outputs").write_text("")
-        own = {name: expanded(value) for name, value in step.get("env", {}).items()} | {"GITHUB_OUTPUT": outputs}
+        outputs = temporary.parent / "outputs"
+        outputs.write_text("")
+        step_variables = {name: expanded(value) for name, value in step.get("env", {}).items()} | {
+            "GITHUB_OUTPUT": outputs
+        }
         command = [step["shell"], "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]]
-        done = subprocess.run(command, cwd=project.path, env=job | own, capture_output=True, text=True)
-        log, code = log + done.stdout + done.stderr, done.returncode
+        done = subprocess.run(command, cwd=project.path, env=job | step_variables, capture_output=True, text=True)
+        log += done.stdout + done.stderr
+        code = done.returncode
         pairs = (line.split("=", 1) for line in outputs.read_text().splitlines())
         context |= {f"steps.{step['id']}.outputs.{name}": value for name, value in pairs}
     assert "Traceback" not in log, log
@@ -79,21 +86,21 @@ def test_a_labelled_issue_becomes_a_draft_and_its_text_stays_text(project, githu
     title = f"\"; touch {tmp_path}/trapped; $(touch {tmp_path}/trapped) '"
     comments = [("keeper", "OWNER", "Before the label."), ("reporter", "NONE", "After the label.")]
     issue = github.add_issue(title, f"`touch {tmp_path}/trapped`", comments)
-    labelled, issue["body"] = issue | {"comments": 1}, "Rewritten since."
+    labelled = issue | {"comments": 1}
+    issue["body"] = "Rewritten since."
     with ModelServer([bash(f"{FIX} # ##[error]x"), say("::add-mask::y")]) as server:
         done = run_action(project, "issues", {"issue": labelled}, [*model(server), *CHECK])
     assert done.code == 0, done.log
     (pull,) = github.pulls
     assert done.outputs == {"verdict": "verified", "exit-code": "0", "pull-request": pull["html_url"]}
     assert done.commands == [f"::notice title=AutoDev opened a draft pull request::{pull['html_url']}"]
-    assert (pull["draft"], f"Closes {issue['html_url']}" in pull["body"]) == (True, True)
+    assert pull["draft"]
+    assert f"Closes {issue['html_url']}" in pull["body"]
     assert "a + b" in github.git("show", f"{pull['head'].removeprefix('acme:')}:calc.py")
-    assert [text in server.text(0) for text in (title, "Before the", "After the", "Rewritten")] == [
-        True,
-        True,
-        False,
-        False,
-    ]
+    assert title in server.text(0)
+    assert "Before the" in server.text(0)
+    assert "After the" not in server.text(0)
+    assert "Rewritten" not in server.text(0)
     assert TOKEN not in done.log + (project / ".git/config").read_text()
 
 
@@ -102,13 +109,14 @@ def test_the_token_is_not_in_the_sandbox_even_if_the_workflow_is_careless(projec
     github.sign_git_in(project)
     rules = project.config({"sandbox": {"env": ["GITHUB_TOKEN", "GH_TOKEN"]}})
     # The log masks what it knows of, so the agent looks at the length.
-    look = 'echo "lengths ${#GITHUB_TOKEN} ${#GH_TOKEN}"; env; git config --list; cat .git/config'
-    with ModelServer([bash(look)]) as server:
+    probe = 'echo "lengths ${#GITHUB_TOKEN} ${#GH_TOKEN}"; env; git config --list; cat .git/config'
+    with ModelServer([bash(probe)]) as server:
         event = {"issue": github.add_issue("Look around", "")}
         done = run_action(project, "issues", event, [*model(server), "--check", "true", "--config", rules])
     assert "lengths 0 0" in server.results[0]
     assert not re.search(f"{TOKEN}|extraheader", server.results[0])
-    assert (done.code, github.pulls) == (3, [])
+    assert done.code == 3
+    assert github.pulls == []
     assert done.commands == ["::error title=AutoDev%3A unverified::The patch is empty."]
 
 
@@ -117,7 +125,9 @@ def test_a_pull_request_is_reviewed_with_no_call_of_github(project, github):
     project.commit({"calc.py": "def add(a, b):\n    return a * b\n"})
     with ModelServer([calls(("stop", {"summary": "calc.py:2: error: It multiplies.\n::stop-commands::x"}))]) as server:
         done = run_action(project, "pull_request", pull_request(), [*model(server), "--check", "grep -q ' - ' calc.py"])
-    assert (done.code, done.outputs["exit-code"], github.requests) == (1, "1", []), done.log
+    assert done.code == 1, done.log
+    assert done.outputs["exit-code"] == "1"
+    assert github.requests == []
     assert [command.partition("title=")[0] for command in done.commands] == [
         "::error ",
         "::error file=calc.py,line=2,endLine=2,",
@@ -133,7 +143,8 @@ def test_a_pull_request_is_reviewed_with_no_call_of_github(project, github):
 )
 def test_a_forks_code_never_runs(project, github, event_name, code, message):
     done = run_action(project, event_name, pull_request("stranger/calc"), [])
-    assert (done.code, len(done.log.splitlines())) == (code, 1)
+    assert done.code == code
+    assert len(done.log.splitlines()) == 1
     assert re.match(message, done.log)
 
 
@@ -144,7 +155,8 @@ def test_the_action_installs_itself(project, github, monkeypatch):
         for name in ("http_proxy", "https_proxy", "PYTHONPATH"):
             patch.delenv(name, raising=False)
         done = run_action(project, "pull_request", pull_request("stranger/calc"), [], installed=False)
-    assert (done.code, len(done.commands)) == (0, 1), done.log
+    assert done.code == 0, done.log
+    assert len(done.commands) == 1
     assert subprocess.run([project.path.parent / "runner/autodev/venv/bin/autodev", "--version"]).returncode == 0
 
 
@@ -156,6 +168,8 @@ def test_the_workflows_pass_actionlint_and_expand_nothing_in_a_script(project):
     }
     project.write(local | {"action.yml": (CHECKOUT / "action.yml").read_text()})
     done = subprocess.run(["actionlint", *local, *WORKFLOWS], cwd=project.path, capture_output=True, text=True)
-    assert (done.returncode, done.stdout, len(WORKFLOWS)) == (0, "", 2)
+    assert done.returncode == 0
+    assert done.stdout == ""
+    assert len(WORKFLOWS) == 2
     jobs = [job for path in WORKFLOWS for job in yaml.safe_load(path.read_text())["jobs"].values()]
     assert not any("${{" in step.get("run", "") for job in (*jobs, ACTION["runs"]) for step in job["steps"])

@@ -1,3 +1,5 @@
+"""The Python interface: `autodev.run`, `autodev.arun` and `autodev.tool`."""
+
 import asyncio
 import json
 import subprocess
@@ -22,41 +24,51 @@ def run(project, *script, model="chat:mock", **more):
 def test_a_run_returns_the_fields_of_json_and_streams_its_log(project):
     events = []
     result, _ = run(project.commit(BUGGY), bash(FIX), checks=["pytest -q"], on_event=events.append)
-    assert (result.verdict, result.exit_code, result.evidence.fixed) == ("verified", 0, ("test_calc.py::test_add",))
+    assert result.verdict == "verified"
+    assert result.exit_code == 0
+    assert result.evidence.fixed == ("test_calc.py::test_add",)
     assert result.as_json() == json.loads(project.cli("show", "--json").out)
-    assert (events[0]["run_id"], events[-1]["type"]) == (result.run_id, "run_finished")
+    assert events[0]["run_id"] == result.run_id
+    assert events[-1]["type"] == "run_finished"
     assert project.git("status", "--short") == ""
-    assert (result.apply(), "a + b" in (project / "calc.py").read_text()) == (["calc.py"], True)
+    assert result.apply() == ["calc.py"]
+    assert "a + b" in (project / "calc.py").read_text()
 
 
 def test_attempts_are_ranked_and_their_events_numbered(project):
     events = []
     result, _ = run(project.commit(), attempts=2, on_event=events.append)
-    assert (len(result.attempts), {event["attempt"] for event in events}) == (2, {1, 2})
+    assert len(result.attempts) == 2
+    assert {event["attempt"] for event in events} == {1, 2}
 
 
 @dataclass
-class Place:
+class Point:
+    """An argument of a tool that is itself a dataclass."""
+
     x: int
 
 
 def test_a_decorated_function_is_a_tool(project):
     @autodev.tool
-    def move(place: Place, bench: int = 1) -> dict:
+    def move(point: Point, divisor: int = 1) -> dict:
         """Move along."""
-        return {"x": 6 // bench + place.x}
+        return {"x": 6 // divisor + point.x}
 
     @autodev.tool(agents=["developer"])
     async def greet() -> str:
         """Say hello."""
         return "Hello"
 
-    asked = [{"place": {"x": 1}}, {"place": {"x": 1}, "bench": 0}, {"place": 3}]
+    asked = [{"point": {"x": 1}}, {"point": {"x": 1}, "divisor": 0}, {"point": 3}]
     script = calls(*(("move", arguments) for arguments in asked), ("greet", {}))
     _, server = run(project.commit(), script, tools=[move, greet])
     moved, raised, refused, greeted = server.results
-    assert (moved, greeted, move(Place(2))) == ('{"x":7}', "Hello", {"x": 8})
-    assert (raised.startswith("move raised ZeroDivisionError"), "not valid. place:" in refused) == (True, True)
+    assert moved == '{"x":7}'
+    assert greeted == "Hello"
+    assert move(Point(2)) == {"x": 8}
+    assert raised.startswith("move raised ZeroDivisionError")
+    assert "not valid. point:" in refused
 
 
 def test_whatever_a_tool_does_wrong_goes_back_to_the_model(project):
@@ -67,8 +79,11 @@ def test_whatever_a_tool_does_wrong_goes_back_to_the_model(project):
 
     script = calls(*(("misbehave", {"how": how}) for how in range(3)))
     result, server = run(project.commit(), script, tools=[misbehave], price=(1, 2), max_cost=1)
-    assert [text.startswith("misbehave raised") for text in server.results] == [True] * 3
-    assert (result.stop_reason, result.cost_usd > 0) == ("finished", True)
+    assert len(server.results) == 3
+    for text in server.results:
+        assert text.startswith("misbehave raised")
+    assert result.stop_reason == "finished"
+    assert result.cost_usd > 0
 
 
 def test_a_function_that_cannot_be_a_tool_is_refused_where_it_is_declared():
@@ -117,11 +132,9 @@ def test_cancelling_reaches_the_caller_once_the_work_is_saved(project):
     with ModelServer([bash(f"{FIX}; sleep 9651")]) as server, pytest.raises(asyncio.CancelledError):
         asyncio.run(cancel_in_mid_command(server))
     result = json.loads(project.cli("show", "--json").out)
-    assert (result["stop_reason"], result["files"], processes_named("sleep\x009651")) == (
-        "interrupted",
-        ["calc.py"],
-        [],
-    )
+    assert result["stop_reason"] == "interrupted"
+    assert result["files"] == ["calc.py"]
+    assert processes_named("sleep\x009651") == []
 
 
 def test_an_error_in_the_callback_stops_the_run_and_is_raised(project):
@@ -132,10 +145,11 @@ def test_an_error_in_the_callback_stops_the_run_and_is_raised(project):
 def test_a_headless_run_imports_no_other_front_end(project):
     project.commit(BUGGY)
     with ModelServer([bash(FIX)]) as server:
-        flags = ["run", "Fix.", "--model", "chat:mock", "--base-url", server.url]
+        flags = ["run", "Fix.", "--model", "chat:mock", "--base-url", server.url, "--check", "grep -q + calc.py"]
         command = [sys.executable, "-PX", "importtime", "-m", "autodev", *flags]
         done = subprocess.run(command, cwd=project.path, capture_output=True, text=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    own = {f"autodev.{name}" for name in ("ui.chat", "ui.editor", "ui.web", "ui.api", "ui.atif", "tools.mcp")}
-    assert (done.returncode, "autodev.runs.start" in imported) == (0, True)
-    assert not imported & {"prompt_toolkit", "acp", "mcp", *own}
+    front_ends = {f"autodev.{name}" for name in ("ui.chat", "ui.acp", "ui.web", "api", "ui.render.atif", "tools.mcp")}
+    assert done.returncode == 0
+    assert "autodev.runs.start" in imported
+    assert not imported & {"prompt_toolkit", "rich", "acp", "mcp", *front_ends}

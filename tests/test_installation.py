@@ -22,9 +22,10 @@ NOBODY = 65534
 
 @pytest.fixture(scope="module", params=["wheel", "git URL"])
 def installation(request):
-    """In a folder that any user can read, with a Python that any user can run."""
+    """Install AutoDev in a folder that any user can read, with a Python that any user can run."""
     with tempfile.TemporaryDirectory() as name:
-        (folder := Path(name).resolve()).chmod(0o755)
+        folder = Path(name).resolve()
+        folder.chmod(0o755)
         python = copy_python(folder / "python")
         environment = os.environ | {"LD_LIBRARY_PATH": str(python / "lib")}
         interpreter = python / f"bin/python3.{sys.version_info.minor}"
@@ -32,7 +33,8 @@ def installation(request):
 
         source = Project(shutil.copytree(CHECKOUT / "src", folder / "source/src").parent)
         source.commit({name: (CHECKOUT / name).read_bytes() for name in ("pyproject.toml", "README.md", "LICENSE")})
-        pip, target = [sys.executable, "-m", "pip", "--quiet"], f"git+{source.path.as_uri()}"
+        pip = [sys.executable, "-m", "pip", "--quiet"]
+        target = f"git+{source.path.as_uri()}"
         if request.param == "wheel":
             subprocess.run([*pip, "wheel", "--no-deps", "-w", folder, source.path], check=True)
             (target,) = folder.glob("*.whl")
@@ -65,7 +67,8 @@ def test_the_main_job_runs_from_an_installation(installation, user):
     locked = "echo x > cache/1 && mkdir -p cache/a/b && touch unreadable && chmod 0 cache/a unreadable"
     with ModelServer([editor("str_replace", project / "calc.py", old_str="-", new_str="+"), bash(locked)]) as server:
         done = autodev("run", "Fix add", *model(server), "--check", "grep -q + calc.py", "--json")
-    assert (done.returncode, json.loads(done.stdout)["verdict"]) == (0, "verified"), done.stderr
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["verdict"] == "verified"
     assert server.results[1] == "[exit code 0]"
     assert autodev("apply").returncode == 0
     assert "a + b" in (project / "calc.py").read_text()
@@ -75,31 +78,35 @@ def test_the_main_job_runs_from_an_installation(installation, user):
 
 
 @pytest.mark.parametrize("installation", ["wheel"], indirect=True)
-def test_x1_an_ordinary_user_owns_all_that_a_container_makes(installation, engine):
+def test_an_ordinary_user_owns_all_that_a_container_makes(installation, engine):
     """Docker's engine runs as root, and Podman as the user."""
     home = installation / engine.name
     project = Project(home / "calc").commit(BUGGY | {".gitignore": "node_modules/\n"})
-    (large := project / "node_modules/large").parent.mkdir()
+    large = project / "node_modules/large"
+    large.parent.mkdir()
     with large.open("wb") as file:
         file.truncate(200 * 2**20)
     environment = {"HOME": str(home), "PATH": os.defpath, "LD_LIBRARY_PATH": str(installation / "python/lib")}
     environment |= engine.variables_for_a_user(home)
     user = NOBODY if os.getuid() == 0 else os.getuid()
-    subprocess.run(["chown", "-R", str(user) + f":{NOBODY}" * (user == NOBODY), home], check=True)
     as_user = {"cwd": project.path, "env": environment, "capture_output": True}
-    as_user |= {"user": NOBODY, "group": NOBODY, "extra_groups": [0]} if user == NOBODY else {}
+    if user == NOBODY:
+        subprocess.run(["chown", "-R", f"{NOBODY}:{NOBODY}", home], check=True)
+        as_user |= {"user": NOBODY, "group": NOBODY, "extra_groups": [0]}
     image = engine.image("python", **as_user)
 
     def owners():
         found.extend(path.lstat().st_uid for path in home.glob(".local/share/autodev/**/*"))
         return bash("python3 -c 'import os, pwd; pwd.getpwuid(os.getuid())' && cat ~/tool")
 
-    found, rules = [], project.config({"sandbox": {"setup": ["echo installed > ~/tool; mkdir -p .venv/a/b"]}})
+    found = []
+    rules = project.config({"sandbox": {"setup": ["echo installed > ~/tool; mkdir -p .venv/a/b"]}})
     with ModelServer([bash(f"{FIX}; mkdir -p a/b /tmp/c; touch a/b/new"), owners]) as server:
         flags = ("--sandbox", engine.name, "--image", image, "--config", rules, "--apply")
         done = subprocess.run([installation / "venv/bin/autodev", "run", "Fix", *model(server), *flags], **as_user)
     assert done.returncode == 0, done.stderr
-    assert (set(found), server.results[1]) == ({user}, "[exit code 0]\ninstalled")
+    assert set(found) == {user}
+    assert server.results[1] == "[exit code 0]\ninstalled"
     assert (project / "a/b/new").stat().st_uid == user
     assert list((home / ".local/share/autodev/scratch").iterdir()) == []
     engine.end_users_processes(home)

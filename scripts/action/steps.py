@@ -12,24 +12,25 @@ from urllib.parse import urlsplit
 
 from autodev.core.errors import AutoDevError, UsageError
 from autodev.github.issues import objective_from
-from autodev.ui.cli.review import annotation, escape_workflow_commands
+from autodev.ui.cli.annotations import annotation, escape_workflow_commands
 
-_OWN = Path(os.environ["RUNNER_TEMP"], "autodev")
-_OBJECTIVE = _OWN / "objective.txt"
+_WORK_FOLDER = Path(os.environ["RUNNER_TEMP"], "autodev")
+_OBJECTIVE = _WORK_FOLDER / "objective.txt"
 _SERVER = os.environ["GITHUB_SERVER_URL"]
-_UNVERIFIED = 3
+_EXIT_UNVERIFIED = 3
 # The token stays in the environment: it is in no file, and on no command line.
 _CREDENTIAL_HELPER = '!f() { echo username=x-access-token; echo "password=$GH_TOKEN"; }; f'
 
 
 def read(event: dict[str, Any]) -> int:
-    """The issue as it was labelled. Its author could have rewritten it since."""
+    """Save the issue as the objective, as it was when it was labelled. Its author could have rewritten it since."""
     _sign_in()
     _OBJECTIVE.write_text(objective_from(event["issue"], Path()), encoding="utf-8")
     return 0
 
 
 def work(event: dict[str, Any]) -> int:
+    """Resolve the issue or review the pull request, whichever started the workflow."""
     try:
         flags = shlex.split(os.environ["ARGUMENTS"], comments=True)
     except ValueError as error:
@@ -44,6 +45,7 @@ def work(event: dict[str, Any]) -> int:
 
 
 def propose(_: dict[str, Any]) -> int:
+    """Push the run's work with the workflow's token, and open a draft pull request."""
     _sign_in()
     count = int(os.environ.get("GIT_CONFIG_COUNT", 0))
     # The empty one drops any helper that the runner has, which could store the token.
@@ -60,6 +62,7 @@ def propose(_: dict[str, Any]) -> int:
 
 
 def _resolve(flags: list[str]) -> int:
+    """Work on the issue. The step succeeds if there is a patch, whatever its verdict."""
     code, output = _autodev("run", "-", "--json", *flags, objective=_OBJECTIVE)
     if not output.startswith("{"):
         raise AutoDevError(f"AutoDev gave no result (exit code {code}). The log says why.")
@@ -68,31 +71,39 @@ def _resolve(flags: list[str]) -> int:
     if code:
         level = "warning" if result["patch"] else "error"
         print(annotation(level, result["error"] or result["summary"], title=f"AutoDev: {result['verdict']}"))
-    return 0 if result["patch"] else code or 1
+    if result["patch"]:
+        return 0
+    return code or 1
 
 
 def _review(pull: dict[str, Any], flags: list[str]) -> int:
-    if (pull["head"]["repo"] or {}).get("full_name") != pull["base"]["repo"]["full_name"]:
+    """Review the pull request, unless it comes from a fork. Having no checks to run does not fail the step."""
+    head_repository = pull["head"]["repo"] or {}  # None for a fork that was deleted
+    if head_repository.get("full_name") != pull["base"]["repo"]["full_name"]:
         print(annotation("notice", "A pull request from a fork gets no secrets, and so no review.", title="AutoDev"))
         return 0
     code, annotations = _autodev("review", f"refs/remotes/origin/{pull['base']['ref']}", "--github", *flags)
     print(annotations, end="")
     _set_outputs({"exit-code": code})
-    return 0 if code == _UNVERIFIED else code
+    return 0 if code == _EXIT_UNVERIFIED else code
 
 
 def _sign_in() -> None:
+    """Point `gh` at the workflow's server, which may be GitHub Enterprise."""
     os.environ.update(GH_HOST=urlsplit(_SERVER).netloc, GH_ENTERPRISE_TOKEN=os.environ["GH_TOKEN"])
 
 
 def _autodev(*arguments: str, objective: Path = Path(os.devnull)) -> tuple[int, str]:
-    """Its progress quotes the issue and the model, so the runner must find no command in that."""
+    """Run AutoDev, and return its exit code and its standard output.
+
+    Its progress quotes the issue and the model, so workflow commands in that are escaped.
+    """
     # -P, or a folder named autodev in the checkout would run on the host.
     command = [sys.executable, "-P", "-m", "autodev", *arguments]
-    places = {"AUTODEV_HOME": str(_OWN / "store")} | os.environ
-    places["PATH"] += f"{os.pathsep}{_OWN}/.tools/usr/bin"
-    with objective.open("rb") as given, (_OWN / "output").open("w+", encoding="utf-8") as output:
-        with subprocess.Popen(command, stdin=given, stdout=output, stderr=subprocess.PIPE, env=places) as process:
+    environment = {"AUTODEV_HOME": str(_WORK_FOLDER / "store")} | os.environ
+    environment["PATH"] += f"{os.pathsep}{_WORK_FOLDER}/.tools/usr/bin"
+    with objective.open("rb") as stdin, (_WORK_FOLDER / "output").open("w+", encoding="utf-8") as output:
+        with subprocess.Popen(command, stdin=stdin, stdout=output, stderr=subprocess.PIPE, env=environment) as process:
             for number in (signal.SIGINT, signal.SIGTERM):  # how the runner cancels a job
                 signal.signal(number, lambda *_: process.terminate())
             for line in process.stderr or ():

@@ -22,7 +22,8 @@ def validated(text):
     require(find_spec("harbor"), "harbor")
     from harbor.utils.trajectory_validator import TrajectoryValidator
 
-    trajectory, validator = json.loads(text, parse_constant=pytest.fail), TrajectoryValidator()
+    trajectory = json.loads(text, parse_constant=pytest.fail)
+    validator = TrajectoryValidator()
     assert validator.validate(trajectory), validator.get_errors()
     return trajectory
 
@@ -45,43 +46,52 @@ def test_a_teams_run_exports_its_calls_results_and_cost(project):
     )
     trajectory = validated(project.cli("show", "--atif").out)
     system, task = trajectory["steps"][:2]
-    assert (system["source"], task["source"], "Fix add." in task["message"]) == ("system", "user", True)
-    fix, malformed, *_ = steps = replies(trajectory)
+    assert system["source"] == "system"
+    assert task["source"] == "user"
+    assert "Fix add." in task["message"]
+    steps = replies(trajectory)
+    fix, malformed, *_ = steps
     assert [step["extra"]["agent"] for step in steps] == ["developer"] * 3 + ["reviewer"]
-    assert (fix["tool_calls"][0]["arguments"], fix["metrics"]["cached_tokens"]) == ({"command": FIX}, 400)
+    assert fix["tool_calls"][0]["arguments"] == {"command": FIX}
+    assert fix["metrics"]["cached_tokens"] == 400
     assert malformed["tool_calls"][0]["extra"] == {"malformed_arguments": "{not json"}
     results = [result for step in steps for result in step["observation"]["results"]]
     assert [result["content"] for result in results] == story.told()
     assert [r["source_call_id"] for r in results] == [c["tool_call_id"] for step in steps for c in step["tool_calls"]]
     assert trajectory["final_metrics"]["total_cost_usd"] == story.json["cost_usd"] > 0
-    assert (trajectory["extra"]["verdict"], trajectory["extra"]["patch"]) == ("verified", story.json["patch"])
+    assert trajectory["extra"]["verdict"] == "verified"
+    assert trajectory["extra"]["patch"] == story.json["patch"]
 
 
 def test_text_commands_become_calls_and_a_fork_marks_what_it_copied(project):
     source = project.commit(BUGGY).run(say("cat calc.py"), Error("bad_key"), preset="paper", checks=CHECKS)
     source.record = rewind(source.record, 1)
     fork = source.resume(say("ls ."), Error("bad_key"), model="chat:other")
-    copied, own = replies(validated(trajectory_text(fork.record)))
-    (call,), (result,) = copied["tool_calls"], copied["observation"]["results"]
-    assert (call["function_name"], call["arguments"]["path"]) == ("cat", "calc.py")
-    assert (result["source_call_id"], "a - b" in result["content"]) == (call["tool_call_id"], True)
-    assert [(step.get("is_copied_context"), step["model_name"]) for step in (copied, own)] == [
-        (True, "chat:mock"),
-        (None, "chat:other"),
-    ]
+    copied, resumed = replies(validated(trajectory_text(fork.record)))
+    (call,) = copied["tool_calls"]
+    (result,) = copied["observation"]["results"]
+    assert call["function_name"] == "cat"
+    assert call["arguments"]["path"] == "calc.py"
+    assert result["source_call_id"] == call["tool_call_id"]
+    assert "a - b" in result["content"]
+    assert copied["is_copied_context"]
+    assert copied["model_name"] == "chat:mock"
+    assert "is_copied_context" not in resumed
+    assert resumed["model_name"] == "chat:other"
 
 
 def test_a_run_that_never_reached_a_model_and_one_with_images_and_compaction_are_valid(project):
     record = project.commit(BUGGY).run(Error("bad_key"), objective="Fix add.").record
     (only,) = validated(trajectory_text(RunRecord(record.directory, record.events[:2])))["steps"]
-    assert (only["source"], only["message"]) == ("user", "Fix add.")
+    assert only["source"] == "user"
+    assert only["message"] == "Fix add."
     later = [
         events.UserMessageAdded("Like this.", (Image("image/png", "AAAA"),)),
         events.Compacted("developer", "The story so far.", "", Usage(50, 5), None),
     ]
     trajectory = validated(trajectory_text(RunRecord(record.directory, [*record.events, *later])))
-    said, compacted = trajectory["steps"][-2:]
-    assert said["message"] == "Like this.\n[An image (image/png) is left out.]"
+    message, compacted = trajectory["steps"][-2:]
+    assert message["message"] == "Like this.\n[An image (image/png) is left out.]"
     assert compacted["observation"]["results"] == [{"content": "The story so far."}]
     assert trajectory["final_metrics"]["total_prompt_tokens"] == 50
     assert "total_cost_usd" not in trajectory["final_metrics"]

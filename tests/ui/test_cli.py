@@ -1,13 +1,16 @@
+"""The command line, from its arguments to its output and exit code."""
+
 import json
 import os
 import pty
+import signal
 import subprocess
 import sys
 from contextlib import suppress
 
 import pytest
 
-from support.machine import files_in
+from support.machine import files_in, processes_named
 from support.project import BUGGY, FIX, Project, command, model
 from support.script import Http, bash, say
 from support.server import ModelServer
@@ -33,22 +36,26 @@ CHECK = ("--check", "grep -q + calc.py")
 
 
 def run(project, script, *arguments, stdin=b""):
+    """Run `autodev run` against a mock model. The arguments may name another model."""
     with ModelServer(script) as server:
-        done = project.cli("run", *model(server)[2 * ("--model" in arguments) :], *arguments, stdin=stdin)
+        model_flags = ["--base-url", server.url] if "--model" in arguments else model(server)
+        done = project.cli("run", *model_flags, *arguments, stdin=stdin)
     done.server = server
     return done
 
 
-def in_terminal(project, *arguments):
-    ours, theirs = pty.openpty()
+def in_terminal(project, *arguments, on_output=lambda shown: None):
+    """Return all that a command writes to a terminal. `on_output` gets what it has written so far, as that grows."""
+    reader, terminal = pty.openpty()
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "100", "NO_COLOR": ""}
-    with subprocess.Popen(command(*arguments), cwd=project.path, stdout=theirs, stderr=theirs, env=environment):
-        os.close(theirs)
+    with subprocess.Popen(command(*arguments), cwd=project.path, stdout=terminal, stderr=terminal, env=environment):
+        os.close(terminal)
         shown = b""
         with suppress(OSError):
-            while chunk := os.read(ours, 65536):
+            while chunk := os.read(reader, 65536):
                 shown += chunk
-    os.close(ours)
+                on_output(shown)
+    os.close(reader)
     return shown.decode()
 
 
@@ -63,7 +70,9 @@ def test_run_then_read_list_apply_and_undo(project):
     assert files_in(project.path) == original
 
     assert "+    return a + b\n" in project.cli("diff").out
-    assert all(part in project.cli("show").out for part in ("Fix add", FIX, "Fixed the sign.", "VERIFIED"))
+    shown = project.cli("show").out
+    for part in ("Fix add", FIX, "Fixed the sign.", "VERIFIED"):
+        assert part in shown
     assert project.cli("apply").returncode == 0
     assert "a + b" in (project / "calc.py").read_text()
     assert project.cli("runs").out.splitlines()[1].split()[3:] == ["verified", "applied", "Fix", "add"]
@@ -73,13 +82,12 @@ def test_run_then_read_list_apply_and_undo(project):
 
 def test_json_is_one_object_that_show_repeats(project):
     result = json.loads(run(project.commit(BUGGY), [bash(FIX)], "Fix add", "--json", *CHECK).out)
-    assert (set(result), set(result["evidence"])) == (KEYS, EVIDENCE)
-    assert (result["verdict"], result["files"], result["steps"], result["cost_usd"]) == (
-        "verified",
-        ["calc.py"],
-        2,
-        None,
-    )
+    assert set(result) == KEYS
+    assert set(result["evidence"]) == EVIDENCE
+    assert result["verdict"] == "verified"
+    assert result["files"] == ["calc.py"]
+    assert result["steps"] == 2
+    assert result["cost_usd"] is None
     assert result["patch"] == project.cli("diff", result["run_id"]).out
     assert json.loads(project.cli("show", result["run_id"][-6:], "--json").out) == result
 
@@ -90,7 +98,7 @@ def test_events_streams_the_log(project, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("script", "arguments", "code", "reason", "said"),
+    ("script", "arguments", "code", "reason", "message"),
     [
         ([Http(401, "{}")], ["Work"], 5, "model_error", "401"),
         ([bash("true")], ["Work", "--max-steps", "1"], 4, "step_limit", "--max-steps"),
@@ -110,12 +118,15 @@ def test_events_streams_the_log(project, tmp_path):
         ([], ["-"], 2, "usage_error", "The objective is empty"),
     ],
 )
-def test_b6_on_failure_the_exit_code_the_json_and_the_message_agree(project, script, arguments, code, reason, said):
+def test_on_failure_the_exit_code_the_json_and_the_message_agree(project, script, arguments, code, reason, message):
     done = run(project, script, *arguments, "--json")
     result = json.loads(done.out)
-    assert (done.returncode, result["stop_reason"], result["verdict"]) == (code, reason, "unverified")
-    assert (set(result), set(result["evidence"])) == (KEYS, EVIDENCE)
-    assert said in done.err
+    assert done.returncode == code
+    assert result["stop_reason"] == reason
+    assert result["verdict"] == "unverified"
+    assert set(result) == KEYS
+    assert set(result["evidence"]) == EVIDENCE
+    assert message in done.err
 
 
 @pytest.mark.parametrize("arguments", [["-"], []])
@@ -128,7 +139,7 @@ def test_an_objective_past_the_limit_is_refused(project):
     assert "over 1 MB" in run(project, [], "-", stdin=b"x" * (2**20 + 1)).err
 
 
-def test_b7_a_pipe_that_nobody_closes_is_not_waited_for(project):
+def test_a_pipe_that_nobody_closes_is_not_waited_for(project):
     with ModelServer([bash("cat")]) as server:
         arguments = command("run", "Work", *model(server))
         with subprocess.Popen(arguments, cwd=project.path, stdin=subprocess.PIPE) as process:
@@ -138,7 +149,8 @@ def test_b7_a_pipe_that_nobody_closes_is_not_waited_for(project):
 @pytest.mark.parametrize(("edit", "code", "source"), [(FIX, 0, "a + b"), ("sed -i s/-/*/ calc.py", 1, "a - b")])
 def test_apply_flag_applies_only_on_exit_0(project, edit, code, source):
     done = run(project.commit(BUGGY), [bash(edit)], "Fix add", "--apply", "--json", *CHECK)
-    assert (done.returncode, json.loads(done.out)["files"]) == (code, ["calc.py"])
+    assert done.returncode == code
+    assert json.loads(done.out)["files"] == ["calc.py"]
     assert source in (project / "calc.py").read_text()
 
 
@@ -148,14 +160,16 @@ def test_apply_flag_does_not_exit_0_on_a_conflict(project):
         return bash(FIX)
 
     done = run(project.commit(BUGGY), [meanwhile], "Fix add", "--apply", "--json", *CHECK)
-    assert (done.returncode, json.loads(done.out)["stop_reason"]) == (1, "apply_failed")
+    assert done.returncode == 1
+    assert json.loads(done.out)["stop_reason"] == "apply_failed"
     assert (project / "calc.py").read_text() == "rewritten\n"
 
 
-def test_g1_apply_flag_holds_back_a_patch_that_discards_uncommitted_work(project):
+def test_apply_flag_holds_back_a_patch_that_discards_uncommitted_work(project):
     before = files_in(project.commit({"a": "1", **BUGGY}).write({"a": "2", "notes": "mine"}).path)
     done = run(project, [bash(f"git reset --hard HEAD~; {FIX}")], "Fix add", "--apply", *CHECK)
-    assert (done.returncode, files_in(project.path)) == (1, before)
+    assert done.returncode == 1
+    assert files_in(project.path) == before
     assert "discards your uncommitted work in a, notes" in done.err
 
 
@@ -165,7 +179,8 @@ def test_the_latest_run_is_this_repositorys(project, tmp_path):
     project.run(bash("touch second"))
     Project(tmp_path / "other").run(bash("touch third"))
     assert project.cli("diff").out.startswith("diff --git a/second")
-    assert [len(json.loads(project.cli("runs", "--json", *more).out)) for more in ([], ["--all"])] == [2, 3]
+    assert len(json.loads(project.cli("runs", "--json").out)) == 2
+    assert len(json.loads(project.cli("runs", "--json", "--all").out)) == 3
     assert 'no run "../x"' in project.cli("show", "../x").err
 
 
@@ -174,7 +189,8 @@ def test_a_store_that_cannot_be_used_is_explained(project, tmp_path, monkeypatch
     for home in (project / "runs", tmp_path / "file"):
         monkeypatch.setenv("AUTODEV_HOME", str(home))
         done = run(project, [], "Work")
-        assert (done.returncode, "Set AUTODEV_HOME" in done.err) == (2, True)
+        assert done.returncode == 2
+        assert "Set AUTODEV_HOME" in done.err
 
 
 def test_a_repository_that_holds_the_home_folder_is_refused(project, monkeypatch):
@@ -183,9 +199,19 @@ def test_a_repository_that_holds_the_home_folder_is_refused(project, monkeypatch
 
 
 def test_a_terminal_gets_a_live_display_in_which_outside_text_stays_text(project):
+    seconds = 10**7 + os.getpid()  # so that no other test's process has this command line
+
+    def end_the_command_once_it_is_shown(shown):
+        if b"Running bash" in shown:
+            for process_id in processes_named(f"sleep\0{seconds}"):
+                with suppress(ProcessLookupError):
+                    os.kill(int(process_id), signal.SIGTERM)
+
     trick = "\x1b]0;title\x07[red]"
-    with ModelServer([bash(f"echo '{trick}' | tee '{trick}'; sleep 0.6; false"), say(trick)]) as server:
-        live = in_terminal(project, "run", trick, *model(server))
+    with ModelServer(
+        [bash(f"echo '{trick}' | tee '{trick}'; sleep {seconds}; false", timeout=60), say(trick)]
+    ) as server:
+        live = in_terminal(project, "run", trick, *model(server), on_output=end_the_command_once_it_is_shown)
     assert "Running bash" in live
     assert "110 tokens" in live
     for shown in (live, *(in_terminal(project, name) for name in ("show", "diff", "runs", "apply"))):

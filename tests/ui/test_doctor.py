@@ -1,3 +1,5 @@
+"""`autodev doctor`."""
+
 import json
 
 from support.project import BUGGY, model
@@ -12,7 +14,8 @@ def states(done):
 def test_a_machine_that_works_is_told_so_and_old_failures_are_only_a_note(project, backend, tmp_path):
     with ModelServer() as server:
         done = project.commit(BUGGY).cli("doctor", *model(server), "--json")
-    assert (done.returncode, len(server.requests)) == (0, 1)
+    assert done.returncode == 0
+    assert len(server.requests) == 1
     assert states(done) == [
         *((part, "ok") for part in ("git", "store", "project", "model", "sandbox")),
         ("checks", "note"),
@@ -27,7 +30,8 @@ def test_each_failure_gets_its_fix_and_hides_no_other(project, bwrap_that_refuse
         done = project.cli("doctor", *model(server), "--json")
     assert done.returncode == 5
     assert states(done)[-3:] == [("model", "failed"), ("sandbox", "failed"), ("checks", "skipped")]
-    assert all(fix in done.err for fix in ("AUTODEV_API_KEY", "user namespaces", "Docker", "Podman"))
+    for fix in ("AUTODEV_API_KEY", "user namespaces", "Docker", "Podman"):
+        assert fix in done.err
 
 
 def test_a_check_that_cannot_start_and_a_missing_model_are_failures(project):

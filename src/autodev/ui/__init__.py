@@ -1,1 +1,1 @@
-"""The command line and the terminal."""
+"""The front ends: the command line, the chat in a terminal, the server for editors, and the web viewer."""

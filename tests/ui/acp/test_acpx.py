@@ -24,4 +24,6 @@ def test_the_patch_is_applied_only_with_the_clients_permission(project, home, po
         done = subprocess.run(client, capture_output=True, text=True, timeout=120)
     assert f"a {sign} b" in (project / "calc.py").read_text(), done.stdout + done.stderr
     shown = json.dumps([json.loads(line) for line in done.stdout.splitlines()])
-    assert all(text in shown for text in ("verdict: verified", "end_turn", json.dumps(BUGGY["calc.py"])))
+    assert "verdict: verified" in shown
+    assert "end_turn" in shown
+    assert json.dumps(BUGGY["calc.py"]) in shown

@@ -1,8 +1,8 @@
+"""The chat, in a real terminal."""
+
 import json
 import re
 from contextlib import contextmanager
-
-import pytest
 
 from support.machine import eventually, processes_named
 from support.project import BUGGY, FIX, command, model
@@ -11,6 +11,7 @@ from support.server import ModelServer
 from support.tmux import terminal
 
 DECIDE = "/apply, /discard"
+CHECK = ("--check", "grep -q + calc.py")
 
 
 @contextmanager
@@ -20,7 +21,7 @@ def chat(project, script, *flags, width=100):
         yield window, server
 
 
-def test_an_objective_is_worked_on_followed_up_and_applied_and_the_next_one_starts_from_the_new_files(project):
+def test_a_patch_is_followed_up_applied_and_undone_and_the_next_run_sees_the_new_files(project):
     project.commit(BUGGY)
     script = [bash(FIX), say("It adds now."), bash("echo '# sums' >>calc.py"), say("Commented."), bash("cat calc.py")]
     with chat(project, script, "--price", "1000,1000") as (window, server):
@@ -66,7 +67,7 @@ def test_a_message_waits_for_the_next_step_and_escape_ends_only_the_command(proj
     )
     script = [slow, calls(("ask", {"question": "Which colour?"})), bash("sleep 9632"), bash(FIX)]
     rules = project.config({"agents": [{"name": "coder", "commands": ["bash", "ask"]}]})
-    with chat(project, script, "--config", rules, "--price", "10,10") as (window, server):
+    with chat(project, script, "--config", rules, "--price", "10,10", *CHECK) as (window, server):
         window.enter("Work.")
         window.wait_for("coder · step 1 · 12.3k context · $0.12")
         assert eventually(lambda: processes_named("sleep\x009631"))
@@ -76,11 +77,9 @@ def test_a_message_waits_for_the_next_step_and_escape_ends_only_the_command(proj
         window.wait_for("Your answer?")
         assert not processes_named("sleep\x009631")
         interrupted, skipped, message = server.results
-        assert (interrupted.endswith("run it again.\nso far"), "did not run" in skipped, message) == (
-            True,
-            True,
-            "Use tabs.",
-        )
+        assert interrupted.endswith("run it again.\nso far")
+        assert "did not run" in skipped
+        assert message == "Use tabs."
 
         window.enter("Green")
         assert eventually(lambda: processes_named("sleep\x009632"))
@@ -97,7 +96,7 @@ def test_a_message_waits_for_the_next_step_and_escape_ends_only_the_command(proj
 def test_with_a_plan_and_confirmation_nothing_changes_until_the_user_says_so(project):
     project.commit(BUGGY)
     script = [bash(FIX), say("I would swap the sign."), editor("view", project / "calc.py"), bash("rm calc.py")]
-    with chat(project, [*script, bash(FIX), bash("true")], "--plan", "--confirm") as (window, server):
+    with chat(project, [*script, bash(FIX), bash("true")], "--plan", "--confirm", *CHECK) as (window, server):
         window.enter("Fix add.")
         window.wait_for("Run it?")
         window.enter("y")
@@ -108,13 +107,14 @@ def test_with_a_plan_and_confirmation_nothing_changes_until_the_user_says_so(pro
         assert "a - b" in server.results[-1]
         window.enter("No, keep that file")
         window.wait_for("command: sed", times=2)
-        assert ("declined" in server.results[-2], server.results[-1]) == (True, "No, keep that file")
+        assert "declined" in server.results[-2]
+        assert server.results[-1] == "No, keep that file"
         window.enter("a")
         window.wait_for("VERIFIED")
         assert server.said()[: len(server.said(1))] == server.said(1)
 
 
-def test_a_plan_outlives_an_edit_of_the_users_and_is_asked_for_again_and_escape_declines_the_whole_reply(project):
+def test_a_plan_survives_an_edit_by_the_user_and_escape_declines_the_whole_reply(project):
     project.commit(BUGGY)
     plan = " ".join(f"step{n}" for n in range(1000))
     script = [say(plan), calls(("bash", {"command": FIX}), ("bash", {"command": "rm calc.py"})), say("I see.")]
@@ -124,20 +124,22 @@ def test_a_plan_outlives_an_edit_of_the_users_and_is_asked_for_again_and_escape_
         (project / "notes").write_text("Saved meanwhile")
         window.enter("y")
         window.wait_for("Run it?")
-        assert ("Objective: Fix add." in server.text(), plan in server.text()) == (True, True)
+        assert "Objective: Fix add." in server.text()
+        assert plan in server.text()
         window.press("Escape")
         window.wait_for("No file was changed.")
-        assert ("declined" in server.results[-2], "did not run" in server.results[-1]) == (True, True)
+        assert "declined" in server.results[-2]
+        assert "did not run" in server.results[-1]
         window.enter("Something else.")
         window.wait_for("Carry out this plan?")
 
 
-def test_escape_codes_stay_text_and_a_narrow_window_without_colour_is_kept_to(project, monkeypatch):
+def test_output_escapes_control_codes_fits_a_narrow_window_and_obeys_no_color(project, monkeypatch):
     project.commit(BUGGY)
     monkeypatch.setenv("NO_COLOR", "1")
     attack = "\x1b]2;taken\x07\x1b[2J"
     script = [bash(f"printf '\\033]2;taken\\007' | tee note; {FIX}"), say(f"{attack} " + "streamed words " * 9)]
-    with chat(project, script, width=40) as (window, _):
+    with chat(project, script, *CHECK, width=40) as (window, _):
         window.enter("Fix it.")
         window.wait_for(DECIDE)
         shown = window.screen(colours=True)
@@ -156,18 +158,11 @@ def test_a_closed_terminal_keeps_the_work_and_leaves_no_process(project):
     assert eventually(lambda: not processes_named(server.url))
     assert not processes_named("sleep\x009633")
     result = json.loads(project.cli("show", "--json").out)
-    assert (result["stop_reason"], result["files"]) == ("interrupted", ["calc.py"])
+    assert result["stop_reason"] == "interrupted"
+    assert result["files"] == ["calc.py"]
 
 
 def test_without_a_terminal_the_error_points_to_run(project):
     done = project.cli("--plan")
-    assert (done.returncode, "autodev run" in done.err) == (2, True)
-
-
-@pytest.mark.parametrize(("typed", "offered"), [("app", "apply"), ("run --preset te", "team"), ("diff 2", "{run}")])
-def test_the_shell_completes_commands_values_and_runs(project, monkeypatch, typed, offered):
-    run = project.commit().run().record.id
-    monkeypatch.setenv("_AUTODEV_COMPLETE", "bash_complete")
-    monkeypatch.setenv("COMP_WORDS", f"autodev {typed}")
-    monkeypatch.setenv("COMP_CWORD", str(len(typed.split())))
-    assert f"plain,{offered.format(run=run)}\n" in project.cli().out
+    assert done.returncode == 2
+    assert "autodev run" in done.err

@@ -1,3 +1,5 @@
+"""A browser, a viewer, and a run whose log a test writes by hand."""
+
 from contextlib import ExitStack
 from threading import Thread
 
@@ -21,7 +23,8 @@ def browser():
 
 @pytest.fixture
 def tab(browser):
-    yield (tab := Tab(browser))
+    tab = Tab(browser)
+    yield tab
     tab.close()
     assert not tab.errors
 
@@ -38,7 +41,9 @@ class WrittenRun:
     """A live run with no files, whose log the test writes."""
 
     def __init__(self, stack, objective):
-        self.directory, self.steps = Store.from_environment().new_run(), 0
+        self.directory = Store.from_environment().new_run()
+        self.id = self.directory.id
+        self.steps = 0
         self._lock = stack.enter_context(ExitStack())
         self._lock.enter_context(self.directory.locked())
         self.write = stack.enter_context(log_writer(self.directory.log))
@@ -47,12 +52,14 @@ class WrittenRun:
         self.write(events.Snapshot(0, "a"))
 
     def begin(self, command, **reply):
+        """Log a new step that starts a shell command."""
         self.steps += 1
         self.write(events.ModelReplied(self.steps, "developer", Reply("", usage=Usage(100, 10), **reply), "", 1, None))
         self.write(events.CommandStarted(self.steps, "developer", None, "bash", {"command": command}))
         return self
 
     def end(self, output, images=()):
+        """Log the result of the running command."""
         self.write(events.CommandFinished(self.steps, "developer", None, output, False, images))
 
     def append(self, text):
@@ -60,6 +67,7 @@ class WrittenRun:
             log.write(text)
 
     def kill(self):
+        """Drop the run's lock, as the death of its process would."""
         self._lock.close()
 
 

@@ -8,7 +8,6 @@ import shutil
 from PIL import Image as Picture
 
 from autodev.core.messages import Image
-from autodev.store.log_file import read_log
 from autodev.store.record import RunRecord
 from autodev.ui.web.diffs import diff, diffs
 from autodev.ui.web.page import single_page
@@ -20,17 +19,20 @@ MARKUP = "</script><!--<script><img src=x onerror=alert(1)>{data}"
 
 
 def opened(tab, page, folder):
-    (path := folder / "run.html").write_text(page)
+    path = folder / "run.html"
+    path.write_text(page)
     tab.open(path.as_uri()).shows("h1")
 
 
 def test_the_page_stands_alone_and_hostile_text_stays_text(project, tab, tmp_path):
-    raw, spelt = f"{MARKUP}\x1b[31m\u202e\u00e9", f"{MARKUP}\\x1b[31m\\u202e\u00e9"
+    raw = f"{MARKUP}\x1b[31m\u202e\u00e9"
+    spelt = f"{MARKUP}\\x1b[31m\\u202e\u00e9"
     write = f"printf '%s\\n' '{raw}' | tee '<img src=x>'; echo later > other"
     project.commit(BUGGY).run(Turn(raw, bash(write).calls), bash("rm other"), objective=raw, checks=("true",))
     opened(tab, project.cli("show", "--html").out, tmp_path)
     assert tab.evaluate("document.querySelector('meta[http-equiv]').content").startswith("default-src 'none'")
-    assert (tab.texts("h1"), tab.texts(".step > p")[0]) == ([spelt], spelt)
+    assert tab.texts("h1") == [spelt]
+    assert tab.texts(".step > p")[0] == spelt
     tab.click("button", "Show all output")
     tab.shows(".output", MARKUP)
     assert not tab.texts("img")
@@ -39,7 +41,8 @@ def test_the_page_stands_alone_and_hostile_text_stays_text(project, tab, tmp_pat
     assert tab.texts(".path") == ["<img src=x>", "other"]
     tab.click("button", "Next change")
     tab.shows(".file .tag", "deleted")
-    assert (tab.texts("img"), tab.texts("aside")) == ([], [])
+    assert tab.texts("img") == []
+    assert tab.texts("aside") == []
     assert [request["url"] for request in tab.requests if not request["url"].startswith(("file:", "data:"))] == []
 
 
@@ -58,14 +61,17 @@ def test_attempts_stand_side_by_side_even_if_one_was_deleted(project, tab, tmp_p
 
 
 def test_a_long_run_keeps_every_step_in_a_small_page_without_reasoning(written_run, tab, tmp_path):
-    Picture.new("RGB", (7, 7)).save(png := io.BytesIO(), "PNG")
-    small, large = Image("image/png", base64.b64encode(png.getvalue()).decode()), Image("image/png", "A" * 2**21)
+    png = io.BytesIO()
+    Picture.new("RGB", (7, 7)).save(png, "PNG")
+    small = Image("image/png", base64.b64encode(png.getvalue()).decode())
+    large = Image("image/png", "A" * 2**21)
     run = written_run()
     for number in range(1, 301):
         run.begin("make", native={"signature": "signed-reasoning"})
-        run.end(f"{'x' * 30_000}\nend of {number}", (large, small) * (number == 1))
-    page = single_page(RunRecord(run.directory, read_log(run.directory.log)))
-    assert (len(page) < 3_500_000, "signed-reasoning" in page) == (True, False)
+        run.end(f"{'x' * 30_000}\nend of {number}", (large, small) if number == 1 else ())
+    page = single_page(RunRecord.load(run.directory))
+    assert len(page) < 3_500_000
+    assert "signed-reasoning" not in page
     opened(tab, page, tmp_path)
     tab.shows(".number", "300")
     assert tab.texts(".preview") == [f"end of {number}" for number in range(1, 301)]
@@ -93,9 +99,12 @@ def test_diffs_name_each_kind_of_change_and_survive_lost_objects(project):
         "new name": ("renamed", 0, 0, "Was old name."),
         "tool": ("modified", 0, 0, "Mode 100644 became 100755."),
     }
-    assert ("\r" in found["dos"]["text"], "-a\r\n+a" in found["ends"]["text"]) == (False, True)
+    assert "\r" not in found["dos"]["text"]
+    assert "-a\r\n+a" in found["ends"]["text"]
     assert "+caf\\xe9" in found["latin"]["text"]
     assert 0 < found["long"]["lines_left_out"] == 100_000 - found["long"]["text"].count("\n+")
     assert [path for path, file in found.items() if file["lines_left_out"]] == ["long"]
     lost, same, kept = diffs(record.directory, [(record.base, "1" * 40), (record.base, record.base), record.tree_range])
-    assert ("no longer has" in lost["error"], same["files"], len(kept["files"])) == (True, [], len(found))
+    assert "no longer has" in lost["error"]
+    assert same["files"] == []
+    assert len(kept["files"]) == len(found)

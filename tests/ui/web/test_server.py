@@ -1,3 +1,5 @@
+"""The viewer's HTTP server, and `autodev view`."""
+
 import json
 import os
 import signal
@@ -29,14 +31,17 @@ def test_every_route_needs_the_token_and_a_loopback_host(viewer, written_run):
         path = f"{route}token={viewer.token}"
         refused = [get(viewer.url, wrong) for wrong in (route, path[:-1], f"{route}token=%C3%A9")]
         refused += [get(viewer.url, path, Host=host) for host in ("example.com", "localhost.example.com:80", "")]
-        assert [(answer.status, "private" in answer.text) for answer in refused] == [(403, False)] * 6
+        for answer in refused:
+            assert answer.status == 403
+            assert "private" not in answer.text
         answer = get(viewer.url, path, Host="localhost:8000")
-        assert (answer.status, answer.headers["Referrer-Policy"]) == (200, "no-referrer")
+        assert answer.status == 200
+        assert answer.headers["Referrer-Policy"] == "no-referrer"
         assert "default-src 'none'" in answer.headers["Content-Security-Policy"]
 
 
 @pytest.mark.parametrize(
-    ("route", "said"),
+    ("route", "message"),
     [
         ("/events.jsonl?", "no such page"),
         ("/run?run=RUN&seen=x&", "no such page"),
@@ -44,14 +49,17 @@ def test_every_route_needs_the_token_and_a_loopback_host(viewer, written_run):
         ("/diff?run=RUN&old=a&new=HEAD&", "no such snapshot"),
     ],
 )
-def test_only_what_a_run_holds_can_be_asked_for(viewer, written_run, route, said):
+def test_only_what_a_run_holds_can_be_asked_for(viewer, written_run, route, message):
     answer = get(viewer.url, f"{route.replace('RUN', written_run().id)}token={viewer.token}")
-    assert (answer.status, said in answer.text) == (404, True)
+    assert answer.status == 404
+    assert message in answer.text
 
 
 def test_view_opens_a_browser_without_giving_it_the_token_and_ends_at_ctrl_c(written_run, tmp_path):
-    run, opened = written_run().id, tmp_path / "opened"
-    (program := tmp_path / "browser").write_text(f'#!/bin/sh\necho "$1" > {opened}.part; mv {opened}.part {opened}\n')
+    run = written_run().id
+    opened = tmp_path / "opened"
+    program = tmp_path / "browser"
+    program.write_text(f'#!/bin/sh\necho "$1" > {opened}.part; mv {opened}.part {opened}\n')
     program.chmod(0o755)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     environment = os.environ | {"BROWSER": str(program)}
@@ -59,22 +67,25 @@ def test_view_opens_a_browser_without_giving_it_the_token_and_ends_at_ctrl_c(wri
         try:
             url = process.stdout.readline().strip()
             assert eventually(opened.exists)
-            ticket, query = opened.read_text().strip(), urlsplit(url).query
-            assert (url.endswith(run), ticket.endswith(run), query.removeprefix("token=") in ticket) == (
-                True,
-                True,
-                False,
-            )
-            assert (get(ticket).headers["Location"], get(ticket).status) == (f"/?{query}", 403)
+            ticket = opened.read_text().strip()
+            query = urlsplit(url).query
+            assert url.endswith(run)
+            assert ticket.endswith(run)
+            assert query.removeprefix("token=") not in ticket
+            assert get(ticket).headers["Location"] == f"/?{query}"
+            assert get(ticket).status == 403
             assert [row["run_id"] for row in json.loads(get(url, f"/runs?{query}").text)["runs"]] == [run]
         finally:
             process.send_signal(signal.SIGINT)
-        assert (process.wait(20), "token" in process.stderr.read()) == (0, False)
+        assert process.wait(20) == 0
+        assert "token" not in process.stderr.read()
 
 
 def test_view_explains_a_taken_port_and_an_unknown_run(project):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         done = project.cli("view", "--no-open", "--port", taken.getsockname()[1])
-    assert (done.returncode, "Choose another with --port" in done.err) == (2, True)
+    assert done.returncode == 2
+    assert "Choose another with --port" in done.err
     done = project.cli("view", "--no-open", "nothing")
-    assert (done.returncode, 'There is no run "nothing"' in done.err) == (2, True)
+    assert done.returncode == 2
+    assert 'There is no run "nothing"' in done.err

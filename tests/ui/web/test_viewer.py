@@ -27,8 +27,11 @@ def test_a_teams_run_can_be_read_in_every_tab(project, viewer, tab):
         price=TokenPrices(100, 1000, 0, 0),
     )
     tab.open(viewer.url).shows(".verdict", "verified")
-    assert (tab.texts("h1"), tab.texts(".step .byline b")) == (["Fix add."], ["developer"] * 3 + ["reviewer"] * 2)
-    assert (tab.texts(".failed .tool"), tab.texts(".step > p code")) == (["gerp"], ["add"])
+    assert tab.texts("h1") == ["Fix add."]
+    assert tab.texts(".step .byline b") == ["developer"] * 3 + ["reviewer"] * 2
+    assert tab.texts(".failed .tool") == ["gerp"]
+    assert tab.texts(".step > p code") == ["add"]
+    assert tab.texts("blockquote > b") == ["Hands off", "Asks to stop"]
     tab.click(".command summary", "notes.txt")
     tab.shows(".output", "first\nlast")
     tab.click(".choice button", "reviewer")
@@ -46,12 +49,14 @@ def test_a_teams_run_can_be_read_in_every_tab(project, viewer, tab):
     tab.evaluate("document.querySelector('[type=range]').focus()")
     tab.press("ArrowLeft")
     tab.shows(".totals", "1 file")
-    assert (tab.texts("output"), tab.texts(".line.added")) == (["Step 1 of 5"], ["+    return a + b"])
+    assert tab.texts("output") == ["Step 1 of 5"]
+    assert tab.texts(".line.added") == ["+    return a + b"]
 
     tab.click(".tabs a", "evidence")
     tab.click(".trial summary", "With the patch")
     tab.shows(".trial pre", "return a + b")
-    assert (tab.texts(".trial .badge")[:2], tab.texts(".card .prose")) == (["failed", "passed"], ["It adds now."])
+    assert tab.texts(".trial .badge")[:2] == ["failed", "passed"]
+    assert tab.texts(".card .prose") == ["It adds now."]
 
     tab.click(".tabs a", "usage")
     tab.shows(".readout", "Step 5: $0.28 in all")
@@ -72,10 +77,10 @@ def test_a_live_run_is_followed_from_before_its_start_to_its_verdict(viewer, tab
     tab.shows(".command .state", "running")
     run.end("built")
     run.append('{"type": "from_a_later_version"}\n')
-    first, second = (line := as_line(events.UserMessageAdded("Mind the docs.")))[:30], line[30:]
-    run.append(first)
+    line = as_line(events.UserMessageAdded("Mind the docs."))
+    run.append(line[:30])
     tab.shows(".preview", "built")
-    run.append(second + "\n")
+    run.append(line[30:] + "\n")
     tab.shows(".remark", "Mind the docs.")
     for number in range(20):
         run.begin(f"echo {number}").end("")
@@ -107,7 +112,8 @@ def test_a_closed_tab_leaves_no_thread_and_no_complaint(viewer, tab, written_run
     def answering():
         return [thread for thread in threading.enumerate() if "process_request" in thread.name]
 
-    run, before = written_run().begin("make"), set(answering())
+    run = written_run().begin("make")
+    before = set(answering())
     tab.open(viewer.url).shows(".command")
     tab.close()
     run.end("built")

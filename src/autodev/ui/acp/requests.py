@@ -11,44 +11,50 @@ from autodev.core.errors import ToolError, UsageError
 from autodev.core.events import UserMessageAdded
 from autodev.core.settings import Server
 from autodev.tools import images
-from autodev.ui.acp.updates import fenced
+from autodev.ui.acp.updates import code_block
 
 
 def read_prompt(blocks: Sequence[Any]) -> tuple[str, list[UserMessageAdded]]:
-    """The message, and its images."""
-    words, quoted, pictures = [], [], []
+    """Return a prompt's text, with the files that it embeds at the end, and a message for each of its images."""
+    words = []
+    embedded_files = []
+    image_messages = []
     for block in blocks:
         match block:
             case schema.TextContentBlock():
                 words.append(block.text)
             case schema.ResourceContentBlock():
-                words.append(_place(block.uri))
+                words.append(_path_or_uri(block.uri))
             case schema.EmbeddedResourceContentBlock(resource=schema.TextResourceContents() as resource):
-                words.append(_place(resource.uri))
-                quoted.append(f"From {_place(resource.uri)}:\n{fenced(resource.text)}")
+                words.append(_path_or_uri(resource.uri))
+                embedded_files.append(f"From {_path_or_uri(resource.uri)}:\n{code_block(resource.text)}")
             case schema.ImageContentBlock():
                 try:
                     image, description = images.prepare_image("that is attached", base64.b64decode(block.data))
                 except (ToolError, ValueError):
                     raise UsageError("An attached image cannot be read. Attach a PNG or a JPEG under 15 MB.") from None
-                pictures.append(UserMessageAdded(description, (image,)))
+                image_messages.append(UserMessageAdded(description, (image,)))
             case _:
                 raise UsageError(f"AutoDev cannot read an attachment of the kind {block.type}. Send text or an image.")
-    if not (message := "\n\n".join([" ".join(words), *quoted]).strip()):
+    message = "\n\n".join([" ".join(words), *embedded_files]).strip()
+    if not message:
         raise UsageError("The message is empty. Say what to do.")
-    return message, pictures
+    return message, image_messages
 
 
 def read_servers(servers: Sequence[Any] | None) -> tuple[Server, ...]:
+    """Convert the editor's MCP servers. Those that use neither a command nor HTTP are left out."""
     found = []
     for server in servers or ():
         if isinstance(server, schema.McpServerStdio):
-            found.append(Server(server.name, (server.command, *server.args), {v.name: v.value for v in server.env}))
+            env = {variable.name: variable.value for variable in server.env}
+            found.append(Server(server.name, command=(server.command, *server.args), env=env))
         elif isinstance(server, schema.HttpMcpServer):
-            found.append(Server(server.name, url=server.url, headers={h.name: h.value for h in server.headers}))
+            headers = {header.name: header.value for header in server.headers}
+            found.append(Server(server.name, url=server.url, headers=headers))
     return tuple(found)
 
 
-def _place(uri: str) -> str:
-    """The copy is at the repository's own path, so a file's path holds in the sandbox."""
+def _path_or_uri(uri: str) -> str:
+    """Turn a file's URI into its path, which holds in the sandbox too, as the copy is at the repository's path."""
     return unquote(uri.removeprefix("file://")) if uri.startswith("file://") else uri

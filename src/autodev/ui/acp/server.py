@@ -1,7 +1,4 @@
-"""`autodev acp`: the protocol's methods, on standard input and output.
-
-What an editor sends, in AutoDev's terms.
-"""
+"""`autodev acp`: the methods of the Agent Client Protocol, served on standard input and output."""
 
 import asyncio
 import os
@@ -25,23 +22,27 @@ from autodev.ui.acp.session import AcpSession
 from autodev.ui.render.terminal import escape_controls
 from autodev.workspace.git.repository import find_repository
 
-_INVALID_PARAMS, _INTERNAL_ERROR = -32602, -32603
+# JSON-RPC's error codes.
+_INVALID_PARAMS = -32602
+_INTERNAL_ERROR = -32603
 
 
-async def serve(options: RunRequest) -> None:
-    """Until the editor disconnects. Runs that are under way are then stopped and saved."""
+async def serve(request: RunRequest) -> None:
+    """Serve the editor until it disconnects. Runs that are under way are then stopped and saved."""
     if not all(stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode) for mode in (os.fstat(0).st_mode, os.fstat(1).st_mode)):
         raise UsageError("`autodev acp` talks to an editor through pipes. Add it as an agent in the editor's settings.")
-    agent = _Agent(options)
+    agent = _AcpAgent(request)
     try:
         await run_agent(cast(Any, agent))  # the SDK answers for the optional methods that it lacks
     finally:
         await shielded(asyncio.gather(*(session.close() for session in agent.sessions.values())))
 
 
-class _Agent:
-    def __init__(self, options: RunRequest) -> None:
-        self._options = options
+class _AcpAgent:
+    """The object whose methods the SDK calls, one for each of the protocol's. It keeps the sessions by id."""
+
+    def __init__(self, request: RunRequest) -> None:
+        self._request = request
         self.sessions: dict[str, AcpSession] = {}
 
     def on_connect(self, conn: Client) -> None:
@@ -60,22 +61,24 @@ class _Agent:
         )
 
     async def new_session(self, cwd: str, mcp_servers: Any = None, **_: Any) -> schema.NewSessionResponse:
-        with _for_the_editor():
-            (dialogue := self._dialogue(cwd, mcp_servers)).save()
-        self.sessions[dialogue.id] = AcpSession(dialogue, self._client)
-        return schema.NewSessionResponse(session_id=dialogue.id)
+        with _as_request_errors():
+            chat = self._new_chat(cwd, mcp_servers)
+            chat.save()
+        self.sessions[chat.id] = AcpSession(chat, self._client)
+        return schema.NewSessionResponse(session_id=chat.id)
 
     async def load_session(self, cwd: str, session_id: str, mcp_servers: Any = None, **_: Any) -> Any:
         if session_id in self.sessions:
             await self.sessions.pop(session_id).close()
-        with _for_the_editor():
-            (dialogue := self._dialogue(cwd, mcp_servers)).load(session_id)
-            self.sessions[session_id] = AcpSession(dialogue, self._client)
+        with _as_request_errors():
+            chat = self._new_chat(cwd, mcp_servers)
+            chat.load(session_id)
+            self.sessions[session_id] = AcpSession(chat, self._client)
             await self.sessions[session_id].replay()
         return schema.LoadSessionResponse()
 
     async def prompt(self, session_id: str, prompt: list[Any], **_: Any) -> schema.PromptResponse:
-        with _for_the_editor():
+        with _as_request_errors():
             if session_id not in self.sessions:
                 raise UsageError(f'There is no session "{session_id}". Start a new one, or load it.')
             return schema.PromptResponse(stop_reason=await self.sessions[session_id].prompt(prompt))
@@ -84,14 +87,15 @@ class _Agent:
         if session_id in self.sessions:
             self.sessions[session_id].cancel()
 
-    def _dialogue(self, cwd: str, servers: Any) -> ChatSession:
-        find_repository(Path(cwd))
-        steering = UserControls(is_conversation=True)
-        return ChatSession(Path(cwd), replace(self._options, servers=read_servers(servers), controls=steering))
+    def _new_chat(self, cwd: str, servers: Any) -> ChatSession:
+        find_repository(Path(cwd))  # outside a repository, the error comes now and not at the first prompt
+        controls = UserControls(is_conversation=True)
+        return ChatSession(Path(cwd), replace(self._request, servers=read_servers(servers), controls=controls))
 
 
 @contextmanager
-def _for_the_editor() -> Iterator[None]:
+def _as_request_errors() -> Iterator[None]:
+    """Turn an error in the block into a JSON-RPC error, whose message the editor shows."""
     try:
         yield
     except (AutoDevError, OSError) as error:

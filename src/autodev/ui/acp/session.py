@@ -1,4 +1,4 @@
-"""One of an editor's conversations."""
+"""One conversation with an editor: working on each prompt, and asking whether to apply the patch."""
 
 import asyncio
 from collections.abc import Sequence
@@ -14,16 +14,20 @@ from autodev.runs.chat import ChatSession
 from autodev.store.apply import apply_run
 from autodev.store.record import RunRecord
 from autodev.ui.acp.requests import read_prompt
-from autodev.ui.acp.updates import Updates, diffs, fenced, output, progress
+from autodev.ui.acp.updates import UpdateSender, call_output, call_update, code_block, file_diffs
+from autodev.ui.render.events import report_not_yet_shown
 from autodev.ui.render.evidence import markdown
-from autodev.workspace.git.objects import SnapshotStore
 
-_STOP_REASONS: dict[StopReason, Any] = {
+# The protocol's word for each reason. Any other is "end_turn".
+_STOP_REASONS = {
     StopReason.INTERRUPTED: "cancelled",
-    **dict.fromkeys((StopReason.STEP_LIMIT, StopReason.TIME_LIMIT), "max_turn_requests"),
-    **dict.fromkeys((StopReason.TOKEN_LIMIT, StopReason.COST_LIMIT, StopReason.CONTEXT_LIMIT), "max_tokens"),
+    StopReason.STEP_LIMIT: "max_turn_requests",
+    StopReason.TIME_LIMIT: "max_turn_requests",
+    StopReason.TOKEN_LIMIT: "max_tokens",
+    StopReason.COST_LIMIT: "max_tokens",
+    StopReason.CONTEXT_LIMIT: "max_tokens",
 }
-_CHOICES = [
+_PATCH_CHOICES = [
     schema.PermissionOption(option_id="apply", name="Apply to my files", kind="allow_once"),
     schema.PermissionOption(option_id="keep", name="Not now", kind="reject_once"),
     schema.PermissionOption(option_id="discard", name="Discard the patch", kind="reject_once"),
@@ -31,92 +35,101 @@ _CHOICES = [
 
 
 class AcpSession:
-    def __init__(self, dialogue: ChatSession, client: Client) -> None:
-        self._dialogue = dialogue
+    """Connects a `ChatSession` to an editor. Updates go through a queue, as events come from synchronous code."""
+
+    def __init__(self, chat: ChatSession, client: Client) -> None:
+        self._chat = chat
         self._client = client
-        self._unsent = asyncio.Queue[Any]()
-        self._sender = asyncio.create_task(self._send_in_order())
-        self._turn: asyncio.Task[Any] | None = None
+        self._outbox = asyncio.Queue[Any]()
+        self._outbox_task = asyncio.create_task(self._send_outbox())
+        self._turn: asyncio.Task[str] | None = None
 
     async def replay(self) -> None:
-        for record in self._dialogue.records:
-            updates = Updates(self._unsent.put_nowait, replaying=True)
+        """Send the whole conversation so far, for an editor that has loaded it."""
+        for record in self._chat.records:
+            updates = UpdateSender(self._outbox.put_nowait, self._chat.request.store, replaying=True)
             for event in record.events:
                 updates.event(event)
-            _report(record, updates)
-        await self._unsent.join()
+            _send_result(record, updates)
+        await self._outbox.join()
 
     async def prompt(self, blocks: Sequence[Any]) -> Any:
-        """Returns the protocol's reason for stopping."""
+        """Work on a prompt, and return the protocol's reason for stopping."""
         if self._turn and not self._turn.done():
             raise UsageError("AutoDev is still working on your last message. Wait for it, or cancel it.")
-        self._turn = turn = asyncio.create_task(self._answer(blocks))
+        turn = asyncio.create_task(self._run_turn(blocks))
+        self._turn = turn
         try:
             await asyncio.wait([turn])
         finally:
             self.cancel()
-        await self._unsent.join()
+        await self._outbox.join()
         return "cancelled" if turn.cancelled() else turn.result()
 
     def cancel(self) -> None:
         cancel_once(self._turn)
 
     async def close(self) -> None:
+        """Stop the turn that is under way, and wait until its work is saved."""
         self.cancel()
-        await asyncio.gather(*filter(None, [self._turn]), return_exceptions=True)
-        self._sender.cancel()
+        if self._turn:
+            await asyncio.gather(self._turn, return_exceptions=True)
+        self._outbox_task.cancel()
 
-    async def _answer(self, blocks: Sequence[Any]) -> Any:
+    async def _run_turn(self, blocks: Sequence[Any]) -> str:
         message, images = await run_in_thread(read_prompt, blocks)
-        record = await self._dialogue.send(message, updates := Updates(self._unsent.put_nowait), images)
-        _report(record, updates)
-        if record.ending.stop_reason is not StopReason.INTERRUPTED and self._dialogue.undecided:
+        updates = UpdateSender(self._outbox.put_nowait, self._chat.request.store)
+        record = await self._chat.send(message, updates, images)
+        _send_result(record, updates)
+        if record.ending.stop_reason is not StopReason.INTERRUPTED and self._chat.undecided:
             await self._offer_patch(record)
         return _STOP_REASONS.get(record.ending.stop_reason, "end_turn")
 
     async def _offer_patch(self, record: RunRecord) -> None:
-        call, send = f"{record.id}-apply-{len(record.events)}", self._unsent.put_nowait
-        changes = await run_in_thread(
-            diffs, SnapshotStore(record.directory.trees), str(record.repository), record.base, record.tree
-        )
+        """Show the patch as a tool call that needs permission, and do what the user chooses."""
+        call_id = f"{record.id}-apply-{len(record.events)}"
+        diffs = await run_in_thread(file_diffs, record.trees, str(record.repository), record.base, record.tree)
         title = f"Apply the patch to {pluralize(len(record.changes()), 'file')} ({record.ending.judgement.verdict})"
-        fields: dict[str, Any] = {"tool_call_id": call, "title": title, "kind": "edit", "content": changes}
-        send(schema.ToolCallStart(session_update="tool_call", status="pending", **fields))
-        await self._unsent.join()
-        status, said = "failed", f"Not applied. Follow up, or take it later: autodev apply {record.id}"
+        call: dict[str, Any] = {"tool_call_id": call_id, "title": title, "kind": "edit", "content": diffs}
+        self._outbox.put_nowait(schema.ToolCallStart(session_update="tool_call", status="pending", **call))
+        await self._outbox.join()
+
+        status = "failed"
+        outcome = f"Not applied. Follow up, or take it later: autodev apply {record.id}"
         try:
             answer = await self._client.request_permission(
-                session_id=self._dialogue.id, tool_call=schema.ToolCallUpdate(**fields), options=_CHOICES
+                session_id=self._chat.id, tool_call=schema.ToolCallUpdate(**call), options=_PATCH_CHOICES
             )
-            match getattr(answer.outcome, "option_id", None):
-                case "apply":
-                    status, said = "completed", f"Applied to: {join_limited(apply_run(record)) or 'no file'}."
-                case "discard":
-                    self._dialogue.discard()
-                    said = "Discarded. Your files are as they were."
+            match answer.outcome:
+                case schema.AllowedOutcome(option_id="apply"):
+                    outcome = f"Applied to: {join_limited(apply_run(record)) or 'no file'}."
+                    status = "completed"
+                case schema.AllowedOutcome(option_id="discard"):
+                    self._chat.discard()
+                    outcome = "Discarded. Your files are as they were."
         except (RequestError, ConnectionError):
-            pass  # no answer is no permission
+            pass  # without an answer, there is no permission
         except (AutoDevError, OSError) as error:
-            said = str(to_user_error(error))
+            outcome = str(to_user_error(error))
         finally:
-            send(progress(call, status=status, content=[*changes, output(said)]))
+            self._outbox.put_nowait(call_update(call_id, status=status, content=[*diffs, call_output(outcome)]))
 
-    async def _send_in_order(self) -> None:
+    async def _send_outbox(self) -> None:
         while True:
-            update = await self._unsent.get()
+            update = await self._outbox.get()
             try:
-                await self._client.session_update(session_id=self._dialogue.id, update=update)
+                await self._client.session_update(session_id=self._chat.id, update=update)
             except OSError:  # the editor is gone
                 self.cancel()
             finally:
-                self._unsent.task_done()
+                self._outbox.task_done()
 
 
-def _report(record: RunRecord, updates: Updates) -> None:
-    ending = record.ending
-    if ending.report and ending.report != record.replies[-1].prose.strip():
-        updates.say(f"{ending.report}\n\n")
+def _send_result(record: RunRecord, updates: UpdateSender) -> None:
+    """End the agent's message with its report, and with the verdict or the error."""
+    if report := report_not_yet_shown(record):
+        updates.say(f"{report}\n\n")
     if record.tree_range:
         updates.say(f"{markdown(record)}\n\n")
-    elif ending.error:
-        updates.say(f"The run did not finish:\n{fenced(ending.error)}\n\n")
+    elif record.ending.error:
+        updates.say(f"The run did not finish:\n{code_block(record.ending.error)}\n\n")

@@ -1,10 +1,12 @@
-"""What the user types, and what follows from it."""
+"""`autodev chat`: reading what the user types, and acting on it."""
 
 import asyncio
 import json
+import sys
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from autodev.conversation.controls import UserControls
 from autodev.conversation.toolset import Command
@@ -14,13 +16,15 @@ from autodev.core.results import StopReason
 from autodev.core.text import pluralize, suggestion
 from autodev.runs.chat import ChatSession
 from autodev.runs.request import RunRequest
+from autodev.runs.settings import layered_settings, with_model
 from autodev.store.record import RunRecord
-from autodev.store.store import Store
-from autodev.ui.chat.results import evidence, whole_diff
 from autodev.ui.chat.screen import Screen
-from autodev.ui.chat.transcript import Transcript, at_most
+from autodev.ui.chat.transcript import Transcript, diff_lines, limit_lines, verdict_and_evidence
 from autodev.ui.cli import stored
-from autodev.ui.render.terminal import Line
+from autodev.ui.cli.launch import request_from_flags, run_until_signal
+from autodev.ui.render.events import INDENT, report_not_yet_shown
+from autodev.ui.render.terminal import Line, print_line
+from autodev.workspace.git.repository import find_repository
 
 _HELP = """\
 /diff      Show the patch
@@ -31,185 +35,265 @@ _HELP = """\
 /quit      Leave; so does Ctrl-D
 Escape interrupts the running command, and Ctrl-C stops the run.
 Alt-Enter adds a line. Up recalls what you typed."""
-_YES, _NO, _ALWAYS = ("y", "yes"), ("n", "no"), ("a", "always")
-_AGREED = "I agree to the plan. You can change the files now. Carry it out."
-_DIFF_LINES = 200
+_YES = ("y", "yes")
+_NO = ("n", "no")
+_ALWAYS = ("a", "always")
+_PLAN_AGREED = "I agree to the plan. You can change the files now. Carry it out."
+_MAX_DIFF_LINES = 200
+
+
+def chat(directory: Path, plan: bool, confirm: bool, flags: dict[str, Any]) -> None:
+    """Chat in this terminal until the user leaves."""
+    if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+        raise UsageError('A conversation needs a terminal. From a script, use: autodev run "OBJECTIVE"')
+    request = request_from_flags(flags)
+    repository = find_repository(directory)
+    # A missing key or a wrong rule shows now, and not after the user has typed an objective. The run gives the notices.
+    settings = layered_settings(repository, request, notice=lambda _: None)
+    settings = with_model(settings, notice=lambda _: None)
+    print_line(f"AutoDev in {repository}, with {settings.model}", "bold")
+    print_line("It works on a private copy. Your files change only at /apply.", "dim")
+
+    async def run_session() -> None:
+        await TerminalSession(directory, request, plan, confirm).run()
+
+    run_until_signal(run_session())
+
+
+@dataclass(frozen=True)
+class _PendingQuestion:
+    """A question that the next line from the user will answer."""
+
+    hint: str  # shown above the prompt
+    answer: asyncio.Future[str]
 
 
 class TerminalSession:
-    def __init__(self, directory: Path, options: RunRequest, plan: bool, confirm: bool) -> None:
-        self._plans = plan
-        self._steering = UserControls(is_conversation=True, confirm=self._confirm if confirm else None)
-        self._dialogue = ChatSession(directory, replace(options, controls=self._steering))
-        self._actions: dict[str, Callable[[], None]] = {
-            "diff": lambda: self._screen.show(*whole_diff(self._with_patch())),
-            "evidence": lambda: self._screen.show(*evidence(self._with_patch(), self._screen.width)),
+    """A chat in a terminal. A turn is the agent's work on one message, and the prompt stays open during it."""
+
+    def __init__(self, directory: Path, request: RunRequest, plan: bool, confirm: bool) -> None:
+        self._wants_plans = plan
+        self._controls = UserControls(is_conversation=True, confirm=self._confirm if confirm else None)
+        self._chat = ChatSession(directory, replace(request, controls=self._controls))
+        self._store = request.store
+        self._quit = asyncio.Event()
+        self._turn: asyncio.Task[None] | None = None
+        self._transcript: Transcript | None = None
+        self._question: _PendingQuestion | None = None
+        self._plan_is_waiting = False
+        self._slash_commands: dict[str, Callable[[], None]] = {
+            "diff": self._show_diff,
+            "evidence": self._show_evidence,
             "apply": self._apply,
             "undo": self._undo,
             "discard": self._discard,
             "help": lambda: self._screen.show(Line(_HELP)),
-            "quit": (leave := asyncio.Event()).set,
+            "quit": self._quit.set,
         }
-        (home := Store.from_environment().home).mkdir(0o700, parents=True, exist_ok=True)
-        keys = {"escape": self._steering.interrupt, "c-c": self._control_c}
-        self._screen = Screen(home / "history", (f"/{name}" for name in self._actions), keys)
-        self._screen.status = self._status
-        self._leave = leave
-        self._turn: asyncio.Task[None] | None = None
-        self._transcript: Transcript | None = None
-        self._question: tuple[str, asyncio.Future[str]] | None = None
-        self._has_plan = False
+        self._store.home.mkdir(0o700, parents=True, exist_ok=True)
+        self._screen: Screen = Screen(
+            history=self._store.home / "history",
+            completions=[f"/{name}" for name in self._slash_commands],
+            keys={"escape": self._controls.interrupt, "c-c": self._on_control_c},
+            status=self._status_lines,
+        )
 
-    async def converse(self) -> None:
-        tasks = [asyncio.create_task(work) for work in (self._screen.serve(), self._listen(), self._leave.wait())]
+    async def run(self) -> None:
+        """Serve the user until they leave. A turn that is under way is then stopped and saved."""
+        tasks: list[asyncio.Task[Any]] = [
+            asyncio.create_task(self._screen.serve()),
+            asyncio.create_task(self._read_input()),
+            asyncio.create_task(self._quit.wait()),
+        ]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
         finally:
-            cancel_once(self._turn)
             for task in tasks:
                 task.cancel()
-            await shielded(asyncio.gather(*tasks, *filter(None, [self._turn]), return_exceptions=True))
-            if record := self._dialogue.undecided:
+            if self._turn:
+                cancel_once(self._turn)
+                tasks.append(self._turn)
+            await shielded(asyncio.gather(*tasks, return_exceptions=True))
+            if record := self._chat.undecided:
                 self._screen.show(Line(f"The patch is kept. Take it: autodev apply {record.id}"))
             self._screen.flush()
 
-    async def _listen(self) -> None:
+    # What the user types.
+
+    async def _read_input(self) -> None:
         while True:
             text = await self._screen.entered.get()
             if text:
                 self._screen.show(Line("> " + text.replace("\n", "\n  "), "bold"))
             try:
-                self._take(text)
+                self._handle_input(text)
             except (AutoDevError, OSError) as error:
                 self._screen.show(Line(str(to_user_error(error)), "red"))
 
-    def _take(self, text: str) -> None:
-        first, *more = text.lower().split() or [""]
-        word = first.removeprefix("/")
-        if first.startswith("/") and word.isalpha():
-            if word not in self._actions:
-                raise UsageError(f"There is no command {first}.{suggestion(word, self._actions)} /help lists them.")
-            if more:
-                raise UsageError(f"{first} takes nothing after it.")
-            self._actions[word]()
-        elif self._question and not self._question[1].done():
-            self._question[1].set_result(text)
+    def _handle_input(self, text: str) -> None:
+        """Take a line as a slash command, an answer, a message for the running turn, or the start of a new turn."""
+        first_word, *other_words = text.lower().split() or [""]
+        name = first_word.removeprefix("/")
+        if first_word.startswith("/") and name.isalpha():
+            if name not in self._slash_commands:
+                hint = suggestion(name, self._slash_commands)
+                raise UsageError(f"There is no command {first_word}.{hint} /help lists them.")
+            if other_words:
+                raise UsageError(f"{first_word} takes nothing after it.")
+            self._slash_commands[name]()
+        elif self._question and not self._question.answer.done():
+            self._question.answer.set_result(text)
+        elif not text:
+            return
         elif self._turn:
-            self._steering.messages += [text] * bool(text)
-        elif word in self._actions and not more:
-            self._actions[word]()
-        elif self._has_plan and text.lower() in _NO:
+            self._controls.messages.append(text)
+        elif name in self._slash_commands and not other_words:
+            self._slash_commands[name]()
+        elif self._plan_is_waiting and text.lower() in _NO:
             self._screen.show(Line("Nothing was changed. Say what the plan should be instead."))
-        elif text:
-            self._turn = asyncio.create_task(self._work(text, agrees=self._has_plan and text.lower() in _YES))
-
-    async def _work(self, message: str, agrees: bool) -> None:
-        self._steering.planning = self._plans and not (agrees or self._dialogue.undecided)
-        self._transcript, self._has_plan = Transcript(self._screen, self._ask), False
-        try:
-            self._conclude(
-                await self._dialogue.send(_AGREED if agrees else message, self._transcript, agrees_to_plan=agrees)
-            )
-        except asyncio.CancelledError:
-            self._screen.show(Line("Stopped before it began.", "yellow"))
-        except Exception as error:
-            self._screen.show(Line(f"Error: {to_user_error(error)}", "red"))
-        finally:
-            self._turn = self._question = None
-            if unsent := self._steering.take_messages():
-                self._screen.draft = "\n".join([*unsent, self._screen.draft]).strip()
-
-    def _conclude(self, record: RunRecord) -> None:
-        ending, show = record.ending, self._screen.show
-        if ending.report and ending.report != record.replies[-1].prose.strip():
-            show(Line(ending.report))
-        if record.tree_range:
-            show(Line(""), *at_most(_DIFF_LINES, whole_diff(record)), Line(""), *evidence(record, self._screen.width))
-        elif ending.stop_reason is StopReason.INTERRUPTED:
-            show(Line("Stopped. A message makes it go on.", "yellow"))
-        elif not self._steering.planning:
-            show(Line("No file was changed.", "dim"))
-        if ending.error:
-            show(Line(f"Error: {ending.error}", "red"))
-        if ending.stop_reason in (StopReason.COST_LIMIT, StopReason.TOKEN_LIMIT):
-            show(Line(f"To raise it, leave and use `autodev resume {record.id}`. A new run has a new budget."))
-        self._has_plan = self._steering.planning and ending.stop_reason is StopReason.FINISHED
-
-    def _status(self) -> list[Line]:
-        if self._question:
-            hint = self._question[0]
-        elif self._turn:
-            waiting = len(self._steering.messages)
-            hint = (
-                f"{pluralize(waiting, 'message')} for the next step. " * bool(waiting)
-                + "Esc kills a command, Ctrl-C stops"
-            )
-        elif self._has_plan:
-            hint = "Carry out this plan? y, or say what to change"
-        elif self._dialogue.undecided:
-            hint = "/apply, /discard, /diff, or follow up"
         else:
-            hint = "Say what to do. /help, or Ctrl-D to leave"
-        meter = [Line(self._transcript.status(), "reverse")] if self._turn and self._transcript else []
-        return [*meter, Line(hint, "" if self._turn and not self._question else "bold")]
+            agrees_to_plan = self._plan_is_waiting and text.lower() in _YES
+            self._turn = asyncio.create_task(self._run_turn(text, agrees_to_plan))
 
-    async def _answer(self, hint: str) -> str:
-        self._question = (hint, answer := asyncio.Future[str]())
-        draft, self._screen.draft = self._screen.draft, ""  # half a message is no answer
-        try:
-            return await answer
-        finally:
-            self._question, self._screen.draft = None, draft + self._screen.draft
-
-    async def _ask(self, question: str) -> str:
-        self._screen.show(Line(question, "blue"))
-        return await self._answer("Your answer? Enter leaves it to the agent")
-
-    async def _confirm(self, command: Command) -> bool:
-        # All of it, as a line that is cut to fit could hide what it does.
-        for name, value in command.arguments.items():
-            text = value if isinstance(value, str) else json.dumps(value)
-            self._screen.show(Line(f"     {name}: " + text.replace("\n", "\n       "), "yellow"))
-        while not (answer := await self._answer("Run it? y, n, a for always, or say what to do instead")):
-            pass
-        if answer.lower() in _ALWAYS:
-            self._steering.confirm = None
-        elif answer.lower() not in (*_YES, *_NO):
-            self._steering.messages.append(answer)
-        return answer.lower() in (*_YES, *_ALWAYS)
-
-    def _latest(self, fits: Callable[[RunRecord], object], otherwise: str) -> RunRecord:
-        if self._turn:
-            raise UsageError("The run is still going. Wait for it, or stop it with Ctrl-C.")
-        if not (record := next(filter(fits, reversed(self._dialogue.records)), None)):
-            raise UsageError(otherwise)
-        return record
-
-    def _with_patch(self) -> RunRecord:
-        return self._latest(lambda record: record.tree_range, "There is no patch yet. Say what to do.")
-
-    def _undecided(self) -> RunRecord:
-        otherwise = "No patch is waiting. `autodev runs` lists the earlier ones, for `autodev apply`."
-        return self._latest(lambda record: record is self._dialogue.undecided, otherwise)
-
-    def _apply(self) -> None:
-        with self._screen.aside():
-            stored.apply(self._undecided())
-
-    def _undo(self) -> None:
-        with self._screen.aside():
-            stored.undo(self._latest(lambda record: record.directory.journal.exists(), "No patch is applied."))
-
-    def _discard(self) -> None:
-        self._undecided()
-        self._dialogue.discard()
-        self._screen.show(Line("Discarded. Your files are as they were."))
-
-    def _control_c(self) -> None:
+    def _on_control_c(self) -> None:
         if self._turn:
             cancel_once(self._turn)
         elif self._screen.draft:
             self._screen.draft = ""
         else:
-            self._leave.set()
+            self._quit.set()
+
+    # A turn.
+
+    async def _run_turn(self, message: str, agrees_to_plan: bool) -> None:
+        if agrees_to_plan:
+            message = _PLAN_AGREED
+        self._controls.planning = self._wants_plans and not agrees_to_plan and not self._chat.undecided
+        self._transcript = Transcript(self._screen, self._store, self._ask)
+        self._plan_is_waiting = False
+        try:
+            record = await self._chat.send(message, self._transcript, agrees_to_plan=agrees_to_plan)
+            self._show_result(record)
+            self._plan_is_waiting = self._controls.planning and record.ending.stop_reason is StopReason.FINISHED
+        except asyncio.CancelledError:
+            self._screen.show(Line("Stopped before it began.", "yellow"))
+        except Exception as error:
+            self._screen.show(Line(f"Error: {to_user_error(error)}", "red"))
+        finally:
+            self._turn = None
+            self._question = None
+            # Messages that came too late for the last step go back into the prompt.
+            if unsent := self._controls.take_messages():
+                self._screen.draft = "\n".join([*unsent, self._screen.draft]).strip()
+
+    def _show_result(self, record: RunRecord) -> None:
+        ending = record.ending
+        show = self._screen.show
+        if report := report_not_yet_shown(record):
+            show(Line(report))
+        if record.tree_range:
+            show(Line(""), *limit_lines(diff_lines(record.patch()), _MAX_DIFF_LINES))
+            show(Line(""), *verdict_and_evidence(record, self._screen.width))
+        elif ending.stop_reason is StopReason.INTERRUPTED:
+            show(Line("Stopped. A message makes it go on.", "yellow"))
+        elif not self._controls.planning:
+            show(Line("No file was changed.", "dim"))
+        if ending.error:
+            show(Line(f"Error: {ending.error}", "red"))
+        if ending.stop_reason in (StopReason.COST_LIMIT, StopReason.TOKEN_LIMIT):
+            show(Line(f"To raise it, leave and use `autodev resume {record.id}`. A new run has a new budget."))
+
+    def _status_lines(self) -> list[Line]:
+        """Return the lines above the prompt: what the turn is doing, and what the user can do."""
+        if self._turn and self._transcript:
+            return [Line(self._transcript.status(), "reverse"), self._hint()]
+        return [self._hint()]
+
+    def _hint(self) -> Line:
+        if self._question:
+            return Line(self._question.hint, "bold")
+        if self._turn:
+            keys = "Esc kills a command, Ctrl-C stops"
+            if waiting := len(self._controls.messages):
+                return Line(f"{pluralize(waiting, 'message')} for the next step. {keys}")
+            return Line(keys)
+        if self._plan_is_waiting:
+            return Line("Carry out this plan? y, or say what to change", "bold")
+        if self._chat.undecided:
+            return Line("/apply, /discard, /diff, or follow up", "bold")
+        return Line("Say what to do. /help, or Ctrl-D to leave", "bold")
+
+    # Questions to the user.
+
+    async def _ask(self, question: str) -> str:
+        self._screen.show(Line(question, "blue"))
+        return await self._wait_for_answer("Your answer? Enter leaves it to the agent")
+
+    async def _confirm(self, command: Command) -> bool:
+        """Ask whether a command may run. Any answer but yes, no or always declines it, and goes to the agent."""
+        # Every argument is shown whole, as a line that is cut to fit could hide what the command does.
+        for name, value in command.arguments.items():
+            text = value if isinstance(value, str) else json.dumps(value)
+            self._screen.show(Line(f"{INDENT}{name}: " + text.replace("\n", f"\n{INDENT}  "), "yellow"))
+        answer = ""
+        while not answer:
+            answer = await self._wait_for_answer("Run it? y, n, a for always, or say what to do instead")
+        if answer.lower() in _ALWAYS:
+            self._controls.confirm = None
+            return True
+        if answer.lower() in _YES:
+            return True
+        if answer.lower() not in _NO:
+            self._controls.messages.append(answer)
+        return False
+
+    async def _wait_for_answer(self, hint: str) -> str:
+        """Return the next line that the user enters. A half-typed message is no answer, so it is put aside."""
+        self._question = _PendingQuestion(hint, asyncio.Future())
+        draft = self._screen.draft
+        self._screen.draft = ""
+        try:
+            return await self._question.answer
+        finally:
+            self._question = None
+            self._screen.draft = draft + self._screen.draft
+
+    # Slash commands.
+
+    def _show_diff(self) -> None:
+        self._screen.show(*diff_lines(self._latest_with_patch().patch()))
+
+    def _show_evidence(self) -> None:
+        self._screen.show(*verdict_and_evidence(self._latest_with_patch(), self._screen.width))
+
+    def _apply(self) -> None:
+        with self._screen.prompt_hidden():
+            stored.apply(self._require_undecided())
+
+    def _undo(self) -> None:
+        record = self._latest(lambda record: record.directory.journal.exists(), error="No patch is applied.")
+        with self._screen.prompt_hidden():
+            stored.undo(record)
+
+    def _discard(self) -> None:
+        self._require_undecided()
+        self._chat.discard()
+        self._screen.show(Line("Discarded. Your files are as they were."))
+
+    def _latest_with_patch(self) -> RunRecord:
+        return self._latest(lambda record: bool(record.tree_range), error="There is no patch yet. Say what to do.")
+
+    def _require_undecided(self) -> RunRecord:
+        """Return the run whose patch is neither applied nor discarded, or raise an error."""
+        error = "No patch is waiting. `autodev runs` lists the earlier ones, for `autodev apply`."
+        return self._latest(lambda record: record is self._chat.undecided, error)
+
+    def _latest(self, matches: Callable[[RunRecord], bool], error: str) -> RunRecord:
+        """Return the chat's latest run that matches. If none does, raise a `UsageError` with the message `error`."""
+        if self._turn:
+            raise UsageError("The run is still going. Wait for it, or stop it with Ctrl-C.")
+        for record in reversed(self._chat.records):
+            if matches(record):
+                return record
+        raise UsageError(error)

@@ -1,121 +1,157 @@
-"""A run's events as they appear in the conversation."""
+"""What the chat shows of a run: its events as they happen, and then its diff and its evidence."""
 
-import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import replace
+from io import StringIO
 from itertools import islice
 
+from rich import box
 from rich.cells import cell_len, chop_cells
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 from autodev.core import events
+from autodev.core.results import CheckResult
 from autodev.core.text import dollars, pluralize
-from autodev.core.usage import UsageTracker
 from autodev.runs.request import Observer
-from autodev.store.record import SnapshotTracker
+from autodev.store.record import RunRecord, SnapshotTracker
 from autodev.store.store import Store
 from autodev.ui.chat.screen import Screen
-from autodev.ui.render.events import clock, event_lines
+from autodev.ui.render.events import INDENT, event_lines, verdict_lines
+from autodev.ui.render.evidence import describe_check_run, evidence_lines
+from autodev.ui.render.progress import RunStatus
 from autodev.ui.render.terminal import Line, escape_controls, patch_lines, without_colour
 
-_FIRST_LINES, _LAST_LINES, _DIFF_LINES = 2, 4, 40
+_FIRST_OUTPUT_LINES = 2
+_LAST_OUTPUT_LINES = 4
+_MAX_STEP_DIFF_LINES = 40
 
 
 class Transcript(Observer):
-    def __init__(self, screen: Screen, ask: Callable[[str], Awaitable[str | None]]) -> None:
+    """Shows one turn of the chat on the screen, as its events arrive."""
+
+    def __init__(self, screen: Screen, store: Store, ask: Callable[[str], Awaitable[str | None]]) -> None:
         self._screen = screen
         self._ask = ask
-        self._started = time.monotonic()
-        self._files = SnapshotTracker(Store.from_environment())
-        self._spending = UsageTracker()
-        self._agent, self._activity = "", "starting"
-        self._step = self._context = 0
-        self._is_team = self._has_streamed = self._has_replied = False
+        self._snapshots = SnapshotTracker(store)
+        self._status = RunStatus()
+        self._reply_was_streamed = False
+        self._has_replied = False
 
     def status(self) -> str:
-        """The most needed first, for a narrow window."""
-        cost = self._spending.cost_usd
-        parts = [
-            self._agent,
-            self._agent and f"step {self._step + (self._activity == 'thinking')}",
-            self._context and f"{self._context / 1000:.1f}k context",
-            "cost unknown" * bool(self._step) if cost is None else dollars(cost),
-            clock(time.monotonic() - self._started),
-            self._activity,
-        ]
-        return " · ".join(str(part) for part in parts if part)
+        """Return the status line. What matters most comes first, as a narrow window cuts off the end."""
+        status = self._status
+        parts = []
+        if status.agent:
+            parts += [status.agent, f"step {status.step}"]
+        if status.context_tokens:
+            parts.append(f"{status.context_tokens / 1000:.1f}k context")
+        if status.spent.cost_usd is not None:
+            parts.append(dollars(status.spent.cost_usd))
+        elif status.replies:
+            parts.append("cost unknown")
+        return " · ".join([*parts, status.elapsed, status.activity])
 
     def earlier(self, log: Sequence[events.Event]) -> None:
+        self._status.read_earlier(log)
         for event in log:
-            self._count(event)
+            self._snapshots.read(event)
 
     def progress(self, text: str) -> None:
-        self._activity = text
+        self._status.activity = text
 
     async def ask(self, question: str) -> str | None:
         return await self._ask(question)
 
     def text(self, fragment: str) -> None:
-        """Whole lines scroll away, and the rest stays above the prompt."""
-        self._has_streamed = True
-        *lines, rest = (self._screen.unfinished + escape_controls(fragment).expandtabs(4)).split("\n")
-        while cell_len(rest) >= (width := self._screen.width - 1):
-            fits = chop_cells(rest[: 2 * width], width)[0]
-            lines.append(line := fits[: fits.rfind(" ") + 1] or fits)
+        """Print the lines of a reply that are complete, wrapped at spaces, and keep the rest above the prompt."""
+        self._reply_was_streamed = True
+        *lines, rest = (self._screen.partial_line + escape_controls(fragment).expandtabs(4)).split("\n")
+        width = self._screen.width - 1
+        while cell_len(rest) >= width:
+            line = chop_cells(rest[: 2 * width], width)[0]
+            if " " in line:
+                line = line[: line.rindex(" ") + 1]
+            lines.append(line)
             rest = rest[len(line) :]
-        self._screen.unfinished = rest
+        self._screen.partial_line = rest
         if lines:
             self._screen.show(*(Line(line.rstrip()) for line in lines))
         self._screen.refresh()
 
     def event(self, event: events.Event) -> None:
-        self._count(event)
-        if self._screen.unfinished and not isinstance(event, events.Snapshot | events.Notice | events.CheckStarted):
+        self._status.read(event)
+        self._snapshots.read(event)
+        can_arrive_during_reply = isinstance(event, events.Snapshot | events.Notice | events.CheckStarted)
+        if self._screen.partial_line and not can_arrive_during_reply:
             self.text("\n")
         self._screen.show(*self._lines(event))
-
-    def _count(self, event: events.Event) -> None:
-        self._spending.read(event)
-        self._files.read(event)
-        match event:
-            case events.RunStarted() | events.Resumed():
-                self._agent, self._is_team = event.settings.agents[0].name, len(event.settings.agents) > 1
-            case events.ModelReplied():
-                self._agent, self._step, self._context = event.agent, event.step, event.reply.usage.tokens
-            case events.CommandStarted():
-                self._activity = f"running {event.name}"
-            case events.CheckStarted():
-                self._activity = "checking"
-            case events.PromptSet() | events.SystemReminder() | events.CommandFinished() | events.Feedback():
-                self._activity = "thinking"
 
     def _lines(self, event: events.Event) -> Iterator[Line]:
         match event:
             case events.ModelReplied():
-                if not self._has_streamed and event.prose.strip():
+                if not self._reply_was_streamed and event.prose.strip():
                     yield Line(event.prose.strip())
-                self._has_streamed, self._has_replied = False, True
-            case events.CommandStarted(name="ask") | events.Resumed():
+                self._reply_was_streamed = False
+                self._has_replied = True
+            case events.CommandStarted(name="ask"):
+                pass  # `ask` shows the question
+            case events.Resumed():
                 pass
             case events.SystemReminder() if not self._has_replied:
                 pass  # it tells the agent of its new sandbox, or asks for a plan
             case events.CommandFinished() if not (event.asks_to_stop or event.hands_off):
-                output = without_colour(event.output).removeprefix("[exit code 0]").strip("\n").splitlines()
-                style = "red" if event.failed else "dim"
-                if (hidden := len(output) - _FIRST_LINES - _LAST_LINES) > 1:
-                    output[_FIRST_LINES:-_LAST_LINES] = [f"… {hidden:,} lines"]
-                yield from (Line(f"     {line}", style, clip=True) for line in output)
-            case events.Snapshot() if self._files.has_changed:
-                yield from at_most(_DIFF_LINES, (Line(f"     {t}", s, True) for t, s in diff(self._files.patch())))
+                yield from _output_lines(event)
+            case events.Snapshot() if self._snapshots.has_changed:
+                diff = diff_lines(self._snapshots.patch())
+                indented = (Line(INDENT + line.text, line.style, clip=True) for line in diff)
+                yield from limit_lines(indented, _MAX_STEP_DIFF_LINES)
             case _:
-                yield from event_lines(event, names=self._is_team)
+                yield from event_lines(event, name_agent=self._status.is_team)
 
 
-def diff(patch: bytes) -> Iterator[tuple[str, str]]:
-    """Without the lines that only repeat a file's name."""
-    lines = patch_lines(patch)
-    return ((t, s) for t, s, _ in lines if s != "bold" or not t.startswith(("index ", "--- ", "+++ ")))
+def diff_lines(patch: bytes) -> Iterator[Line]:
+    """Colour a patch, and leave out the header lines that only repeat a file's name."""
+    for line in patch_lines(patch):
+        is_header = line.style == "bold"
+        if not (is_header and line.text.startswith(("index ", "--- ", "+++ "))):
+            yield line
 
 
-def at_most(count: int, lines: Iterator[Line]) -> Iterator[Line]:
-    yield from islice(lines, count)
-    if rest := sum(1 for _ in lines):
-        yield Line(f"     … and {pluralize(rest, 'more line')}", "dim")
+def verdict_and_evidence(record: RunRecord, width: int) -> Iterator[Line]:
+    """Describe a run's verdict, with its checks in a table that fits in `width` columns."""
+    evidence = record.ending.judgement.evidence
+    yield from verdict_lines(record.ending)
+    if evidence.checks:
+        yield from _checks_table(evidence.checks, width)
+    yield from evidence_lines(replace(evidence, checks=()))
+
+
+def limit_lines(lines: Iterator[Line], limit: int) -> Iterator[Line]:
+    """Give the first lines, and then one that counts the rest."""
+    yield from islice(lines, limit)
+    if left_out := sum(1 for _ in lines):
+        yield Line(f"{INDENT}… and {pluralize(left_out, 'more line')}", "dim")
+
+
+def _output_lines(event: events.CommandFinished) -> list[Line]:
+    """Return the first and the last lines of a command's output."""
+    output = without_colour(event.output).removeprefix("[exit code 0]").strip("\n").splitlines()
+    hidden = len(output) - _FIRST_OUTPUT_LINES - _LAST_OUTPUT_LINES
+    if hidden > 1:
+        output[_FIRST_OUTPUT_LINES:-_LAST_OUTPUT_LINES] = [f"… {hidden:,} lines"]
+    style = "red" if event.failed else "dim"
+    return [Line(INDENT + line, style, clip=True) for line in output]
+
+
+def _checks_table(checks: Sequence[CheckResult], width: int) -> list[Line]:
+    table = Table(box=box.SQUARE)
+    for heading in ("Check", "Before", "After"):
+        table.add_column(heading, overflow="fold")
+    for check in checks:
+        cells = (check.command, describe_check_run(check.before), describe_check_run(check.after))
+        table.add_row(*(Text(escape_controls(cell)) for cell in cells))
+    buffer = StringIO()
+    Console(file=buffer, width=width, color_system=None).print(table)
+    return [Line(text) for text in buffer.getvalue().splitlines()]

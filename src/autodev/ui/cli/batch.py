@@ -1,4 +1,4 @@
-"""The grammar of `autodev batch` and `autodev eval`."""
+"""The arguments and flags of `autodev batch` and `autodev eval`. What they do is in batch_actions.py."""
 
 import re
 from pathlib import Path
@@ -6,33 +6,40 @@ from typing import Any
 
 import click
 
-from autodev.ui.cli.flags import Command, batch_flags, flag, json_flag, with_flags
+from autodev.ui.cli.flags import batch_flags, flag, flag_group, json_flag
 
-_MOST_SAMPLES = 1000
+_MAX_SAMPLES = 1000
 
 
-def _slice(text: str) -> str:
+def _check_slice(text: str) -> str:
     if not re.fullmatch(r"(-?\d{1,9})?:(-?\d{1,9})?(:([1-9]\d{0,8})?)?", text):
         raise click.BadParameter("Give START:STOP:STEP, as in 0:10 or 0::8. The step must be above 0.")
     return text
 
 
-def _eval_flags(command: Command) -> Command:
-    own = (
-        flag("--data", "PATH", "A JSONL or Parquet file, or a name on the Hugging Face hub.", "the public set"),
-        flag("--split", "NAME", "Of a data set on the hub.", "test"),
-        flag("--slice", "START:STOP:STEP", "These tasks only, counting from 0.", type=_slice),
-        click.option("--gold", is_flag=True, help="Check that the data set's own answers pass, and empty ones fail."),
-    )
-    return with_flags(own, batch_flags(command))
-
-
-def _humaneval_flags(command: Command) -> Command:
-    own = (
-        flag("--samples", "N", "Attempts at each task, for pass@k.", 1, type=click.IntRange(1, _MOST_SAMPLES)),
-        click.option("--zero-shot/--no-zero-shot", default=True, help="Also ask the model once, with no tools."),
-    )
-    return _eval_flags(with_flags(own, command))
+_eval_flags = flag_group(
+    flag(
+        "--data",
+        metavar="PATH",
+        help="A JSONL or Parquet file, or a name on the Hugging Face hub.",
+        shown_default="the public set",
+    ),
+    flag("--split", metavar="NAME", help="The split of a data set on the hub.", shown_default="test"),
+    flag("--slice", metavar="START:STOP:STEP", help="Run only these tasks, counting from 0.", type=_check_slice),
+    click.option("--gold", is_flag=True, help="Check that the data set's own answers pass, and empty ones fail."),
+    batch_flags,
+)
+_humaneval_flags = flag_group(
+    _eval_flags,
+    flag(
+        "--samples",
+        metavar="N",
+        help="Attempt each task this many times, for pass@k.",
+        shown_default=1,
+        type=click.IntRange(1, _MAX_SAMPLES),
+    ),
+    click.option("--zero-shot/--no-zero-shot", default=True, help="Also ask the model once, with no tools."),
+)
 
 
 @click.command("batch")
@@ -42,7 +49,7 @@ def batch_command(file: Path, **flags: Any) -> int:
     """Run each objective in FILE, and print one table of verdicts.
 
     FILE is a YAML list or JSON Lines. A task has an `objective` and a `repo`, and may have `checks`, an `id` and a
-    `ref`. Run the same command again to go on where it stopped.
+    `ref`. Run the same command again to resume where it stopped.
     """
     from autodev.ui.cli.batch_actions import batch
 
@@ -51,7 +58,7 @@ def batch_command(file: Path, **flags: Any) -> int:
 
 @click.group("eval")
 def eval_command() -> None:
-    """Measure a model on a public benchmark. Run the same command again to go on where it stopped.
+    """Measure a model on a public benchmark. Run the same command again to resume where it stopped.
 
     With --gold and no --model, only the data set's own answers are graded.
     """
@@ -80,7 +87,7 @@ def testgen_command(**flags: Any) -> int:
 
 @eval_command.command("swebench")
 @click.option(
-    "--grade-online", is_flag=True, help="Grade as the harness does by itself: with the network and SYS_ADMIN."
+    "--grade-online", is_flag=True, help="Grade with the network and SYS_ADMIN, as the official harness does."
 )
 @_eval_flags
 def swebench_command(grade_online: bool, **flags: Any) -> int:
@@ -96,7 +103,7 @@ def swebench_command(grade_online: bool, **flags: Any) -> int:
 @click.argument("b", type=Path)
 @json_flag
 def compare_command(a: Path, b: Path, as_json: bool) -> None:
-    """Pair two results task by task. A and B are --out folders, or their report.json."""
+    """Compare two results task by task. A and B are --out folders, or their report.json."""
     from autodev.ui.cli.batch_actions import show_comparison
 
     show_comparison(a, b, as_json)

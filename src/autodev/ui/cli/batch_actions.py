@@ -1,4 +1,4 @@
-"""`autodev batch` and `autodev eval`."""
+"""What `autodev batch` and `autodev eval` do: run the jobs, and print the results as tables."""
 
 import json
 from collections import Counter
@@ -15,112 +15,142 @@ from autodev.evals.reports.pairing import compare
 from autodev.evals.reports.tables import Table, percent, setting, tables, title, without_empty_columns
 from autodev.evals.suite import Suite, TaskT
 from autodev.runs.request import RunRequest
-from autodev.ui.cli.launch import options_from, run_until_signal, with_one_model
+from autodev.ui.cli.launch import request_from_flags, run_until_signal
 from autodev.ui.render.batch_progress import first_line, open_batch_progress
-from autodev.ui.render.terminal import Line, emit, escape_controls, print_error, print_lines
+from autodev.ui.render.terminal import Line, emit, escape_controls, print_error, print_line, print_lines
 
-T = TypeVar("T", EvalOptions, BatchOptions)
-_ERRORS_SHOWN = 5
+OptionsT = TypeVar("OptionsT", EvalOptions, BatchOptions)
+_MAX_ERRORS = 5
+_MAX_TASKS_NAMED = 50
+_OBJECTIVE_LENGTH = 40
+_SIGNIFICANCE = 0.05
+_TEST_VISIBILITY = {True: "visible", False: "hidden", None: ""}
 
 
 def batch(file: Path, flags: dict[str, Any]) -> int:
-    as_json, scale = flags.pop("as_json"), _take(BatchOptions, flags)
-    with open_batch_progress(scale) as progress:
-        report, code = run_until_signal(run_batch(file, _options(flags), scale, progress))
-    rows = [
-        [row["task"], row["verdict"] or "", _state(row), _cost(row["cost_usd"]), row["run_id"] or "", _gist(row)]
-        for row in report["results"]
-    ]
-    spent = "" if report["cost_usd"] is None else f", for {dollars(report['cost_usd'])}"
-    note = f"{report['passed']:,} of {pluralize(report['total'], 'task')} exited 0{spent}."
+    """Run the tasks in a file, print their verdicts, and return the exit code."""
+    as_json = flags.pop("as_json")
+    options = _pop_options(BatchOptions, flags)
+    with open_batch_progress(options) as progress:
+        report, code = run_until_signal(run_batch(file, _task_request(flags), options, progress))
+
+    cost = "" if report["cost_usd"] is None else f", for {dollars(report['cost_usd'])}"
+    note = f"{report['passed']:,} of {pluralize(report['total'], 'task')} exited 0{cost}."
+    rows = [_task_row(result) for result in report["results"]]
     table = Table("", ["TASK", "VERDICT", "STATE", "COST", "RUN", "OBJECTIVE"], rows, note)
-    how = "`git apply` takes a patch." if scale.cluster else "`autodev apply RUN` takes a patch, in its repository."
-    lines = [*_table_lines(table, numbers=False), Line(f"Patches and logs: {report['out']}/tasks. {how}")]
-    _conclude(report, report["results"], lines, as_json)
+    if options.cluster:
+        how_to_apply = "`git apply` takes a patch."
+    else:
+        how_to_apply = "`autodev apply RUN` takes a patch, in its repository."
+    print_lines(_table_lines(table, align_right=False), err=as_json)
+    print_line(f"Patches and logs: {report['out']}/tasks. {how_to_apply}", err=as_json)
+    _print_errors(report["results"], report["error"])
+    if as_json:
+        emit(json.dumps(report, default=asdict))
     return code
 
 
 def run_suite(suite: Suite[TaskT], flags: dict[str, Any]) -> int:
-    as_json, scale, plan = flags.pop("as_json"), _take(BatchOptions, flags), _take(EvalOptions, flags)
-    with open_batch_progress(scale) as progress:
-        report, code = run_until_signal(evaluate(suite, plan, _options(flags), scale, progress))
-    lines = [Line(f"\n{title(report)}", "bold"), Line(setting(report))]
-    lines += [line for table in tables(report) for line in _table_lines(table)]
-    lines.append(Line(f"\nReport: {report['out']}/report.html"))
-    _conclude(report, [asdict(result) for result in report["results"] if not result.is_final], lines, as_json)
+    """Run a benchmark, print its tables, and return the exit code."""
+    as_json = flags.pop("as_json")
+    batch_options = _pop_options(BatchOptions, flags)
+    eval_options = _pop_options(EvalOptions, flags)
+    with open_batch_progress(batch_options) as progress:
+        report, code = run_until_signal(evaluate(suite, eval_options, _task_request(flags), batch_options, progress))
+
+    print_lines([Line(f"\n{title(report)}", "bold"), Line(setting(report))], err=as_json)
+    for table in tables(report):
+        print_lines(_table_lines(table), err=as_json)
+    print_line(f"\nReport: {report['out']}/report.html", err=as_json)
+    _print_errors([asdict(result) for result in report["results"] if not result.is_final], report["error"])
+    if as_json:
+        emit(json.dumps(report, default=asdict))
     return code
 
 
 def show_comparison(first: Path, second: Path, as_json: bool) -> None:
-    found = compare(first, second)
+    """Print how two evaluations differ on the tasks that both have graded."""
+    comparison = compare(first, second)
     if as_json:
-        emit(json.dumps(found))
+        emit(json.dumps(comparison))
         return
-    rows = []
-    for key in "ab":
-        side, tests = found[key], {True: "visible", False: "hidden", None: ""}[found[key]["visible_tests"]]
-        figures = [percent(found[f"rate_{key}"]), f"{len(found[f'better_{key}']):,}", _cost(side["cost_usd"])]
-        rows.append([f"{key.upper()}  {side['path']}", side["model"] or "", side["preset"] or "", tests, *figures])
-    left_out = f" {found['unpaired']:,} that only one has graded are left out." * bool(found["unpaired"])
-    note = f"Of {pluralize(found['paired'], 'task')}, both pass {found['both']:,} and neither {found['neither']:,}."
-    lines = [
-        *_table_lines(Table("", ["", "Model", "Preset", "Tests", "Passed", "Better on", "Cost"], rows, note + left_out))
-    ]
-    lines += [
-        Line(f"{key.upper()} is better on: {join_limited(found[f'better_{key}'], 50)}")
-        for key in "ab"
-        if found[f"better_{key}"]
-    ]
-    chance = "is unlikely to be chance" if found["p_value"] < 0.05 else "could be chance"
-    print_lines([*lines, Line(f"The difference {chance} (p = {found['p_value']:.2g}, by an exact sign test).")])
+    paired = pluralize(comparison["paired"], "task")
+    note = f"Of {paired}, both pass {comparison['both']:,} and neither {comparison['neither']:,}."
+    if comparison["unpaired"]:
+        note += f" {comparison['unpaired']:,} that only one has graded are left out."
+    rows = [_comparison_row(comparison, side) for side in ("a", "b")]
+    print_lines(_table_lines(Table("", ["", "Model", "Preset", "Tests", "Passed", "Better on", "Cost"], rows, note)))
+    for side in ("a", "b"):
+        if tasks := comparison[f"better_{side}"]:
+            print_line(f"{side.upper()} is better on: {join_limited(tasks, _MAX_TASKS_NAMED)}")
+    chance = "is unlikely to be chance" if comparison["p_value"] < _SIGNIFICANCE else "could be chance"
+    print_line(f"The difference {chance} (p = {comparison['p_value']:.2g}, by an exact sign test).")
 
 
-def _take(kind: type[T], flags: dict[str, Any]) -> T:
-    given = {field.name: flags.pop(field.name, None) for field in fields(kind)}
-    return kind(**{name: value for name, value in given.items() if value is not None})
+def _pop_options(options_class: type[OptionsT], flags: dict[str, Any]) -> OptionsT:
+    """Take the flags that are fields of a dataclass out of `flags`, and make an instance of them."""
+    values = {field.name: flags.pop(field.name, None) for field in fields(options_class)}
+    return options_class(**{name: value for name, value in values.items() if value is not None})
 
 
-def _options(flags: dict[str, Any]) -> RunRequest:
+def _task_request(flags: dict[str, Any]) -> RunRequest:
+    """Make the request that each task starts from, once the flags of the whole batch have been taken out."""
     flags["max_cost"] = flags.pop("max_task_cost")
-    return options_from("", with_one_model(flags))
+    return request_from_flags(flags)
 
 
-def _conclude(report: Mapping[str, Any], results: list[dict[str, Any]], lines: list[Line], as_json: bool) -> None:
-    print_lines(lines, err=as_json)
-    faults = Counter(row["reason"] for row in results if row["status"] in ("error", "broken"))
-    names = {row["reason"]: row["task"] for row in reversed(results)}
-    for reason, count in faults.most_common(_ERRORS_SHOWN):
-        print_error(f"{names[reason]}{f' and {count - 1:,} more' * (count > 1)}: {reason}")
-    if report["error"] and not any(reason in report["error"] for reason in faults):
-        print_error(report["error"])
-    if faults or report["error"]:
-        print_lines([Line("Run the same command again to do what is left.")], err=True)
-    if as_json:
-        emit(json.dumps(report, default=asdict))
+def _task_row(result: Mapping[str, Any]) -> list[str]:
+    state = result["stop_reason"] if result["status"] in ("passed", "failed") else result["status"]
+    return [
+        result["task"],
+        result["verdict"] or "",
+        str(state).replace("_", " "),
+        _format_cost(result["cost_usd"]),
+        result["run_id"] or "",
+        first_line(result["objective"], _OBJECTIVE_LENGTH),
+    ]
 
 
-def _table_lines(table: Table, numbers: bool = True) -> Iterator[Line]:
+def _comparison_row(comparison: Mapping[str, Any], side: str) -> list[str]:
+    evaluation = comparison[side]
+    return [
+        f"{side.upper()}  {evaluation['path']}",
+        evaluation["model"] or "",
+        evaluation["preset"] or "",
+        _TEST_VISIBILITY[evaluation["visible_tests"]],
+        percent(comparison[f"rate_{side}"]),
+        f"{len(comparison[f'better_{side}']):,}",
+        _format_cost(evaluation["cost_usd"]),
+    ]
+
+
+def _print_errors(results: list[dict[str, Any]], batch_error: str | None) -> None:
+    """Print the commonest reasons why jobs could not be done, each once, and the error that ended the batch."""
+    counts = Counter(result["reason"] for result in results if result["status"] in ("error", "broken"))
+    for reason, count in counts.most_common(_MAX_ERRORS):
+        first_task = next(result["task"] for result in results if result["reason"] == reason)
+        others = f" and {count - 1:,} more" if count > 1 else ""
+        print_error(f"{first_task}{others}: {reason}")
+    if batch_error and not any(reason in batch_error for reason in counts):
+        print_error(batch_error)
+    if counts or batch_error:
+        print_line("Run the same command again to do what is left.", err=True)
+
+
+def _table_lines(table: Table, align_right: bool = True) -> Iterator[Line]:
+    """Lay out a table with one line a row, however narrow the terminal is. The first column is aligned left."""
     table = without_empty_columns(table._replace(head=[table.title or table.head[0], *table.head[1:]]))
     rows = [[escape_controls(cell.replace("\n", " ")) for cell in row] for row in (table.head, *table.rows)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     yield Line("")
-    for number, row in enumerate(rows):
-        cells = (
-            cell.rjust(width) if numbers and n else cell.ljust(width)
-            for n, (cell, width) in enumerate(zip(row, widths, strict=True))
-        )
-        yield Line("  ".join(cells).rstrip(), "" if number else "bold")
+    for index, row in enumerate(rows):
+        cells = [row[0].ljust(widths[0])]
+        for cell, width in zip(row[1:], widths[1:], strict=True):
+            cells.append(cell.rjust(width) if align_right else cell.ljust(width))
+        yield Line("  ".join(cells).rstrip(), "bold" if index == 0 else "")
     if table.note:
         yield Line(table.note.strip())
 
 
-def _state(row: Mapping[str, Any]) -> str:
-    return str(row["stop_reason"] if row["status"] in ("passed", "failed") else row["status"]).replace("_", " ")
-
-
-def _cost(usd: float | None) -> str:
+def _format_cost(usd: float | None) -> str:
     return "" if usd is None else dollars(usd)
-
-
-def _gist(row: Mapping[str, Any]) -> str:
-    return first_line(row["objective"], 40)

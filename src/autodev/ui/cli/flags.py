@@ -1,9 +1,10 @@
-"""What the shell offers for an argument. Each function imports what it needs only when Tab is pressed.
+"""The flags that commands share, and what the shell completes for them.
 
-The flags that commands share. One that is not given has no value, so that a stored setting can stand.
+A flag that is a setting is made from its row of `OPTIONS`, in core/settings.py, so a new one needs no edit here. A
+flag that is not given has no value, so that the rules, or the stored settings of a resumed run, can decide.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,76 +14,108 @@ import click
 from autodev.core.errors import AutoDevError
 from autodev.core.settings import DEFAULT_MAX_COST, OPTIONS, Option, Settings, TokenPrices, names_a_file
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+CommandT = TypeVar("CommandT", bound=Callable[..., Any])
+_MAX_AMOUNT = 10**12
+_COUNT = click.IntRange(1, _MAX_AMOUNT)
 
 
-def complete_run(context: click.Context, _: click.Parameter, typed: str) -> list[Any]:
+# Completion. Each of these imports what it needs only when Tab is pressed.
+
+
+def complete_run(context: click.Context, _parameter: click.Parameter, typed: str) -> list[Any]:
+    """Offer the ids of this repository's runs, each with the start of its objective."""
     from click.shell_completion import CompletionItem
 
     from autodev.store.store import Store
     from autodev.ui.render.terminal import escape_controls
     from autodev.workspace.git.repository import find_repository
 
-    with suppress(AutoDevError):
+    try:
         runs = Store.from_environment().runs(find_repository(context.params["directory"]))
-        objectives = {run.id: " ".join(started["objective"][:60].split()) for run, started in runs}
-        return [
-            CompletionItem(name, help=escape_controls(text))
-            for name, text in objectives.items()
-            if name.startswith(typed)
-        ]
-    return []
+    except AutoDevError:  # outside a repository there is nothing to offer
+        return []
+    items = []
+    for run, started in runs:
+        if run.id.startswith(typed):
+            objective = " ".join(started["objective"][:60].split())
+            items.append(CompletionItem(run.id, help=escape_controls(objective)))
+    return items
 
 
-def complete_preset(_: click.Context, __: click.Parameter, typed: str) -> list[str]:
+def _complete_preset(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
     from autodev.config.loading import preset_names
 
     return [name for name in preset_names() if name.startswith(typed)]
 
 
-def complete_sandbox(_: click.Context, __: click.Parameter, typed: str) -> list[str]:
+def _complete_sandbox(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
     from autodev.sandbox.registry import KINDS
 
     return [name for name in KINDS if name.startswith(typed)]
 
 
-def amount_or_zero(text: str) -> float:
+# Parsing values.
+
+
+def parse_amount(text: str) -> float:
+    """Parse a number of 0 or more. It may start with a dollar sign."""
     with suppress(ValueError):
-        if 0 <= (number := float(text.strip().removeprefix("$"))) < 1e12:
+        number = float(text.strip().removeprefix("$"))
+        if 0 <= number < _MAX_AMOUNT:
             return number
     raise click.BadParameter(f'"{text}" is not a number of 0 or more.')
 
 
-def _amount(text: str) -> float:
-    if not (number := amount_or_zero(text)):
+def _parse_positive_amount(text: str) -> float:
+    number = parse_amount(text)
+    if number == 0:
         raise click.BadParameter("It must be above 0.")
     return number
 
 
-def _rates(text: str) -> TokenPrices:
-    match [amount_or_zero(part) for part in text.split(",")]:
-        case [fresh, output]:
-            return TokenPrices(fresh, output, fresh, fresh)
-        case [fresh, output, read, written]:
-            return TokenPrices(fresh, output, read, written)
+def _parse_prices(text: str) -> TokenPrices:
+    match [parse_amount(part) for part in text.split(",")]:
+        case [input_price, output_price]:
+            return TokenPrices(input_price, output_price, cache_read=input_price, cache_write=input_price)
+        case [input_price, output_price, cache_read, cache_write]:
+            return TokenPrices(input_price, output_price, cache_read, cache_write)
     raise click.BadParameter("Give INPUT,OUTPUT or INPUT,OUTPUT,CACHE_READ,CACHE_WRITE, in dollars per million tokens.")
 
 
-def _image(text: str) -> str:
+def _parse_image(text: str) -> str:
+    """Make the path of an existing file absolute. Any other path is later looked for at the repository's root."""
     if not text.strip():
         raise click.BadParameter("It is empty.")
-    # Failing that, a file is looked for at the repository's root.
-    return str(Path(text).resolve()) if names_a_file(text) and Path(text).exists() else text
+    if names_a_file(text) and Path(text).exists():
+        return str(Path(text).resolve())
+    return text
 
 
-def flag(name: str, metavar: str, meaning: str, default: object = None, **options: Any) -> Callable[[Command], Command]:
-    return click.option(
-        name, metavar=metavar, help=f"{meaning}  [default: {default}]" if default else meaning, **options
-    )
+# Making flags.
 
 
-def _flag_for(option: Option) -> Callable[[Command], Command]:
-    """Return the click flag for one row of `OPTIONS`."""
+def flag(
+    *names: str, metavar: str | None, help: str, shown_default: object = None, **click_options: Any
+) -> Callable[[CommandT], CommandT]:
+    """Make a flag whose help shows a default, although its value is None when it is not given."""
+    if shown_default:
+        help = f"{help}  [default: {shown_default}]"
+    return click.option(*names, metavar=metavar, help=help, **click_options)
+
+
+def flag_group(*flags: Callable[[Any], Any]) -> Callable[[CommandT], CommandT]:
+    """Make one decorator of several flags or groups. The help lists them in the order given."""
+
+    def decorate(command: CommandT) -> CommandT:
+        for add_flag in reversed(flags):
+            command = add_flag(command)
+        return command
+
+    return decorate
+
+
+def _flag_for(option: Option) -> Callable[[CommandT], CommandT]:
+    """Make the flag for one row of `OPTIONS`."""
     assert option.flag
     by_kind: dict[str, dict[str, Any]] = {
         "text": {},
@@ -90,68 +123,77 @@ def _flag_for(option: Option) -> Callable[[Command], Command]:
         "switch": {"default": None, "is_flag": True},
         "choice": {"type": click.Choice(option.choices)},
         "count": {"type": click.IntRange(*option.bounds)},
-        "amount": {"type": _amount},
-        "price": {"type": _rates},
-        "image": {"type": _image},
+        "amount": {"type": _parse_positive_amount},
+        "price": {"type": _parse_prices},
+        "image": {"type": _parse_image},
     }
-    default = option.shown_default or getattr(Settings, option.field, None)
-    return click.option(
+    completions = {"preset": _complete_preset, "sandbox": _complete_sandbox}
+    return flag(
         option.flag,
         option.field,
         metavar=option.metavar,
-        help=f"{option.help}  [default: {default}]" if default else option.help,
-        shell_complete=_COMPLETIONS.get(option.field),
+        help=option.help,
+        shown_default=option.shown_default or getattr(Settings, option.field, None),
+        shell_complete=completions.get(option.field),
         **by_kind[option.kind],
     )
 
 
-_COMPLETIONS = {"preset": complete_preset, "sandbox": complete_sandbox}
-_COUNT = click.IntRange(1, 10**12)
-_SHARED_WITH_DOCTOR = (
-    flag("--config", "FILE", "Rules, in place of the repository's autodev.yaml.", type=click.Path(path_type=Path)),
-    *(_flag_for(option) for option in OPTIONS if option.flag and not option.is_budget),
-)
+def _setting_flags() -> list[Callable[[Any], Any]]:
+    """Make the flags for the model, the rules and the sandbox. --config is no setting, and goes after --preset."""
+    flags: list[Callable[[Any], Any]] = []
+    for option in OPTIONS:
+        if option.flag and not option.is_budget:
+            flags.append(_flag_for(option))
+        if option.field == "preset":
+            meaning = "A rules file, in place of the repository's autodev.yaml."
+            flags.append(flag("--config", metavar="FILE", help=meaning, type=click.Path(path_type=Path)))
+    return flags
+
+
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-_OF_A_BATCH = (
-    flag("--max-steps", "N", "Replies of the model, for each task.", type=_COUNT),
-    flag("--max-minutes", "N", "For each task.", type=_amount),
-    flag("--max-task-cost", "USD", "For each task.", f"{DEFAULT_MAX_COST:g}, where the price is known", type=_amount),
-    flag("--max-cost", "USD", "For all tasks together, reruns included.", type=_amount),
-    flag("--max-tokens", "N", "For all tasks together, reruns included.", type=_COUNT),
-    flag("--workers", "N", "Tasks at a time.", "4, or all of a cluster's threads", type=click.IntRange(1, 10**4)),
-    flag("--cluster", "ADDRESS", "Run on the workers of this Dask scheduler."),
-    flag("--out", "DIR", "Where results are kept.", "in the store", type=Path),
-    json_flag,
-)
-_LIMITS = tuple(_flag_for(option) for option in OPTIONS if option.is_budget)
-_OF_A_RUN = (
-    click.option(
-        "--attach", "attachments", multiple=True, type=Path, metavar="FILE", help="A PNG or JPEG. Repeatable."
-    ),
-    *_LIMITS,
+setting_flags = flag_group(*_setting_flags())
+budget_flags = flag_group(*(_flag_for(option) for option in OPTIONS if option.is_budget))
+run_flags = flag_group(
+    setting_flags,
+    flag("--attach", "attachments", metavar="FILE", help="Attach a PNG or JPEG. Repeatable.", multiple=True, type=Path),
+    budget_flags,
     click.option("--apply", is_flag=True, help="Apply the patch if the run exits 0."),
     json_flag,
     click.option("--events", is_flag=True, help="Stream the log as JSON lines."),
 )
-
-
-def run_flags(command: Command) -> Command:
-    return doctor_flags(with_flags(_OF_A_RUN, command))
-
-
-def limit_flags(command: Command) -> Command:
-    return with_flags(_LIMITS, command)
-
-
-def batch_flags(command: Command) -> Command:
-    return doctor_flags(with_flags(_OF_A_BATCH, command))
-
-
-def doctor_flags(command: Command) -> Command:
-    return with_flags(_SHARED_WITH_DOCTOR, command)
-
-
-def with_flags(flags: Sequence[Callable[[Command], Command]], command: Command) -> Command:
-    for flag in reversed(flags):
-        command = flag(command)
-    return command
+# A batch has budgets of its own, as some are for each task and some for all tasks together.
+batch_flags = flag_group(
+    setting_flags,
+    flag("--max-steps", metavar="N", help="Stop each task after this many replies of the model.", type=_COUNT),
+    flag("--max-minutes", metavar="N", help="Stop each task after this many minutes.", type=_parse_positive_amount),
+    flag(
+        "--max-task-cost",
+        metavar="USD",
+        help="Stop each task when it has cost this many dollars.",
+        shown_default=f"{DEFAULT_MAX_COST:g}, where the price is known",
+        type=_parse_positive_amount,
+    ),
+    flag(
+        "--max-cost",
+        metavar="USD",
+        help="Stop when all tasks together have cost this many dollars, reruns included.",
+        type=_parse_positive_amount,
+    ),
+    flag(
+        "--max-tokens",
+        metavar="N",
+        help="Stop when all tasks together have used this many tokens, reruns included.",
+        type=_COUNT,
+    ),
+    flag(
+        "--workers",
+        metavar="N",
+        help="Run this many tasks at a time.",
+        shown_default="4, or all of a cluster's threads",
+        type=click.IntRange(1, 10**4),
+    ),
+    flag("--cluster", metavar="ADDRESS", help="Run on the workers of this Dask scheduler."),
+    flag("--out", metavar="DIR", help="Keep the results in this folder.", shown_default="in the store", type=Path),
+    json_flag,
+)

@@ -1,4 +1,4 @@
-"""What every command that calls a model starts with: its flags as options, and an event loop that signals can stop."""
+"""What every command that calls a model needs: a request made of its flags, and an event loop that signals stop."""
 
 import asyncio
 import signal
@@ -14,29 +14,33 @@ from autodev.runs.request import RunRequest
 T = TypeVar("T")
 
 
-def with_one_model(flags: dict[str, Any]) -> dict[str, Any]:
-    if len(models := set(flags["model"])) > 1:
+def request_from_flags(flags: dict[str, Any], message: str = "") -> RunRequest:
+    """Make a request of a command's flags. Each but --attach and --config must be named after a field of `Settings`."""
+    settings = dict(flags)
+    attachments = settings.pop("attachments", ())
+    config = settings.pop("config")
+    models = set(settings.pop("model", ()))
+    if len(models) > 1:
         raise UsageError(f"Several models need an attempt each: autodev run --attempts {len(models)}. Or give one.")
-    return flags | {"model": models.pop() if models else None}
-
-
-def options_from(message: str, flags: dict[str, Any]) -> RunRequest:
-    attachments, config = flags.pop("attachments", ()), flags.pop("config")
-    given = {name: value for name, value in flags.items() if value not in (None, ())}
-    return RunRequest(message, attachments, given, config)
+    if models:
+        settings["model"] = models.pop()
+    overrides = {name: value for name, value in settings.items() if value not in (None, ())}
+    return RunRequest(message, attachments, overrides, config)
 
 
 def run_until_signal(work: Awaitable[T]) -> T:
+    """Run `work` in a new event loop. Ctrl-C, SIGTERM or a closed terminal cancels it, so that it can save its work."""
     try:
-        return asyncio.run(_interruptible(work))
+        return asyncio.run(_cancel_on_signal(work))
     except asyncio.CancelledError:
         raise click.Abort from None
 
 
-async def _interruptible(work: Awaitable[T]) -> T:
+async def _cancel_on_signal(work: Awaitable[T]) -> T:
     task = asyncio.ensure_future(work)
-
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup means it
-            asyncio.get_running_loop().add_signal_handler(number, cancel_once, task)
+    signals = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # under nohup, it must stay ignored
+        signals.append(signal.SIGHUP)
+    for number in signals:
+        asyncio.get_running_loop().add_signal_handler(number, cancel_once, task)
     return await task

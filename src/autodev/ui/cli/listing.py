@@ -1,61 +1,73 @@
-"""`autodev runs`. It reads only the two ends of each log."""
+"""What `autodev runs` does. To be quick, it imports little and reads only the two ends of each log."""
 
 import json
 import time
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from autodev.core.results import StopReason, Verdict
 from autodev.core.text import pluralize
 from autodev.store.store import RunDirectory, Store
-from autodev.ui.render.terminal import Line, emit, print_lines
+from autodev.ui.render.terminal import emit, print_line, truncate_end
 from autodev.workspace.git.repository import find_repository
 
 _OBJECTIVE_LENGTH = 50
 
 
 def list_runs(directory: Path | None, as_json: bool) -> None:
-    rows = [
-        listed_run(run, started)
-        for run, started in Store.from_environment().runs(directory and find_repository(directory))
-    ]
+    """Print the runs of the repository that holds `directory`, or with None those of every repository."""
+    repository = find_repository(directory) if directory else None
+    rows = [describe_run(run, started) for run, started in Store.from_environment().runs(repository)]
     if as_json:
         emit(json.dumps(rows))
     elif not rows:
-        print_lines([Line("No runs here yet. Start one with `autodev run`.")], err=True)
+        print_line("No runs here yet. Start one with `autodev run`.", err=True)
     else:
-        print_lines([Line(f"{'RUN':24}{'STARTED':18}{'VERDICT':12}{'STATE':15}OBJECTIVE", "bold")])
-        print_lines(_line(row, name_repository=directory is None) for row in rows)
+        print_line(f"{'RUN':24}{'STARTED':18}{'VERDICT':12}{'STATE':15}OBJECTIVE", "bold")
+        for row in rows:
+            print_line(_format_row(row, name_repository=repository is None))
 
 
 def prune_runs(directory: Path | None, older_than_days: float | None, as_json: bool) -> None:
+    """Free disk space, for the repository that holds `directory` or with None for all, and say how much."""
     from autodev.store.prune import prune
 
-    pruned = prune(Store.from_environment(), directory and find_repository(directory), older_than_days)
+    repository = find_repository(directory) if directory else None
+    pruned = prune(Store.from_environment(), repository, older_than_days)
     if as_json:
-        emit(json.dumps(vars(pruned)))
+        emit(json.dumps(asdict(pruned)))
         return
-    hint = " To delete old runs as well, add --older-than DAYS." if older_than_days is None else ""
-    print_lines(
-        [Line(f"Freed {pruned.freed_bytes / 1e6:,.1f} MB, and deleted {pluralize(len(pruned.deleted), 'run')}.{hint}")]
-    )
+    text = f"Freed {pruned.freed_bytes / 1e6:,.1f} MB, and deleted {pluralize(len(pruned.deleted), 'run')}."
+    if older_than_days is None:
+        text += " To delete old runs as well, add --older-than DAYS."
+    print_line(text)
 
 
-def listed_run(run: RunDirectory, started: dict[str, Any]) -> dict[str, Any]:
+def describe_run(run: RunDirectory, started: dict[str, Any]) -> dict[str, Any]:
+    """Return a run's entry in `autodev runs --json`. `started` is its first event."""
     match run.last_event():
-        case {"type": "run_finished", "judgement": {"verdict": str(verdict)}, "stop_reason": str(reason)}:
+        case {"type": "run_finished", "judgement": {"verdict": str(verdict)}, "stop_reason": str(stop_reason)}:
             pass
         case _:
-            verdict, reason = Verdict.UNVERIFIED, StopReason.RUNNING if run.is_live() else StopReason.KILLED
-    facts = {key: started[key] for key in ("time", "repository", "objective")} | {"model": started["settings"]["model"]}
-    return {"run_id": run.id, **facts, "verdict": verdict, "stop_reason": reason, "applied": run.journal.exists()}
+            verdict = Verdict.UNVERIFIED
+            stop_reason = StopReason.RUNNING if run.is_live() else StopReason.KILLED
+    return {
+        "run_id": run.id,
+        "time": started["time"],
+        "repository": started["repository"],
+        "objective": started["objective"],
+        "model": started["settings"]["model"],
+        "verdict": verdict,
+        "stop_reason": stop_reason,
+        "applied": run.journal.exists(),
+    }
 
 
-def _line(row: dict[str, Any], name_repository: bool) -> Line:
-    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(row["time"]))
+def _format_row(row: dict[str, Any], name_repository: bool) -> str:
+    started = time.strftime("%Y-%m-%d %H:%M", time.localtime(row["time"]))
     state = "applied" if row["applied"] else row["stop_reason"].replace("_", " ")
-    objective = " ".join(row["objective"][:1000].split())
-    if len(objective) > _OBJECTIVE_LENGTH:
-        objective = objective[: _OBJECTIVE_LENGTH - 3] + "..."
-    place = f"{Path(row['repository']).name}: " if name_repository else ""
-    return Line(f"{row['run_id']:24}{when:18}{row['verdict']:12}{state:15}{place}{objective}")
+    objective = truncate_end(" ".join(row["objective"][:1000].split()), _OBJECTIVE_LENGTH)
+    if name_repository:
+        objective = f"{Path(row['repository']).name}: {objective}"
+    return f"{row['run_id']:24}{started:18}{row['verdict']:12}{state:15}{objective}"

@@ -1,6 +1,10 @@
-"""The command line's grammar. What a command does is imported only once it is chosen, so that start-up is quick."""
+"""The commands, with their arguments and help, and the entry point.
+
+Each command imports what it does only once it is chosen, so that `--help` and `autodev runs` start quickly.
+"""
 
 import gc
+import json
 import sys
 from pathlib import Path
 from typing import Any, NoReturn
@@ -10,29 +14,35 @@ import click
 from autodev.core.errors import AutoDevError, Interrupted, UsageError, require_extra, to_user_error
 from autodev.core.results import exit_code
 from autodev.ui.cli.batch import batch_command, eval_command
-from autodev.ui.cli.flags import amount_or_zero, complete_run, doctor_flags, json_flag, limit_flags, run_flags
+from autodev.ui.cli.flags import budget_flags, complete_run, json_flag, parse_amount, run_flags, setting_flags
 from autodev.ui.render.terminal import emit, print_error, print_patch
 
-_directory = click.option(
+_directory_flag = click.option(
     "-C", "directory", type=click.Path(path_type=Path), default=".", metavar="DIR", help="Act as if started in DIR."
 )
-_run = click.argument("run", required=False, shell_complete=complete_run)
+_run_argument = click.argument("run", required=False, shell_complete=complete_run)
+_all_flag = click.option("--all", "everywhere", is_flag=True, help="Include the runs of every repository.")
 
 
-class _Commands(click.Group):
+class _ChatByDefault(click.Group):
+    """The group of all commands. It chooses `chat` where the arguments name none."""
+
     def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
-        """With no command, it is `chat`. A bare `autodev` with no terminal still gets the help."""
-        if args and " " in args[0].strip() and not context.resilient_parsing:
-            raise UsageError('That is no command. To give an objective, use: autodev run "OBJECTIVE"')
+        is_completing = context.resilient_parsing
+        if args and " " in args[0].strip() and not is_completing:
+            raise UsageError('That is not a command. To give an objective, use: autodev run "OBJECTIVE"')
         if args:
             is_chat = args[0].startswith("-") and args[0] not in ("-h", "--help", "--version")
         else:
-            is_chat = not context.resilient_parsing and bool(sys.stdin) and sys.stdin.isatty()
-        return super().parse_args(context, ["chat", *args] if is_chat else args)
+            # A bare `autodev` with no terminal gets the help.
+            is_chat = not is_completing and sys.stdin is not None and sys.stdin.isatty()
+        if is_chat:
+            args = ["chat", *args]
+        return super().parse_args(context, args)
 
 
 @click.group(
-    cls=_Commands,
+    cls=_ChatByDefault,
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},
 )
 @click.version_option(package_name="autodev-agent")
@@ -46,21 +56,21 @@ def autodev() -> None:
 
 
 @autodev.command("chat")
-@_directory
+@_directory_flag
 @click.option("--plan", is_flag=True, help="Have the agent propose a plan, and edit only once you agree.")
 @click.option("--confirm", is_flag=True, help="Ask before each command that may change something.")
-@doctor_flags
-@limit_flags
+@setting_flags
+@budget_flags
 def chat_command(directory: Path, plan: bool, confirm: bool, **flags: Any) -> None:
     """Work with the agent in this terminal. The word `chat` can be left out."""
-    from autodev.ui.chat.command import chat
+    from autodev.ui.chat.session import chat
 
     chat(directory, plan, confirm, flags)
 
 
 @autodev.command("run")
 @click.argument("objective", required=False)
-@_directory
+@_directory_flag
 @click.option(
     "--attempts",
     type=click.IntRange(min=1),
@@ -70,32 +80,40 @@ def chat_command(directory: Path, plan: bool, confirm: bool, **flags: Any) -> No
 @run_flags
 def run_command(objective: str | None, directory: Path, attempts: int | None, **flags: Any) -> int:
     """Work on OBJECTIVE in a private copy of the repository. With -, read it from standard input."""
-    from autodev.ui.cli.run import start
+    from autodev.ui.cli.run import start_run
 
-    return start(objective, directory, attempts, flags)
+    return start_run(objective, directory, attempts or 1, flags)
 
 
 @autodev.command("resume")
-@_run
+@_run_argument
 @click.argument("message", required=False)
-@_directory
+@_directory_flag
 @run_flags
 def resume_command(run: str | None, message: str | None, directory: Path, **flags: Any) -> int:
-    """Go on with a stopped run, or follow one up with MESSAGE.
+    """Resume a stopped run, or follow one up with MESSAGE.
 
-    The run's own model and flags hold unless you give others. RUN can be left out before a message of several words.
+    The run keeps its model and flags unless you give others. RUN can be left out before a message of several words.
     """
-    from autodev.ui.cli.run import go_on
+    from autodev.ui.cli.run import resume_run
 
     if run and message is None and (run == "-" or len(run.split()) > 1):
-        run, message = None, run
-    return go_on(run, message, directory, flags)
+        message = run
+        run = None
+    return resume_run(run, message, directory, flags)
 
 
 @autodev.command("rewind")
-@_run
-@_directory
-@click.option("--to", "step", required=True, type=click.IntRange(min=0), metavar="STEP", help="As `show` numbers them.")
+@_run_argument
+@_directory_flag
+@click.option(
+    "--to",
+    "step",
+    required=True,
+    type=click.IntRange(min=0),
+    metavar="STEP",
+    help="The last step to keep, as `show` numbers them.",
+)
 @json_flag
 def rewind_command(run: str | None, directory: Path, step: int, as_json: bool) -> None:
     """Fork a new run from the files and history of an earlier step."""
@@ -105,8 +123,8 @@ def rewind_command(run: str | None, directory: Path, step: int, as_json: bool) -
 
 
 @autodev.command("apply")
-@_run
-@_directory
+@_run_argument
+@_directory_flag
 @click.option("--undo", is_flag=True, help="Take an applied patch out again.")
 @click.option("--branch", metavar="NAME", help="Put the work on this branch as commits, and leave your files alone.")
 @click.option("--pr", is_flag=True, help="Push the work as a branch, and open a draft pull request with gh.")
@@ -116,21 +134,23 @@ def apply_command(run: str | None, directory: Path, undo: bool, branch: str | No
 
     if undo and (pr or branch is not None):
         raise UsageError("--undo is for your files. To drop a branch, use `git branch -D`.")
-    record = stored.open_record(run, directory, applied=undo)
-    stored.require_own_repository(record, directory)
+    record = stored.open_record(run, directory, prefer_applied=undo)
+    stored.refuse_other_repository(record, directory)
     if pr:
-        from autodev.ui.cli.stored import propose
+        from autodev.ui.cli.pull_request import open_pull_request
 
-        propose(record, branch)
+        open_pull_request(record, branch)
     elif branch is not None:
         stored.apply_to_branch(record, branch)
+    elif undo:
+        stored.undo(record)
     else:
-        (stored.undo if undo else stored.apply)(record)
+        stored.apply(record)
 
 
 @autodev.command("diff")
-@_run
-@_directory
+@_run_argument
+@_directory_flag
 def diff_command(run: str | None, directory: Path) -> None:
     """Print a run's patch."""
     from autodev.ui.cli import stored
@@ -139,8 +159,8 @@ def diff_command(run: str | None, directory: Path) -> None:
 
 
 @autodev.command("show")
-@_run
-@_directory
+@_run_argument
+@_directory_flag
 @json_flag
 @click.option("--markdown", is_flag=True, help="Print the verdict and its evidence, for a pull request.")
 @click.option("--html", is_flag=True, help="Print the run as one web page, to share.")
@@ -149,10 +169,16 @@ def show_command(run: str | None, directory: Path, as_json: bool, markdown: bool
     """Print a run's steps and its verdict."""
     from autodev.ui.cli import stored
 
-    if as_json + markdown + html + atif > 1:
+    if [as_json, markdown, html, atif].count(True) > 1:
         raise UsageError("--json, --markdown, --html and --atif all write to standard output. Choose one.")
     record = stored.open_record(run, directory)
-    if html:
+    if as_json:
+        emit(json.dumps(record.as_json()))
+    elif markdown:
+        from autodev.ui.render import evidence
+
+        emit(evidence.markdown(record))
+    elif html:
         from autodev.ui.web.page import single_page
 
         emit(single_page(record))
@@ -161,33 +187,33 @@ def show_command(run: str | None, directory: Path, as_json: bool, markdown: bool
 
         emit(trajectory_text(record))
     else:
-        stored.show(record, as_json, markdown)
+        stored.show(record)
 
 
 @autodev.command("view")
-@_run
-@_directory
-@click.option("--all", "everywhere", is_flag=True, help="The runs of every repository.")
-@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="0 takes a free one.")
-@click.option("--open/--no-open", "opens", default=True, help="Whether to start a browser.")
-def view_command(run: str | None, directory: Path, everywhere: bool, port: int, opens: bool) -> None:
+@_run_argument
+@_directory_flag
+@_all_flag
+@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="The port. 0 takes a free one.")
+@click.option("--open/--no-open", "open_browser", default=True, help="Whether to start a browser.")
+def view_command(run: str | None, directory: Path, everywhere: bool, port: int, open_browser: bool) -> None:
     """Serve a local web page that lists runs and follows them live."""
-    from autodev.ui.web.command import view
+    from autodev.ui.web.server import view
 
-    view(run, directory, everywhere, port, opens)
+    view(run, directory, everywhere, port, open_browser)
 
 
 @autodev.command("review")
 @click.argument("base", required=False)
-@_directory
-@doctor_flags
-@limit_flags
+@_directory_flag
+@setting_flags
+@budget_flags
 @json_flag
 @click.option("--github", is_flag=True, help="Print the findings as annotations for GitHub Actions.")
 def review_command(base: str | None, directory: Path, as_json: bool, github: bool, **flags: Any) -> int:
     """Review this branch's changes since BASE.
 
-    The tests run before and after them, and an agent that can change nothing reads them.
+    The tests run with and without the changes, and a read-only agent reviews them.
     """
     from autodev.ui.cli.review import review
 
@@ -195,10 +221,16 @@ def review_command(base: str | None, directory: Path, as_json: bool, github: boo
 
 
 @autodev.command("runs")
-@_directory
-@click.option("--all", "everywhere", is_flag=True, help="The runs of every repository.")
+@_directory_flag
+@_all_flag
 @click.option("--prune", is_flag=True, help="Free disk space. By itself, it deletes no run.")
-@click.option("--older-than", "days", type=amount_or_zero, metavar="DAYS", help="With --prune: delete these runs.")
+@click.option(
+    "--older-than",
+    "days",
+    type=parse_amount,
+    metavar="DAYS",
+    help="With --prune, also delete the runs that are older than this.",
+)
 @json_flag
 def runs_command(directory: Path, everywhere: bool, prune: bool, days: float | None, as_json: bool) -> None:
     """List this repository's runs, the latest first."""
@@ -213,30 +245,30 @@ def runs_command(directory: Path, everywhere: bool, prune: bool, days: float | N
 
 
 @autodev.command("acp")
-@doctor_flags
-@limit_flags
+@setting_flags
+@budget_flags
 def acp_command(**flags: Any) -> None:
     """Serve an editor, over the Agent Client Protocol."""
     require_extra("acp", "`autodev acp`", "acp")
     from autodev.ui.acp.server import serve
-    from autodev.ui.cli.launch import options_from, run_until_signal, with_one_model
+    from autodev.ui.cli.launch import request_from_flags, run_until_signal
 
-    run_until_signal(serve(options_from("", with_one_model(flags))))
+    run_until_signal(serve(request_from_flags(flags)))
 
 
 @autodev.command("doctor")
-@_directory
-@doctor_flags
+@_directory_flag
+@setting_flags
 @json_flag
 def doctor_command(directory: Path, as_json: bool, **flags: Any) -> int:
-    """Try the model, the sandbox and the checks, and name each fix."""
-    from autodev.ui.cli.setup import examine
+    """Test the model, the sandbox and the checks, and say how to fix each problem."""
+    from autodev.ui.cli.setup import doctor
 
-    return examine(directory, as_json, flags)
+    return doctor(directory, as_json, flags)
 
 
 @autodev.command("init")
-@_directory
+@_directory_flag
 @click.option("--schema", is_flag=True, help="Only print the rules' JSON Schema, for an editor.")
 def init_command(directory: Path, schema: bool) -> None:
     """Write a commented autodev.yaml for this repository."""
@@ -249,10 +281,10 @@ def init_command(directory: Path, schema: bool) -> None:
 
 
 @autodev.command("trust")
-@_directory
+@_directory_flag
 @click.option("--revoke", is_flag=True, help="Stop trusting it.")
 def trust_command(directory: Path, revoke: bool) -> None:
-    """Accept all that this repository's own rules grant.
+    """Allow what this repository's rules ask for.
 
     That covers autodev.yaml and devcontainer.json, as they are now.
     """
@@ -266,31 +298,32 @@ autodev.add_command(eval_command)
 
 
 def main() -> NoReturn:
-    gc.set_threshold(50_000)  # imports make many objects and no garbage, and by default a fifth of their time goes here
+    """Run the command line. An error that the user can act on is printed without a traceback."""
+    # Imports make many objects and no garbage. At the default threshold, collecting takes a fifth of their time.
+    gc.set_threshold(50_000)
     try:
         sys.exit(autodev.main(prog_name="autodev", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(error.exit_code)
     except click.ClickException as error:
-        _fail(UsageError(f"{error.format_message()} See --help."))
+        _exit_with_error(UsageError(f"{error.format_message()} See --help."))
     except click.Abort:
-        _fail(Interrupted())
+        _exit_with_error(Interrupted())
     except (AutoDevError, OSError) as error:
-        _fail(to_user_error(error))
+        _exit_with_error(to_user_error(error))
 
 
-def _fail(error: AutoDevError) -> NoReturn:
+def _exit_with_error(error: AutoDevError) -> NoReturn:
     print_error(str(error))
-    # Looked for by hand, as the error may be that the arguments did not parse.
+    # The flag is looked for by hand, as the error may be that the arguments did not parse.
     if "--json" in sys.argv and sys.argv[1] != "runs":
-        import json
-
-        emit(json.dumps(_as_json(error, sys.argv[1])))
+        emit(json.dumps(_error_as_json(error, command=sys.argv[1])))
     sys.exit(exit_code(error.reason))
 
 
-def _as_json(error: AutoDevError, command: str) -> dict[str, Any]:
+def _error_as_json(error: AutoDevError, command: str) -> dict[str, Any]:
+    """Describe an error with the keys that the command's --json has."""
     if command in ("batch", "eval"):
         return {"total": 0, "passed": 0, "errors": 0, "stop_reason": error.reason, "error": str(error)}
     if command == "review":

@@ -1,14 +1,9 @@
-"""`autodev review`.
+"""What `autodev review` does: review a branch, and print the result as text, JSON or GitHub's annotations."""
 
-Writing to the log of GitHub Actions, whose runner obeys commands that it finds in a step's output.
-"""
-
-import io
 import json
-import re
 import sys
 from collections.abc import Iterator
-from contextlib import nullcontext, redirect_stderr
+from contextlib import ExitStack, redirect_stderr
 from pathlib import Path
 from typing import Any, TextIO, cast
 
@@ -19,34 +14,35 @@ from autodev.core.results import StopReason, Verdict
 from autodev.core.text import pluralize
 from autodev.review.findings import Finding
 from autodev.review.review import Review, review_branch
-from autodev.ui.cli.launch import options_from, run_until_signal, with_one_model
-from autodev.ui.render.events import result_lines
+from autodev.ui.cli.annotations import WorkflowSafeStream, annotation
+from autodev.ui.cli.launch import request_from_flags, run_until_signal
+from autodev.ui.render.events import usage_line
 from autodev.ui.render.evidence import evidence_lines, one_line
 from autodev.ui.render.progress import open_progress
-from autodev.ui.render.terminal import Line, emit, escape_controls, print_error, print_lines
+from autodev.ui.render.terminal import Line, emit, print_error, print_lines
 
-_COLOURS = {"error": "red", "warning": "yellow", "note": "", "notice": "green"}
-_REMARKS = {
+_SEVERITY_COLOURS = {"error": "red", "warning": "yellow", "note": ""}
+_VERDICT_COLOURS = {Verdict.FAILED: "red", Verdict.UNVERIFIED: "yellow"}
+_VERDICT_LEVELS = {Verdict.FAILED: "error", Verdict.UNVERIFIED: "warning"}
+_LOCATION_REMARKS = {
     "unchanged": " (not changed by the branch)",
     "deleted": " (deleted by the branch)",
     "no_such_line": " (the file has no such line)",
     "no_such_file": " (there is no such file)",
 }
-_LEVELS = {Verdict.FAILED: "error", Verdict.UNVERIFIED: "warning"}
-# The runner takes `::` at the start of a line, and `##[` anywhere in one.
-_COMMAND_START = re.compile(r"^[^\S\n]*:(?=:)|##(?=\[)", re.MULTILINE)
-_IN_MESSAGE, _IN_PROPERTY = "%\n", "%\n:,"  # `escape_controls` sees to a carriage return
-_MESSAGE_LENGTH = 4000
 
 
 def review(base: str | None, directory: Path, as_json: bool, github: bool, flags: dict[str, Any]) -> int:
-    with redirect_stderr(cast(TextIO, DefusingStream(sys.stderr))) if github else nullcontext():
+    """Review the branch, print the result, and return the exit code. An error is a result too, in the same format."""
+    with ExitStack() as stack:
+        if github:
+            stack.enter_context(redirect_stderr(cast(TextIO, WorkflowSafeStream(sys.stderr))))
         try:
             if as_json and github:
                 raise UsageError("--json and --github both write to standard output. Choose one.")
-            options = options_from("", with_one_model(flags))
-            with open_progress(False) as progress:
-                result = run_until_signal(review_branch(directory, base, options, progress))
+            request = request_from_flags(flags)
+            with open_progress(stream_events=False) as progress:
+                result = run_until_signal(review_branch(directory, base, request, progress))
         except click.Abort:
             result = Review.of_failure(Interrupted())
         except (AutoDevError, OSError) as error:
@@ -54,7 +50,7 @@ def review(base: str | None, directory: Path, as_json: bool, github: bool, flags
         if result.ending.error:
             print_error(result.ending.error)
         if result.branch:
-            print_lines(_lines(result), err=as_json or github)
+            print_lines([*_check_lines(result), *_reviewer_lines(result)], err=as_json or github)
     if as_json:
         emit(json.dumps(result.as_json()))
     elif github:
@@ -62,91 +58,71 @@ def review(base: str | None, directory: Path, as_json: bool, github: bool, flags
     return result.exit_code
 
 
-def _lines(result: Review) -> Iterator[Line]:
-    judgement, record = result.ending.judgement, result.record
-    if result.files and (divergence := result.branch):
+def _check_lines(result: Review) -> Iterator[Line]:
+    """Describe the branch, and what running the checks showed."""
+    judgement = result.ending.judgement
+    branch = result.branch
+    if result.files and branch:
         files = pluralize(len(result.files), "changed file")
-        yield Line(f"\n{divergence.branch} against {divergence.base} ({divergence.commit[:12]}): {files}", "bold")
-        yield Line(
-            f"{judgement.verdict.upper()}: {judgement.summary}", _COLOURS[_LEVELS.get(judgement.verdict, "notice")]
-        )
+        yield Line(f"\n{branch.branch} against {branch.base} ({branch.commit[:12]}): {files}", "bold")
+        colour = _VERDICT_COLOURS.get(judgement.verdict, "green")
+        yield Line(f"{judgement.verdict.upper()}: {judgement.summary}", colour)
     else:
         yield Line(judgement.summary)
     yield from evidence_lines(judgement.evidence)
-    if not record:
+
+
+def _reviewer_lines(result: Review) -> Iterator[Line]:
+    """Describe what the reviewing agent found, if it ran."""
+    if not result.record:
         return
-    yield Line(f"\n{_heading(result)}", "bold")
-    for finding in result.findings:
-        text = f"{_where(finding)}: {finding.severity}: {finding.message}".replace("\n", "\n  ")
-        yield Line(_marked(text), _COLOURS[finding.severity])
-    if result.remarks:
-        yield Line(_marked("\n" * bool(result.findings) + result.remarks))
-    *_, steps_and_cost = result_lines(record)
-    yield steps_and_cost
-    if result.ending.stop_reason is not StopReason.FINISHED:
-        yield Line(f"Go on: autodev resume {record.id}")
-
-
-def _marked(words: str) -> str:
-    """On every line, so that no model's words can pass for a verdict."""
-    return "\n".join(f"  | {line}".rstrip() for line in words.split("\n"))
-
-
-def _heading(result: Review) -> str:
+    has_finished = result.ending.stop_reason is StopReason.FINISHED
     count = pluralize(len(result.findings), "finding")
-    if result.ending.stop_reason is not StopReason.FINISHED:
-        return f"The reviewer did not finish. It has given {count}, unchecked."
-    return f"The reviewer's own words, unchecked, with {count}:"
+    if has_finished:
+        yield Line(f"\nThe reviewer's own words, unchecked, with {count}:", "bold")
+    else:
+        yield Line(f"\nThe reviewer did not finish. It has given {count}, unchecked.", "bold")
+    for finding in result.findings:
+        text = f"{_describe_location(finding)}: {finding.severity}: {finding.message}".replace("\n", "\n  ")
+        yield Line(_quote(text), _SEVERITY_COLOURS[finding.severity])
+    if result.remarks:
+        if result.findings:
+            yield Line(_quote(""))
+        yield Line(_quote(result.remarks))
+    yield usage_line(result.record)
+    if not has_finished:
+        yield Line(f"Go on: autodev resume {result.record.id}")
 
 
-def _where(finding: Finding) -> str:
-    return one_line(finding.location) + _REMARKS.get(finding.place, "")
+def _quote(text: str) -> str:
+    """Mark every line, so that no model's words can pass for a verdict."""
+    return "\n".join(f"  | {line}".rstrip() for line in text.split("\n"))
+
+
+def _describe_location(finding: Finding) -> str:
+    return one_line(finding.location) + _LOCATION_REMARKS.get(finding.place, "")
 
 
 def _annotations(result: Review) -> Iterator[str]:
-    """GitHub shows only the first few of each level, so what the checks found comes first."""
-    ending, judgement = result.ending, result.ending.judgement
+    """Make the annotations. GitHub shows only the first few of each level, so what the checks found comes first."""
+    ending = result.ending
+    judgement = ending.judgement
     if ending.stop_reason is not StopReason.FINISHED:
         yield annotation("error", ending.error or ending.stop_reason, title="AutoDev's review did not finish")
     if result.branch:
-        text = "\n".join([judgement.summary, *(line.text.strip() for line in evidence_lines(judgement.evidence))])
-        level = _LEVELS.get(judgement.verdict, "notice") if result.files else "notice"
-        yield annotation(level, text, title=f"AutoDev's checks: {judgement.verdict}")
+        evidence = [line.text.strip() for line in evidence_lines(judgement.evidence)]
+        level = _VERDICT_LEVELS.get(judgement.verdict, "notice") if result.files else "notice"
+        yield annotation(
+            level, "\n".join([judgement.summary, *evidence]), title=f"AutoDev's checks: {judgement.verdict}"
+        )
     title = "AutoDev's reviewer (unchecked)"
     for finding in result.findings:
         level = "notice" if finding.severity == "note" else finding.severity
         if finding.place in ("changed", "unchanged"):
-            place = {"file": finding.file, "line": finding.line, "endLine": finding.end_line}
-            yield annotation(level, finding.message, **place, title=title)
+            yield annotation(
+                level, finding.message, file=finding.file, line=finding.line, endLine=finding.end_line, title=title
+            )
         else:
-            yield annotation(level, f"{_where(finding)}: {finding.message}", title=title)
+            yield annotation(level, f"{_describe_location(finding)}: {finding.message}", title=title)
     if result.remarks:
         yield annotation("notice", result.remarks, title=title)
-
-
-def annotation(level: str, message: str, **properties: object) -> str:
-    """One line, whatever the texts hold."""
-    pairs = (f"{name}={_escaped(str(value), _IN_PROPERTY)}" for name, value in properties.items() if value is not None)
-    return f"::{level} {','.join(pairs)}::{_escaped(message[:_MESSAGE_LENGTH], _IN_MESSAGE)}"
-
-
-def escape_workflow_commands(text: str) -> str:
-    return _COMMAND_START.sub(r"\g<0> ", escape_controls(text))
-
-
-class DefusingStream(io.TextIOBase):
-    """`::stop-commands::` would not do for standard error, which the runner reads in no fixed order with the output."""
-
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
-
-    def write(self, text: str) -> int:
-        self._stream.write(escape_workflow_commands(text))
-        return len(text)
-
-    def flush(self) -> None:
-        self._stream.flush()
-
-
-def _escaped(text: str, special: str) -> str:
-    return "".join(f"%{ord(letter):02X}" if letter in special else letter for letter in escape_controls(text))

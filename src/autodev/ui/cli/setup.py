@@ -1,7 +1,4 @@
-"""`autodev init` and `trust`.
-
-`autodev doctor`.
-"""
+"""What the commands that set up a repository do: `autodev init`, `autodev trust` and `autodev doctor`."""
 
 import json
 from dataclasses import asdict
@@ -21,12 +18,12 @@ from autodev.languages.registry import projects_at, test_commands
 from autodev.runs.doctor import Diagnosis, Doctor
 from autodev.runs.settings import KNOWN_NAMES, RULES_FILE, find_rules
 from autodev.store.store import Store
-from autodev.ui.cli.launch import options_from, run_until_signal, with_one_model
+from autodev.ui.cli.launch import request_from_flags, run_until_signal
 from autodev.ui.render.progress import PlainProgress
-from autodev.ui.render.terminal import Line, emit, print_lines
+from autodev.ui.render.terminal import emit, print_line
 from autodev.workspace.git.repository import find_repository, list_contents
 
-_COLOURS = {"ok": "green", "note": "yellow", "failed": "red", "skipped": "dim"}
+_STATE_STYLES = {"ok": "green", "note": "yellow", "failed": "red", "skipped": "dim"}
 
 
 def print_schema() -> None:
@@ -34,68 +31,86 @@ def print_schema() -> None:
 
 
 def init(directory: Path) -> None:
+    """Write a rules file from the template, with the commands that were detected in the repository."""
     repository = find_repository(directory)
     if existing := find_rules(repository):
         raise UsageError(f"{existing} already exists, and was left as it is. Edit it, or move it away first.")
     paths = {path for path in list_contents(repository).files if not (repository / path).is_symlink()}
     files = Files(paths, lambda path: (repository / path).read_text("utf-8-sig", errors="replace"))
-    checks, projects = list(test_commands(files, ".", paths)), projects_at(files, ".")
+    checks = list(test_commands(files, ".", paths))
+    projects = projects_at(files, ".")
+    builds = [command for project in projects if (command := project.build())]
+    linters = [command for project in projects for command in project.linters(".")]
+    setup = list(dict.fromkeys(command for project in projects for command in project.setup()))
     commands = {
-        "build": next(filter(None, (project.build() for project in projects)), "make"),
-        "lint": " && ".join(command for project in projects for command in project.linters(".")) or "make lint",
+        "build": builds[0] if builds else "make",
+        "lint": " && ".join(linters) or "make lint",
         "test": "make test ONLY={target}",
     }
-    setup = list(dict.fromkeys(command for project in projects for command in project.setup()))
-    # JSON's strings are also YAML's.
-    text = Template((resources.files("autodev.config") / "template.yaml").read_text(encoding="utf-8")).substitute(
+    with (repository / RULES_FILE).open("x", encoding="utf-8") as file:
+        file.write(_fill_template(checks, setup, commands))
+
+    found = f"The check is: {'; '.join(checks)}" if checks else "No tests were found, so name a check in it."
+    print_line(f"Wrote {repository / RULES_FILE}. {found}")
+    if setup:
+        print_line(f"To have the dependencies installed, uncomment sandbox.setup in it: {'; '.join(setup)}")
+
+
+def _fill_template(checks: list[str], setup: list[str], commands: dict[str, str]) -> str:
+    template = Template((resources.files("autodev.config") / "template.yaml").read_text(encoding="utf-8"))
+    # A JSON string is also a YAML string.
+    return template.substitute(
         checks=f"checks: {json.dumps(checks)}" if checks else '# checks: ["make test"]',
         setup="\n".join(f"#     - {json.dumps(command)}" for command in setup or ["make dependencies"]),
         commands="\n".join(f"#   {name}: {json.dumps(command)}" for name, command in commands.items()),
     )
-    with (repository / RULES_FILE).open("x", encoding="utf-8") as file:
-        file.write(text)
-    found = f"The check is: {'; '.join(checks)}" if checks else "No tests were found, so name a check in it."
-    print_lines([Line(f"Wrote {repository / RULES_FILE}. {found}")])
-    if setup:
-        print_lines([Line(f"To have the dependencies installed, uncomment sandbox.setup in it: {'; '.join(setup)}")])
 
 
 def trust(directory: Path, revoke: bool) -> None:
+    """Trust the repository's rules and its devcontainer.json as they are now, and say what that allows."""
     repository = find_repository(directory)
-    record = Trust(Store.from_environment().home, repository)
+    trust_record = Trust(Store.from_environment().home, repository)
     if revoke:
-        record.revoke()
-        print_lines([Line(f"The rules in {repository} are not trusted.")])
+        trust_record.revoke()
+        print_line(f"The rules in {repository} are not trusted.")
         return
-    path, container = find_rules(repository), find_devcontainer(repository)
-    if not (path or container):
+    rules_path = find_rules(repository)
+    container = find_devcontainer(repository)
+    if not rules_path and not container:
         raise UsageError(f"{repository} has no {RULES_FILE}. `autodev init` writes one.")
-    file = load_rules(path, KNOWN_NAMES) if path else None
-    record.grant(*(found for found in (file, container) if found))
-    if file:
-        allowed = [Line(f"  line {line}: {what}", "yellow") for line, what in grants(file)]
-        done = f"Trusted {path}, until it changes. It may now raise your limits{', and set:' if allowed else '.'}"
-        print_lines([Line(done), *allowed])
+    rules = load_rules(rules_path, KNOWN_NAMES) if rules_path else None
+    trust_record.grant(*(file for file in (rules, container) if file))
+
+    if rules:
+        allowed = list(grants(rules))
+        ending = ", and set:" if allowed else "."
+        print_line(f"Trusted {rules_path}, until it changes. It may now raise your limits{ending}")
+        for line_number, description in allowed:
+            print_line(f"  line {line_number}: {description}", "yellow")
     if container:
-        what = f"build {container.dockerfile}, with the network" if container.dockerfile else f"use {container.image}"
-        print_lines([Line(f"Trusted {container.path}, until it changes. It may now:"), Line(f"  {what}", "yellow")])
-    print_lines([Line("To take that back: autodev trust --revoke")])
+        print_line(f"Trusted {container.path}, until it changes. It may now:")
+        if container.dockerfile:
+            print_line(f"  build {container.dockerfile}, with the network", "yellow")
+        else:
+            print_line(f"  use {container.image}", "yellow")
+    print_line("To take that back: autodev trust --revoke")
 
 
-def examine(directory: Path, as_json: bool, flags: dict[str, Any]) -> int:
-    """Returns the exit code that a run would get from the first failure."""
-    found: list[Diagnosis] = []
+def doctor(directory: Path, as_json: bool, flags: dict[str, Any]) -> int:
+    """Print each diagnosis as it is made. Return the exit code that a run would get from the first failure."""
+    diagnoses: list[Diagnosis] = []
 
     def report(diagnosis: Diagnosis) -> None:
-        if all(diagnosis.text != earlier.text for earlier in found):
-            found.append(diagnosis)
-            head = f"{diagnosis.state:8} {diagnosis.part:8} "
-            text = indent(diagnosis.text.strip(), " " * len(head)).lstrip()
-            print_lines([Line(head + text, _COLOURS[diagnosis.state])], err=as_json)
+        if any(diagnosis.text == earlier.text for earlier in diagnoses):
+            return
+        diagnoses.append(diagnosis)
+        label = f"{diagnosis.state:8} {diagnosis.part:8} "
+        text = indent(diagnosis.text.strip(), " " * len(label)).lstrip()
+        print_line(label + text, _STATE_STYLES[diagnosis.state], err=as_json)
 
-    doctor = Doctor(report, PlainProgress(stream_events=False).progress)
-    run_until_signal(doctor.examine(directory, options_from("", with_one_model(flags))))
-    code = next((diagnosis.exit_code for diagnosis in found if diagnosis.exit_code), 0)
+    progress = PlainProgress(stream_events=False)
+    run_until_signal(Doctor(report, progress.progress).examine(directory, request_from_flags(flags)))
+    code = next((diagnosis.exit_code for diagnosis in diagnoses if diagnosis.exit_code), 0)
     if as_json:
-        emit(json.dumps({"ok": not code, "findings": [asdict(diagnosis) for diagnosis in found]}))
+        emit(json.dumps({"ok": code == 0, "findings": [asdict(diagnosis) for diagnosis in diagnoses]}))
     return code

@@ -1,70 +1,58 @@
-"""`autodev apply`, `diff`, `show` and `rewind`, which work on one stored run.
-
-`autodev apply --pr`, and the pull request's description.
-"""
+"""What the commands that work on one stored run do: `autodev apply`, `show` and `rewind`."""
 
 import json
-from collections.abc import Iterator
 from pathlib import Path
 
 from autodev.core.errors import ConflictError, UsageError
 from autodev.core.events import Forked
-from autodev.core.text import fence_for, join_limited, pluralize, truncate_middle
-from autodev.github.issues import issue_url_in
-from autodev.github.pull_requests import PullRequestPublisher
+from autodev.core.text import join_limited, pluralize
 from autodev.runs.rewind import rewind
 from autodev.store.apply import apply_run, apply_run_to_branch, undo_run
-from autodev.store.log_file import read_log
 from autodev.store.record import RunRecord
 from autodev.store.scratch import recover_if_killed
 from autodev.store.store import RunDirectory, Store
 from autodev.ui.render.events import event_lines, result_lines
-from autodev.ui.render.evidence import markdown
-from autodev.ui.render.terminal import Line, emit, escape_controls, print_lines
+from autodev.ui.render.terminal import Line, emit, print_line, print_lines
 from autodev.workspace.apply.patch import read_journal
 from autodev.workspace.git.repository import committed_blob, find_repository, uncommitted_paths
 
-# GitHub takes a description of 65,536 characters.
-_EVIDENCE_LENGTH, _QUOTE_LENGTH = 40_000, 4_000
-_LEFT_OUT = (
-    "The checks ran on files that differ from the commit, as with uncommitted work, which is not in this branch."
-)
+
+def find_run(store: Store, name: str | None, directory: Path, prefer_applied: bool = False) -> RunDirectory:
+    """Return the named run, or else the latest one of the repository that holds `directory`."""
+    if name:
+        return store.find(name)
+    return store.latest(find_repository(directory), applied=prefer_applied)
 
 
-def find_run(run: str | None, directory: Path, applied: bool = False) -> RunDirectory:
-    return (
-        Store.from_environment().find(run)
-        if run
-        else Store.from_environment().latest(find_repository(directory), applied)
-    )
+def open_record(name: str | None, directory: Path, prefer_applied: bool = False) -> RunRecord:
+    """Find a run in the user's store, save its last work if it was killed, and read its log."""
+    run = find_run(Store.from_environment(), name, directory, prefer_applied)
+    recover_if_killed(run)
+    return RunRecord.load(run)
 
 
-def open_record(run: str | None, directory: Path, applied: bool = False) -> RunRecord:
-    recover_if_killed(stored := find_run(run, directory, applied))
-    return RunRecord(stored, read_log(stored.log))
-
-
-def require_own_repository(record: RunRecord, directory: Path) -> None:
-    """From within another checkout, the user would expect the patch to land there."""
+def refuse_other_repository(record: RunRecord, directory: Path) -> None:
+    """Refuse to apply a run from inside another repository, where the user would expect the patch to land."""
     try:
-        here = find_repository(directory)
-    except UsageError:
+        current = find_repository(directory)
+    except UsageError:  # `directory` is in no repository
         return
-    if here != record.repository:
+    if current != record.repository:
         raise UsageError(
             f"Run {record.id} belongs to {record.repository}, so apply it there. "
-            f"For {here}, run: autodev diff {record.id} | git apply"
+            f"For {current}, run: autodev diff {record.id} | git apply"
         )
 
 
-def apply_unread(record: RunRecord, err: bool) -> None:
-    """For `run --apply`, where nobody has looked at the patch."""
-    dirty = uncommitted_paths(record.repository)
-    discarded = [
-        change.path
-        for change in record.changes()
-        if change.path in dirty and (not change.new or change.new.id == committed_blob(record.repository, change.path))
-    ]
+def apply_unreviewed(record: RunRecord, err: bool) -> None:
+    """Apply a patch that nobody has read, for `run --apply`. It must not delete or revert uncommitted work."""
+    uncommitted = uncommitted_paths(record.repository)
+    discarded = []
+    for change in record.changes():
+        if change.path not in uncommitted:
+            continue
+        if not change.new or change.new.id == committed_blob(record.repository, change.path):
+            discarded.append(change.path)
     if discarded:
         raise ConflictError(
             f"Not applied, as the patch discards your uncommitted work in {join_limited(discarded)}. "
@@ -74,120 +62,87 @@ def apply_unread(record: RunRecord, err: bool) -> None:
 
 
 def apply(record: RunRecord, err: bool = False) -> None:
+    """Merge a run's patch into the user's files, and say what changed. With `err`, say it on standard error."""
     repository = record.repository
-    if (source := _applied_source(record)) and not record.directory.journal.exists():
+    source = _applied_fork_source(record)
+    if source and not record.directory.journal.exists():
         raise ConflictError(
             f"Nothing was written: your files were given the patch of {source}, with the steps that this fork left "
             f"behind. Take that out first: autodev apply --undo {source}"
         )
-    dirty = uncommitted_paths(repository)
-    earlier = read_journal(record.directory.journal)[1]
+    uncommitted = uncommitted_paths(repository)
+    _, earlier_edits = read_journal(record.directory.journal)
     edits = apply_run(record)
     if not edits:
-        why = "your files already hold this patch" if record.tree_range else "the patch is empty"
-        print_lines([Line(f"Nothing changed: {why}.")], err)
+        reason = "your files already hold this patch" if record.tree_range else "the patch is empty"
+        print_line(f"Nothing changed: {reason}.", err=err)
         return
-    lines = [Line(f"Applied to {pluralize(len(edits), 'file')} in {repository}: {join_limited(edits)}.", "green")]
-    ours = {path for path, edit in edits.items() if path in earlier and earlier[path].new == edit.old}
-    if yours := [path for path in edits if path not in ours and dirty.intersection(map(str, Path(path, "_").parents))]:
-        lines.append(Line(f"This changed files that held uncommitted work of yours: {join_limited(yours)}.", "yellow"))
-    print_lines([*lines, *_doubts(record), Line(f"To take it back: autodev apply --undo {record.id}")], err)
+
+    with_user_work = []
+    for path, edit in edits.items():
+        # What an earlier apply of this run wrote is uncommitted too, but it is not the user's work.
+        is_as_applied = path in earlier_edits and earlier_edits[path].new == edit.old
+        path_and_folders = [path, *map(str, Path(path).parents)]
+        if uncommitted.intersection(path_and_folders) and not is_as_applied:
+            with_user_work.append(path)
+    print_line(f"Applied to {pluralize(len(edits), 'file')} in {repository}: {join_limited(edits)}.", "green", err)
+    if with_user_work:
+        warning = f"This changed files that held uncommitted work of yours: {join_limited(with_user_work)}."
+        print_line(warning, "yellow", err)
+    _warn_unless_exit_0(record, err)
+    print_line(f"To take it back: autodev apply --undo {record.id}", err=err)
 
 
 def apply_to_branch(record: RunRecord, name: str) -> None:
-    if commits := apply_run_to_branch(record, name):
-        done = f"The branch {name} has the run's work, in {pluralize(commits, 'commit')}. Your files are as they were."
-        print_lines([Line(done, "green"), *_doubts(record)])
-    else:
-        print_lines([Line("Nothing changed: the run has no commit and its patch is empty.")])
-
-
-def _doubts(record: RunRecord) -> list[Line]:
-    judgement = record.ending.judgement
-    return [Line(f"The run's verdict was {judgement.verdict}. {judgement.summary}", "yellow")] * bool(record.exit_code)
-
-
-def _applied_source(record: RunRecord) -> str | None:
-    """The run that this one was forked from, if the user's files hold its patch."""
-    sources = (RunDirectory(record.directory.home, e.source) for e in record.events if isinstance(e, Forked))
-    return next((source.id for source in sources if source.journal.exists()), None)
+    commit_count = apply_run_to_branch(record, name)
+    if not commit_count:
+        print_line("Nothing changed: the run has no commit and its patch is empty.")
+        return
+    commits = pluralize(commit_count, "commit")
+    print_line(f"The branch {name} has the run's work, in {commits}. Your files are as they were.", "green")
+    _warn_unless_exit_0(record)
 
 
 def undo(record: RunRecord) -> None:
-    edits = undo_run(record)
-    done = f"Took the patch out of {pluralize(len(edits), 'file')}: {join_limited(edits)}."
-    print_lines([Line(done if edits else "Nothing changed: your files no longer hold this patch.")])
+    """Take an applied patch out of the user's files."""
+    if edits := undo_run(record):
+        print_line(f"Took the patch out of {pluralize(len(edits), 'file')}: {join_limited(edits)}.")
+    else:
+        print_line("Nothing changed: your files no longer hold this patch.")
 
 
 def fork(source: RunRecord, step: int, as_json: bool) -> None:
+    """Make a new run from an earlier step, and print its id."""
     record = rewind(source, step)
     files = pluralize(len(record.changes()), "changed file")
-    note = f"Forked {source.id} at step {step}, with {files}.\nGo on: autodev resume {record.id} [MESSAGE]"
-    print_lines([Line(note)], err=True)
+    print_line(f"Forked {source.id} at step {step}, with {files}.", err=True)
+    print_line(f"Go on: autodev resume {record.id} [MESSAGE]", err=True)
     emit(json.dumps(record.as_json()) if as_json else record.id)
 
 
-def show(record: RunRecord, as_json: bool, as_markdown: bool) -> None:
-    if as_json or as_markdown:
-        emit(json.dumps(record.as_json()) if as_json else markdown(record))
-        return
+def show(record: RunRecord) -> None:
+    """Print every step of a run in full, then the output of the checks that fail, then the result."""
     is_team = any(len(settings.agents) > 1 for settings in record.all_settings)
     for event in record.events:
-        print_lines(event_lines(event, whole=True, names=is_team))
+        print_lines(event_lines(event, full=True, name_agent=is_team))
     if record.ending.error:
-        print_lines([Line(f"Error: {record.ending.error}", "red")])
+        print_line(f"Error: {record.ending.error}", "red")
     for check in record.ending.judgement.evidence.checks:
         if not check.after.passed:
-            print_lines([Line(f"\n{check.command}, with the patch:", "bold"), Line(check.after.output.rstrip())])
+            print_line(f"\n{check.command}, with the patch:", "bold")
+            print_line(check.after.output.rstrip())
     print_lines([Line(""), *result_lines(record)])
 
 
-def propose(record: RunRecord, branch: str | None) -> None:
-    """Prints the pull request's URL, and all else on standard error."""
-    proposal = PullRequestPublisher(record, branch)
-    notes = [_LEFT_OUT] * proposal.leaves_work_out()
-    made = proposal.make("\n\n".join(_description(record, notes)))
-    if made.is_new:
-        done = f"Opened a draft pull request from {made.branch} into {made.base}."
-    else:
-        done = (
-            f"Pushed the new work to {made.branch}." if made.was_pushed else "The pull request already has this work."
-        )
-    if made.was_pushed and (count := proposal.own_commits()):
-        notes.append(f"The branch also holds {pluralize(count, 'commit')} of yours that you had not pushed.")
-    if record.exit_code:
-        notes.append(f"{_doubt(record)} {record.ending.judgement.summary}")
-    print_lines([Line(done, "green"), *(Line(note, "yellow") for note in notes)], err=True)
-    emit(escape_controls(made.url))
+def _warn_unless_exit_0(record: RunRecord, err: bool = False) -> None:
+    if record.exit_code != 0:
+        judgement = record.ending.judgement
+        print_line(f"The run's verdict was {judgement.verdict}. {judgement.summary}", "yellow", err)
 
 
-def _doubt(record: RunRecord) -> str:
-    ending = record.ending
-    if record.exit_code in (1, 3):
-        return f"The run's verdict was {ending.judgement.verdict}."
-    return f"The run did not finish ({ending.stop_reason.replace('_', ' ')})."
-
-
-def _description(record: RunRecord, notes: list[str]) -> Iterator[str]:
-    if record.exit_code:
-        yield f"> [!WARNING]\n> **{_doubt(record)}** Read the evidence before you merge."
-    if issue := issue_url_in(record.started.objective):
-        yield f"{'For' if record.exit_code else 'Closes'} {issue}"
-    evidence = markdown(record)
-    if len(evidence) > _EVIDENCE_LENGTH:
-        # At a line's end, as half of a quotation would be markup.
-        evidence = evidence[:_EVIDENCE_LENGTH].rpartition("\n")[0] + "\n\nThe rest is in `autodev show --markdown`."
-    yield evidence
-    yield from notes
-    if not issue:
-        yield f"### Objective\n\n{_quoted(record.started.objective)}"
-    if record.ending.report:
-        yield f"### The agent's own words, unchecked\n\n{_quoted(record.ending.report)}"
-    yield f"Made by AutoDev, in run `{record.id}`."
-
-
-def _quoted(text: str) -> str:
-    """In a code block, it can mention nobody, close no issue and load no image."""
-    text = truncate_middle(escape_controls(text), _QUOTE_LENGTH)
-    fence = fence_for(text)
-    return f"{fence}text\n{text}\n{fence}"
+def _applied_fork_source(record: RunRecord) -> str | None:
+    """Return the id of a run that this one was forked from, if the user's files hold its patch."""
+    for event in record.events:
+        if isinstance(event, Forked) and RunDirectory(record.directory.home, event.source).journal.exists():
+            return event.source
+    return None

@@ -3,110 +3,130 @@
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 
 from autodev.batch.dispatch import BatchOptions
 from autodev.batch.folder import ResultsFolder
 from autodev.batch.results import JobResult, Variant
 from autodev.core.text import dollars, pluralize
 from autodev.core.usage import UsageTracker
-from autodev.ui.render.events import clock
-from autodev.ui.render.terminal import Line, escape_controls, print_lines
+from autodev.ui.render.events import format_duration
+from autodev.ui.render.terminal import Line, print_lines, truncate_end
 
-_COLOURS = {"passed": "green", "failed": "", "stopped": "dim"}
+_STATUS_STYLES = {"passed": "green", "failed": "", "stopped": "dim"}
 
 
-def first_line(text: str, most: int) -> str:
-    line = " ".join(text.strip().partition("\n")[0][: 2 * most].split())
-    return line if len(line) <= most else f"{line[: most - 3]}..."
+def first_line(text: str, limit: int) -> str:
+    """Return the text's first line, with single spaces, in at most `limit` characters."""
+    line = text.strip().partition("\n")[0][: 2 * limit]
+    return truncate_end(" ".join(line.split()), limit)
 
 
 class BatchProgress:
-    def __init__(self, scale: BatchOptions) -> None:
-        self._scale = scale
-        self._spending = UsageTracker()
-        self._main: Variant = "agent"
-        self._total = self._done = self._done_before = self._tried = self._passed = 0
+    """Prints a line for each job that ends, with the totals so far. It suits a log file or a pipe."""
+
+    def __init__(self, options: BatchOptions) -> None:
+        self._options = options
+        self._spent = UsageTracker()
+        self._main_variant: Variant = "agent"  # the pass rate is that of its jobs
+        self._total = 0
+        self._done = 0
+        self._done_at_start = 0
+        self._main_done = 0
+        self._main_passed = 0
         self._started = time.monotonic()
-        self._notes: set[str] = set()
+        self._printed_notes: set[str] = set()
 
     def note(self, text: str) -> None:
-        if text not in self._notes:
-            self._notes.add(text)
+        """Print a note, unless another job has already given the same one."""
+        if text not in self._printed_notes:
+            self._printed_notes.add(text)
             self._print(Line(text))
 
-    def begin(self, ledger: ResultsFolder, main: Variant, results: Iterable[JobResult]) -> None:
-        self._spending, self._main = ledger.spending, main
+    def begin(self, folder: ResultsFolder, main_variant: Variant, results: Iterable[JobResult], /) -> None:
+        """Announce the batch. `results` has one entry for each job, whether it is done or not."""
+        self._spent = folder.spending
+        self._main_variant = main_variant
         for result in results:
             self._total += 1
             if result.is_final:
                 self._count(result)
-        self._started, self._done_before = time.monotonic(), self._done
-        earlier = f" {self._done:,} are done already; another --out would start afresh." * bool(self._done)
-        self.note(f"{pluralize(self._total, 'job')}, with results in {ledger.folder}.{earlier}")
-        if main == "agent" and not (self._scale.max_cost or self._scale.max_tokens) and self._done < self._total:
+        self._started = time.monotonic()
+        self._done_at_start = self._done
+
+        text = f"{pluralize(self._total, 'job')}, with results in {folder.folder}."
+        if self._done:
+            text += f" {self._done:,} are done already; another --out would start afresh."
+        self.note(text)
+        has_budget = self._options.max_cost or self._options.max_tokens
+        if main_variant == "agent" and not has_budget and self._done < self._total:
             self.note("There is no budget for the whole, only each task's own. --max-cost or --max-tokens sets one.")
 
     def finished(self, result: JobResult) -> None:
         self._count(result)
-        arm = "" if result.arm == "agent" else f" ({result.arm.replace('_', '-')})"
-        why = "" if result.is_final else f": {first_line(result.reason, 100)}"
-        text = f"{first_line(result.task, 60)}{arm} {result.status}{why}"
-        self._show_result(Line(text, _COLOURS.get(result.status, "yellow")))
+        text = first_line(result.task, 60)
+        if result.arm != "agent":
+            text += f" ({result.arm.replace('_', '-')})"
+        text += f" {result.status}"
+        if not result.is_final:
+            text += f": {first_line(result.reason, 100)}"
+        self._print_result(Line(text, _STATUS_STYLES.get(result.status, "yellow")))
 
     def _count(self, result: JobResult) -> None:
-        self._done += result.status != "stopped"
-        if result.arm == self._main and result.status != "stopped":
-            self._tried += 1
-            self._passed += result.status == "passed"
+        if result.status == "stopped":
+            return
+        self._done += 1
+        if result.arm == self._main_variant:
+            self._main_done += 1
+            if result.status == "passed":
+                self._main_passed += 1
 
-    def meter(self) -> str:
-        spending, parts = self._spending, [f"{self._done:,}/{self._total:,}"]
-        parts += [f"{self._passed / self._tried:.0%} pass"] if self._tried else []
-        parts += [f"{spending.usage.tokens:,} tokens" if spending.cost_usd is None else dollars(spending.cost_usd)]
-        if (fresh := self._done - self._done_before) and (left := self._total - self._done):
-            parts.append(f"{clock((time.monotonic() - self._started) / fresh * left)} left")
+    def _totals(self) -> str:
+        """Return a text such as "12/40, 75% pass, $1.20, 3m 10s left"."""
+        parts = [f"{self._done:,}/{self._total:,}"]
+        if self._main_done:
+            parts.append(f"{self._main_passed / self._main_done:.0%} pass")
+        if self._spent.cost_usd is None:
+            parts.append(f"{self._spent.usage.tokens:,} tokens")
+        else:
+            parts.append(dollars(self._spent.cost_usd))
+        done_since_start = self._done - self._done_at_start
+        remaining = self._total - self._done
+        if done_since_start and remaining:
+            seconds_per_job = (time.monotonic() - self._started) / done_since_start
+            parts.append(f"{format_duration(seconds_per_job * remaining)} left")
         return ", ".join(parts)
 
-    def _show_result(self, line: Line) -> None:
-        self._print(line._replace(text=f"[{self.meter()}] {line.text}"))
+    def _print_result(self, line: Line) -> None:
+        self._print(line._replace(text=f"[{self._totals()}] {line.text}"))
 
     def _print(self, line: Line) -> None:
         print_lines([line], err=True)
 
 
-class _OnTerminal(BatchProgress):
-    """The meter has a line of its own, at the bottom."""
+class _TerminalBatchProgress(BatchProgress):
+    """Shows the totals in a status line, under the results."""
 
-    def __init__(self, scale: BatchOptions) -> None:
-        from rich.console import Console
-        from rich.live import Live
-        from rich.spinner import Spinner
+    def __init__(self, options: BatchOptions) -> None:
+        from autodev.ui.render.status_line import StatusLine
 
-        super().__init__(scale)
-        spinner = Spinner("line")
+        super().__init__(options)
+        self.status_line = StatusLine(lambda: [Line(self._totals() if self._total else "Reading the tasks")])
 
-        def status() -> Spinner:
-            spinner.update(text=self.meter() if self._total else "Reading the tasks")
-            return spinner
-
-        self.display = Live(console=Console(stderr=True), get_renderable=status, transient=True, redirect_stdout=False)
-
-    def _show_result(self, line: Line) -> None:
+    def _print_result(self, line: Line) -> None:
         self._print(line)
 
     def _print(self, line: Line) -> None:
         with suppress(OSError):  # the terminal may be gone
-            self.display.console.print(
-                escape_controls(line.text), style=line.style, markup=False, emoji=False, highlight=False
-            )
+            self.status_line.print(line)
 
 
 @contextmanager
-def open_batch_progress(scale: BatchOptions) -> Iterator[BatchProgress]:
-    with ExitStack() as stack:
-        if not sys.stderr.isatty():
-            yield BatchProgress(scale)
-        else:
-            stack.enter_context((progress := _OnTerminal(scale)).display)
+def open_batch_progress(options: BatchOptions) -> Iterator[BatchProgress]:
+    """Start the display that suits standard error."""
+    if sys.stderr.isatty():
+        progress = _TerminalBatchProgress(options)
+        with progress.status_line:
             yield progress
+    else:
+        yield BatchProgress(options)

@@ -1,8 +1,7 @@
-"""Events and results as lines of text, each with a style."""
+"""A run's events and its result, as styled lines of text."""
 
 from collections.abc import Iterator
 from textwrap import indent
-from typing import Any
 
 from autodev.core import events
 from autodev.core.results import StopReason, Verdict
@@ -13,107 +12,140 @@ from autodev.store.record import RunRecord
 from autodev.ui.render.evidence import evidence_lines, one_line, ranking_lines
 from autodev.ui.render.terminal import Line, without_colour
 
+INDENT = " " * 5  # the width of the column of step numbers
 _VERDICT_COLOURS = {Verdict.VERIFIED: "green", Verdict.PASSING: "green", Verdict.FAILED: "red"}
-_FILES_LISTED = 30
-_REPORT_LENGTH = 10_000
-_ENDINGS = {
+_MAX_FILES = 30
+_MAX_REPORT_LENGTH = 10_000
+_MAX_SUMMARY_LENGTH = 1000
+_STOP_NOTES = {
     StopReason.REWOUND: "The run is a fork that has not been resumed yet.",
     StopReason.INTERRUPTED: "The run was interrupted. Its work so far is kept.",
     StopReason.KILLED: "The run was killed. Its work up to the last snapshot is kept.",
     StopReason.RUNNING: "The run is still going.",
 }
+# The arguments that hold a file's text, which is too long for a command's title.
+_FILE_TEXT_ARGUMENTS = ("content", "file_text", "old_str", "new_str", "old", "new")
 
 
-def event_lines(event: events.Event, whole: bool = False, names: bool = False) -> Iterator[Line]:
-    """One line for each event worth showing, or with `whole` all that it holds. `names` says which agent acts."""
-    who = f"{getattr(event, 'agent', '')}: " * names
+def event_lines(event: events.Event, full: bool = False, name_agent: bool = False) -> Iterator[Line]:
+    """Describe an event in one short line, or with `full` give all its text. Some events have no line."""
+    clip = not full
+
+    def step_prefix(step: int, agent: str) -> str:
+        return f"{step:3}  {agent}: " if name_agent else f"{step:3}  "
+
     match event:
         case events.RunStarted():
-            yield Line(f"Run {event.run_id}: {_setup(event.settings)}", "bold")
-            if whole:
+            yield Line(f"Run {event.run_id}: {_describe_settings(event.settings)}", "bold")
+            if full:
                 yield Line(f"Repository: {event.repository}\nObjective: {event.objective}")
         case events.Resumed():
-            yield Line(f"Resumed {event.run_id}: {_setup(event.settings)}", "bold")
+            yield Line(f"Resumed {event.run_id}: {_describe_settings(event.settings)}", "bold")
         case events.Forked():
             yield Line(f"Forked from {event.source} at step {event.step}", "bold")
-        case events.UserMessageAdded() if whole:
+        case events.UserMessageAdded() if full:
             yield Line(f"You: {event.text}", "bold")
-        case events.CallFailed(retry_in=float(wait)):
-            yield Line(f"     Trying again in {clock(max(wait, 1))}. {_body(event.error, whole)}", "yellow")
+        case events.CallFailed(retry_in=float(seconds)):
+            wait = format_duration(max(seconds, 1))
+            yield Line(f"{INDENT}Trying again in {wait}. {_format_text(event.error, full)}", "yellow")
+        case events.Compacted() if full:
+            yield Line(f"{INDENT}The history was compacted:\n{INDENT}{_format_text(event.memory, full)}", "yellow")
         case events.Compacted():
-            yield Line(
-                "     The history was compacted" + (f":\n     {_body(event.memory, whole)}" if whole else "."), "yellow"
-            )
+            yield Line(f"{INDENT}The history was compacted.", "yellow")
         case events.ModelReplied() if event.prose.strip():
-            yield Line(f"{event.step:3}  {who}{_body(event.prose, whole)}", "dim", clip=not whole)
+            yield Line(step_prefix(event.step, event.agent) + _format_text(event.prose, full), "dim", clip)
         case events.CommandStarted(name="talk" | "handoff"):
-            yield Line(f"{event.step:3}  {who}{command_title(event, whole)}", "blue")
+            # These are not clipped, as their text shows nowhere else. That of `ask` and `stop` does.
+            yield Line(step_prefix(event.step, event.agent) + command_title(event, full), "blue")
         case events.CommandStarted():
-            yield Line(f"{event.step:3}  {who}{command_title(event, whole)}", "cyan", clip=not whole)
-        case events.CommandFinished() if whole or event.failed:
-            yield Line(f"     {_body(event.output, whole)}", "red" if event.failed else "", clip=not whole)
+            yield Line(step_prefix(event.step, event.agent) + command_title(event, full), "cyan", clip)
+        case events.CommandFinished() if full or event.failed:
+            yield Line(INDENT + _format_text(event.output, full), "red" if event.failed else "", clip)
         case events.CheckStarted():
-            yield Line(f"     check {event.copy}: {_body(event.command, whole)}", "magenta", clip=not whole)
+            yield Line(f"{INDENT}check {event.copy}: {_format_text(event.command, full)}", "magenta", clip)
         case events.Feedback() | events.SystemReminder():
-            yield Line(f"     {_body(event.text, whole)}", "yellow", clip=not whole)
+            yield Line(INDENT + _format_text(event.text, full), "yellow", clip)
         case events.Notice():
             yield Line(f"Note: {event.text}", "yellow")
 
 
-def command_title(event: events.CommandStarted, whole: bool = False) -> str:
-    return f"{event.name} {_arguments(event.arguments, whole)}"
+def command_title(event: events.CommandStarted, full: bool = False) -> str:
+    """Return a command's name and arguments. Only with `full` does that include the text that it writes."""
+    hidden = (*_FILE_TEXT_ARGUMENTS, "timeout")
+    text = " ".join(str(value) for name, value in event.arguments.items() if name not in hidden)
+    if full:
+        for name in _FILE_TEXT_ARGUMENTS:
+            if name in event.arguments:
+                text += f"\n{name}:\n{event.arguments[name]}"
+    return f"{event.name} {_format_text(text, full)}"
 
 
 def verdict_lines(ending: events.RunFinished) -> Iterator[Line]:
     verdict = ending.judgement.verdict
     yield Line(f"{verdict.upper()}: {ending.judgement.summary}", _VERDICT_COLOURS.get(verdict, "yellow"))
-    if ending.stop_reason in _ENDINGS:
-        yield Line(_ENDINGS[ending.stop_reason], "yellow")
+    if ending.stop_reason in _STOP_NOTES:
+        yield Line(_STOP_NOTES[ending.stop_reason], "yellow")
 
 
 def result_lines(record: RunRecord) -> Iterator[Line]:
-    ending, changes = record.ending, record.changes()
+    """Describe how a run ended: its verdict, its evidence, the changed files, the agent's report and the cost."""
+    ending = record.ending
     yield from verdict_lines(ending)
     yield from evidence_lines(ending.judgement.evidence)
-    for change in changes[:_FILES_LISTED]:
+    changes = record.changes()
+    for change in changes[:_MAX_FILES]:
         yield Line(f"  {change.kind:9} {one_line(change.path)}")
-    if len(changes) > _FILES_LISTED:
-        yield Line(f"  and {len(changes) - _FILES_LISTED:,} more")
+    if len(changes) > _MAX_FILES:
+        yield Line(f"  and {len(changes) - _MAX_FILES:,} more")
     if ending.report:
-        # Marked on every line, so that no model's words can pass for a verdict.
-        report = indent(truncate_middle(ending.report, _REPORT_LENGTH), "  | ", lambda _: True)
+        # Every line is marked, blank ones too, so that no model's words can pass for a verdict.
+        report = indent(truncate_middle(ending.report, _MAX_REPORT_LENGTH), "  | ", predicate=lambda _: True)
         yield Line(f"The {record.replies[-1].agent}'s own words, unchecked:\n{report}")
     yield from ranking_lines(record.ranking, record.id)
-    yield Line(
-        f"{pluralize(record.steps, 'step')}, {clock(record.seconds)}, {_spent(UsageTracker(record.events))}", "dim"
-    )
+    yield usage_line(record)
 
 
-def clock(seconds: float) -> str:
+def usage_line(record: RunRecord) -> Line:
+    """Describe a run's steps, time, tokens and cost."""
+    spent = UsageTracker(record.events)
+    usage = spent.usage
+    tokens_in = f"{usage.input_tokens:,} tokens in"
+    if usage.cache_read_tokens:
+        tokens_in += f" ({usage.cache_read_tokens / usage.input_tokens:.0%} cached)"
+    parts = [
+        pluralize(record.steps, "step"),
+        format_duration(record.seconds),
+        tokens_in,
+        f"{usage.output_tokens:,} out",
+    ]
+    if spent.cost_usd is not None:
+        parts.append(dollars(spent.cost_usd))
+    return Line(", ".join(parts), "dim")
+
+
+def report_not_yet_shown(record: RunRecord) -> str:
+    """Return the agent's final report, or "" if it is the text of its last reply, which a chat has already shown."""
+    report = record.ending.report
+    if report and report == record.replies[-1].prose.strip():
+        return ""
+    return report
+
+
+def format_duration(seconds: float) -> str:
+    """Return "42s" or "3m 05s"."""
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes}m {rest:02}s" if minutes else f"{rest}s"
 
 
-def _setup(settings: Settings) -> str:
+def _describe_settings(settings: Settings) -> str:
     sandbox = "NO SANDBOX" if settings.sandbox == "none" else f"sandbox {settings.sandbox}"
     agents = f"preset {settings.preset}" if settings.preset else " + ".join(agent.name for agent in settings.agents)
     return f"{join_limited(settings.models)}, {agents}, {sandbox}"
 
 
-def _spent(spending: UsageTracker) -> str:
-    usage = spending.usage
-    cached = f" ({usage.cache_read_tokens / usage.input_tokens:.0%} cached)" if usage.cache_read_tokens else ""
-    cost = "" if spending.cost_usd is None else f", {dollars(spending.cost_usd)}"
-    return f"{usage.input_tokens:,} tokens in{cached}, {usage.output_tokens:,} out{cost}"
-
-
-def _body(text: str, whole: bool) -> str:
+def _format_text(text: str, full: bool) -> str:
+    """Indent all of a text with `full`, or else put its start on one line."""
     text = without_colour(text).strip("\n")
-    return text.replace("\n", "\n     ") if whole else " ".join(text[:1000].split())
-
-
-def _arguments(arguments: dict[str, Any], whole: bool) -> str:
-    bulky = ("content", "file_text", "old_str", "new_str", "old", "new")
-    head = " ".join(str(value) for name, value in arguments.items() if name not in bulky and name != "timeout")
-    bodies = [f"\n{name}:\n{arguments[name]}" for name in bulky if whole and name in arguments]
-    return _body(head + "".join(bodies), whole)
+    if full:
+        return text.replace("\n", f"\n{INDENT}")
+    return " ".join(text[:_MAX_SUMMARY_LENGTH].split())

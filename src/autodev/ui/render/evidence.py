@@ -1,144 +1,213 @@
-"""A judgement's evidence, for a person: in the terminal, and as Markdown for a pull request."""
+"""The evidence behind a verdict, as lines for a terminal and as Markdown for a pull request."""
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from dataclasses import dataclass
 
-from autodev.core.results import AttemptRank, CheckRun, Evidence, TargetCoverage
+from autodev.core.results import AttemptRank, CheckResult, CheckRun, Evidence, TargetCoverage
 from autodev.core.text import fence_for, pluralize
 from autodev.store.record import RunRecord
 from autodev.ui.render.terminal import Line, escape_controls
 from autodev.verification.feedback import format_test_counts
 
-_IN_TERMINAL, _IN_MARKDOWN = 8, 50
-_NAME_LENGTH = 300
-# Each list: its label in the terminal, its colour, and its heading in Markdown.
-_LISTS = {
-    "broken": ("broken", "red", "Broken"),
-    "fixed": ("fixed", "green", "Fixed"),
-    "still_failing": ("failing", "yellow", "Failing before the patch too"),
-    "changed_tests": ("read", "yellow", "Changed tests, for a person to read"),
-    "flaky": ("flaky", "yellow", "Flaky, and counted for neither side"),
-    "passing_before": ("idle", "", "New tests that pass on the old source too"),
-    "scratch_files": ("scratch", "yellow", "Files that look like scratch work"),
-}
-_REMARKS = {
-    "changed_tests": "a changed test or its set-up",
-    "passing_before": "new, and passes on the old source too",
-    "scratch_files": "looks like scratch work",
-}
+_MAX_ITEMS_IN_TERMINAL = 8
+_MAX_ITEMS_IN_MARKDOWN = 50
+_MAX_NAME_LENGTH = 300
+_MAX_LINE_RANGES = 20
 _UNBUILT = "it merely did not build or import before"
+_EXIT_CODES_OF_A_FINISHED_RUN = (0, 1, 3)
+# Text in backticks, or a word that GitHub would make a mention, a reference or a link.
+_SHOWN_AS_CODE = re.compile(r"(?<!`)`([^`]+)`(?!`)|(\S*(?:[@#]|://|www\.)\S*)")
+_MARKUP_CHARACTER = re.compile(r"[\\`*_\[\]<>&~|$]")
+
+
+@dataclass(frozen=True)
+class _NameList:
+    """How one list of tests or files in `Evidence` is shown."""
+
+    field: str
+    label: str  # in the terminal
+    style: str
+    heading: str  # in Markdown
+    remark: str = ""  # after each name, in the terminal
+
+
+_NAME_LISTS = (
+    _NameList("broken", "broken", "red", "Broken"),
+    _NameList("fixed", "fixed", "green", "Fixed"),
+    _NameList("still_failing", "failing", "yellow", "Failing before the patch too"),
+    _NameList("changed_tests", "read", "yellow", "Changed tests, for a person to read", "a changed test or its set-up"),
+    _NameList("flaky", "flaky", "yellow", "Flaky, and counted for neither side"),
+    _NameList(
+        "passing_before",
+        "idle",
+        "",
+        "New tests that pass on the old source too",
+        "new, and passes on the old source too",
+    ),
+    _NameList("scratch_files", "scratch", "yellow", "Files that look like scratch work", "looks like scratch work"),
+)
 
 
 def evidence_lines(evidence: Evidence) -> Iterator[Line]:
+    """Describe the evidence for a terminal, with a label at the start of each line."""
+
     def row(label: str, text: str, style: str = "") -> Line:
         return Line(f"  {label:9} {one_line(text)}", style)
 
     for check in evidence.checks:
-        yield row("check", f"{check.command}: {check_result(check.before)} before, {check_result(check.after)} after")
-    for field, (label, style, _) in _LISTS.items():
-        names = getattr(evidence, field)
-        for name in names[:_IN_TERMINAL]:
-            remark = _remark(field, name, evidence) or _REMARKS.get(field)
-            yield row(label, name[:_NAME_LENGTH] + (f" ({remark})" if remark else ""), style)
-        if len(names) > _IN_TERMINAL:
-            yield row(label, f"and {len(names) - _IN_TERMINAL:,} more", style)
-    for path, lines in list(evidence.lines_not_run.items())[:_IN_TERMINAL]:
-        yield row("not run", f"{path}: {_ranges(lines)} (changed, and no test ran it)", "yellow")
+        before = describe_check_run(check.before)
+        after = describe_check_run(check.after)
+        yield row("check", f"{check.command}: {before} before, {after} after")
+    for name_list in _NAME_LISTS:
+        names = getattr(evidence, name_list.field)
+        for name in names[:_MAX_ITEMS_IN_TERMINAL]:
+            text = name[:_MAX_NAME_LENGTH]
+            if _only_began_to_build(name, name_list, evidence):
+                text += f" ({_UNBUILT})"
+            elif name_list.remark:
+                text += f" ({name_list.remark})"
+            yield row(name_list.label, text, name_list.style)
+        if len(names) > _MAX_ITEMS_IN_TERMINAL:
+            yield row(name_list.label, f"and {len(names) - _MAX_ITEMS_IN_TERMINAL:,} more", name_list.style)
+    for path, lines in list(evidence.lines_not_run.items())[:_MAX_ITEMS_IN_TERMINAL]:
+        yield row("not run", f"{path}: {_describe_lines(lines)} (changed, and no test ran it)", "yellow")
     for target in evidence.targets:
-        yield row("target", f"{target.name}: {_coverage(target)}", "" if target.called else "yellow")
-    yield from (row("note", note, "dim") for note in evidence.notes)
+        yield row("target", f"{target.name}: {_describe_coverage(target)}", "" if target.called else "yellow")
+    for note in evidence.notes:
+        yield row("note", note, "dim")
 
 
-def ranking_lines(standings: Sequence[AttemptRank], own_id: str) -> Iterator[Line]:
-    if standings:
-        yield Line(f"{'ATTEMPT':9}{'RUN':24}{'VERDICT':12}{'BROKEN':8}{'FIXED':7}{'LINES':7}RANKED HERE AS", "bold")
-    for s in standings:
-        model = f" ({s.model})" * (len({other.model for other in standings}) > 1)
-        cells = f"{s.attempt:<9}{s.run_id:24}{s.verdict:12}{s.broken:<8}{s.fixed:<7}{s.changed_lines:<7}"
-        yield Line(f"{cells}{s.reason}{model}", "" if s.run_id == own_id else "dim")
+def ranking_lines(ranking: Sequence[AttemptRank], run_id: str) -> Iterator[Line]:
+    """Make a table of the attempts, in which all but the run `run_id` are dim."""
+    if not ranking:
+        return
+    yield Line(f"{'ATTEMPT':9}{'RUN':24}{'VERDICT':12}{'BROKEN':8}{'FIXED':7}{'LINES':7}RANKED HERE AS", "bold")
+    has_several_models = len({rank.model for rank in ranking}) > 1
+    for rank in ranking:
+        text = f"{rank.attempt:<9}{rank.run_id:24}{rank.verdict:12}"
+        text += f"{rank.broken:<8}{rank.fixed:<7}{rank.changed_lines:<7}{rank.reason}"
+        if has_several_models:
+            text += f" ({rank.model})"
+        yield Line(text, "" if rank.run_id == run_id else "dim")
 
 
-def markdown(record: RunRecord) -> str:
-    return escape_controls("\n\n".join(_blocks(record)))
-
-
-def one_line(text: str) -> str:
-    return text.replace("\n", "\\n")
-
-
-def _blocks(record: RunRecord) -> Iterator[str]:
-    ending = record.ending
-    judgement, evidence = ending.judgement, ending.judgement.evidence
-    yield f"## AutoDev's verdict: {judgement.verdict}"
-    yield _prose(judgement.summary)
-    if ending.error or record.exit_code not in (0, 1, 3):
-        yield f"The run did not finish: {_prose(ending.error or ending.stop_reason)}"
-    if evidence.checks:
-        cells = (
-            (_code(c.command).replace("|", "\\|"), check_result(c.before), check_result(c.after))
-            for c in evidence.checks
-        )
-        yield "\n".join(["| Check | Before | After |", "|---|---|---|", *(f"| {' | '.join(row)} |" for row in cells)])
-    for field, (_, _, heading) in _LISTS.items():
-        names = getattr(evidence, field)
-        items = [
-            _code(name) + (f": {_UNBUILT}" * bool(_remark(field, name, evidence))) for name in names[:_IN_MARKDOWN]
-        ]
-        yield from _section(heading, items, len(names))
-    missed = [f"{_code(path)}: {_ranges(lines)}" for path, lines in evidence.lines_not_run.items()]
-    yield from _section("Changed lines that no test ran", missed)
-    yield from _section("Targets", [f"{_code(target.name)}: {_coverage(target)}" for target in evidence.targets])
-    yield from _section("Files", [_code(change.path) for change in record.changes()])
-    ranks = (f"Attempt {s.attempt}, {_code(s.model)}, {s.verdict}: {s.reason}" for s in record.ranking)
-    yield from _section("Attempts, the best first", list(ranks))
-    yield from _section("Notes", [_prose(note) for note in evidence.notes])
-
-
-def _section(heading: str, items: Sequence[str], total: int = 0) -> Iterator[str]:
-    if items:
-        rest = max(total, len(items)) - _IN_MARKDOWN
-        yield f"### {heading}"
-        yield "\n".join(f"- {item}" for item in [*items[:_IN_MARKDOWN], *[f"and {rest:,} more"] * (rest > 0)])
-
-
-def _code(text: str) -> str:
-    text = one_line(text[:_NAME_LENGTH])
-    fence = fence_for(text, min_length=1)
-    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
-
-
-def _prose(text: str) -> str:
-    """What is quoted stays code, and nothing else is markup, a link or a mention."""
-    parts = re.split(r"(?<!`)`([^`]+)`(?!`)|(\S*(?:[@#]|://|www\.)\S*)", one_line(text))
-    escaped = (
-        _code(part) if n % 3 else re.sub(r"[\\`*_\[\]<>&~|$]", r"\\\g<0>", part) for n, part in enumerate(parts) if part
-    )
-    return "".join(escaped)
-
-
-def _remark(field: str, name: str, evidence: Evidence) -> str:
-    return _UNBUILT if field == "fixed" and name in evidence.unbuilt_before else ""
-
-
-def check_result(run: CheckRun) -> str:
+def describe_check_run(run: CheckRun) -> str:
+    """Return a check's test counts, with its status wherever the counts do not explain that."""
     status = run.status.replace("_", " ")
     if not run.tests:
         return status
-    return (
-        format_test_counts(run)
-        if run.passed or (run.status == "failed" and "failed" in run.tests)
-        else f"{status} ({format_test_counts(run)})"
-    )
+    counts = format_test_counts(run)
+    if run.passed or (run.status == "failed" and "failed" in run.tests):
+        return counts
+    return f"{status} ({counts})"
 
 
-def _coverage(target: TargetCoverage) -> str:
-    before, after = (f"{run / max(target.statements, 1):.0%}" for run in (target.run_before, target.run_after))
+def has_finished(record: RunRecord) -> bool:
+    """Whether the run's exit code comes from its verdict, and not from a limit or an error."""
+    return record.exit_code in _EXIT_CODES_OF_A_FINISHED_RUN
+
+
+def one_line(text: str) -> str:
+    """Spell out newlines, so that a name cannot add a line of its own."""
+    return text.replace("\n", "\\n")
+
+
+def markdown(record: RunRecord) -> str:
+    """Return a run's verdict and evidence as Markdown, in which no name or message can be markup."""
+    return escape_controls("\n\n".join(_markdown_blocks(record)))
+
+
+def _markdown_blocks(record: RunRecord) -> Iterator[str]:
+    ending = record.ending
+    evidence = ending.judgement.evidence
+    yield f"## AutoDev's verdict: {ending.judgement.verdict}"
+    yield _escape_markdown(ending.judgement.summary)
+    if ending.error or not has_finished(record):
+        yield f"The run did not finish: {_escape_markdown(ending.error or ending.stop_reason)}"
+    if evidence.checks:
+        yield _checks_table(evidence.checks)
+    for name_list in _NAME_LISTS:
+        names = getattr(evidence, name_list.field)
+        items = []
+        for name in names[:_MAX_ITEMS_IN_MARKDOWN]:
+            remark = f": {_UNBUILT}" if _only_began_to_build(name, name_list, evidence) else ""
+            items.append(_as_code(name) + remark)
+        yield from _section(name_list.heading, items, total=len(names))
+    not_run = [f"{_as_code(path)}: {_describe_lines(lines)}" for path, lines in evidence.lines_not_run.items()]
+    yield from _section("Changed lines that no test ran", not_run)
+    targets = [f"{_as_code(target.name)}: {_describe_coverage(target)}" for target in evidence.targets]
+    yield from _section("Targets", targets)
+    yield from _section("Files", [_as_code(change.path) for change in record.changes()])
+    ranks = [
+        f"Attempt {rank.attempt}, {_as_code(rank.model)}, {rank.verdict}: {rank.reason}" for rank in record.ranking
+    ]
+    yield from _section("Attempts, the best first", ranks)
+    yield from _section("Notes", [_escape_markdown(note) for note in evidence.notes])
+
+
+def _checks_table(checks: Sequence[CheckResult]) -> str:
+    rows = ["| Check | Before | After |", "|---|---|---|"]
+    for check in checks:
+        command = _as_code(check.command).replace("|", "\\|")
+        rows.append(f"| {command} | {describe_check_run(check.before)} | {describe_check_run(check.after)} |")
+    return "\n".join(rows)
+
+
+def _section(heading: str, items: Sequence[str], total: int | None = None) -> Iterator[str]:
+    """Make a heading and a list, unless the list is empty. `total` counts the items if only the first are given."""
+    if not items:
+        return
+    shown = list(items[:_MAX_ITEMS_IN_MARKDOWN])
+    left_out = (total or len(items)) - len(shown)
+    if left_out:
+        shown.append(f"and {left_out:,} more")
+    yield f"### {heading}"
+    yield "\n".join(f"- {item}" for item in shown)
+
+
+def _as_code(text: str) -> str:
+    """Make inline code of a text, even one that holds backticks."""
+    text = one_line(text[:_MAX_NAME_LENGTH])
+    if "`" not in text:
+        return f"`{text}`"
+    fence = fence_for(text, min_length=1)
+    return f"{fence} {text} {fence}"
+
+
+def _escape_markdown(text: str) -> str:
+    """Keep what is in backticks as code, and let nothing else be markup, a link or a mention."""
+    parts = []
+    # Between two pieces of plain text, `split` gives both of the pattern's groups.
+    for index, part in enumerate(_SHOWN_AS_CODE.split(one_line(text))):
+        if index % 3 == 0:
+            parts.append(_MARKUP_CHARACTER.sub(r"\\\g<0>", part))
+        elif part:
+            parts.append(_as_code(part))
+    return "".join(parts)
+
+
+def _only_began_to_build(name: str, name_list: _NameList, evidence: Evidence) -> bool:
+    """Whether a test is listed as fixed only because it did not build or import before the patch."""
+    return name_list.field == "fixed" and name in evidence.unbuilt_before
+
+
+def _describe_coverage(target: TargetCoverage) -> str:
+    before = target.run_before / max(target.statements, 1)
+    after = target.run_after / max(target.statements, 1)
     calls = "a new test calls it" if target.called else "no new test calls it"
-    return f"{calls}; coverage {before} before, {after} after, of {pluralize(target.statements, 'statement')}"
+    return f"{calls}; coverage {before:.0%} before, {after:.0%} after, of {pluralize(target.statements, 'statement')}"
 
 
-def _ranges(lines: Sequence[int]) -> str:
-    runs = [[line for _, line in run] for _, run in groupby(enumerate(lines), lambda pair: pair[1] - pair[0])]
-    shown = ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs[:20])
-    return f"line{'s' * (len(lines) > 1)} {shown}{' and more' * (len(runs) > 20)}"
+def _describe_lines(lines: Sequence[int]) -> str:
+    """Return "line 4" or "lines 1-3, 7" for sorted line numbers."""
+    ranges: list[tuple[int, int]] = []
+    for line in lines:
+        if ranges and ranges[-1][1] == line - 1:
+            ranges[-1] = (ranges[-1][0], line)
+        else:
+            ranges.append((line, line))
+    text = ", ".join(str(first) if first == last else f"{first}-{last}" for first, last in ranges[:_MAX_LINE_RANGES])
+    if len(ranges) > _MAX_LINE_RANGES:
+        text += " and more"
+    return f"lines {text}" if len(lines) > 1 else f"line {text}"

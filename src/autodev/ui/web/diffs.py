@@ -1,63 +1,83 @@
-"""What differs between snapshots, file by file, cut to a size that a page can show."""
+"""What differs between two snapshots, file by file, cut to a size that a page can show.
+
+Git's output is only split at each file and counted. Parsing each line would be slow for a large patch, most of which
+is cut off anyway.
+"""
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from autodev.store.store import RunDirectory
-from autodev.ui.web.encoding import Json
 from autodev.workspace.git.client import GitError
 from autodev.workspace.git.objects import SnapshotStore
 
-DIFF_LENGTH = 1_000_000
-_FILE_LENGTH = 200_000
-_MOST_FILES = 1000
-# Git takes a larger file for binary, and so does not read it.
+Json = dict[str, Any]
+MAX_DIFF_LENGTH = 1_000_000
+_MAX_FILE_LENGTH = 200_000
+_MAX_FILES = 1000
+# Git takes a file above the threshold for binary, and so does not read it.
 _COMMAND = ("-c", "core.bigFileThreshold=8m", "diff-tree", "--stdin", "-r", "--patch", "--find-renames", "--no-prefix")
-_PAIR = re.compile(r"^[0-9a-f]{40,64} [0-9a-f]{40,64}\n", re.MULTILINE)
-_FILE = re.compile(r"^diff --git ", re.MULTILINE)
+_TREE_PAIR_LINE = re.compile(r"^[0-9a-f]{40,64} [0-9a-f]{40,64}\n", re.MULTILINE)
+_FILE_START = re.compile(r"^diff --git ", re.MULTILINE)
+_HEADER_FIELD = re.compile(r"^((?:new|old|new file|deleted file) mode|rename from|rename to) (.*)", re.MULTILINE)
+# A line of a file that ends in a bare LF. One that is followed by "\ No newline at end of file" has no end.
+_UNIX_LINE = re.compile(r"^[-+ ].*(?<!\r)\n(?!\\)", re.MULTILINE)
 _KINDS = {"new file mode": "added", "deleted file mode": "deleted", "rename from": "renamed"}
 
 
-def diff(run: RunDirectory, old: str, new: str, room: int = DIFF_LENGTH) -> Json:
-    return diffs(run, [(old, new)], room)[0]
+def diff(run: RunDirectory, old_tree: str, new_tree: str, max_length: int = MAX_DIFF_LENGTH) -> Json:
+    return diffs(run, [(old_tree, new_tree)], max_length)[0]
 
 
-def diffs(run: RunDirectory, spans: Sequence[tuple[str, str]], room: int = DIFF_LENGTH) -> list[Json]:
-    """One for each span, from a single call of git."""
+def diffs(run: RunDirectory, tree_ranges: Sequence[tuple[str, str]], max_length: int = MAX_DIFF_LENGTH) -> list[Json]:
+    """Return a diff for each pair of trees, from a single call of git. A pair that git has lost gets an `error`."""
+    pairs = "".join(f"{old} {new}\n" for old, new in tree_ranges)
     try:
-        output = SnapshotStore(run.trees).git(*_COMMAND, stdin="".join(f"{old} {new}\n" for old, new in spans).encode())
-        patches = _PAIR.split(output.decode(errors="backslashreplace"))[1:]
+        output = SnapshotStore(run.trees).git(*_COMMAND, stdin=pairs.encode())
+        patches = _TREE_PAIR_LINE.split(output.decode(errors="backslashreplace"))[1:]
     except (GitError, FileNotFoundError):
         patches = []
-    if len(patches) == len(spans):
-        return [_files(patch, room) for patch in patches]
-    if len(spans) > 1:
-        return [diff(run, *span, room) for span in spans]
+    if len(patches) == len(tree_ranges):
+        return [_describe_patch(patch, max_length) for patch in patches]
+    if len(tree_ranges) > 1:
+        # Git does not say which pair it has lost, so each is asked for by itself.
+        return [diff(run, old, new, max_length) for old, new in tree_ranges]
     return [{"error": "Git no longer has these files. The repository may have been moved or cleaned since the run."}]
 
 
-def _files(patch: str, room: int) -> Json:
-    sections, files = _FILE.split(patch)[1:], []
-    for section in sections[:_MOST_FILES]:
-        files.append(file := _file(section, min(room, _FILE_LENGTH)))
-        room -= len(file["text"])
+def _describe_patch(patch: str, max_length: int) -> Json:
+    sections = _FILE_START.split(patch)[1:]
+    files = []
+    budget = max_length
+    for section in sections[:_MAX_FILES]:
+        file = _describe_file(section, min(budget, _MAX_FILE_LENGTH))
+        files.append(file)
+        budget -= len(file["text"])
     return {"files": files, "more": len(sections) - len(files)}
 
 
-def _file(section: str, room: int) -> Json:
+def _describe_file(section: str, max_length: int) -> Json:
+    """Describe one file's part of a patch, which starts after "diff --git "."""
     header, marker, rest = section.partition("\n@@")
-    hunks, names = marker + rest, header.partition("\n")[0]
-    facts = dict(re.findall(r"^((?:new|old|new file|deleted file) mode|rename from|rename to) (.*)", header, re.M))
-    notes = [f"Was {facts['rename from']}."] if "rename from" in facts else []
-    notes += [f"Mode {facts['old mode']} became {facts['new mode']}."] if "old mode" in facts else []
-    notes += ["Binary, or too large to compare."] * ("\nBinary files " in header)
+    hunks = marker + rest
+    fields = dict(_HEADER_FIELD.findall(header))
+    notes = []
+    if "rename from" in fields:
+        notes.append(f"Was {fields['rename from']}.")
+    if "old mode" in fields:
+        notes.append(f"Mode {fields['old mode']} became {fields['new mode']}.")
+    if "\nBinary files " in header:
+        notes.append("Binary, or too large to compare.")
     # Where line ends are mixed, they may be the very change, so they stay and are spelt out.
-    if not re.search(r"^[-+ ].*(?<!\r)\n(?!\\)", hunks, re.MULTILINE):
+    if not _UNIX_LINE.search(hunks):
         hunks = hunks.replace("\r\n", "\n")
-    text = hunks[: hunks.rfind("\n", 0, room) + 1]
+    text = hunks[: hunks.rfind("\n", 0, max_length) + 1]
+    # Unless the file was renamed, the first line is its path twice. The path itself may hold spaces.
+    path_twice = header.partition("\n")[0]
     return {
-        "path": facts.get("rename to", names[: len(names) // 2]),
-        "kind": next((kind for fact, kind in _KINDS.items() if fact in facts), "modified"),
+        "path": fields.get("rename to", path_twice[: len(path_twice) // 2]),
+        "kind": next((kind for field, kind in _KINDS.items() if field in fields), "modified"),
         "added": hunks.count("\n+"),
         "removed": hunks.count("\n-"),
         "text": text.strip("\n"),

@@ -11,32 +11,42 @@ from autodev.store.store import RunDirectory
 
 
 class LogTail:
-    def __init__(self, stored: RunDirectory) -> None:
-        self._stored = stored
-        self._events: list[Event] = []
-        self._position = self._lines = 0
+    """The events of a run that may still be going. Several threads may use it."""
+
+    def __init__(self, directory: RunDirectory) -> None:
+        self._directory = directory
         self._lock = Lock()
+        self._reset()
 
     def record(self) -> RunRecord:
+        """Read what was added since the last call, and return the run as it is now."""
         with self._lock:
             try:
-                self._read_on()
-            except FileNotFoundError:
-                self._events, self._position, self._lines = [], 0, 0
+                self._read_new_lines()
+            except FileNotFoundError:  # the run was deleted
+                self._reset()
             if not self._events or not isinstance(self._events[0], RunStarted):
-                raise UsageError(f"{self._stored.log} holds no run. `autodev runs` lists those that can be opened.")
-            return RunRecord(self._stored, tuple(self._events))
+                raise UsageError(f"{self._directory.log} holds no run. `autodev runs` lists those that can be opened.")
+            return RunRecord(self._directory, tuple(self._events))
 
-    def _read_on(self) -> None:
-        path = self._stored.log
+    def _reset(self) -> None:
+        self._events: list[Event] = []
+        self._offset = 0
+        self._line_number = 1
+
+    def _read_new_lines(self) -> None:
+        path = self._directory.log
         with path.open("rb") as file:
-            file.seek(self._position)
+            file.seek(self._offset)
             for line in file:
-                event = read_event(path, self._lines + 1, line, is_first=not self._events)
-                if not (event or line.endswith(b"\n")):
-                    return  # it is still being written, or its run was killed
+                event = read_event(path, self._line_number, line, is_first=not self._events)
+                has_newline = line.endswith(b"\n")
+                if not event and not has_newline:
+                    return  # the line is still being written, or its run was killed
                 if isinstance(event, ModelReplied):  # signed reasoning can be most of a log, and is never shown
                     event = replace(event, reply=replace(event.reply, native={}))
-                self._events += [event] if event else []
-                self._position += len(line)
-                self._lines += line.endswith(b"\n")
+                if event:
+                    self._events.append(event)
+                self._offset += len(line)
+                if has_newline:
+                    self._line_number += 1

@@ -1,6 +1,5 @@
 // A command with its result, and what is said between steps.
 
-const SPOKEN = {talk: "Tells the team", handoff: "Hands off", ask: "Asks you", stop: "Asks to stop"};
 const BULKY = {content: "", file_text: "", old_str: ".removed", old: ".removed", new_str: ".added", new: ".added"};
 // For each type of entry between steps: its label, its tone, and whether it starts folded.
 const REMARKS = {
@@ -22,8 +21,8 @@ const pictures = (images = []) =>
 
 function commandView(start, end, isLive) {
   const given = Object.entries(start.arguments), isBulky = ([name]) => Object.hasOwn(BULKY, name);
-  if (Object.hasOwn(SPOKEN, start.name) && !end?.failed) {
-    return h("blockquote.prose", h("b", SPOKEN[start.name]), prose(given.map(([, text]) => text).join("\n")));
+  if (start.verb && !end?.failed) {
+    return h("blockquote.prose", h("b", start.verb), prose(given.map(([, text]) => text).join("\n")));
   }
   const headline = given.filter(pair => !isBulky(pair) && pair[0] !== "timeout").map(([, text]) => text).join(" ");
   const isWhole = firstLine(headline) === headline.trim(), seconds = end ? end.time - start.time : 0;

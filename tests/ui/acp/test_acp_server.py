@@ -1,3 +1,5 @@
+"""`autodev acp`, driven by the protocol's own SDK."""
+
 import asyncio
 import json
 import os
@@ -14,8 +16,12 @@ from support.server import ModelServer
 
 
 class Editor:
+    """A client that records what it is sent, and answers each request for permission with `choice`."""
+
     def __init__(self):
-        self.updates, self.asked, self.choice = [], [], "keep"
+        self.updates = []
+        self.asked = []
+        self.choice = "keep"
 
     async def session_update(self, update, **_):
         self.updates.append(update)
@@ -36,16 +42,20 @@ class Editor:
 @asynccontextmanager
 async def connected(server):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    process = await asyncio.create_subprocess_exec(*command("acp", *model(server)), **pipes)
-    agent = connect_to_agent(editor := Editor(), process.stdin, process.stdout)
+    process = await asyncio.create_subprocess_exec(
+        *command("acp", *model(server), "--check", "grep -q + calc.py"), **pipes
+    )
+    editor = Editor()
+    agent = connect_to_agent(editor, process.stdin, process.stdout)
     try:
         assert (await agent.initialize(protocol_version=1)).agent_capabilities.load_session
         yield agent, editor
     finally:
         process.stdin.close()
-        complaints = await asyncio.wait_for(process.stderr.read(), 60)
+        stderr = await asyncio.wait_for(process.stderr.read(), 60)
         await agent.close()
-    assert (await process.wait(), complaints) == (0, b"")
+    assert await process.wait() == 0
+    assert stderr == b""
 
 
 def words(text):
@@ -53,6 +63,7 @@ def words(text):
 
 
 async def while_sleeping(agent, session, seconds):
+    """Send a prompt, and return its task once the agent's `sleep` command is running."""
     turn = asyncio.create_task(agent.prompt(session_id=session, prompt=words("Fix add.")))
     assert await asyncio.to_thread(eventually, lambda: processes_named(f"sleep\0{seconds}"), 60)
     return turn
@@ -66,9 +77,11 @@ def test_a_session_streams_is_cancelled_survives_a_disconnect_and_is_loaded_and_
             with pytest.raises(RequestError, match="still working"):
                 await agent.prompt(session_id=session, prompt=words("And this."))
             await agent.cancel(session_id=session)
-            assert ((await turn).stop_reason, editor.asked) == ("cancelled", [])
+            assert (await turn).stop_reason == "cancelled"
+            assert editor.asked == []
             (diff,) = (part for u in editor.of("tool_call_update") for part in u.content or () if part.type == "diff")
-            assert (diff.path, diff.old_text) == (str(project / "calc.py"), BUGGY["calc.py"])
+            assert diff.path == str(project / "calc.py")
+            assert diff.old_text == BUGGY["calc.py"]
             assert editor.of("tool_call")[0].kind == "execute"
             turn = await while_sleeping(agent, session, 9662)
         await asyncio.gather(turn, return_exceptions=True)
@@ -77,12 +90,14 @@ def test_a_session_streams_is_cancelled_survives_a_disconnect_and_is_loaded_and_
     async def second_editor(server, session):
         async with connected(server) as (agent, editor):
             await agent.load_session(cwd=str(project.path), session_id=session, mcp_servers=[])
-            assert (editor.text("user_message_chunk"), len(editor.of("tool_call"))) == ("Fix add.Fix add.", 3)
+            assert editor.text("user_message_chunk") == "Fix add.Fix add."
+            assert len(editor.of("tool_call")) == 3
             link = schema.ResourceContentBlock(type="resource_link", name="calc", uri=(project / "calc.py").as_uri())
             assert (await agent.prompt(session_id=session, prompt=[*words("See"), link])).stop_reason == "end_turn"
             assert f"See {project / 'calc.py'}" in server.text()
             assert r"It adds \x1b[2J now." in editor.text("agent_message_chunk")
-            assert (editor.asked[0].title, project.git("status", "-s")) == ("Apply the patch to 2 files (verified)", "")
+            assert editor.asked[0].title == "Apply the patch to 2 files (verified)"
+            assert project.git("status", "-s") == ""
             editor.choice = "apply"
             await agent.prompt(session_id=session, prompt=words("Is that all?"))
             assert len({call.tool_call_id for call in editor.of("tool_call")}) == len(editor.of("tool_call"))

@@ -1,3 +1,5 @@
+"""`show --markdown`."""
+
 from markdown_it import MarkdownIt
 
 from support.project import BUGGY
