@@ -6,7 +6,6 @@ from pathlib import Path
 from autodev.core.errors import ConflictError, UsageError
 from autodev.core.events import Forked
 from autodev.core.text import join_limited, pluralize
-from autodev.runs.rewind import rewind
 from autodev.store.apply import apply_run, apply_run_to_branch, undo_run
 from autodev.store.record import RunRecord
 from autodev.store.scratch import recover_if_killed
@@ -113,6 +112,8 @@ def undo(record: RunRecord) -> None:
 
 def fork(source: RunRecord, step: int, as_json: bool) -> None:
     """Make a new run from an earlier step, and print its id."""
+    from autodev.runs.rewind import rewind  # it loads the tools and the models, which `diff` and `show` do not need
+
     record = rewind(source, step)
     files = pluralize(len(record.changes()), "changed file")
     print_line(f"Forked {source.id} at step {step}, with {files}.", err=True)

@@ -17,7 +17,6 @@ from autodev.core.text import join_limited
 from autodev.core.usage import UsageTracker
 from autodev.store.record import RunRecord
 from autodev.store.store import RunDirectory
-from autodev.tools.registry import TOOLS
 from autodev.ui.web.diffs import MAX_DIFF_LENGTH, Json, diff
 from autodev.ui.web.tail import LogTail
 
@@ -97,7 +96,10 @@ def _entry_fields(event: events.Event, spent: UsageTracker) -> Json | None:
                 "cost": spent.cost_usd,
             }
         case events.CommandStarted():
-            return _command_fields(event)
+            arguments = {}
+            for name, value in event.arguments.items():
+                arguments[name] = _unix_newlines(value) if isinstance(value, str) else json.dumps(value)
+            return {"name": event.name, "arguments": arguments}
         case events.CommandFinished():
             return {"text": _unix_newlines(event.output), "failed": event.failed, "images": event.images}
         case events.Snapshot():
@@ -123,18 +125,6 @@ def _entry_fields(event: events.Event, spent: UsageTracker) -> Json | None:
         case events.Committed():
             return {"text": event.head[:10]}
     return None
-
-
-def _command_fields(event: events.CommandStarted) -> Json:
-    """Describe a command. One that only says something has a `verb`, and the page shows it as a quotation."""
-    arguments = {}
-    for name, value in event.arguments.items():
-        arguments[name] = _unix_newlines(value) if isinstance(value, str) else json.dumps(value)
-    fields: Json = {"name": event.name, "arguments": arguments}
-    tool = TOOLS.get(event.name)
-    if tool and tool.kind == "message":
-        fields["verb"] = tool.verb.capitalize()
-    return fields
 
 
 def _invalid_command_entry(event: events.CommandFinished, reply: Reply) -> Json:

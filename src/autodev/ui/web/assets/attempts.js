@@ -1,11 +1,12 @@
 // The Attempts tab: one column each, the best first.
 
-function attemptView(attempt, place, run) {
-  const isThis = attempt.run_id === run.id, title = `Attempt ${attempt.attempt}`;
-  return h(`section.card.attempt${place ? "" : ".best"}`,
-    h("h2", SHARED || isThis ? title : h("a", {href: `#${attempt.run_id}`}, title),
+function attemptView(attempt, index, run) {
+  const isThis = attempt.run_id === run.id;
+  const title = `Attempt ${attempt.attempt}`;
+  return h(`section.card.attempt${index === 0 ? ".best" : ""}`,
+    h("h2", EMBEDDED || isThis ? title : h("a", {href: `#${attempt.run_id}`}, title),
       isThis && h("span.tag", "this run"), badge(attempt.verdict)),
-    h("p", h("b", `Ranked ${place + 1}`), `: ${attempt.reason}`, h("br"), h("span.aside", attempt.model)),
+    h("p", h("b", `Ranked ${index + 1}`), `: ${attempt.reason}`, h("br"), h("span.aside", attempt.model)),
     facts(".figures", [
       ["Fixed", number(attempt.fixed)],
       ["Broken", number(attempt.broken)],
@@ -20,7 +21,7 @@ function attemptView(attempt, place, run) {
 function attemptsTab(run) {
   const node = h("div.attempts");
   source.attempts(run.id).then(
-    attempts => fill(node, attempts.map((attempt, place) => attemptView(attempt, place, run))),
+    attempts => fill(node, attempts.map((attempt, index) => attemptView(attempt, index, run))),
     error => fill(node, empty(error.message)));
   return {node, update() {}};
 }

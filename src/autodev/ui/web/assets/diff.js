@@ -1,4 +1,4 @@
-// A diff, file by file.
+// Showing a diff, file by file. Files start unfolded for as long as their lines fit in a budget.
 
 const DIFF_LINES_OPEN = 1500;
 
@@ -8,33 +8,37 @@ const lineCounts = (added, removed) =>
 function diffView(diff, ifEmpty) {
   if (diff.error || !diff.files.length) return empty(diff.error ?? ifEmpty);
   const total = side => diff.files.reduce((sum, file) => sum + file[side], 0);
-  let room = DIFF_LINES_OPEN;
+  let budget = DIFF_LINES_OPEN;
   const files = diff.files.map(file => {
-    const lines = file.text ? file.text.split("\n") : [], fits = lines.length < room;
-    if (fits) room -= lines.length + 10;
+    const lines = file.text ? file.text.split("\n") : [];
+    const fits = lines.length < budget;
+    if (fits) budget -= lines.length + 10;
     const kind = file.kind !== "modified" && h("span.tag", file.kind);
     const heading = [h("span.path", file.path), kind, lineCounts(file.added, file.removed)];
     return disclosure(".file", heading, () => [
       file.note && h("p.aside", file.note),
       h("div.lines", diffLines(lines)),
-      file.lines_left_out && h("p.aside", `${counted(file.lines_left_out, "more line")} left out for size.`),
+      file.lines_left_out && h("p.aside", `${pluralize(file.lines_left_out, "more line")} left out for size.`),
     ], fits);
   });
   return [
-    h("p.totals", counted(diff.files.length, "file"), " ", lineCounts(total("added"), total("removed"))),
+    h("p.totals", pluralize(diff.files.length, "file"), " ", lineCounts(total("added"), total("removed"))),
     files,
-    diff.more && empty(`And ${counted(diff.more, "more file")}.`),
+    diff.more && empty(`And ${pluralize(diff.more, "more file")}.`),
   ];
 }
 
+// Makes an element for each line of some hunks, with its old and its new line number.
 function diffLines(lines) {
-  let old, now;
+  let oldNumber;
+  let newNumber;
   return lines.map(line => {
-    const hunk = line.match(/^@@ -(\d+)\S* \+(\d+)/), sign = line[0];
-    if (hunk) [old, now] = [Number(hunk[1]), Number(hunk[2])];
+    const hunk = line.match(/^@@ -(\d+)\S* \+(\d+)/);
+    const sign = line[0];
+    if (hunk) [oldNumber, newNumber] = [Number(hunk[1]), Number(hunk[2])];
     if (hunk || sign === "\\") return h("div.hunk", line);
     // As attributes, so that copying the code leaves the numbers behind.
-    const numbers = {"data-old": sign === "+" ? "" : old++, "data-new": sign === "-" ? "" : now++};
+    const numbers = {"data-old": sign === "+" ? "" : oldNumber++, "data-new": sign === "-" ? "" : newNumber++};
     return h(`div.line${{"+": ".added", "-": ".removed"}[sign] ?? ""}`, numbers, h("span", line));
   });
 }

@@ -2,14 +2,16 @@
 
 const SVG_TAGS = new Set(["svg", "path", "rect", "line", "text"]);
 
-// h("a.link.small", {href, onclick}, ...children). The attributes are optional, and empty children are skipped.
+// Makes an element, as in h("a.link.small", {href, onclick}, ...children).
+// The attributes are optional. Children may be nested in arrays, and those that are false, 0 or empty are skipped.
 function h(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
   const node = SVG_TAGS.has(tag)
     ? document.createElementNS("http://www.w3.org/2000/svg", tag)
     : document.createElement(tag);
   if (classes.length) node.setAttribute("class", classes.join(" "));
-  for (const [name, value] of Object.entries(children[0]?.constructor === Object ? children.shift() : {})) {
+  const attributes = children[0]?.constructor === Object ? children.shift() : {};
+  for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
     else if (value !== false && value != null) node.setAttribute(name, value);
   }
@@ -21,15 +23,18 @@ function add(node, ...children) {
   return node;
 }
 
+// Replaces all of a node's children.
 function fill(node, ...children) {
   node.replaceChildren();
   return add(node, children);
 }
 
-// Its body is built when it is first opened, which is what keeps a long run quick.
+// A section that folds. `body` is called only when it is first opened, which keeps a long run quick.
 function disclosure(selector, heading, body, open = false) {
   const node = h(`details${selector}`, h("summary", heading));
-  const build = () => node.open && node.children.length === 1 && add(node, body());
+  const build = () => {
+    if (node.open && node.children.length === 1) add(node, body());
+  };
   node.addEventListener("toggle", build);
   node.open = open;
   build();
@@ -54,11 +59,16 @@ function table(headings, rows) {
 
 const card = (title, ...body) => h("section.card", h("h2", title), body);
 const empty = text => h("p.empty", prose(text));
+// A list of names and values. Pairs that are false are skipped.
 const facts = (selector, pairs) =>
   h(`dl${selector}`, pairs.filter(Boolean).map(([name, value]) => h("div", h("dt", name), h("dd", value))));
 
-// Of Markdown, only code is set apart. A link or an image in a model's words stays text.
+// Renders the code blocks and the inline code of Markdown. A link or an image in a model's words stays text.
 function prose(text) {
   const parts = text.trim().split(/^```.*\n([^]*?)\n```$\n?|`([^`\n]+)`/m);
-  return parts.map((part, n) => part && [part, h("span.fenced", part), h("code", part)][n % 3]);
+  // After each piece of plain text, split() gives both groups of the pattern: a block, and inline code.
+  return parts.map((part, index) => {
+    if (!part || index % 3 === 0) return part;
+    return h(index % 3 === 1 ? "span.fenced" : "code", part);
+  });
 }

@@ -1,11 +1,12 @@
 // The Evidence tab: what the checks showed. docs/verdicts.md explains each list.
 
+// For each list: its title and its tone.
 const EVIDENCE_LISTS = {
   broken: ["Broken", "bad"],
   fixed: ["Fixed", "good"],
   still_failing: ["Failing before the patch too", "warn"],
   changed_tests: ["Changed tests, for a person to read", "warn"],
-  flaky: ["Flaky, and counted for neither side", "warn"],
+  flaky: ["Flaky, and pluralize for neither side", "warn"],
   passing_before: ["New tests that pass on the old source too", "plain"],
   scratch_files: ["Files that look like scratch work", "warn"],
 };
@@ -15,39 +16,48 @@ const CHECK_RUNS = {
   with_original_tests: "With the original tests",
   without_source_changes: "Without the source changes",
 };
-const NAMES_LISTED = 50;
+const MAX_NAMES_OPEN = 50;
 
+// One check, with a folded row for each time that it ran.
 function checkView(check) {
   const runs = Object.entries(CHECK_RUNS).filter(([key]) => check[key]).map(([key, label]) => {
     const {status, tests, seconds, output} = check[key];
-    const tally = Object.entries(tests ?? {}).map(([outcome, amount]) => `${number(amount)} ${outcome}`).join(", ");
+    const counts = Object.entries(tests ?? {}).map(([outcome, amount]) => `${number(amount)} ${outcome}`).join(", ");
     const tone = {passed: "good", failed: "bad"}[status] ?? "warn";
-    const heading = [h("span.label", label), h(`span.badge.${tone}`, spaced(status)), h("span.tally", tally),
-      h("span.state", clock(seconds))];
+    const heading = [h("span.label", label), h(`span.badge.${tone}`, withSpaces(status)), h("span.tally", counts),
+      h("span.state", duration(seconds))];
     const body = () => h("pre", {tabindex: 0}, output.trimEnd() || "(no output)");
     return disclosure(".trial", heading, body, key === "after" && status !== "passed");
   });
   return card([h("code", check.command), h("span.tag", check.named ? "your check" : "detected")], runs);
 }
 
+// A card with a list whose end is folded away, or nothing if the list is empty. `view` draws one item.
 function listCard(title, tone, items, view) {
-  const list = some => h(`ul.names.${tone}`, some.map(item => h("li", view(item)))), rest = items.slice(NAMES_LISTED);
-  return items.length && card([title, h("span.tag", number(items.length))], list(items.slice(0, NAMES_LISTED)),
+  if (!items.length) return null;
+  const list = some => h(`ul.names.${tone}`, some.map(item => h("li", view(item))));
+  const rest = items.slice(MAX_NAMES_OPEN);
+  return card([title, h("span.tag", number(items.length))], list(items.slice(0, MAX_NAMES_OPEN)),
     rest.length && disclosure(".trial", `${number(rest.length)} more`, () => list(rest)));
 }
 
+// Turns [1, 2, 3, 7] into "1-3, 7".
 function lineRanges(lines) {
-  const ends = (line, n) => (lines[n - 1] !== line - 1 ? `, ${line}` : lines[n + 1] !== line + 1 ? `-${line}` : "");
-  return lines.map(ends).join("").slice(2);
+  const ranges = [];
+  for (const line of lines) {
+    if (ranges.at(-1)?.last === line - 1) ranges.at(-1).last = line;
+    else ranges.push({first: line, last: line});
+  }
+  return ranges.map(({first, last}) => (first === last ? first : `${first}-${last}`)).join(", ");
 }
 
 function evidenceView({evidence, report}) {
   const unbuilt = new Set(evidence.unbuilt_before);
   const named = (name, remark) => [h("code", name), remark && h("span.aside", ` ${remark}`)];
   const coverage = target => {
-    const share = run => `${Math.round(100 * run / Math.max(target.statements, 1))}%`;
+    const percent = run => `${Math.round(100 * run / Math.max(target.statements, 1))}%`;
     const calls = target.called ? "a new test calls it" : "no new test calls it";
-    return named(target.name, `${calls}; coverage ${share(target.run_before)} before, ${share(target.run_after)} after`);
+    return named(target.name, `${calls}; coverage ${percent(target.run_before)} before, ${percent(target.run_after)} after`);
   };
   return [
     Object.entries(EVIDENCE_LISTS).map(([key, [title, tone]]) => listCard(title, tone, evidence[key],
@@ -63,10 +73,10 @@ function evidenceView({evidence, report}) {
 
 function evidenceTab(run) {
   const node = h("div");
-  let shown;
+  let shownKey;
   return {node, update() {
-    const wanted = JSON.stringify([run.summary.evidence, run.summary.report]);
-    if (wanted !== shown) fill(node, evidenceView(run.summary));
-    shown = wanted;
+    const key = JSON.stringify([run.summary.evidence, run.summary.report]);
+    if (key !== shownKey) fill(node, evidenceView(run.summary));
+    shownKey = key;
   }};
 }

@@ -1,21 +1,26 @@
 // One run: what is known of it so far, its heading, and its tabs.
+// A tab is a function that takes the run and returns {node, update}, and perhaps select(step).
 
 const TABS = {timeline: timelineTab, changes: changesTab, evidence: evidenceTab, attempts: attemptsTab, usage: usageTab};
 const AGENT_COLOURS = 5;
 const POLL_MILLISECONDS = 100;
 
+// What the page knows of a run. `signal` aborts when the reader leaves it.
 class Run {
   entries = [];
   steps = [];
   trees = []; // by step
-  seen = 0;
+  seen = 0; // how many events of the log have been read
 
   constructor(id, signal) {
-    Object.assign(this, {id, signal});
+    this.id = id;
+    this.signal = signal;
   }
 
   read({seen, summary, entries}) {
-    Object.assign(this, {seen, summary, team: summary.agents.filter(agent => agent.model).map(agent => agent.name)});
+    this.seen = seen;
+    this.summary = summary;
+    this.team = summary.agents.filter(agent => agent.model).map(agent => agent.name);
     for (const entry of entries) {
       this.entries.push(entry);
       if (entry.type === "replied") this.steps.push(entry);
@@ -34,9 +39,10 @@ class Run {
 }
 
 function titleView(summary) {
-  const title = firstLine(summary.objective), sandbox = summary.sandbox;
+  const title = firstLine(summary.objective);
+  const sandbox = summary.sandbox;
   const details = [
-    summary.repository + (summary.branch && ` on ${summary.branch}`), moment(summary.time), summary.models.join(", "),
+    summary.repository + (summary.branch && ` on ${summary.branch}`), dateTime(summary.time), summary.models.join(", "),
     sandbox === "none" ? h("b.bad", "no sandbox") : `sandbox ${sandbox}`, summary.run_id,
   ];
   return [
@@ -48,76 +54,87 @@ function titleView(summary) {
 }
 
 function verdictView(summary) {
-  const state = stateOf(summary), reason = summary.stop_reason;
-  const going = SHARED ? "The run was still going when this page was made." : "New steps appear as they happen.";
+  const state = stateOf(summary);
+  const reason = summary.stop_reason;
+  const whileRunning = EMBEDDED ? "The run was still whileRunning when this page was made." : "New steps appear as they happen.";
   return h(`div.verdict.${TONES[state]}`, badge(state), h("div.prose",
-    h("p", prose(state === "running" ? going : summary.summary)),
-    !["finished", "running"].includes(reason) && h("p", h("b", `Stopped: ${spaced(reason)}. `), prose(summary.error ?? ""))));
+    h("p", prose(state === "running" ? whileRunning : summary.summary)),
+    !["finished", "running"].includes(reason) && h("p", h("b", `Stopped: ${withSpaces(reason)}. `), prose(summary.error ?? ""))));
 }
 
 function figuresView({steps, seconds, usage, cost, attempts}) {
   const cached = usage.cache_read_tokens && `${Math.round(100 * usage.cache_read_tokens / usage.input_tokens)}% cached`;
   return facts(".figures", [
-    ["Steps", [number(steps), attempts && h("small", `in ${counted(attempts, "attempt")}`)]],
-    ["Time", clock(seconds)],
+    ["Steps", [number(steps), attempts && h("small", `in ${pluralize(attempts, "attempt")}`)]],
+    ["Time", duration(seconds)],
     ["Tokens in", [compact(usage.input_tokens), cached && h("small", cached)]],
     ["Tokens out", compact(usage.output_tokens)],
     ["Cost", dollars(cost)],
   ]);
 }
 
+// Shows a run, and polls for updates until it is closed.
 function runView(id) {
-  const closing = new AbortController(), run = new Run(id, closing.signal), tabs = {};
-  const title = h("div"), verdict = h("div", {role: "status"}), figures = h("div"), panel = h("div.panel");
-  const trouble = h("div", {role: "alert"});
+  const closing = new AbortController();
+  const run = new Run(id, closing.signal);
+  const tabs = {}; // those that have been opened, by name
+  const title = h("div");
+  const verdict = h("div", {role: "status"});
+  const figures = h("div");
+  const panel = h("div.panel");
+  const errorBox = h("div", {role: "alert"});
   const links = Object.keys(TABS).map(name => h("a", {href: run.link(name), "data-tab": name}, name));
-  const node = h("div.run", trouble, empty("Loading\u2026"));
-  let place = {}, tab, shownVerdict, shownError;
+  const node = h("div.run", errorBox, empty("Loading\u2026"));
+  let target = {}; // the tab and the step that the address names
+  let shownVerdict;
+  let shownError;
 
-  function show() {
+  function showTab() {
     const isOffered = name => Object.hasOwn(TABS, name) && (name !== "attempts" || run.summary.attempts > 0);
-    const name = isOffered(place.tab) ? place.tab : "timeline";
+    const name = isOffered(target.tab) ? target.tab : "timeline";
     for (const link of links) {
       link.hidden = !isOffered(link.dataset.tab);
       link.setAttribute("aria-current", link.dataset.tab === name && "page");
     }
-    tab = tabs[name] ??= TABS[name](run);
+    tabs[name] ??= TABS[name](run);
+    const tab = tabs[name];
     tab.update();
     if (panel.firstChild !== tab.node) {
       fill(panel, tab.node);
       scrollTo(0, Math.min(scrollY, figures.offsetTop + figures.offsetHeight));
     }
-    if (place.step) tab.select?.(place.step);
-    place.step = null;
+    if (target.step) tab.select?.(target.step);
+    target.step = null;
   }
 
-  function take(news) {
+  function applyUpdate(update) {
     const isFirst = !run.summary;
-    run.read(news);
-    const {summary} = run, wanted = JSON.stringify([summary.stop_reason, summary.summary, summary.error]);
+    run.read(update);
+    const {summary} = run;
+    const verdictKey = JSON.stringify([summary.stop_reason, summary.summary, summary.error]);
     if (isFirst) {
       fill(title, titleView(summary));
-      fill(node, trouble, h("header", title, verdict, figures), h("nav.tabs", {"aria-label": "This run"}, links), panel);
+      fill(node, errorBox, h("header", title, verdict, figures), h("nav.tabs", {"aria-label": "This run"}, links), panel);
     }
     // A screen reader announces it at each change.
-    if (wanted !== shownVerdict) fill(verdict, verdictView(summary));
-    shownVerdict = wanted;
+    if (verdictKey !== shownVerdict) fill(verdict, verdictView(summary));
+    shownVerdict = verdictKey;
     fill(figures, figuresView(summary));
     document.title = `${stateOf(summary)} \u00b7 ${firstLine(summary.objective).slice(0, 80)} \u00b7 AutoDev`;
-    show();
+    showTab();
   }
 
   poll(POLL_MILLISECONDS, run.signal, async () => {
-    const news = await source.news(id, run.seen, run.summary?.stop_reason);
-    if (news && !run.signal.aborted) take(news);
+    const update = await source.update(id, run.seen, run.summary?.stop_reason);
+    if (update && !run.signal.aborted) applyUpdate(update);
   }, error => {
-    if (error?.message !== shownError) fill(trouble, error && h("p.trouble", prose(error.message)));
-    if (error && !run.summary) fill(node, trouble);
+    if (error?.message !== shownError) fill(errorBox, error && h("p.trouble", prose(error.message)));
+    if (error && !run.summary) fill(node, errorBox);
     shownError = error?.message;
   });
 
-  return {id, node, close: () => closing.abort(), go(tab, step) {
-    place = {tab, step};
-    if (run.summary) show();
+  return {id, node, close: () => closing.abort(), goTo(tab, step) {
+    target = {tab, step};
+    if (run.summary) showTab();
   }};
 }

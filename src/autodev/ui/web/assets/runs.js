@@ -5,17 +5,20 @@ const LIST_MILLISECONDS = 1500;
 const brand = () => h("span.brand", h("svg", {viewBox: "0 0 16 16", "aria-hidden": "true"},
   h("rect", {width: 16, height: 16, rx: 4}), h("path", {d: "m4.5 8.5 2.5 2.5 4.5-5.5"})), "AutoDev");
 
+// Polls the list of runs, and calls onListed(runs, error) each time.
 function runsView(onListed) {
-  const list = h("ul"), heading = h("h2", "Runs");
+  const list = h("ul");
+  const heading = h("h2", "Runs");
   const search = h("input", {type: "search", placeholder: "Filter runs", "aria-label": "Filter runs", oninput: draw});
   const unfold = open => toggle.setAttribute("aria-expanded", node.classList.toggle("unfolded", open));
   const toggle = h("button", {type: "button", "aria-expanded": "false", onclick: () => unfold()}, "Runs");
   const node = h("aside", h("div.bar", brand(), toggle), h("nav.runs", {"aria-label": "Runs"}, heading, search, list));
-  let listing = {runs: []}, current;
+  let listing = {runs: []};
+  let current;
 
   function rowView(run) {
-    const reason = !["finished", "running"].includes(run.stop_reason) && spaced(run.stop_reason);
-    const details = [!listing.repository && run.repository, moment(run.time), run.run_id.slice(-6),
+    const reason = !["finished", "running"].includes(run.stop_reason) && withSpaces(run.stop_reason);
+    const details = [!listing.repository && run.repository, dateTime(run.time), run.run_id.slice(-6),
       run.applied ? "applied" : reason];
     const link = {href: `#${run.run_id}`, "aria-current": run.run_id === current && "page", onclick: () => unfold(false)};
     return h("li", h("a", link, h("span.objective", firstLine(run.objective)),
@@ -23,22 +26,23 @@ function runsView(onListed) {
   }
 
   function draw() {
-    const query = search.value.toLowerCase(), focused = list.contains(document.activeElement) && document.activeElement;
-    const fits = run => [run.objective, run.run_id, run.repository, stateOf(run)].join(" ").toLowerCase().includes(query);
+    const query = search.value.toLowerCase();
+    const focused = list.contains(document.activeElement) && document.activeElement;
+    const matches = run => [run.objective, run.run_id, run.repository, stateOf(run)].join(" ").toLowerCase().includes(query);
     fill(heading, listing.repository ? `Runs in ${listing.repository}` : "All runs");
-    fill(list, listing.runs.filter(fits).map(rowView),
+    fill(list, listing.runs.filter(matches).map(rowView),
       listing.more && h("li.aside", prose(`And ${number(listing.more)} older: \`autodev view RUN\` opens one.`)));
     if (focused) [...list.querySelectorAll("a")].find(link => link.href === focused.href)?.focus();
   }
 
   poll(LIST_MILLISECONDS, new AbortController().signal, async () => {
-    const latest = await ask("runs");
+    const latest = await fetchJson("runs");
     if (JSON.stringify(latest) === JSON.stringify(listing)) return;
     listing = latest;
     draw();
   }, error => onListed(listing.runs, error));
 
-  return {node, mark(id) {
+  return {node, markCurrent(id) {
     current = id;
     draw();
   }};

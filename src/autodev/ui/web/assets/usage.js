@@ -1,23 +1,26 @@
 // The Usage tab: plots of tokens and cost by step, and each agent's share.
 
+// A bar chart by step.
 // Each series is a label, a colour, and its value at a step. They are drawn back to front, and do not stack.
 function plot(title, steps, format, series) {
-  const most = steps.reduce((top, step) => Math.max(top, ...series.map(([, , value]) => value(step))), 0) || 1;
-  const unit = 10 ** Math.floor(Math.log10(most));
-  const top = unit * [1, 1.2, 1.6, 2, 3, 4, 6, 8, 10].find(factor => factor * unit >= most);
-  const width = steps.length > 120 ? 1 : 0.8, readout = h("span.readout");
+  const highest = steps.reduce((top, step) => Math.max(top, ...series.map(([, , value]) => value(step))), 0) || 1;
+  // The top of the scale is the next round number.
+  const unit = 10 ** Math.floor(Math.log10(highest));
+  const top = unit * [1, 1.2, 1.6, 2, 3, 4, 6, 8, 10].find(factor => factor * unit >= highest);
+  const width = steps.length > 120 ? 1 : 0.8;
+  const readout = h("span.readout");
   const bars = value => steps.map((step, n) => `M${n + (1 - width) / 2} 100v${-100 * value(step) / top}h${width}V100z`);
   const describe = step =>
     `Step ${step.step}: ${series.map(([label, , value]) => `${format(value(step))} ${label}`).join(", ")}`;
-  const point = step => fill(readout, describe(step ?? steps.at(-1)));
+  const showReadout = step => fill(readout, describe(step ?? steps.at(-1)));
   const picture = h("svg", {
     viewBox: `0 0 ${steps.length} 100`, preserveAspectRatio: "none", role: "img",
-    "aria-label": `${title}, up to ${format(most)}. ${describe(steps.at(-1))}`,
-    onpointermove: event => point(steps[Math.floor(event.offsetX / picture.clientWidth * steps.length)]),
-    onpointerleave: () => point(),
+    "aria-label": `${title}, up to ${format(highest)}. ${describe(steps.at(-1))}`,
+    onpointermove: event => showReadout(steps[Math.floor(event.offsetX / picture.clientWidth * steps.length)]),
+    onpointerleave: () => showReadout(),
   }, [0, 50, 100].map(y => h("line", {x2: steps.length, y1: y, y2: y})),
   series.map(([, colour, value]) => h(`path.${colour}`, {d: bars(value).join("")})));
-  point();
+  showReadout();
   return card(title, h("div.plot",
     h("div.scale", {"aria-hidden": "true"}, [top, top / 2, 0].map(value => h("span", format(value)))), picture,
     h("div.axis", {"aria-hidden": "true"}, h("span", "Step 1"), h("span", number(steps.length))),
