@@ -6,7 +6,7 @@ from pathlib import Path
 
 from autodev.batch.task_file import read_rows
 from autodev.core.settings import Settings
-from autodev.evals.swebench import recipes
+from autodev.evals.swebench import environment
 from autodev.evals.swebench.grading import grade_in_copy
 from autodev.evals.swebench.instance import Instance
 from autodev.store.scratch import temporary_run
@@ -20,7 +20,7 @@ def built_tasks(data: Path, only: list[str] | None) -> Iterator[tuple[Instance, 
     for task in (row.parsed(Instance) for row in read_rows(data / "tasks.jsonl")):
         if any(text in task.name for text in only or [""]):
             with temporary_run(Store.from_environment()) as run:
-                repository = asyncio.run(recipes.build(task, _SETTINGS, run.scratch))
+                repository = asyncio.run(environment.build(task, _SETTINGS, run.scratch, run.store))
             yield task, repository
 
 

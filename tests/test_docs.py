@@ -12,7 +12,7 @@ import click
 import pytest
 
 from autodev.batch.task_file import read_rows
-from autodev.batch.tasks import Entry
+from autodev.batch.tasks import TaskEntry
 from autodev.ui.cli.main import autodev
 from support.script import bash, say
 from support.server import ModelServer
@@ -78,7 +78,7 @@ def test_the_readme_lists_every_page():
 def test_the_batch_file_in_the_manual_is_valid(tmp_path):
     file = tmp_path / "tasks.yaml"
     file.write_text(*blocks(CHECKOUT / "docs/batches.md", "yaml"))
-    assert len([Entry.model_validate(row.data) for row in read_rows(file)]) == 2
+    assert len([TaskEntry.model_validate(row.data) for row in read_rows(file)]) == 2
 
 
 def test_the_readmes_session_works_as_written(shop):

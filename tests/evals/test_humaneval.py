@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from autodev.evals.humaneval.functions import grade_files
+from autodev.evals.humaneval.codegen import grade_files
 from autodev.evals.humaneval.problem import Problem
 from support.problems import BODY, evaluate, graded, name_in, problem, write
 from support.script import say

@@ -9,7 +9,7 @@ import tarfile
 
 import pytest
 
-from autodev.evals.swebench.recipes import prune_future_commits
+from autodev.evals.swebench.environment import prune_future_commits
 from support.images import SOLVABLE, plant_future
 from support.problems import evaluate
 from support.script import bash, say

@@ -43,7 +43,8 @@ def test_every_transient_error_is_retried_and_no_call_runs_twice(project, model,
 )
 def test_an_error_that_lasts_ends_with_exit_5_and_the_work_checked(project, model, failure):
     story = project.commit(BUGGY).run(bash(FIX), *[failure] * 50, model=model, checks=("grep -q + calc.py",))
-    assert story.ending == ("model_error", 5)
+    assert story.stop_reason == "model_error"
+    assert story.exit_code == 5
     assert story.files == ["calc.py"]
     assert story.verdict == "verified"
     assert len(story.server.requests) == 1 + 1 + 10
@@ -53,7 +54,8 @@ def test_a_stream_that_always_goes_silent_ends_with_exit_5_and_nothing_of_it_run
     monkeypatch.setenv("AUTODEV_IDLE_TIMEOUT", "0.3")
     monkeypatch.setenv("AUTODEV_RETRIES", "1")
     story = project.run(*[Broken("stalls")] * 9, model=CHAT)
-    assert story.ending == ("model_error", 5)
+    assert story.stop_reason == "model_error"
+    assert story.exit_code == 5
     assert story.files == []
     assert len(story.events(CallFailed)) == 2
     assert "went silent" in story.json["error"]
@@ -96,7 +98,8 @@ def test_a_bad_key_or_an_empty_account_is_not_retried_and_gets_advice(call_model
 def test_a_bad_key_ends_the_run_at_once_and_is_not_logged(project, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "decoy")
     story = project.run(Error("bad_key"), model=CHAT)
-    assert story.ending == ("model_error", 5)
+    assert story.stop_reason == "model_error"
+    assert story.exit_code == 5
     assert len(story.server.requests) == 1
     assert "_API_KEY" in story.json["error"]
     assert "decoy" not in story.record.directory.log.read_text().replace(str(project.path), "")

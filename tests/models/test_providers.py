@@ -90,7 +90,8 @@ def test_a_cloud_that_is_not_set_up_says_what_it_needs(project, tmp_path, model,
 def test_a_cloud_without_credentials_fails_at_once(project, monkeypatch):
     monkeypatch.setenv("AWS_REGION", "eu-west-1")  # the SDK remembers another test's credentials by their region
     story = project.run(model="bedrock:claude")
-    assert story.ending == ("model_error", 5)
+    assert story.stop_reason == "model_error"
+    assert story.exit_code == 5
     assert story.server.requests == []
     assert "your AWS credentials" in story.json["error"]
 

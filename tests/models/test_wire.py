@@ -21,7 +21,8 @@ def test_parallel_calls_fix_a_bug(project, model):
     both = calls(("bash", {"command": FIX}), ("bash", {"command": "echo żółw; false"}), text="Two at once.")
     story = project.commit(BUGGY).run(both, say("Fixed."), model=model, checks=("grep -q + calc.py",))
     assert story.verdict == "verified"
-    assert story.ending == ("finished", 0)
+    assert story.stop_reason == "finished"
+    assert story.exit_code == 0
     assert story.server.refusals == []
     assert story.results == ["[exit code 0]", "[exit code 1]\nżółw"]
     assert [reply.prose for reply in story.record.replies] == ["Two at once.", "Fixed."]
@@ -148,7 +149,8 @@ def test_a_reply_that_is_cut_off_or_empty_runs_nothing_and_the_history_stays_val
 )
 def test_a_refusal_stops_the_run_with_its_reason_and_is_paid_for(project, model, ending, message):
     story = project.run(calls(("bash", {"command": "touch ran"}), ending=ending), model=model)
-    assert story.ending == ("model_error", 5)
+    assert story.stop_reason == "model_error"
+    assert story.exit_code == 5
     assert story.files == []
     assert story.json["usage"]["input_tokens"] == 100
     assert message in story.json["error"]

@@ -31,7 +31,8 @@ def test_ubuntus_block_gets_the_profile_that_lifts_it(project, bwrap_that_refuse
     (tmp_path / "sysctl").write_text("1\n")
     monkeypatch.setattr("autodev.sandbox.backends.bwrap._APPARMOR_SYSCTL", tmp_path / "sysctl")
     story = project.run()
-    assert story.ending == ("sandbox_error", 5)
+    assert story.stop_reason == "sandbox_error"
+    assert story.exit_code == 5
     assert f"profile bwrap {tmp_path}/wrapper/bwrap flags=(unconfined) {{ userns, }}" in story.json["error"]
 
 

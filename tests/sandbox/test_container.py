@@ -130,7 +130,8 @@ def test_a_container_is_labelled_and_if_it_dies_the_run_can_be_resumed(project, 
         return bash("echo lost")
 
     story = project.commit(BUGGY).run(bash(FIX), kill, sandbox=engine.name, image=engine.image("busybox"))
-    assert story.ending == ("sandbox_error", 5)
+    assert story.stop_reason == "sandbox_error"
+    assert story.exit_code == 5
     assert story.files == ["calc.py"]
     assert "ended from outside" in story.json["error"]
     assert story.resume(checks=(CHECK,)).verdict == "verified"
@@ -140,7 +141,8 @@ def test_a_container_is_labelled_and_if_it_dies_the_run_can_be_resumed(project, 
 def test_a_missing_or_unfit_image_is_named_and_the_run_can_be_resumed(project, engine):
     with web_server({}) as registry:
         story = project.commit(BUGGY).run(sandbox=engine.name, image=f"{registry.host}/missing:1", checks=(CHECK,))
-    assert story.ending == ("sandbox_error", 5)
+    assert story.stop_reason == "sandbox_error"
+    assert story.exit_code == 5
     assert story.server.requests == []
     assert "missing:1 is not here, and cannot be pulled" in story.json["error"]
     assert "has no bash" in story.resume(image=engine.image("no-bash")).json["error"]
@@ -149,7 +151,8 @@ def test_a_missing_or_unfit_image_is_named_and_the_run_can_be_resumed(project, e
 
 def test_a_stopped_engine_is_named_and_the_run_can_be_resumed(project):
     story = project.commit(BUGGY).run(sandbox="docker")
-    assert story.ending == ("sandbox_error", 5)
+    assert story.stop_reason == "sandbox_error"
+    assert story.exit_code == 5
     assert story.server.requests == []
     assert story.json["error"].startswith(("Docker does not answer", "Docker is not installed"))
     assert story.resume(bash(FIX), sandbox="bwrap").verdict == "verified"

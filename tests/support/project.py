@@ -50,7 +50,6 @@ class Story:
         self.verdict, self.files, self.evidence = self.json["verdict"], self.json["files"], self.json["evidence"]
         self.stop_reason = self.json["stop_reason"]
         self.exit_code = self.record.exit_code
-        self.ending = (self.json["stop_reason"], self.record.exit_code)
 
     def events(self, kind):
         return [event for event in self.record.events if isinstance(event, kind)]

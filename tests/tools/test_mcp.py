@@ -41,7 +41,7 @@ def test_a_servers_tools_are_commands_and_its_secrets_stay_out_of_the_log(projec
     assert len(picture.images) == 1
     assert [each.output for each in variables] == ["[$KIT_KEY]", "unset"]
     assert "very-secret" not in story.record.directory.log.read_text()
-    assert story.ending[0] == "finished"
+    assert story.stop_reason == "finished"
     assert story.server.refusals == []
 
 
@@ -118,7 +118,7 @@ def test_a_server_over_http_gets_its_headers_and_may_die(project, monkeypatch):
 )
 def test_a_server_that_cannot_start_ends_the_run_with_the_cause_before_any_request(project, server, cause):
     story = project.commit().run(rules=rules("kit.*", **server))
-    assert story.ending[1] == 5
+    assert story.exit_code == 5
     assert story.server.requests == []
     assert processes_named("sleep\x009641") == []
     assert cause in story.json["error"]

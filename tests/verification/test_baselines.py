@@ -27,7 +27,9 @@ def test_a_run_that_ends_does_not_wait_for_its_baseline_or_leave_it_behind(proje
         assert eventually(lambda: processes_named("sleep\0004321"))
         return Error("bad_key")
 
-    assert project.run(think, checks=("sleep 4321",)).ending == ("model_error", 5)
+    story = project.run(think, checks=("sleep 4321",))
+    assert story.stop_reason == "model_error"
+    assert story.exit_code == 5
     assert not processes_named("sleep\0004321")
 
 

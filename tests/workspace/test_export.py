@@ -3,7 +3,7 @@
 import pytest
 
 from autodev.core.errors import ConflictError
-from autodev.store.apply import apply_run_to_branch
+from autodev.store.branch import apply_run_to_branch
 from support.machine import files_in
 from support.project import BUGGY, FIX, Project
 from support.script import bash

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from autodev.store.apply import apply_run_to_branch
+from autodev.store.branch import apply_run_to_branch
 from autodev.workspace.permissions import Permissions
 from support.machine import eventually
 from support.project import BUGGY, FIX, command, model

@@ -17,7 +17,7 @@ from autodev.core.errors import AutoDevError, UsageError
 from autodev.core.results import StopReason
 from autodev.core.system import atomic_replacement, write_atomically
 from autodev.core.usage import UsageTracker
-from autodev.store.log_file import _GOAL_OF_PRESET, line_writer
+from autodev.store.log_file import GOAL_OF_PRESET, line_writer
 from autodev.store.store import Store
 
 T = TypeVar("T")
@@ -48,7 +48,7 @@ def default_folder(store: Store, kind: str, command: object) -> Path:
 
 def implied_goal(preset: str | None) -> str:
     """Return the goal of a setup that names none. Such a setup has the goal of its preset."""
-    return _GOAL_OF_PRESET.get(preset or "", "patch")
+    return GOAL_OF_PRESET.get(preset or "", "patch")
 
 
 class ResultsFolder:

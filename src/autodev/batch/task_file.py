@@ -19,7 +19,7 @@ _PARQUET_BATCH_ROWS = 16
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
 
-class Row(NamedTuple):
+class TaskRow(NamedTuple):
     """One task's raw data, and where in the file it stands."""
 
     location: str  # such as "tasks.yaml:3"
@@ -53,7 +53,7 @@ def _explain(error: ValidationError, model: type[BaseModel]) -> str:
     return describe_invalid_fields(error)
 
 
-def read_rows(path: Path) -> Iterator[Row]:
+def read_rows(path: Path) -> Iterator[TaskRow]:
     """Yield the rows of a Parquet or YAML file, by its suffix. Any other file is JSON Lines, which may be gzipped."""
     readers = {".parquet": _read_parquet, ".yaml": _read_yaml, ".yml": _read_yaml}
     read = readers.get(path.suffix.lower(), _read_json_lines)
@@ -69,18 +69,18 @@ def read_rows(path: Path) -> Iterator[Row]:
         raise UsageError(f"Cannot read {path}: {cause}. Check the path, and that the file is whole.") from None
 
 
-def _read_json_lines(path: Path) -> Iterator[Row]:
+def _read_json_lines(path: Path) -> Iterator[TaskRow]:
     open_file: Any = gzip.open if path.suffix.lower() == ".gz" else open
     # With surrogateescape, a byte that is not UTF-8 raises only in `line.encode()`, where its line is known.
     with open_file(path, "rt", encoding="utf-8-sig", errors="surrogateescape") as file:
         lines = iter(lambda: file.readline(_MAX_LINE_CHARACTERS + 1), "")
         for number, line in enumerate(lines, 1):
-            row = Row(f"{path}:{number}", None)
+            row = TaskRow(f"{path}:{number}", None)
             if len(line) > _MAX_LINE_CHARACTERS:
                 raise row.error(f"the line is over {_MAX_LINE_CHARACTERS >> 20} MB. Put one task on each line.")
             try:
                 if line.encode().strip():
-                    yield Row(row.location, json.loads(line))
+                    yield TaskRow(row.location, json.loads(line))
             except UnicodeError:
                 raise row.error("this is not UTF-8 text. Save the file as UTF-8.") from None
             except (ValueError, RecursionError) as error:
@@ -88,16 +88,16 @@ def _read_json_lines(path: Path) -> Iterator[Row]:
                 raise row.error(f"this is not valid JSON ({cause}). Put one whole object on each line.") from None
 
 
-def _read_yaml(path: Path) -> Iterator[Row]:
+def _read_yaml(path: Path) -> Iterator[TaskRow]:
     with path.open("rb") as file:
         document = YamlFile.parse(str(path), file.read(MAX_BYTES + 1), "Use JSON Lines for so many tasks.")
     if not isinstance(document.data, list | None):
         raise document.error(1, 'the file must be a list of tasks. Start each with "- ".')
     for index, data in enumerate(document.data or ()):
-        yield Row(f"{path}:{document.line((index,))}", data)
+        yield TaskRow(f"{path}:{document.line((index,))}", data)
 
 
-def _read_parquet(path: Path) -> Iterator[Row]:
+def _read_parquet(path: Path) -> Iterator[TaskRow]:
     require_extra("eval", "Reading Parquet", "pyarrow")
     import pyarrow.parquet
 
@@ -105,6 +105,6 @@ def _read_parquet(path: Path) -> Iterator[Row]:
         batches = pyarrow.parquet.ParquetFile(path).iter_batches(_PARQUET_BATCH_ROWS)
         records = (record for batch in batches for record in batch.to_pylist())
         for number, data in enumerate(records, 1):
-            yield Row(f"{path}, row {number}", data)
+            yield TaskRow(f"{path}, row {number}", data)
     except pyarrow.ArrowInvalid as error:
         raise UsageError(f"{path} is not a whole Parquet file ({error}). Download it again.") from None

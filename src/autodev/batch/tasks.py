@@ -36,7 +36,7 @@ _EXIT_CODES_WORST_FIRST = (5, 2, 4, 1, 3, 0)
 _IGNORE_EVERYTHING = b"# The results of `autodev batch`.\n*\n"
 
 
-class Entry(BaseModel):
+class TaskEntry(BaseModel):
     """One task, as the user wrote it in the file."""
 
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
@@ -145,7 +145,7 @@ class _TaskLoader:
         """Yield the tasks. Each call reads the file again, so that a large one is never held in memory."""
         digests: dict[str, str] = {}  # by the task's name
         for row in read_rows(self._path):
-            entry = row.parsed(Entry)
+            entry = row.parsed(TaskEntry)
             try:
                 location = self._locate(entry)
                 for check in set(entry.checks) - self._valid_checks:
@@ -162,7 +162,7 @@ class _TaskLoader:
             settings = replace(location.settings, checks=tuple(entry.checks) or location.settings.checks)
             yield _BatchTask(JobKey(name, digest), entry.objective, location.repository, location.folder, settings)
 
-    def _locate(self, entry: Entry) -> _TaskLocation:
+    def _locate(self, entry: TaskEntry) -> _TaskLocation:
         """Find an entry's repository and work out its settings, once for all the entries that name it."""
         key = (entry.repo, entry.ref)
         if key not in self._locations:
@@ -177,7 +177,7 @@ class _TaskLoader:
             self._locations[key] = _TaskLocation(repository, directory.relative_to(repository), settings)
         return self._locations[key]
 
-    def _find_directory(self, entry: Entry) -> Path:
+    def _find_directory(self, entry: TaskEntry) -> Path:
         if _GIT_URL.match(entry.repo):
             return self._clone(entry.repo, entry.ref)
         if entry.ref:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic
 
-from autodev.batch.task_file import Row, read_rows
+from autodev.batch.task_file import TaskRow, read_rows
 from autodev.core.errors import AutoDevError, UsageError, require_extra
 from autodev.evals.suite import TaskT
 
@@ -42,13 +42,13 @@ class DataSet(Generic[TaskT]):
             raise UsageError(f"{self.name} holds no tasks. Check --data.")
         return len(names)
 
-    def tasks(self, indexes: range) -> Iterator[tuple[Row, TaskT]]:
+    def tasks(self, indexes: range) -> Iterator[tuple[TaskRow, TaskT]]:
         """Yield the tasks at `indexes`, each with its row."""
         for index, row in enumerate(self._rows()):
             if index in indexes:
                 yield row, row.parsed(self.task_class)
 
-    def _rows(self) -> Iterator[Row]:
+    def _rows(self) -> Iterator[TaskRow]:
         for file in self.files:
             yield from read_rows(file)
 

@@ -11,7 +11,7 @@ from autodev.core.errors import ConflictError, UsageError
 from autodev.core.masking import leaked_variables, secret_values
 from autodev.core.text import join_limited
 from autodev.github.client import GitHub, GitHubError
-from autodev.store.apply import commit_all
+from autodev.store.branch import commit_all
 from autodev.store.record import RunRecord
 from autodev.workspace.git.client import Git, GitError
 from autodev.workspace.git.export import commit_remaining, push, remote_tip, validate_branch
@@ -51,7 +51,7 @@ class PullRequestPublisher:
         self._branch = f"autodev/{record.id}" if branch is None else branch
         validate_branch(self._repository, self._branch)
 
-    def make(self, description: str) -> PullRequest:
+    def publish(self, description: str) -> PullRequest:
         """Push the work and open the pull request. Doing it again changes only what the run has changed since."""
         branch = self._branch
         with self._record.directory.locked():
@@ -72,7 +72,7 @@ class PullRequestPublisher:
             url = self._open(github, head, base, body)
             return PullRequest(url, branch, base, was_pushed, is_new=True)
 
-    def own_commits(self) -> int:
+    def count_unpushed_commits(self) -> int:
         """Count the user's commits that the branch brings to the remote, as far as their last fetch shows."""
         head = self._record.started.origin.head
         return int(self._git.optional("rev-list", "--count", head, "--not", f"--remotes={self._remote}") or 0)

@@ -9,7 +9,7 @@ from autodev.core.errors import AutoDevError, ConflictError, ToolError
 from autodev.core.events import Committed, Notice, QuestionAnswered
 from autodev.core.log import Log
 from autodev.core.text import replace_surrogates
-from autodev.store.apply import export_commits
+from autodev.store.branch import export_commits
 from autodev.store.record import RunRecord
 from autodev.workspace.git.client import GitError
 from autodev.workspace.git.export import push

@@ -15,7 +15,7 @@ from autodev.store.json_lines import lines_backwards, parse_object
 
 KNOWN_TYPES = tuple(kind.type for kind in get_args(Event))
 # Settings that were stored without a goal get it from their preset.
-_GOAL_OF_PRESET = {"testgen": "tests", "review": "review"}
+GOAL_OF_PRESET = {"testgen": "tests", "review": "review"}
 
 
 def as_line(event: Event, **more: object) -> str:
@@ -91,7 +91,7 @@ def read_event(path: Path, number: int, line: bytes, is_first: bool) -> Event | 
         if stored["type"] not in KNOWN_TYPES:
             return None
         if settings := stored.get("settings"):
-            settings.setdefault("goal", _GOAL_OF_PRESET.get(settings.get("preset"), "patch"))
+            settings.setdefault("goal", GOAL_OF_PRESET.get(settings.get("preset"), "patch"))
         return _validator()(stored)
     except (ValueError, KeyError, TypeError, AttributeError):
         raise UsageError(f"{path}:{number} is not a valid event. Restore or remove that line.") from None

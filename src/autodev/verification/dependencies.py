@@ -48,7 +48,7 @@ class Dependencies:
 
     def __init__(self, setup: Setup, cache: SetupCache) -> None:
         # An image or the setup commands may install a copy of the project's source outside the repository.
-        self.may_hold_source = setup.site.backend.name != "none" and bool(setup.commands or setup.site.image)
+        self.may_hold_source = setup.spec.backend.name != "none" and bool(setup.commands or setup.spec.image)
         # Setup made files other than dependencies, so they may have been built from the source.
         self.has_build_products = False
         self._setup = setup
@@ -107,12 +107,18 @@ class Dependencies:
     def _cache_key_at_start(self) -> list[object]:
         """Return all that the first install depends on: the commands, the files that they read, and where they run."""
         workspace = self._copy
-        spec = self._setup.site
+        spec = self._setup.spec
         blobs = workspace.trees.blobs(workspace.base)
         paths = inputs_of_setup(files_of(workspace.trees, workspace.base), self._setup.commands)
         # What is installed for one version of an interpreter may not run on the next.
         machine = spec.image or [str(Path(path).resolve()) for name in INTERPRETERS if (path := shutil.which(name))]
-        where = [spec.backend.name, machine, str(spec.place), str(workspace.repository), dict(spec.policy.variables)]
+        where = [
+            spec.backend.name,
+            machine,
+            str(spec.mount_path),
+            str(workspace.repository),
+            dict(spec.policy.variables),
+        ]
         return [self._setup.commands, {path: blobs[path] for path in paths}, where]
 
     def _changed_setup_inputs(self, tree: str) -> dict[str, _Contents]:

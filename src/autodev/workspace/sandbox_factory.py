@@ -19,7 +19,7 @@ class SandboxSpec:
 
     backend: Backend
     policy: SandboxPolicy
-    place: Path  # the path at which a copy appears inside the sandbox
+    mount_path: Path  # the path at which a copy appears inside the sandbox
     image: str = ""
 
 
@@ -63,7 +63,7 @@ class SandboxFactory:
         file_mounts = [mount for plan in self.plans for mount in plan.mounts_in(copy)]
         mounts = (*git_mounts, *file_mounts, *_writable_tool_caches(file_mounts, scratch))
         image = self.installed.image if self.installed else self.spec.image
-        layout = MountLayout(copy, self._repository, self.spec.place, folder, scratch, mounts, image=image)
+        layout = MountLayout(copy, self._repository, self.spec.mount_path, folder, scratch, mounts, image=image)
         layout.home.mkdir()
         self._home_plan.copy_into(layout.home)
         return replace(layout, home_mounts=tuple(self._home_plan.mounts_in(layout.home)))

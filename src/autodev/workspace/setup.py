@@ -52,7 +52,7 @@ class Setup:
 
     commands: Sequence[str]
     copy: RepositoryCopy
-    site: SandboxSpec
+    spec: SandboxSpec
 
     async def run(self, tree: str, folder: Path, image: str, progress: Callable[[str], None]) -> SetupResult:
         """Run the commands on a checkout of `tree` in the empty `folder`. A container is saved as `image`."""
@@ -60,9 +60,9 @@ class Setup:
 
         def on_refusal(host: str) -> None:
             refused_hosts[host] = None
-            self.site.policy.on_refusal(host)
+            self.spec.policy.on_refusal(host)
 
-        spec = replace(self.site, policy=replace(self.site.policy, on_refusal=on_refusal))
+        spec = replace(self.spec, policy=replace(self.spec.policy, on_refusal=on_refusal))
         factory = SandboxFactory(spec, self.copy.repository, ignored=[], installed=None)
         checkout = folder / self.copy.repository.name
         layout = await run_in_thread(self.copy.check_out, tree, checkout, factory)
@@ -103,7 +103,7 @@ class SetupCache:
 
     async def install(self, setup: Setup, tree: str, entry: Path, progress: Callable[[str], None]) -> SetupResult:
         """Return the result in `entry`. If it has none that is complete, run `setup` first."""
-        backend = setup.site.backend
+        backend = setup.spec.backend
         async with acquire_lock(entry, progress):
             cached = _read_result(entry)
             if cached and await _image_exists(backend, cached.image):

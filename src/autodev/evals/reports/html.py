@@ -7,7 +7,15 @@ from pathlib import Path
 
 from autodev.batch.results import JobResult
 from autodev.core.errors import UsageError, require_extra
-from autodev.evals.reports.tables import VARIANT_NAMES, Report, Table, setting, tables, title, without_empty_columns
+from autodev.evals.reports.tables import (
+    VARIANT_NAMES,
+    Report,
+    Table,
+    describe_conditions,
+    tables,
+    title,
+    without_empty_columns,
+)
 
 _HEAD = """<!doctype html>
 <html lang="en">
@@ -27,7 +35,7 @@ def write_page(report: Report, path: Path, note: Callable[[str], None]) -> None:
 def _page(report: Report, note: Callable[[str], None]) -> Iterator[str]:
     style = files(__package__).joinpath("page.css").read_text("utf-8")
     yield f"{_HEAD}<title>{escape(title(report))}</title>\n<style>{style}</style>\n"
-    yield f"<h1>{escape(title(report))}</h1>\n<p class=dim>{escape(setting(report))}</p>\n"
+    yield f"<h1>{escape(title(report))}</h1>\n<p class=dim>{escape(describe_conditions(report))}</p>\n"
     if report["error"]:
         yield f"<p class=error>Not finished. {escape(report['error'])}</p>\n"
     pass_rates, *other_tables = map(without_empty_columns, tables(report))

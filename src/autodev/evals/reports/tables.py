@@ -46,7 +46,7 @@ def title(report: Report) -> str:
     return f"{suite}: {report['model'] or 'the gold answers'}"
 
 
-def setting(report: Report) -> str:
+def describe_conditions(report: Report) -> str:
     """Return a sentence that states the conditions of the evaluation."""
     parts = [f"{pluralize(report['tasks'], 'task')} of {report['data']}"]
     if report["slice"] != ":":

@@ -69,7 +69,7 @@ def eval_command() -> None:
 @_humaneval_flags
 def humaneval_command(visible_tests: bool, **flags: Any) -> int:
     """Write functions from their docstrings. By default: the paper preset, and 20 steps."""
-    from autodev.evals.humaneval.functions import HumanEvalSuite
+    from autodev.evals.humaneval.codegen import HumanEvalSuite
     from autodev.ui.cli.batch_actions import run_suite
 
     return run_suite(HumanEvalSuite(visible_tests), flags)
@@ -92,7 +92,7 @@ def testgen_command(**flags: Any) -> int:
 @_eval_flags
 def swebench_command(grade_online: bool, **flags: Any) -> int:
     """Resolve real issues, graded by the official harness."""
-    from autodev.evals.swebench.issues import SweBenchSuite
+    from autodev.evals.swebench.suite import SweBenchSuite
     from autodev.ui.cli.batch_actions import run_suite
 
     return run_suite(SweBenchSuite(grade_online), flags)

@@ -11,8 +11,8 @@ from autodev.batch.dispatch import BatchOptions
 from autodev.batch.tasks import run_batch
 from autodev.core.text import dollars, join_limited, pluralize
 from autodev.evals.evaluation import EvalOptions, evaluate
-from autodev.evals.reports.pairing import compare
-from autodev.evals.reports.tables import Table, percent, setting, tables, title, without_empty_columns
+from autodev.evals.reports.comparison import compare_reports
+from autodev.evals.reports.tables import Table, describe_conditions, percent, tables, title, without_empty_columns
 from autodev.evals.suite import Suite, TaskT
 from autodev.runs.request import RunRequest
 from autodev.ui.cli.launch import request_from_flags, run_until_signal
@@ -58,7 +58,7 @@ def run_suite(suite: Suite[TaskT], flags: dict[str, Any]) -> int:
     with open_batch_progress(batch_options) as progress:
         report, code = run_until_signal(evaluate(suite, eval_options, _task_request(flags), batch_options, progress))
 
-    print_lines([Line(f"\n{title(report)}", "bold"), Line(setting(report))], err=as_json)
+    print_lines([Line(f"\n{title(report)}", "bold"), Line(describe_conditions(report))], err=as_json)
     for table in tables(report):
         print_lines(_table_lines(table), err=as_json)
     print_line(f"\nReport: {report['out']}/report.html", err=as_json)
@@ -70,7 +70,7 @@ def run_suite(suite: Suite[TaskT], flags: dict[str, Any]) -> int:
 
 def show_comparison(first: Path, second: Path, as_json: bool) -> None:
     """Print how two evaluations differ on the tasks that both have graded."""
-    comparison = compare(first, second)
+    comparison = compare_reports(first, second)
     if as_json:
         emit(json.dumps(comparison))
         return

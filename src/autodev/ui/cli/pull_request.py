@@ -21,14 +21,14 @@ def open_pull_request(record: RunRecord, branch: str | None) -> None:
     """Open or update the run's pull request. Its URL goes to standard output, and all else to standard error."""
     publisher = PullRequestPublisher(record, branch)
     notes = [_WORK_LEFT_OUT] if publisher.leaves_work_out() else []
-    pull_request = publisher.make("\n\n".join(_description(record, notes)))
+    pull_request = publisher.publish("\n\n".join(_description(record, notes)))
     if pull_request.is_new:
         outcome = f"Opened a draft pull request from {pull_request.branch} into {pull_request.base}."
     elif pull_request.was_pushed:
         outcome = f"Pushed the new work to {pull_request.branch}."
     else:
         outcome = "The pull request already has this work."
-    if pull_request.was_pushed and (count := publisher.own_commits()):
+    if pull_request.was_pushed and (count := publisher.count_unpushed_commits()):
         notes.append(f"The branch also holds {pluralize(count, 'commit')} of yours that you had not pushed.")
     if record.exit_code != 0:
         notes.append(f"{_warning(record)} {record.ending.judgement.summary}")

@@ -6,7 +6,8 @@ from pathlib import Path
 from autodev.core.errors import ConflictError, UsageError
 from autodev.core.events import Forked
 from autodev.core.text import join_limited, pluralize
-from autodev.store.apply import apply_run, apply_run_to_branch, undo_run
+from autodev.store.apply import apply_run, undo_run
+from autodev.store.branch import apply_run_to_branch
 from autodev.store.record import RunRecord
 from autodev.store.scratch import recover_if_killed
 from autodev.store.store import RunDirectory, Store

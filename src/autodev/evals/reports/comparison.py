@@ -27,7 +27,7 @@ class _StoredReport(BaseModel):
         return [result for result in self.results if result.arm == self.results[0].arm]
 
 
-def compare(first: Path, second: Path) -> dict[str, Any]:
+def compare_reports(first: Path, second: Path) -> dict[str, Any]:
     """Compare two reports of one suite. Each path is a results folder, or its report.json."""
     a = _read_report(first)
     b = _read_report(second)

@@ -79,9 +79,8 @@ def prune_future_commits(repository: Path) -> None:
     git("read-tree", "HEAD")
 
 
-async def build(task: Instance, settings: Settings, scratch: Path, store: Store | None = None) -> Path:
+async def build(task: Instance, settings: Settings, scratch: Path, store: Store) -> Path:
     """Return a repository of one commit, with the project installed in its `.venv`. The store caches it."""
-    store = store or Store.from_environment()
     entry = store.recipes / digest_of([task.sdist, task.sdist_sha256, task.python, task.pip, task.install])
     repository = entry / "testbed"
     built_marker = entry / "built"

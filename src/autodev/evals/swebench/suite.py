@@ -12,9 +12,9 @@ from autodev.core.concurrency import run_in_thread
 from autodev.core.errors import UsageError, require_extra
 from autodev.core.settings import Settings
 from autodev.evals.suite import Published, Suite
+from autodev.evals.swebench.environment import TESTBED, build, pull_image, repository_from_image
 from autodev.evals.swebench.grading import grade_in_copy, grade_in_image
 from autodev.evals.swebench.instance import Instance
-from autodev.evals.swebench.recipes import TESTBED, build, pull_image, repository_from_image
 from autodev.sandbox.backends.container import ContainerBackend
 from autodev.sandbox.backends.engine import Engine
 
