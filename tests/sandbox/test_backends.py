@@ -9,6 +9,7 @@ import subprocess
 
 import pytest
 
+from autodev.store.apply import apply_run
 from support.engines import with_no_sandbox_too
 from support.machine import eventually, files_in, processes_named
 from support.project import BUGGY, FIX, Project, command, model
@@ -119,7 +120,7 @@ def test_hooks_and_filters_that_the_agent_plants_never_run_on_the_host(project, 
         echo '* filter=x diff=x' > .gitattributes; echo b > file"""
     story = project.commit(BUGGY).run(bash(plant), bash("echo c > file"), checks=("true",))
     assert b"+c\n" in story.record.patch()
-    story.record.apply()
+    apply_run(story.record)
     assert (project / nested / "file").read_text() == "c\n"
     assert not marker.exists()
 

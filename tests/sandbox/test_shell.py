@@ -11,6 +11,7 @@ import pytest
 
 from autodev.sandbox.protocol import MountLayout, SandboxPolicy
 from autodev.sandbox.registry import choose_backend
+from autodev.store.apply import apply_run
 from support.engines import with_no_sandbox_too
 from support.machine import eventually, processes_named
 from support.script import bash
@@ -209,7 +210,7 @@ def test_a_background_jobs_output_is_kept_apart_and_short_and_the_job_ends_with_
 
 def test_a_large_heredoc_is_byte_exact(run, project):
     content = "\tit's a line! !! $HOME `x` \\n żółw\n" * 9000
-    run(bash(f"cat > big <<'EOF'\n{content}EOF")).record.apply()
+    apply_run(run(bash(f"cat > big <<'EOF'\n{content}EOF")).record)
     assert (project / "big").read_bytes() == content.encode()
 
 

@@ -1,9 +1,13 @@
 """A command that takes too much is stopped, the agent is told, and the run goes on."""
 
+import asyncio
 import tracemalloc
 
 import pytest
 
+from autodev.core.settings import Settings
+from autodev.runs.environment import sandbox_on_folder
+from support.machine import processes_named
 from support.project import BUGGY, FIX
 from support.script import bash
 
@@ -55,3 +59,33 @@ def test_a_check_that_hits_a_limit_says_so_and_is_no_pass(project):
     story = project.commit(BUGGY).run(bash(FIX), checks=(GREEDY,), max_memory_mb=200)
     assert story.verdict == "unverified"
     assert "memory limit of 200 MB" in story.evidence["checks"][0]["after"]["output"]
+
+
+def test_a_sandbox_that_is_cancelled_while_it_starts_ends_and_leaves_no_process(project, tmp_path, monkeypatch):
+    """Killing bubblewrap as it starts can leave its child waiting for ever, with our pipes open."""
+    create_process = asyncio.create_subprocess_exec
+    exit_codes = []
+
+    async def cancel_while_starting():
+        starting = asyncio.Event()
+
+        async def start_and_tell(*command, **options):
+            starting.set()
+            process = await create_process(*command, **options)
+            exit_codes.append(asyncio.ensure_future(process.wait()))
+            return process
+
+        async def use_sandbox():
+            async with sandbox_on_folder(project.path, Settings(sandbox="bwrap"), tmp_path):
+                await asyncio.Event().wait()
+
+        monkeypatch.setattr(asyncio, "create_subprocess_exec", start_and_tell)
+        task = asyncio.create_task(use_sandbox())
+        await starting.wait()
+        task.cancel()
+        await asyncio.wait([task], timeout=30)
+        assert task.cancelled()
+        assert await asyncio.gather(*exit_codes) == [0]
+
+    asyncio.run(cancel_while_starting())
+    assert processes_named(str(project.path)) == []

@@ -52,9 +52,27 @@ def start_task(stack: AsyncExitStack, work: Coroutine[Any, Any, T]) -> asyncio.T
     return task
 
 
+async def start_process(*command: str | Path, **options: Any) -> asyncio.subprocess.Process:
+    """Start a child process. A cancellation meanwhile takes effect at the caller's next `await`, which can clean up.
+
+    Left to itself, asyncio kills a process whose start is cancelled, and then waits for its pipes to close. A child
+    of that process, such as bubblewrap's, can hold them open for ever.
+    """
+    starting = asyncio.ensure_future(asyncio.create_subprocess_exec(*command, **options))
+    try:
+        return await shielded(starting)
+    except asyncio.CancelledError:
+        task = asyncio.current_task()
+        assert task
+        # This raises the same cancellation again later, without counting it twice.
+        task.uncancel()
+        task.cancel()
+        return starting.result()
+
+
 async def run_program(command: Sequence[str | Path], folder: Path, environment: Mapping[str, str]) -> tuple[int, str]:
     """Run a program on the host, and return its exit code and the end of its output. A cancellation kills it."""
-    process = await asyncio.create_subprocess_exec(
+    process = await start_process(
         *command,
         cwd=folder,
         env=environment,

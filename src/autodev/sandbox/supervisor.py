@@ -12,7 +12,7 @@ from pathlib import Path
 from shlex import quote
 from typing import TypeVar
 
-from autodev.core.concurrency import shielded
+from autodev.core.concurrency import shielded, start_process
 from autodev.core.errors import SandboxError
 from autodev.sandbox.pipes import PipeConnection
 from autodev.sandbox.process_tags import kill_tagged_script, new_sandbox_tag, set_tag_script
@@ -194,7 +194,7 @@ def memory_limit_mb(policy: SandboxPolicy) -> int:
 @asynccontextmanager
 async def supervise(launch: LaunchSpec, policy: SandboxPolicy, confined: bool) -> AsyncIterator[Supervisor]:
     """Run a supervisor until the block ends. It ends with its input, and so also if this process is killed."""
-    process = await asyncio.create_subprocess_exec(
+    process = await start_process(
         *launch.command,
         env=launch.environment,
         cwd="/",

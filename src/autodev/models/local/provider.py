@@ -17,6 +17,7 @@ from typing import IO
 
 import openai
 
+from autodev.core.concurrency import start_process
 from autodev.core.errors import ModelError, UsageError, require_extra
 from autodev.models.protocol import Model, ModelSettings
 from autodev.models.streaming import StreamingModel
@@ -115,7 +116,7 @@ async def _run_server(settings: ModelSettings) -> AsyncIterator[_Endpoint]:
     # -P: the working directory is the user's repository, and must not supply modules.
     command = [sys.executable, "-P", "-m", "autodev.models.local.server", settings.name, str(settings.context_tokens)]
     with tempfile.TemporaryFile() as stderr:
-        process = await asyncio.create_subprocess_exec(
+        process = await start_process(
             *command,
             env=os.environ | {"AUTODEV_LOCAL_KEY": key},
             stdin=asyncio.subprocess.PIPE,

@@ -13,7 +13,7 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from autodev.core.concurrency import run_in_thread, shielded
+from autodev.core.concurrency import run_in_thread, shielded, start_process
 from autodev.core.errors import SandboxError
 from autodev.core.system import boot_id
 from autodev.core.text import join_limited
@@ -163,7 +163,7 @@ class _ExecShells:
         with_pipes = ("/bin/sh", "-c", 'exec <"$1" >"$2"; shift 2; exec "$@"', "-", stdin, stdout)
         in_container = (self._engine.program, "exec", "--interactive", self._container)
         bash = ("bash", "-c", f"source {SAVED_VARIABLES}; {script}")
-        client = await asyncio.create_subprocess_exec(
+        client = await start_process(
             *with_pipes, *in_container, *bash, stderr=subprocess.DEVNULL, start_new_session=True
         )
         self._clients = [other for other in self._clients if other.returncode is None]

@@ -1,6 +1,5 @@
 """Runs the `docker` or `podman` command."""
 
-import asyncio
 import os
 import shutil
 import subprocess
@@ -10,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from autodev.core.concurrency import start_process
 from autodev.core.errors import SandboxError
 
 _ANSWER_SECONDS = 60
@@ -68,7 +68,7 @@ class Engine:
 
         If it fails, raise a `SandboxError` that starts with `failure` and ends with the engine's last lines.
         """
-        process = await asyncio.create_subprocess_exec(
+        process = await start_process(
             self.program,
             *arguments,
             stdin=subprocess.DEVNULL,

@@ -1,6 +1,5 @@
 """Finds, pulls and builds container images, and copies a repository out of one."""
 
-import asyncio
 import hashlib
 import os
 import subprocess
@@ -8,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from autodev.core.concurrency import run_in_thread
+from autodev.core.concurrency import run_in_thread, start_process
 from autodev.core.errors import SandboxError
 from autodev.sandbox.backends.container import ContainerBackend, new_container_name
 from autodev.sandbox.backends.engine import Engine
@@ -67,7 +66,7 @@ async def copy_out(backend: ContainerBackend, image: str, folder: str, target: P
     They come from a running container, which ends with its input. One that was only created would outlive a crash.
     """
     name = new_container_name()
-    container = await asyncio.create_subprocess_exec(
+    container = await start_process(
         *backend.run_command(name, image),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
