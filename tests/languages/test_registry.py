@@ -24,7 +24,7 @@ class Toy(Project):
     markers = ("toy.project",)
     suffixes = (".toy",)
     image = "toy:1"
-    test_paths = test_files = (r"[^/]*\.proof\.toy",)
+    test_files = (r"[^/]*\.proof\.toy",)
     runner_settings = (r"\.toyrc",)
     manifests = (r"toy\.project",)
     grammar = Grammar(parsers={".toy": "tree_sitter_python:language"})

@@ -65,7 +65,7 @@ class AgentSettings(ModelChoice):
 
     name: str
     persona: str = ""
-    commands: tuple[str, ...] = ("bash", "str_replace_editor")
+    commands: tuple[str, ...] = ("bash", "str_replace_editor")  # the names of its tools
     protocol: Literal["native", "text"] | None = None  # None: the provider's default
     git: tuple[GitOperation, ...] = LOCAL_GIT
     write: tuple[str, ...] | None = None  # None: every path
@@ -129,7 +129,7 @@ class Settings(ModelChoice):
     max_steps: int = 250
     max_minutes: float | None = None
     max_tokens: int | None = None
-    max_cost: float | None = None
+    max_cost: float | None = None  # None: DEFAULT_MAX_COST, where the price is known
     address_variables: tuple[str, ...] = ()  # the environment variables that named a model's server
 
     @property
@@ -168,16 +168,16 @@ class Option:
 OPTIONS = (
     Option(
         "model",
-        "anthropic:, openai:, chat:, ollama:, local: or a cloud.",
+        "The model, such as anthropic:NAME, openai:NAME or ollama:NAME.",
         flag="--model",
         metavar="PROVIDER:NAME",
         kind="list",  # one for each attempt
-        shown_default="by the key that is set",
+        shown_default="chosen by the API key that is set",
     ),
     Option("base_url", "The model's server.", flag="--base-url", metavar="URL"),
     Option(
         "effort",
-        "How hard the model thinks: low, medium, high, xhigh or max.",
+        "How hard the model thinks: none, minimal, low, medium, high, xhigh or max.",
         flag="--effort",
         metavar="LEVEL",
         kind="choice",

@@ -65,7 +65,7 @@ class Project:
     interpreter: ClassVar[str | None] = None  # dependencies are installed again when this program changes
 
     # Kinds of file. Each pattern must match the end of a path, from a `/` on. A `^` ties it to the repository's root.
-    test_paths: ClassVar[Patterns] = ()  # tests, with their helpers and data
+    test_paths: ClassVar[Patterns] = ()  # what belongs to the tests beside `test_files`, such as their data
     test_files: ClassVar[Patterns] = ()  # files that can be given to the test runner
     runner_settings: ClassVar[Patterns] = ()  # files that decide how tests run
     manifests: ClassVar[Patterns] = ()  # files that declare dependencies

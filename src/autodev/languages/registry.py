@@ -40,7 +40,7 @@ def _path_pattern(select: Callable[[type[Project]], Patterns]) -> re.Pattern[str
     return re.compile(f"(^|/)({_any_of(select)})$", re.DOTALL)
 
 
-_TEST_PATH = _path_pattern(lambda kind: kind.test_paths)
+_TEST_PATH = _path_pattern(lambda kind: kind.test_paths + kind.test_files)
 _TEST_FILE = _path_pattern(lambda kind: kind.test_files)
 _RUNNER_SETTING = _path_pattern(lambda kind: kind.runner_settings)
 _MANIFEST = _path_pattern(lambda kind: kind.manifests + kind.lock_files)

@@ -148,6 +148,7 @@ class ShellSandbox:
         result = await self._file_shell.run(script, _FILE_SECONDS, stdin)
         if result.exit_code == 0:
             return bytes(result.output.head)
+        # The script may have left some of `stdin` unread, which the shell would take for commands.
         self._file_shell.close()
         cause = result.output.excerpt(1000).rpartition(": ")[2].strip()
         raise OSError(cause or "No answer in time")
