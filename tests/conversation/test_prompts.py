@@ -11,4 +11,4 @@ def test_an_agent_with_text_commands_that_is_asked_for_a_test_was_not_forbidden_
     system = story.events(PromptSet)[0].system
     assert "Add one" in story.events(Feedback)[0].text
     assert "Do not change the tests" not in system
-    assert "Do not weaken the existing tests" in system
+    assert "Do not change the existing tests" in system

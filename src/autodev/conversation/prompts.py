@@ -17,7 +17,7 @@ from autodev.workspace.permissions import Permissions
 
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 _MAX_FILES_LISTED = 30
-_TEXT_APPROACH = "Read the code, fix it, test it, then {}. Do not weaken the existing tests."
+_TEXT_APPROACH = "Read the code, fix it, test it, then {}. Do not change the existing tests."
 _EXAMPLE_ENDINGS = {"stop": "stop", "handoff": "handoff greet is right now.", None: "It is done."}
 
 
