@@ -29,6 +29,13 @@ def truncate_middle(text: str, limit: int) -> str:
     return f"{start}\n[... {len(text) - limit:,} characters omitted ...]\n{end}"
 
 
+def truncate_end(text: str, limit: int) -> str:
+    """Cut a text to `limit` characters, of which the last three are dots if any were left out."""
+    if len(text) <= limit:
+        return text
+    return text[: limit - 3] + "..."
+
+
 def fence_for(text: str, min_length: int = 3) -> str:
     """Return a run of backticks longer than any in the text, so that the text cannot close its Markdown fence."""
     longest = max(map(len, re.findall("`+", text)), default=0)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from itertools import pairwise
 from pathlib import Path
-from textwrap import shorten
 from typing import Any, Self
 
 from autodev.core.errors import AutoDevError, UsageError
+from autodev.core.escaping import commit_subject
 from autodev.core.events import (
     CommandStarted,
     Committed,
@@ -78,8 +78,8 @@ class RunRecord:
 
     @property
     def subject(self) -> str:
-        """The objective's first line, short enough for a commit or a pull request."""
-        return shorten(self.started.objective.partition("\n")[0], 72, placeholder="...")
+        """The objective's first line, escaped and short enough for a commit or a pull request."""
+        return commit_subject(self.started.objective)
 
     @property
     def replies(self) -> list[ModelReplied]:

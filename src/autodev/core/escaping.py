@@ -1,0 +1,114 @@
+"""Escaping text from users, models and repositories for a terminal, for Markdown and for a commit message.
+
+Text is stored as it came, and is escaped only when it is shown. JSON needs none of this.
+"""
+
+import re
+from textwrap import shorten
+
+from autodev.core.text import fence_for, truncate_end
+
+_MAX_SUBJECT_LENGTH = 72
+
+_CONTROL_CHARACTER = re.compile(
+    "["
+    "\x00-\x08\x0b-\x1f\x7f-\x9f"  # terminal controls
+    "\u2028\u2029"  # Unicode's line breaks
+    "\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069"  # these reorder a line
+    "\xad\u034f\u115f\u1160\u180e\u200b\u2060-\u2065\u206a-\u206f\u3164\ufeff\uffa0\ufff9-\ufffb"  # invisible
+    "\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e007f"  # invisible too
+    "\ud800-\udfff"  # these stand for undecodable bytes
+    "]"
+    # Emoji and several scripts need the two joiners. Next to ASCII they can only hide something.
+    "|[\u200c\u200d](?:(?<=[\x00-\x7f].)|(?=[\x00-\x7f]))"
+)
+
+# A word of prose, in which spaces between backticks do not count.
+_WORD = re.compile(r"(?:`[^`]+`|\S)+")
+_OPENING_PUNCTUATION = "(\"'"
+_CLOSING_PUNCTUATION = ")\"'.,;:!?"
+# Letters and digits with harmless punctuation between them, or a number. GitHub makes a link of GH-1.
+_PLAIN_WORD = re.compile(r"(?!.*(?i:gh)-\d)[^\W_]+(?:[-_'/,][^\W_]+)*|\d+(?:\.\d+)?[%s]?")
+_QUOTED_WORD = re.compile(r"`([^`]+)`")
+_LIST_NUMBER = re.compile(r"^\d+(?=[.)])")
+
+# What GitHub acts on in a commit message or a title: it notifies a person, and links to an issue or closes it.
+_MENTION_OR_REFERENCE = re.compile(
+    r"`?(?:(?<!\w)@\w[\w/-]*"
+    r"|(?:(?<![\w.-])[\w.-]+/[\w.-]+)?#\d+"
+    r"|\bGH-\d+"
+    r"|https?://[\w.:-]+/[\w.-]+/[\w.-]+/(?:issues|pull)/\d+)",
+    re.ASCII | re.IGNORECASE,
+)
+
+
+def escape_controls(text: str) -> str:
+    r"""Spell out control and invisible characters, so that an escape shows as `\x1b`. Tabs and newlines stay."""
+    return _CONTROL_CHARACTER.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(text: str) -> str:
+    """Spell out newlines too, so that a name cannot add a line to the output."""
+    return escape_controls(text).replace("\n", "\\n")
+
+
+def markdown_code(text: str) -> str:
+    """Make inline code of a name or a command, even one that holds backticks."""
+    text = one_line(text) or " "
+    fence = fence_for(text, min_length=1)
+    # A parser takes one space off each end, if both have one.
+    if "`" in text or (text.startswith(" ") and text.strip(" ")):
+        return f"{fence} {text} {fence}"
+    return f"{fence}{text}{fence}"
+
+
+def markdown_block(text: str, language: str = "text") -> str:
+    """Put text in a code block that it cannot close, where it can mention nobody and load no image."""
+    text = escape_controls(text)
+    fence = fence_for(text)
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
+def markdown_text(text: str) -> str:
+    """Make one line of Markdown from prose that may hold names. Each word that is not plain becomes inline code.
+
+    A backslash would not do, as GitHub finds mentions, references and links after it has removed backslashes.
+    """
+    line = _WORD.sub(lambda match: _markdown_word(match[0]), one_line(text).strip())
+    return _LIST_NUMBER.sub(r"\g<0>\\", line)
+
+
+def _markdown_word(word: str) -> str:
+    rest = word.lstrip(_OPENING_PUNCTUATION)
+    opening = word.removesuffix(rest)
+    middle = rest.rstrip(_CLOSING_PUNCTUATION)
+    closing = rest.removeprefix(middle)
+    if not middle or _PLAIN_WORD.fullmatch(middle):
+        return word
+    if quoted := _QUOTED_WORD.fullmatch(middle):
+        middle = quoted[1]
+    return opening + markdown_code(middle) + closing
+
+
+def markdown_row(cells: list[str]) -> str:
+    """Make a table's row from cells that are Markdown already. A pipe would end its cell even in inline code."""
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+
+
+def commit_text(text: str) -> str:
+    """Make text safe as a commit message: controls are spelt out, and `@name` and `#1` are put in backticks."""
+    return _MENTION_OR_REFERENCE.sub(_in_backticks, escape_controls(text.replace("\r\n", "\n")))
+
+
+def _in_backticks(match: re.Match[str]) -> str:
+    return match[0] if match[0].startswith("`") else f"`{match[0]}`"
+
+
+def commit_subject(text: str) -> str:
+    """Make a commit's subject or a pull request's title, of at most 72 characters, from a text's first line."""
+    line = commit_text(text.strip().partition("\n")[0].rstrip())
+    subject = shorten(line, _MAX_SUBJECT_LENGTH, placeholder="...")
+    if subject == "...":
+        # The first word alone is too long, as in a language that is written without spaces.
+        return truncate_end(" ".join(line.split()), _MAX_SUBJECT_LENGTH)
+    return subject
