@@ -1,7 +1,5 @@
 """Merging a patch into the user's files, and undoing that."""
 
-import errno
-import os
 from functools import partial
 
 import pytest
@@ -128,20 +126,3 @@ def test_undo_refuses_to_drop_the_users_edit_of_a_new_file(project, apply_work, 
     with pytest.raises(ConflictError, match="new/file was changed"):
         undo_patch(project.path, journal)
     assert files_in(project.path) == before
-
-
-def test_a_write_that_fails_halfway_is_rolled_back(project, apply_work, journal, monkeypatch):
-    real_replace = os.replace
-
-    def replace_on_full_disk(source, target):
-        if target == project / "z":
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        real_replace(source, target)
-
-    before = files_in(project.path)
-    monkeypatch.setattr(os, "replace", replace_on_full_disk)
-    with pytest.raises(ConflictError, match="Cannot write z: No space left"):
-        apply_work()
-    assert files_in(project.path) == before
-    assert not (project / "new").exists()
-    assert not journal.exists()

@@ -1,8 +1,14 @@
 """Merging a stored run's patch into the user's files, and undoing that."""
 
+from pathlib import Path
+
 from autodev.core.errors import ConflictError
 from autodev.store.record import RunRecord
+from autodev.store.store import RunDirectory, Store
+from autodev.workspace.apply import writer
 from autodev.workspace.apply.patch import apply_patch, undo_patch
+from autodev.workspace.apply.plan import PlanFile
+from autodev.workspace.apply.transaction import Settlement
 from autodev.workspace.git.merge import Edit
 
 
@@ -17,6 +23,26 @@ def undo_run(record: RunRecord) -> dict[str, Edit]:
     """Take an applied patch out of the user's files. Return what was written, by path."""
     with record.directory.locked():
         return undo_patch(record.repository, record.directory.journal)
+
+
+def settle_interrupted(record: RunRecord) -> Settlement | None:
+    """Finish or roll back an interrupted apply or undo in the run's repository, whichever run it was for.
+
+    `apply_run` and `undo_run` do this too. Call it before them to learn what happened.
+    """
+    if record.is_from_image:
+        return None
+    with writer.locked(record.repository):
+        return writer.settle_interrupted(record.repository)
+
+
+def interrupted_run(store: Store, repository: Path) -> RunDirectory | None:
+    """Return the run of `store` whose apply or undo was interrupted in `repository`, if there is one."""
+    plan = PlanFile(repository).read()
+    if not plan:
+        return None
+    run = RunDirectory(store.home, plan.journal_file.parent.name)
+    return run if run.log.exists() else None
 
 
 def refuse_if_from_image(record: RunRecord) -> None:

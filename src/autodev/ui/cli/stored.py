@@ -6,14 +6,16 @@ from pathlib import Path
 from autodev.core.errors import ConflictError, UsageError
 from autodev.core.events import Forked
 from autodev.core.text import join_limited, pluralize
-from autodev.store.apply import apply_run, undo_run
+from autodev.store.apply import apply_run, interrupted_run, refuse_if_from_image, settle_interrupted, undo_run
 from autodev.store.branch import apply_run_to_branch
 from autodev.store.record import RunRecord
 from autodev.store.scratch import recover_if_killed
 from autodev.store.store import RunDirectory, Store
 from autodev.ui.render.events import event_lines, result_lines
 from autodev.ui.render.terminal import Line, emit, print_line, print_lines
-from autodev.workspace.apply.patch import read_journal
+from autodev.workspace.apply.hidden_edits import hidden_edits
+from autodev.workspace.apply.journal import read_journal
+from autodev.workspace.apply.transaction import Settlement
 from autodev.workspace.git.repository import committed_blob, find_repository, uncommitted_paths
 
 
@@ -21,7 +23,11 @@ def find_run(store: Store, name: str | None, directory: Path, prefer_applied: bo
     """Return the named run, or else the latest one of the repository that holds `directory`."""
     if name:
         return store.find(name)
-    return store.latest(find_repository(directory), applied=prefer_applied)
+    repository = find_repository(directory)
+    # After an interruption, `--undo` must not pass over that run and take out an earlier one.
+    if prefer_applied and (run := interrupted_run(store, repository)):
+        return run
+    return store.latest(repository, applied=prefer_applied)
 
 
 def open_record(name: str | None, directory: Path, prefer_applied: bool = False) -> RunRecord:
@@ -46,6 +52,13 @@ def refuse_other_repository(record: RunRecord, directory: Path) -> None:
 
 def apply_unreviewed(record: RunRecord, err: bool) -> None:
     """Apply a patch that nobody has read, for `run --apply`. It must not delete or revert uncommitted work."""
+    _settle_interrupted(record, err)
+    if hidden := hidden_edits(record.repository, {change.path for change in record.changes()}):
+        raise ConflictError(
+            f"Not applied, as the patch changes {join_limited(sorted(hidden))}, where you have edits that git is told "
+            "to overlook (skip-worktree or assume-unchanged). "
+            "Read it with `autodev diff`, and take it with `autodev apply` if that is right."
+        )
     uncommitted = uncommitted_paths(record.repository)
     discarded = []
     for change in record.changes():
@@ -64,14 +77,17 @@ def apply_unreviewed(record: RunRecord, err: bool) -> None:
 def apply(record: RunRecord, err: bool = False) -> None:
     """Merge a run's patch into the user's files, and say what changed. With `err`, say it on standard error."""
     repository = record.repository
+    _settle_interrupted(record, err)
     source = _applied_fork_source(record)
     if source and not record.directory.journal.exists():
         raise ConflictError(
             f"Nothing was written: your files were given the patch of {source}, with the steps that this fork left "
             f"behind. Take that out first: autodev apply --undo {source}"
         )
-    uncommitted = uncommitted_paths(repository)
-    _, earlier_edits = read_journal(record.directory.journal)
+    refuse_if_from_image(record)
+    hidden = hidden_edits(repository, {change.path for change in record.changes()})
+    uncommitted = uncommitted_paths(repository) | hidden
+    earlier_edits = read_journal(record.directory.journal).edits
     edits = apply_run(record)
     if not edits:
         reason = "your files already hold this patch" if record.tree_range else "the patch is empty"
@@ -105,7 +121,10 @@ def apply_to_branch(record: RunRecord, name: str) -> None:
 
 def undo(record: RunRecord) -> None:
     """Take an applied patch out of the user's files."""
-    if edits := undo_run(record):
+    settled = _settle_interrupted(record)
+    if settled and settled.plan.journal_file == record.directory.journal and not record.directory.journal.exists():
+        print_line("Your files do not hold this patch, so there is nothing more to undo.")
+    elif edits := undo_run(record):
         print_line(f"Took the patch out of {pluralize(len(edits), 'file')}: {join_limited(edits)}.")
     else:
         print_line("Nothing changed: your files no longer hold this patch.")
@@ -134,6 +153,16 @@ def show(record: RunRecord) -> None:
             print_line(f"\n{check.command}, with the patch:", "bold")
             print_line(check.after.output.rstrip())
     print_lines([Line(""), *result_lines(record)])
+
+
+def _settle_interrupted(record: RunRecord, err: bool = False) -> Settlement | None:
+    """Finish or roll back an interrupted apply or undo, and say which."""
+    settled = settle_interrupted(record)
+    if settled:
+        done = "Finished" if settled.is_committed else "Rolled back"
+        action = "undo" if settled.plan.is_undo else "apply"
+        print_line(f"{done} an interrupted {action} of run {settled.plan.journal_file.parent.name}.", "yellow", err)
+    return settled
 
 
 def _warn_unless_exit_0(record: RunRecord, err: bool = False) -> None:

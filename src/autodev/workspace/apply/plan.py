@@ -1,0 +1,97 @@
+"""The plan of a transaction, which is kept in the repository's git directory until the transaction has ended.
+
+It is there, and not with the run, so that a command for any run and any AUTODEV_HOME finds it. The file is written
+once. Its name gives the phase, because renaming is a single step and works on a full disk.
+"""
+
+import json
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from autodev.core.errors import AutoDevError
+from autodev.workspace.apply.journal import DAMAGE, checked, edits_from_json, edits_to_json
+from autodev.workspace.apply.system_calls import sync, write_new_file
+from autodev.workspace.git.client import Git
+from autodev.workspace.git.merge import Edit
+
+
+class Phase(StrEnum):
+    """How far a transaction has got."""
+
+    STAGING = "staging"  # none of the user's files has been touched
+    REPLACING = "replacing"  # some may have been, and the run's journal tells whether all were
+    COMMITTED = "committed"  # all were, and only cleaning up is left
+    RESTORED = "restored"  # all are back, and only cleaning up is left
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that is needed to finish a transaction, or to roll it back."""
+
+    id: str
+    is_undo: bool
+    journal_file: Path
+    backups: Path  # the folder that gets the replaced files
+    edits: dict[str, Edit]
+    prefixes: dict[str, str]  # for each edit, the start of its temporary names
+    folders_to_create: list[str]  # each after its parent
+    folders_to_remove: list[str]  # if they end up empty; each before its parent
+
+
+class PlanFile:
+    """The stored plan of a repository's one unfinished transaction. `phase` is None if there is none."""
+
+    def __init__(self, repository: Path) -> None:
+        self.folder = repository / ".git"
+        if not self.folder.is_dir():  # a linked worktree, or a submodule
+            self.folder = Path(Git.of_user(repository).line("rev-parse", "--absolute-git-dir"))
+        self.phase = next((phase for phase in Phase if self._path(phase).exists()), None)
+
+    def write(self, plan: Plan) -> None:
+        stored = vars(plan) | {"edits": edits_to_json(plan.edits)}
+        self.phase = Phase.STAGING
+        write_new_file(self._path(self.phase), json.dumps(stored, default=str).encode())
+        sync(self._path(self.phase))
+        sync(self.folder)
+
+    def read(self) -> Plan | None:
+        """Return the plan, or None if there is none or writing it was cut short."""
+        if not self.phase:
+            return None
+        try:
+            stored = json.loads(self._path(self.phase).read_bytes())
+            edits = edits_from_json(stored["edits"])
+            return Plan(
+                id=checked(stored["id"]),
+                is_undo=stored["is_undo"],
+                journal_file=Path(stored["journal_file"]),
+                backups=Path(stored["backups"]),
+                edits=edits,
+                prefixes={path: checked(stored["prefixes"][path]) for path in edits},
+                folders_to_create=[checked(folder) for folder in stored["folders_to_create"]],
+                folders_to_remove=[checked(folder) for folder in stored["folders_to_remove"]],
+            )
+        except FileNotFoundError:  # a reader without the lock may be too late
+            return None
+        except DAMAGE:
+            if self.phase is Phase.STAGING:
+                return None
+            raise AutoDevError(
+                f"An apply was interrupted, and its record, {self._path(self.phase)}, is damaged. Your files may hold "
+                "a part of the patch, with their other versions beside them as .autodev-*. "
+                "Sort those out with `git status`, and then delete the record."
+            ) from None
+
+    def advance(self, phase: Phase) -> None:
+        self._path(self.phase).rename(self._path(phase))
+        self.phase = phase
+        sync(self.folder)
+
+    def remove(self) -> None:
+        if self.phase and self._path(self.phase).exists():
+            self._path(self.phase).unlink()
+        self.phase = None
+
+    def _path(self, phase: Phase | None) -> Path:
+        return self.folder / f"autodev-apply.{phase}"
