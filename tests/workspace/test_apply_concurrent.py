@@ -7,6 +7,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -32,8 +33,9 @@ def either_file_system(request, monkeypatch):
         without_rename_flags(monkeypatch)
 
 
-def append(path, text):
+def append(path, text, seconds=0):
     with path.open("a") as file:
+        time.sleep(seconds)
         file.write(text)
 
 
@@ -170,13 +172,22 @@ def save_at_random(repository, generator, seconds, saved):
         time.sleep(generator.uniform(0, seconds / 2))
         name = generator.choice(["a", "a", "b", "b", "c"] if number else ["a", "gone", "new"])
         save = append if name in ("gone", "new") else generator.choice(SAVES)
+        if generator.random() < 0.25:
+            save = partial(append, seconds=generator.uniform(0, seconds))
         with suppress(FileNotFoundError):  # without exchange there is briefly no file, and the editor says so
             save(repository / name, f"save {number}\n")
             saved.append(f"save {number}\n")
 
 
-@pytest.mark.parametrize("count", [15, pytest.param(200, marks=pytest.mark.slow)])
-def test_every_random_save_is_in_the_tree_or_in_a_place_that_the_error_names(patch, either_file_system, count):
+@pytest.mark.parametrize("count", [10, pytest.param(200, marks=pytest.mark.slow)])
+def test_every_random_save_is_in_the_tree_or_where_the_error_says(patch, monkeypatch, either_file_system, count):
+    real_perform = Replacement.perform
+
+    def perform_after_a_pause(self):
+        time.sleep(0.001)  # few saves would otherwise fall between the last check and the replacement
+        real_perform(self)
+
+    monkeypatch.setattr(Replacement, "perform", perform_after_a_pause)
     (patch / "c").write_text("not in the patch\n")
     reset = patch.checkpoint()
     started = time.monotonic()

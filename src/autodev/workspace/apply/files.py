@@ -22,6 +22,15 @@ def parents_of(path: str) -> Iterator[str]:
         end = path.find("/", end + 1)
 
 
+def exists(path: Path | str) -> bool:
+    """Tell whether anything is at a path. Unlike `os.path.lexists`, this does not take an error for a no."""
+    try:
+        os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    return True
+
+
 def is_folder(path: Path | str) -> bool:
     """Tell whether a path is a folder, and not a link to one."""
     try:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from autodev.workspace.apply.files import (
     FileChanged,
+    exists,
     files_under,
     has_writer,
     holds,
@@ -112,7 +113,7 @@ class Replacement:
                     move_to_free_name(displaced, self.target)
                     return True
             return False
-        if is_new_version_out and (self.edit.new or os.path.lexists(self.target)):
+        if is_new_version_out and (self.edit.new or exists(self.target)):
             return True  # it was not performed, or is already reversed
         if is_safe and self._is_untouched_new_version(self.target):
             if displaced:
@@ -185,7 +186,7 @@ class Replacement:
     def _existing(self, letters: str, prefix: str = "") -> list[Path]:
         """Return those of the temporary names that are in use."""
         start = f"{self.repository}/{prefix or self.prefix}"
-        names = [Path(start + letter) for letter in letters if os.path.lexists(start + letter)]
+        names = [Path(start + letter) for letter in letters if exists(start + letter)]
         return names if names and is_reachable(self.repository, self.prefix) else []
 
     def _is_old_version(self, name: Path) -> bool:
@@ -233,4 +234,6 @@ def _move(source: Path, target: Path) -> None:
     with naming(target):
         if not is_folder(target.parent):
             target.parent.mkdir(parents=True)
+        if source.is_symlink():
+            target.unlink(missing_ok=True)  # the copy from an interrupted move would be in the way
         shutil.move(source, target)

@@ -63,7 +63,8 @@ def _merge_file(scratch: Path, file: MergeInput) -> bytes | None:
 
 def _merge_batch(scratch: Path, files: list[MergeInput]) -> dict[MergeInput, bytes | None]:
     """Merge the files whose hunks are apart from each other. The others get None."""
-    git = Git.isolated(scratch)
+    # Otherwise glibc hands zlib's buffers back to the kernel after each file, which slows git down.
+    git = Git.isolated(scratch, MALLOC_TOP_PAD_=str(2**22))
     stream = []
     for side, contents in zip(MergeInput._fields, zip(*files, strict=True), strict=True):
         stream.append(b"commit refs/heads/%b\ncommitter a <a> 0 +0000\ndata 0\n" % side.encode())
