@@ -129,6 +129,12 @@ def test_a_damaged_journal_is_named_with_the_next_step(patch, text):
     assert patch.state() == before
 
 
+def test_a_folder_that_has_lost_its_git_directory_is_refused(patch):
+    (patch / ".git").rmdir()
+    with pytest.raises(AutoDevError, match="git cannot open the repository"):
+        patch.apply()
+
+
 def test_a_pipe_in_the_place_of_a_new_file_is_a_conflict(patch):
     os.mkfifo(patch / "new")
     with pytest.raises(ConflictError, match="new already exists"):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
-from autodev.core.errors import AutoDevError
+from autodev.core.errors import AutoDevError, UsageError
 from autodev.workspace.apply.journal import DAMAGE, checked, edits_from_json, edits_to_json
 from autodev.workspace.apply.system_calls import sync, write_new_file
 from autodev.workspace.git.client import Git
@@ -45,7 +45,13 @@ class PlanFile:
     def __init__(self, repository: Path) -> None:
         self.folder = repository / ".git"
         if not self.folder.is_dir():  # a linked worktree, or a submodule
-            self.folder = Path(Git.of_user(repository).line("rev-parse", "--absolute-git-dir"))
+            found = Git.of_user(repository).optional("--git-dir=.git", "rev-parse", "--absolute-git-dir")
+            if not found:
+                raise UsageError(
+                    f"git cannot open the repository in {repository}, so nothing was changed. "
+                    "Run `git status` there to see why, or pipe `autodev diff` to `git apply`."
+                )
+            self.folder = Path(found)
         self.phase = next((phase for phase in Phase if self._path(phase).exists()), None)
 
     def write(self, plan: Plan) -> None:
