@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from autodev.core.errors import AutoDevError, UsageError
+from autodev.core.escaping import one_line
 from autodev.github.issues import objective_from
 from autodev.ui.cli.annotations import annotation, escape_workflow_commands
 
@@ -70,7 +71,8 @@ def _resolve(flags: list[str]) -> int:
     _set_outputs({"verdict": result["verdict"], "exit-code": code, "run-id": result["run_id"] or ""})
     if code:
         level = "warning" if result["patch"] else "error"
-        print(annotation(level, result["error"] or result["summary"], title=f"AutoDev: {result['verdict']}"))
+        message = one_line(result["error"] or result["summary"])
+        print(annotation(level, message, title=f"AutoDev: {result['verdict']}"))
     if result["patch"]:
         return 0
     return code or 1

@@ -8,6 +8,7 @@ from textwrap import shorten
 
 from autodev.core.text import fence_for, truncate_end
 
+QUOTE_MARGIN = "  | "  # starts each line of a terminal whose words are not AutoDev's
 _MAX_SUBJECT_LENGTH = 72
 
 _CONTROL_CHARACTER = re.compile(
@@ -27,10 +28,20 @@ _CONTROL_CHARACTER = re.compile(
 _WORD = re.compile(r"(?:`[^`]+`|\S)+")
 _OPENING_PUNCTUATION = "(\"'"
 _CLOSING_PUNCTUATION = ")\"'.,;:!?"
-# Letters and digits with harmless punctuation between them, or a number. GitHub makes a link of GH-1.
-_PLAIN_WORD = re.compile(r"(?!.*(?i:gh)-\d)[^\W_]+(?:[-_'/,][^\W_]+)*|\d+(?:\.\d+)?[%s]?")
+_PLAIN_WORD = re.compile(
+    r"""
+      (?!.*[gG][hH]-\d)                       # GitHub makes a link of GH-1
+      [^\x00-/:-@\[-`{-\x7f]+                 # anything but ASCII's punctuation
+      (?:(?:[-'/,]|(?<=[^\W_])_(?=[^\W_]))    # punctuation that is harmless inside a word
+         [^\x00-/:-@\[-`{-\x7f]+)*
+    | \d+(?:\.\d+)?[%s]?                      # a number
+    """,
+    re.VERBOSE,
+)
 _QUOTED_WORD = re.compile(r"`([^`]+)`")
 _LIST_NUMBER = re.compile(r"^\d+(?=[.)])")
+_BULLET = re.compile(r"^ *[-*] ")
+_OPENING_FENCE = re.compile(r" *(`{3,})[^`]*")
 
 # What GitHub acts on in a commit message or a title: it notifies a person, and links to an issue or closes it.
 _MENTION_OR_REFERENCE = re.compile(
@@ -52,6 +63,11 @@ def one_line(text: str) -> str:
     return escape_controls(text).replace("\n", "\\n")
 
 
+def terminal_text(text: str) -> str:
+    """Spell out controls, and mark each line after the first as quoted, so that it cannot pass for a verdict."""
+    return escape_controls(text).replace("\n", f"\n{QUOTE_MARGIN}")
+
+
 def markdown_code(text: str) -> str:
     """Make inline code of a name or a command, even one that holds backticks."""
     text = one_line(text) or " "
@@ -62,11 +78,11 @@ def markdown_code(text: str) -> str:
     return f"{fence}{text}{fence}"
 
 
-def markdown_block(text: str, language: str = "text") -> str:
+def markdown_block(text: str) -> str:
     """Put text in a code block that it cannot close, where it can mention nobody and load no image."""
     text = escape_controls(text)
     fence = fence_for(text)
-    return f"{fence}{language}\n{text}\n{fence}"
+    return f"{fence}text\n{text}\n{fence}"
 
 
 def markdown_text(text: str) -> str:
@@ -93,6 +109,68 @@ def _markdown_word(word: str) -> str:
 def markdown_row(cells: list[str]) -> str:
     """Make a table's row from cells that are Markdown already. A pipe would end its cell even in inline code."""
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+
+
+class MarkdownStream:
+    """Turns a model's reply into Markdown as it arrives, with no link, image, heading or HTML of the model's.
+
+    Each line becomes a paragraph, and code stays code.
+    """
+
+    def __init__(self) -> None:
+        self._pending = ""  # the part of the current line that has not been given out
+        self._is_mid_line = False
+        self._fence = ""  # of the code block that is open
+        self._code: list[str] = []
+
+    def add(self, fragment: str) -> str:
+        """Take the next piece of the reply, and return the Markdown of the words that are complete."""
+        *lines, self._pending = (self._pending + fragment).split("\n")
+        return "".join(map(self._end_line, lines)) + self._complete_words()
+
+    def finish(self) -> str:
+        """Return the Markdown of all that is left, and get ready for another reply."""
+        rest = self.add("\n") if self._pending or self._is_mid_line else ""
+        if self._fence:
+            rest += self._end_code_block()
+        return rest
+
+    def _complete_words(self) -> str:
+        words, _, rest = self._pending.rpartition(" ")
+        is_in_code = self._fence or _OPENING_FENCE.match(words) or words.count("`") % 2
+        if is_in_code or not words.strip():
+            return ""
+        self._pending = rest
+        return f"{self._prose(words)} "
+
+    def _end_line(self, line: str) -> str:
+        line = line.removesuffix("\r")
+        if self._fence:
+            if line.strip().startswith(self._fence) and not line.strip(" `"):
+                return self._end_code_block()
+            self._code.append(line)
+            return ""
+        if not self._is_mid_line:
+            if opening := _OPENING_FENCE.fullmatch(line):
+                self._fence = opening[1]
+                return ""
+            if not line.strip():
+                return ""
+        paragraph = f"{self._prose(line)}\n\n"
+        self._is_mid_line = False
+        return paragraph
+
+    def _prose(self, text: str) -> str:
+        if not self._is_mid_line:
+            text = _BULLET.sub("• ", f"{text} ")
+        self._is_mid_line = True
+        return markdown_text(text)
+
+    def _end_code_block(self) -> str:
+        block = markdown_block("\n".join(self._code))
+        self._fence = ""
+        self._code = []
+        return f"{block}\n\n"
 
 
 def commit_text(text: str) -> str:

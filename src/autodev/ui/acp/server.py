@@ -15,11 +15,11 @@ from acp import PROTOCOL_VERSION, Client, RequestError, run_agent, schema
 from autodev.conversation.controls import UserControls
 from autodev.core.concurrency import shielded
 from autodev.core.errors import AutoDevError, UsageError, to_user_error
+from autodev.core.escaping import escape_controls
 from autodev.runs.chat import ChatSession
 from autodev.runs.request import RunRequest
 from autodev.ui.acp.requests import read_servers
 from autodev.ui.acp.session import AcpSession
-from autodev.ui.render.terminal import escape_controls
 from autodev.workspace.git.repository import find_repository
 
 # JSON-RPC's error codes.

@@ -128,7 +128,7 @@ class AcpSession:
 def _send_result(record: RunRecord, updates: UpdateSender) -> None:
     """End the agent's message with its report, and with the verdict or the error."""
     if report := report_not_yet_shown(record):
-        updates.say(f"{report}\n\n")
+        updates.quote(report)
     if record.tree_range:
         updates.say(f"{markdown(record)}\n\n")
     elif record.ending.error:

@@ -6,14 +6,15 @@ from typing import Any
 from acp import schema
 
 from autodev.core import events
-from autodev.core.text import fence_for, pluralize
+from autodev.core.escaping import MarkdownStream, escape_controls, markdown_block, markdown_code
+from autodev.core.text import pluralize
 from autodev.runs.chat import RECAP
 from autodev.runs.request import Observer
 from autodev.store.record import SnapshotTracker
 from autodev.store.store import Store
 from autodev.tools.registry import TOOLS
 from autodev.ui.render.events import command_title, event_lines
-from autodev.ui.render.terminal import escape_controls, without_colour
+from autodev.ui.render.terminal import without_colour
 from autodev.workspace.git.objects import SnapshotStore
 
 _MAX_DIFFS = 50
@@ -38,6 +39,7 @@ class UpdateSender(Observer):
         self._finished_call_id = ""
         self._finished_call_content: list[Any] = []
         self._reply_was_streamed = False
+        self._reply = MarkdownStream()
 
     def earlier(self, log: Sequence[events.Event]) -> None:
         for event in log:
@@ -45,26 +47,31 @@ class UpdateSender(Observer):
 
     def text(self, fragment: str) -> None:
         self._reply_was_streamed = True
-        self.say(fragment)
+        self.say(self._reply.add(fragment))
 
-    def say(self, text: str) -> None:
-        """Add text to the agent's message."""
-        self._send(schema.AgentMessageChunk(session_update="agent_message_chunk", content=_text_block(text)))
+    def say(self, markdown: str) -> None:
+        """Add Markdown to the agent's message. The caller has escaped all that is not AutoDev's."""
+        if markdown:
+            self._send(schema.AgentMessageChunk(session_update="agent_message_chunk", content=_text_block(markdown)))
+
+    def quote(self, words: str) -> None:
+        """Add a model's words to the agent's message, and end the reply that they belong to."""
+        self.say(self._reply.add(words) + self._reply.finish())
 
     def event(self, event: events.Event) -> None:
         self._track(event)
+        if isinstance(event, events.CallFailed | events.RunFinished):
+            self.quote("")  # a reply may have broken off
         match event:
             case events.RunStarted(objective=text) | events.UserMessageAdded(text=text):
                 if self._replaying and not text.startswith(RECAP):
                     self._send(schema.UserMessageChunk(session_update="user_message_chunk", content=_text_block(text)))
             case events.ModelReplied():
-                if self._reply_was_streamed:
-                    self.say("\n\n")
-                elif event.prose.strip():
-                    self.say(f"{event.prose}\n\n")
+                self.quote("" if self._reply_was_streamed else event.prose)
                 self._reply_was_streamed = False
             case events.CommandStarted():
-                self._start_call(command_title(event), _kind_of(event), event.arguments)
+                title = markdown_code(command_title(event)[:_MAX_TITLE_LENGTH])
+                self._start_call(title, _kind_of(event), event.arguments)
             case events.CommandFinished():
                 self._finish_call(event)
             case events.Snapshot() if self._snapshots.has_changed and self._finished_call_id:
@@ -89,7 +96,7 @@ class UpdateSender(Observer):
             schema.ToolCallStart(
                 session_update="tool_call",
                 tool_call_id=self._running_call_id,
-                title=escape_controls(title[:_MAX_TITLE_LENGTH]),
+                title=title,
                 kind=kind,
                 status="in_progress",
                 raw_input=arguments,
@@ -135,9 +142,8 @@ def file_diffs(trees: SnapshotStore, repository: str, old_tree: str, new_tree: s
 
 
 def code_block(text: str) -> str:
-    """Put text in a Markdown code block that it cannot close, as editors render Markdown."""
-    fence = fence_for(text)
-    return f"{fence}\n{without_colour(text)}\n{fence}"
+    """Put a program's output in a code block, as editors render Markdown."""
+    return markdown_block(without_colour(text))
 
 
 def _text_block(text: str) -> schema.TextContentBlock:

@@ -15,8 +15,9 @@ from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.shortcuts import CompleteStyle
 from rich.cells import cell_len, set_cell_size
 
+from autodev.core.escaping import escape_controls
 from autodev.core.text import replace_surrogates
-from autodev.ui.render.terminal import Line, escape_controls, print_lines
+from autodev.ui.render.terminal import Line, print_lines, quoted
 
 # Other keys' codes also start with Escape, so the parser and then the bindings each wait this long for more.
 _ESCAPE_SECONDS = 0.03
@@ -117,7 +118,7 @@ class Screen:
     def _prompt(self) -> StyleAndTextTuples:
         above = [Line(""), *self._status()]
         if self.partial_line:
-            above.insert(0, Line(self.partial_line))
+            above.insert(0, quoted(self.partial_line))
         return [*((line.style, self._fit(line.text) + "\n") for line in above), ("bold", "> ")]
 
     def _bindings(self, keys: Mapping[str, Callable[[], None]]) -> KeyBindings:

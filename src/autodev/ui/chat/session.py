@@ -23,7 +23,7 @@ from autodev.ui.chat.transcript import Transcript, diff_lines, limit_lines, verd
 from autodev.ui.cli import stored
 from autodev.ui.cli.launch import request_from_flags, run_until_signal
 from autodev.ui.render.events import INDENT, report_not_yet_shown
-from autodev.ui.render.terminal import Line, print_line
+from autodev.ui.render.terminal import Line, print_line, quoted
 from autodev.workspace.git.repository import find_repository
 
 _HELP = """\
@@ -87,7 +87,7 @@ class TerminalSession:
             "apply": self._apply,
             "undo": self._undo,
             "discard": self._discard,
-            "help": lambda: self._screen.show(Line(_HELP)),
+            "help": lambda: self._screen.show(*map(Line, _HELP.split("\n"))),
             "quit": self._quit.set,
         }
         self._store.home.mkdir(0o700, parents=True, exist_ok=True)
@@ -125,7 +125,7 @@ class TerminalSession:
         while True:
             text = await self._screen.entered.get()
             if text:
-                self._screen.show(Line("> " + text.replace("\n", "\n  "), "bold"))
+                self._screen.show(Line(f"> {text}", "bold"))
             try:
                 self._handle_input(text)
             except (AutoDevError, OSError) as error:
@@ -191,7 +191,7 @@ class TerminalSession:
         ending = record.ending
         show = self._screen.show
         if report := report_not_yet_shown(record):
-            show(Line(report))
+            show(quoted(report))
         if record.tree_range:
             show(Line(""), *limit_lines(diff_lines(record.patch()), _MAX_DIFF_LINES))
             show(Line(""), *verdict_and_evidence(record, self._screen.width))
@@ -227,7 +227,7 @@ class TerminalSession:
     # Questions to the user.
 
     async def _ask(self, question: str) -> str:
-        self._screen.show(Line(question, "blue"))
+        self._screen.show(quoted(question, "blue"))
         return await self._wait_for_answer("Your answer? Enter leaves it to the agent")
 
     async def _confirm(self, command: Command) -> bool:
@@ -235,7 +235,7 @@ class TerminalSession:
         # Every argument is shown whole, as a line that is cut to fit could hide what the command does.
         for name, value in command.arguments.items():
             text = value if isinstance(value, str) else json.dumps(value)
-            self._screen.show(Line(f"{INDENT}{name}: " + text.replace("\n", f"\n{INDENT}  "), "yellow"))
+            self._screen.show(Line(f"{INDENT}{name}: {text}", "yellow"))
         answer = ""
         while not answer:
             answer = await self._wait_for_answer("Run it? y, n, a for always, or say what to do instead")

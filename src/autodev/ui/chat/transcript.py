@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from autodev.core import events
+from autodev.core.escaping import QUOTE_MARGIN, escape_controls, one_line
 from autodev.core.results import CheckResult
 from autodev.core.text import dollars, pluralize
 from autodev.runs.request import Observer
@@ -21,7 +22,7 @@ from autodev.ui.chat.screen import Screen
 from autodev.ui.render.events import INDENT, event_lines, verdict_lines
 from autodev.ui.render.evidence import describe_check_run, evidence_lines
 from autodev.ui.render.progress import RunStatus
-from autodev.ui.render.terminal import Line, escape_controls, patch_lines, without_colour
+from autodev.ui.render.terminal import Line, patch_lines, quoted, without_colour
 
 _FIRST_OUTPUT_LINES = 2
 _LAST_OUTPUT_LINES = 4
@@ -68,7 +69,7 @@ class Transcript(Observer):
         """Print the lines of a reply that are complete, wrapped at spaces, and keep the rest above the prompt."""
         self._reply_was_streamed = True
         *lines, rest = (self._screen.partial_line + escape_controls(fragment).expandtabs(4)).split("\n")
-        width = self._screen.width - 1
+        width = max(self._screen.width - len(QUOTE_MARGIN) - 1, 2)
         while cell_len(rest) >= width:
             line = chop_cells(rest[: 2 * width], width)[0]
             if " " in line:
@@ -77,7 +78,7 @@ class Transcript(Observer):
             rest = rest[len(line) :]
         self._screen.partial_line = rest
         if lines:
-            self._screen.show(*(Line(line.rstrip()) for line in lines))
+            self._screen.show(*(quoted(line.rstrip()) for line in lines))
         self._screen.refresh()
 
     def event(self, event: events.Event) -> None:
@@ -92,7 +93,7 @@ class Transcript(Observer):
         match event:
             case events.ModelReplied():
                 if not self._reply_was_streamed and event.prose.strip():
-                    yield Line(event.prose.strip())
+                    yield quoted(event.prose.strip())
                 self._reply_was_streamed = False
                 self._has_replied = True
             case events.CommandStarted(name="ask"):
@@ -142,7 +143,7 @@ def _output_lines(event: events.CommandFinished) -> list[Line]:
     if hidden > 1:
         output[_FIRST_OUTPUT_LINES:-_LAST_OUTPUT_LINES] = [f"… {hidden:,} lines"]
     style = "red" if event.failed else "dim"
-    return [Line(INDENT + line, style, clip=True) for line in output]
+    return [quoted(line, style, clip=True) for line in output]
 
 
 def _checks_table(checks: Sequence[CheckResult], width: int) -> list[Line]:
@@ -151,7 +152,7 @@ def _checks_table(checks: Sequence[CheckResult], width: int) -> list[Line]:
         table.add_column(heading, overflow="fold")
     for check in checks:
         cells = (check.command, describe_check_run(check.before), describe_check_run(check.after))
-        table.add_row(*(Text(escape_controls(cell)) for cell in cells))
+        table.add_row(*(Text(one_line(cell)) for cell in cells))
     buffer = StringIO()
     Console(file=buffer, width=width, color_system=None).print(table)
     return [Line(text) for text in buffer.getvalue().splitlines()]

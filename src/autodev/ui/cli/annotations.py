@@ -4,7 +4,7 @@ import io
 import re
 from typing import TextIO
 
-from autodev.ui.render.terminal import escape_controls
+from autodev.core.escaping import escape_controls
 
 # The runner takes `::` at the start of a line, and `##[` anywhere in one.
 _COMMAND_START = re.compile(r"^[^\S\n]*:(?=:)|##(?=\[)", re.MULTILINE)

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from autodev.batch.dispatch import BatchOptions
 from autodev.batch.tasks import run_batch
+from autodev.core.escaping import escape_controls
 from autodev.core.text import dollars, join_limited, pluralize
 from autodev.evals.evaluation import EvalOptions, evaluate
 from autodev.evals.reports.comparison import compare_reports
@@ -17,7 +18,7 @@ from autodev.evals.suite import Suite, TaskT
 from autodev.runs.request import RunRequest
 from autodev.ui.cli.launch import request_from_flags, run_until_signal
 from autodev.ui.render.batch_progress import first_line, open_batch_progress
-from autodev.ui.render.terminal import Line, emit, escape_controls, print_error, print_line, print_lines
+from autodev.ui.render.terminal import Line, emit, print_error, print_line, print_lines
 
 OptionsT = TypeVar("OptionsT", EvalOptions, BatchOptions)
 _MAX_ERRORS = 5
@@ -58,10 +59,10 @@ def run_suite(suite: Suite[TaskT], flags: dict[str, Any]) -> int:
     with open_batch_progress(batch_options) as progress:
         report, code = run_until_signal(evaluate(suite, eval_options, _task_request(flags), batch_options, progress))
 
-    print_lines([Line(f"\n{title(report)}", "bold"), Line(describe_conditions(report))], err=as_json)
+    print_lines([Line(""), Line(title(report), "bold"), Line(describe_conditions(report))], err=as_json)
     for table in tables(report):
         print_lines(_table_lines(table), err=as_json)
-    print_line(f"\nReport: {report['out']}/report.html", err=as_json)
+    print_lines([Line(""), Line(f"Report: {report['out']}/report.html")], err=as_json)
     _print_errors([asdict(result) for result in report["results"] if not result.is_final], report["error"])
     if as_json:
         emit(json.dumps(report, default=asdict))

@@ -26,8 +26,8 @@ def complete_run(context: click.Context, _parameter: click.Parameter, typed: str
     """Offer the ids of this repository's runs, each with the start of its objective."""
     from click.shell_completion import CompletionItem
 
+    from autodev.core.escaping import escape_controls
     from autodev.store.store import Store
-    from autodev.ui.render.terminal import escape_controls
     from autodev.workspace.git.repository import find_repository
 
     try:

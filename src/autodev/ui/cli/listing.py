@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from autodev.core.results import StopReason, Verdict
-from autodev.core.text import pluralize
+from autodev.core.text import pluralize, truncate_end
 from autodev.store.store import RunDirectory, Store
-from autodev.ui.render.terminal import emit, print_line, truncate_end
+from autodev.ui.render.terminal import emit, print_line
 from autodev.workspace.git.repository import find_repository
 
 _OBJECTIVE_LENGTH = 50

@@ -10,6 +10,7 @@ from typing import Any, TextIO, cast
 import click
 
 from autodev.core.errors import AutoDevError, Interrupted, UsageError, to_user_error
+from autodev.core.escaping import one_line
 from autodev.core.results import StopReason, Verdict
 from autodev.core.text import pluralize
 from autodev.review.findings import Finding
@@ -17,9 +18,9 @@ from autodev.review.review import Review, review_branch
 from autodev.ui.cli.annotations import WorkflowSafeStream, annotation
 from autodev.ui.cli.launch import request_from_flags, run_until_signal
 from autodev.ui.render.events import usage_line
-from autodev.ui.render.evidence import evidence_lines, one_line
+from autodev.ui.render.evidence import evidence_lines
 from autodev.ui.render.progress import open_progress
-from autodev.ui.render.terminal import Line, emit, print_error, print_lines
+from autodev.ui.render.terminal import Line, emit, print_error, print_lines, quoted
 
 _SEVERITY_COLOURS = {"error": "red", "warning": "yellow", "note": ""}
 _VERDICT_COLOURS = {Verdict.FAILED: "red", Verdict.UNVERIFIED: "yellow"}
@@ -64,9 +65,10 @@ def _check_lines(result: Review) -> Iterator[Line]:
     branch = result.branch
     if result.files and branch:
         files = pluralize(len(result.files), "changed file")
-        yield Line(f"\n{branch.branch} against {branch.base} ({branch.commit[:12]}): {files}", "bold")
+        yield Line("")
+        yield Line(f"{branch.branch} against {branch.base} ({branch.commit[:12]}): {files}", "bold")
         colour = _VERDICT_COLOURS.get(judgement.verdict, "green")
-        yield Line(f"{judgement.verdict.upper()}: {judgement.summary}", colour)
+        yield Line(f"{judgement.verdict.upper()}: {one_line(judgement.summary)}", colour)
     else:
         yield Line(judgement.summary)
     yield from evidence_lines(judgement.evidence)
@@ -78,25 +80,21 @@ def _reviewer_lines(result: Review) -> Iterator[Line]:
         return
     has_finished = result.ending.stop_reason is StopReason.FINISHED
     count = pluralize(len(result.findings), "finding")
+    yield Line("")
     if has_finished:
-        yield Line(f"\nThe reviewer's own words, unchecked, with {count}:", "bold")
+        yield Line(f"The reviewer's own words, unchecked, with {count}:", "bold")
     else:
-        yield Line(f"\nThe reviewer did not finish. It has given {count}, unchecked.", "bold")
+        yield Line(f"The reviewer did not finish. It has given {count}, unchecked.", "bold")
     for finding in result.findings:
         text = f"{_describe_location(finding)}: {finding.severity}: {finding.message}".replace("\n", "\n  ")
-        yield Line(_quote(text), _SEVERITY_COLOURS[finding.severity])
+        yield quoted(text, _SEVERITY_COLOURS[finding.severity])
     if result.remarks:
         if result.findings:
-            yield Line(_quote(""))
-        yield Line(_quote(result.remarks))
+            yield quoted("")
+        yield quoted(result.remarks)
     yield usage_line(result.record)
     if not has_finished:
         yield Line(f"Go on: autodev resume {result.record.id}")
-
-
-def _quote(text: str) -> str:
-    """Mark every line, so that no model's words can pass for a verdict."""
-    return "\n".join(f"  | {line}".rstrip() for line in text.split("\n"))
 
 
 def _describe_location(finding: Finding) -> str:
@@ -113,7 +111,7 @@ def _annotations(result: Review) -> Iterator[str]:
         evidence = [line.text.strip() for line in evidence_lines(judgement.evidence)]
         level = _VERDICT_LEVELS.get(judgement.verdict, "notice") if result.files else "notice"
         yield annotation(
-            level, "\n".join([judgement.summary, *evidence]), title=f"AutoDev's checks: {judgement.verdict}"
+            level, "\n".join([one_line(judgement.summary), *evidence]), title=f"AutoDev's checks: {judgement.verdict}"
         )
     title = "AutoDev's reviewer (unchecked)"
     for finding in result.findings:

@@ -5,7 +5,6 @@ from dataclasses import asdict
 from importlib import resources
 from pathlib import Path
 from string import Template
-from textwrap import indent
 from typing import Any
 
 from autodev.config.devcontainer import find_devcontainer
@@ -104,9 +103,8 @@ def doctor(directory: Path, as_json: bool, flags: dict[str, Any]) -> int:
         if any(diagnosis.text == earlier.text for earlier in diagnoses):
             return
         diagnoses.append(diagnosis)
-        label = f"{diagnosis.state:8} {diagnosis.part:8} "
-        text = indent(diagnosis.text.strip(), " " * len(label)).lstrip()
-        print_line(label + text, _STATE_STYLES[diagnosis.state], err=as_json)
+        text = f"{diagnosis.state:8} {diagnosis.part:8} {diagnosis.text.strip()}"
+        print_line(text, _STATE_STYLES[diagnosis.state], err=as_json)
 
     progress = PlainProgress(stream_events=False)
     run_until_signal(Doctor(report, progress.progress).examine(directory, request_from_flags(flags)))

@@ -8,10 +8,10 @@ from contextlib import contextmanager, suppress
 from autodev.batch.dispatch import BatchOptions
 from autodev.batch.folder import ResultsFolder
 from autodev.batch.results import JobResult, Variant
-from autodev.core.text import dollars, pluralize
+from autodev.core.text import dollars, pluralize, truncate_end
 from autodev.core.usage import UsageTracker
 from autodev.ui.render.events import format_duration
-from autodev.ui.render.terminal import Line, print_lines, truncate_end
+from autodev.ui.render.terminal import Line, print_lines
 
 _STATUS_STYLES = {"passed": "green", "failed": "", "stopped": "dim"}
 

@@ -1,16 +1,16 @@
 """A run's events and its result, as styled lines of text."""
 
 from collections.abc import Iterator
-from textwrap import indent
 
 from autodev.core import events
+from autodev.core.escaping import one_line
 from autodev.core.results import StopReason, Verdict
 from autodev.core.settings import Settings
 from autodev.core.text import dollars, join_limited, pluralize, truncate_middle
 from autodev.core.usage import UsageTracker
 from autodev.store.record import RunRecord
-from autodev.ui.render.evidence import evidence_lines, one_line, ranking_lines
-from autodev.ui.render.terminal import Line, without_colour
+from autodev.ui.render.evidence import evidence_lines, ranking_lines
+from autodev.ui.render.terminal import Line, quoted, without_colour
 
 INDENT = " " * 5  # the width of the column of step numbers
 _VERDICT_COLOURS = {Verdict.VERIFIED: "green", Verdict.PASSING: "green", Verdict.FAILED: "red"}
@@ -38,7 +38,8 @@ def event_lines(event: events.Event, full: bool = False, name_agent: bool = Fals
         case events.RunStarted():
             yield Line(f"Run {event.run_id}: {_describe_settings(event.settings)}", "bold")
             if full:
-                yield Line(f"Repository: {event.repository}\nObjective: {event.objective}")
+                yield Line(f"Repository: {one_line(event.repository)}")
+                yield Line(f"Objective: {event.objective}")
         case events.Resumed():
             yield Line(f"Resumed {event.run_id}: {_describe_settings(event.settings)}", "bold")
         case events.Forked():
@@ -49,7 +50,7 @@ def event_lines(event: events.Event, full: bool = False, name_agent: bool = Fals
             wait = format_duration(max(seconds, 1))
             yield Line(f"{INDENT}Trying again in {wait}. {_format_text(event.error, full)}", "yellow")
         case events.Compacted() if full:
-            yield Line(f"{INDENT}The history was compacted:\n{INDENT}{_format_text(event.memory, full)}", "yellow")
+            yield Line(f"{INDENT}The history was compacted:\n{_format_text(event.memory, full)}", "yellow")
         case events.Compacted():
             yield Line(f"{INDENT}The history was compacted.", "yellow")
         case events.ModelReplied() if event.prose.strip():
@@ -60,7 +61,7 @@ def event_lines(event: events.Event, full: bool = False, name_agent: bool = Fals
         case events.CommandStarted():
             yield Line(step_prefix(event.step, event.agent) + command_title(event, full), "cyan", clip)
         case events.CommandFinished() if full or event.failed:
-            yield Line(INDENT + _format_text(event.output, full), "red" if event.failed else "", clip)
+            yield quoted(_format_text(event.output, full), "red" if event.failed else "", clip)
         case events.CheckStarted():
             yield Line(f"{INDENT}check {event.copy}: {_format_text(event.command, full)}", "magenta", clip)
         case events.Feedback() | events.SystemReminder():
@@ -82,7 +83,7 @@ def command_title(event: events.CommandStarted, full: bool = False) -> str:
 
 def verdict_lines(ending: events.RunFinished) -> Iterator[Line]:
     verdict = ending.judgement.verdict
-    yield Line(f"{verdict.upper()}: {ending.judgement.summary}", _VERDICT_COLOURS.get(verdict, "yellow"))
+    yield Line(f"{verdict.upper()}: {one_line(ending.judgement.summary)}", _VERDICT_COLOURS.get(verdict, "yellow"))
     if ending.stop_reason in _STOP_NOTES:
         yield Line(_STOP_NOTES[ending.stop_reason], "yellow")
 
@@ -98,11 +99,27 @@ def result_lines(record: RunRecord) -> Iterator[Line]:
     if len(changes) > _MAX_FILES:
         yield Line(f"  and {len(changes) - _MAX_FILES:,} more")
     if ending.report:
-        # Every line is marked, blank ones too, so that no model's words can pass for a verdict.
-        report = indent(truncate_middle(ending.report, _MAX_REPORT_LENGTH), "  | ", predicate=lambda _: True)
-        yield Line(f"The {record.replies[-1].agent}'s own words, unchecked:\n{report}")
+        author = record.replies[-1].agent if record.replies else "agent"
+        yield Line(f"The {author}'s own words, unchecked:")
+        yield quoted(truncate_middle(ending.report, _MAX_REPORT_LENGTH))
     yield from ranking_lines(record.ranking, record.id)
     yield usage_line(record)
+
+
+def run_lines(record: RunRecord) -> Iterator[Line]:
+    """Describe every step of a run in full, then the output of the checks that fail, then the result."""
+    is_team = any(len(settings.agents) > 1 for settings in record.all_settings)
+    for event in record.events:
+        yield from event_lines(event, full=True, name_agent=is_team)
+    if record.ending.error:
+        yield Line(f"Error: {record.ending.error}", "red")
+    for check in record.ending.judgement.evidence.checks:
+        if not check.after.passed:
+            yield Line("")
+            yield Line(f"Output of `{one_line(check.command)}`, with the patch:", "bold")
+            yield quoted(check.after.output.rstrip())
+    yield Line("")
+    yield from result_lines(record)
 
 
 def usage_line(record: RunRecord) -> Line:
@@ -126,7 +143,7 @@ def usage_line(record: RunRecord) -> Line:
 def report_not_yet_shown(record: RunRecord) -> str:
     """Return the agent's final report, or "" if it is the text of its last reply, which a chat has already shown."""
     report = record.ending.report
-    if report and report == record.replies[-1].prose.strip():
+    if record.replies and report == record.replies[-1].prose.strip():
         return ""
     return report
 
@@ -144,8 +161,8 @@ def _describe_settings(settings: Settings) -> str:
 
 
 def _format_text(text: str, full: bool) -> str:
-    """Indent all of a text with `full`, or else put its start on one line."""
+    """Return all of a text with `full`, or else put its start on one line."""
     text = without_colour(text).strip("\n")
     if full:
-        return text.replace("\n", f"\n{INDENT}")
+        return text
     return " ".join(text[:_MAX_SUMMARY_LENGTH].split())

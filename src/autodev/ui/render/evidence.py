@@ -1,13 +1,13 @@
 """The evidence behind a verdict, as lines for a terminal and as Markdown for a pull request."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from autodev.core.escaping import markdown_code, markdown_row, markdown_text, one_line
 from autodev.core.results import AttemptRank, CheckResult, CheckRun, Evidence, TargetCoverage
-from autodev.core.text import fence_for, pluralize
+from autodev.core.text import pluralize
 from autodev.store.record import RunRecord
-from autodev.ui.render.terminal import Line, escape_controls
+from autodev.ui.render.terminal import Line
 from autodev.verification.feedback import format_test_counts
 
 _MAX_ITEMS_IN_TERMINAL = 8
@@ -16,9 +16,6 @@ _MAX_NAME_LENGTH = 300
 _MAX_LINE_RANGES = 20
 _UNBUILT = "it merely did not build or import before"
 _EXIT_CODES_OF_A_FINISHED_RUN = (0, 1, 3)
-# Text in backticks, or a word that GitHub would make a mention, a reference or a link.
-_SHOWN_AS_CODE = re.compile(r"(?<!`)`([^`]+)`(?!`)|(\S*(?:[@#]|://|www\.)\S*)")
-_MARKUP_CHARACTER = re.compile(r"[\\`*_\[\]<>&~|$]")
 
 
 @dataclass(frozen=True)
@@ -89,7 +86,7 @@ def ranking_lines(ranking: Sequence[AttemptRank], run_id: str) -> Iterator[Line]
         text += f"{rank.broken:<8}{rank.fixed:<7}{rank.changed_lines:<7}{rank.reason}"
         if has_several_models:
             text += f" ({rank.model})"
-        yield Line(text, "" if rank.run_id == run_id else "dim")
+        yield Line(one_line(text), "" if rank.run_id == run_id else "dim")
 
 
 def describe_check_run(run: CheckRun) -> str:
@@ -108,23 +105,18 @@ def has_finished(record: RunRecord) -> bool:
     return record.exit_code in _EXIT_CODES_OF_A_FINISHED_RUN
 
 
-def one_line(text: str) -> str:
-    """Spell out newlines, so that a name cannot add a line of its own."""
-    return text.replace("\n", "\\n")
-
-
 def markdown(record: RunRecord) -> str:
     """Return a run's verdict and evidence as Markdown, in which no name or message can be markup."""
-    return escape_controls("\n\n".join(_markdown_blocks(record)))
+    return "\n\n".join(_markdown_blocks(record))
 
 
 def _markdown_blocks(record: RunRecord) -> Iterator[str]:
     ending = record.ending
     evidence = ending.judgement.evidence
     yield f"## AutoDev's verdict: {ending.judgement.verdict}"
-    yield _escape_markdown(ending.judgement.summary)
+    yield markdown_text(ending.judgement.summary)
     if ending.error or not has_finished(record):
-        yield f"The run did not finish: {_escape_markdown(ending.error or ending.stop_reason)}"
+        yield f"The run did not finish: {markdown_text(ending.error or ending.stop_reason)}"
     if evidence.checks:
         yield _checks_table(evidence.checks)
     for name_list in _NAME_LISTS:
@@ -143,14 +135,14 @@ def _markdown_blocks(record: RunRecord) -> Iterator[str]:
         f"Attempt {rank.attempt}, {_as_code(rank.model)}, {rank.verdict}: {rank.reason}" for rank in record.ranking
     ]
     yield from _section("Attempts, the best first", ranks)
-    yield from _section("Notes", [_escape_markdown(note) for note in evidence.notes])
+    yield from _section("Notes", [markdown_text(note) for note in evidence.notes])
 
 
 def _checks_table(checks: Sequence[CheckResult]) -> str:
     rows = ["| Check | Before | After |", "|---|---|---|"]
     for check in checks:
-        command = _as_code(check.command).replace("|", "\\|")
-        rows.append(f"| {command} | {describe_check_run(check.before)} | {describe_check_run(check.after)} |")
+        results = [markdown_text(describe_check_run(run)) for run in (check.before, check.after)]
+        rows.append(markdown_row([_as_code(check.command), *results]))
     return "\n".join(rows)
 
 
@@ -166,25 +158,8 @@ def _section(heading: str, items: Sequence[str], total: int | None = None) -> It
     yield "\n".join(f"- {item}" for item in shown)
 
 
-def _as_code(text: str) -> str:
-    """Make inline code of a text, even one that holds backticks."""
-    text = one_line(text[:_MAX_NAME_LENGTH])
-    if "`" not in text:
-        return f"`{text}`"
-    fence = fence_for(text, min_length=1)
-    return f"{fence} {text} {fence}"
-
-
-def _escape_markdown(text: str) -> str:
-    """Keep what is in backticks as code, and let nothing else be markup, a link or a mention."""
-    parts = []
-    # Between two pieces of plain text, `split` gives both of the pattern's groups.
-    for index, part in enumerate(_SHOWN_AS_CODE.split(one_line(text))):
-        if index % 3 == 0:
-            parts.append(_MARKUP_CHARACTER.sub(r"\\\g<0>", part))
-        elif part:
-            parts.append(_as_code(part))
-    return "".join(parts)
+def _as_code(name: str) -> str:
+    return markdown_code(name[:_MAX_NAME_LENGTH])
 
 
 def _only_began_to_build(name: str, name_list: _NameList, evidence: Evidence) -> bool:

@@ -16,7 +16,7 @@ from autodev.core.usage import UsageTracker
 from autodev.runs.request import Observer
 from autodev.store.log_file import as_line
 from autodev.ui.render.events import event_lines, format_duration
-from autodev.ui.render.terminal import Line, emit, print_line, print_lines
+from autodev.ui.render.terminal import Line, emit, print_line, print_lines, quoted
 
 _STARTING = "starting"
 _THINKING = "thinking"
@@ -208,7 +208,7 @@ async def _read_answer(question: str) -> str | None:
     """Print a question, and return the line that the user types. Return None if nobody answers in time."""
     termios.tcflush(_STDIN, termios.TCIFLUSH)  # what was typed earlier is no answer to this
     hint = f"Type an answer, or press Enter to let the agent decide. It goes on after {_ANSWER_MINUTES} minutes."
-    print_lines([Line(question, "bold"), Line(hint, "dim")], err=True)
+    print_lines([quoted(question, "bold"), Line(hint, "dim")], err=True)
     loop = asyncio.get_running_loop()
     typed = asyncio.Event()
     loop.add_reader(_STDIN, typed.set)

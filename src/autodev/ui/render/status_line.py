@@ -7,7 +7,8 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from autodev.ui.render.terminal import Line, escape_controls
+from autodev.core.escaping import one_line, terminal_text
+from autodev.ui.render.terminal import Line
 
 _SPINNER_WIDTH = 2
 
@@ -21,11 +22,11 @@ class StatusLine(Live):
         super().__init__(console=Console(stderr=True), transient=True, redirect_stdout=False)
 
     def get_renderable(self) -> Spinner:
-        text = Text.assemble(*((escape_controls(part.text), part.style) for part in self._describe()))
+        text = Text.assemble(*((one_line(part.text), part.style) for part in self._describe()))
         text.truncate(self.console.width - _SPINNER_WIDTH, overflow="ellipsis")
         self._spinner.update(text=text)
         return self._spinner
 
     def print(self, line: Line) -> None:
-        text = Text(escape_controls(line.text), line.style)
+        text = Text(terminal_text(line.text), line.style)
         self.console.print(text, no_wrap=line.clip, overflow="ellipsis" if line.clip else "fold")

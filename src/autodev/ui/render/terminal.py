@@ -9,36 +9,31 @@ from typing import NamedTuple
 
 import click
 
-# Control characters, those that reorder a line, and the surrogates that stand for undecodable bytes.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+from autodev.core.escaping import QUOTE_MARGIN, terminal_text
+from autodev.core.escaping import escape_controls as escape_controls
+from autodev.core.text import truncate_end
+
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 _CLIPPED_LENGTH = 160
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
 class Line(NamedTuple):
-    """A piece of text to print, and how it should look."""
+    """A line to print, and how it should look. If the text holds more lines, they are printed as quoted."""
 
     text: str
     style: str = ""  # a colour, "bold" or "dim"
     clip: bool = False  # whether a long text is cut short, and not wrapped
 
 
-def escape_controls(text: str) -> str:
-    r"""Spell out control characters, so that an escape character shows as `\x1b`. Tabs and newlines stay."""
-    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+def quoted(text: str, style: str = "", clip: bool = False) -> Line:
+    """Make a line of words that are a model's or a program's, with a margin that marks them as such."""
+    return Line(QUOTE_MARGIN + text, style, clip)
 
 
 def without_colour(output: str) -> str:
     """Return a program's output without its colour codes, and with Unix line ends."""
     return _COLOUR_CODE.sub("", output).replace("\r\n", "\n")
-
-
-def truncate_end(text: str, limit: int) -> str:
-    """Cut a text to `limit` characters, of which the last three are dots if any were left out."""
-    if len(text) <= limit:
-        return text
-    return text[: limit - 3] + "..."
 
 
 def emit(text: str | bytes, err: bool = False) -> None:
@@ -59,7 +54,7 @@ def print_lines(lines: Iterable[Line], err: bool = False) -> None:
     """Print each line in its style, with control characters spelt out."""
     for line in lines:
         text = truncate_end(line.text, _CLIPPED_LENGTH) if line.clip else line.text
-        emit(_apply_style(escape_controls(text), line.style), err)
+        emit(_apply_style(terminal_text(text), line.style), err)
 
 
 def print_line(text: str, style: str = "", err: bool = False) -> None:

@@ -14,11 +14,11 @@ from importlib.resources import files
 from itertools import pairwise
 from typing import Any
 
+from autodev.core.escaping import escape_controls
 from autodev.core.events import Snapshot
 from autodev.core.messages import Image
 from autodev.core.text import truncate_middle
 from autodev.store.record import RunRecord
-from autodev.ui.render.terminal import escape_controls
 from autodev.ui.web.data import attempts, summary, timeline
 from autodev.ui.web.diffs import Json, diff, diffs
 

@@ -16,8 +16,9 @@ from threading import Thread
 from urllib.parse import parse_qsl
 
 from autodev.core.errors import UsageError, to_user_error
+from autodev.core.escaping import escape_controls
 from autodev.store.store import Store
-from autodev.ui.render.terminal import emit, escape_controls, print_line
+from autodev.ui.render.terminal import emit, print_line
 from autodev.ui.web.page import as_json, content_security_policy, served_page
 from autodev.ui.web.routes import Routes
 from autodev.ui.web.tail import LogTail
