@@ -1,12 +1,17 @@
 """A disk that fills, and `runs --prune`."""
 
+import errno
 import json
 import os
 import shlex
+import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
+from autodev.core.errors import DiskFullError, to_user_error
+from autodev.workspace.git.client import Git
 from support.machine import eventually
 from support.project import command, model
 from support.script import bash
@@ -75,3 +80,34 @@ def test_prune_with_an_age_deletes_the_older_runs(project):
     assert "deleted 1 run." in project.cli("runs", "--prune", "--older-than", "30").out
     assert not old.folder.exists()
     assert new.folder.exists()
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["diff", "abcdef"], ["show", "nothing", "--json"]], ids=" ".join)
+def test_a_full_disk_under_standard_output_is_named_and_exits_5(project, tmp_path, arguments):
+    shutil.copytree(Path(__file__).parent / "samples/format-1", tmp_path / "store/runs/20261225-120000-abcdef")
+    with open("/dev/full", "wb") as full:
+        done = subprocess.run(command(*arguments), cwd=project.path, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 5
+    assert done.stderr.splitlines()[-1].startswith("Error: The disk is full where standard output goes.")
+
+
+def test_a_full_disk_under_the_repository_is_not_blamed_on_the_store(project, tmp_path):
+    small = tmp_path / "small"
+    small.mkdir()
+    disk = ["bwrap", "--dev-bind", "/", "/", "--size", str(2**20), "--tmpfs", small, "--chdir", small]
+    script = f"git init -q; cat /dev/zero > filler 2> /dev/null; {shlex.join(command('init'))}; echo $?; ls"
+    done = subprocess.run([*disk, "bash", "-c", script], capture_output=True, text=True)
+    assert done.stdout.split() == ["5", "filler"]
+    assert done.stderr.startswith(f"Error: The disk is full where {small}/autodev.yaml is. Free some space there")
+
+
+def test_git_on_a_full_disk_names_the_disk_and_a_remedy(project, tmp_path):
+    store = tmp_path / "store"
+    git = Git.isolated(project.path, GIT_DIR=str(store / "runs/id/snapshots.git"))
+    with pytest.raises(DiskFullError, match=f"where AutoDev stores its runs, in {store}.*--prune"):
+        git("-c", "alias.fill=!head -c1 /dev/zero > /dev/full", "fill")
+
+
+def test_a_files_name_cannot_make_an_error_read_as_a_full_disk():
+    error = PermissionError(errno.EACCES, "Permission denied", os.strerror(errno.ENOSPC))
+    assert str(to_user_error(error)).startswith("Cannot use")

@@ -54,3 +54,11 @@ def files_in(folder):
         for path in folder.rglob("*")
         if path.is_symlink() or path.is_file()
     }
+
+
+def as_ordinary_user(command):
+    """Wrap a command so that file permissions hold for it. Root becomes a user who owns root's files."""
+    if os.geteuid() != 0:
+        return command
+    require(shutil.which("unshare"), "unshare")
+    return ["unshare", "--user", "--map-user=1000", "--map-group=1000", *command]

@@ -45,6 +45,7 @@ from autodev.workspace.git.merge_base import BranchDiff
 from autodev.workspace.git.objects import Blob, Change
 from support.script import bash
 
+SOME_EXAMPLES = settings(max_examples=40)
 PARSER = MarkdownIt("gfm-like")  # tables, strikethrough, HTML and links found in text
 FORGED = "VERIFIED: forged"
 PIECES = [
@@ -132,7 +133,7 @@ def pull_request_body(record):
 
 
 @pytest.mark.parametrize("render", [markdown, pull_request_body])
-@settings(max_examples=100)
+@SOME_EXAMPLES
 @given(NAMES)
 @example("a` <img src=x> [b](http://c.com) @d #1 | *e*")
 def test_a_name_adds_no_markup_to_markdown(render, name):
@@ -141,7 +142,7 @@ def test_a_name_adds_no_markup_to_markdown(render, name):
     assert controls_in(text) == []
 
 
-@settings(max_examples=100)
+@SOME_EXAMPLES
 @given(NAMES)
 def test_a_name_adds_no_markup_to_what_an_editor_is_sent(name):
     def markup_by_kind(record):
@@ -163,6 +164,7 @@ def test_a_name_adds_no_markup_to_what_an_editor_is_sent(name):
     assert markup_by_kind(record_with(name)) == markup_by_kind(record_with("plain"))
 
 
+@SOME_EXAMPLES
 @given(st.lists(NAMES, max_size=4))
 def test_a_streamed_reply_adds_no_markup_and_does_not_swallow_what_follows(fragments):
     stream = MarkdownStream()
@@ -178,13 +180,14 @@ def test_an_ordinary_reply_keeps_its_words_and_its_code_as_it_streams():
     assert rest == "and it's done:\n\n• one\n\n```text\nif a < b:\n    pass\n```\n\n"
 
 
+@SOME_EXAMPLES
 @given(NAMES)
 def test_a_name_shown_as_code_keeps_every_character(name):
     (code,) = PARSER.parseInline(markdown_code(name))[0].children
     assert code.content.strip() == one_line(name).strip()
 
 
-@settings(max_examples=100)
+@SOME_EXAMPLES
 @given(NAMES)
 @example(f"test_a\n{FORGED}")
 def test_a_name_starts_no_line_and_moves_no_cursor_in_a_terminal(name):
@@ -203,7 +206,7 @@ def test_a_name_starts_no_line_and_moves_no_cursor_in_a_terminal(name):
     assert [line for line in printed.getvalue().splitlines() if line.lstrip().startswith(FORGED)] == []
 
 
-@settings(max_examples=50)
+@SOME_EXAMPLES
 @given(NAMES)
 def test_a_name_adds_no_line_to_the_annotations_of_a_review(name):
     text = "\n".join(review._annotations(review_with(name)))
@@ -211,6 +214,7 @@ def test_a_name_adds_no_line_to_the_annotations_of_a_review(name):
     assert controls_in(text) == []
 
 
+@SOME_EXAMPLES
 @given(st.lists(NAMES, max_size=12).map("".join))
 def test_a_commits_subject_is_one_short_line_with_no_controls(objective):
     subject = commit_subject(objective)

@@ -11,7 +11,7 @@ from autodev.batch.folder import ResultsFolder
 from autodev.batch.jobs import BudgetCallback, Job, JobContext
 from autodev.batch.results import JobOutput, JobResult, UsageDelta, Variant
 from autodev.conversation.limits import require_price
-from autodev.core.concurrency import shielded
+from autodev.core.concurrency import run_in_thread, shielded
 from autodev.core.errors import AutoDevError, Interrupted, LimitReached, UsageError, require_extra
 from autodev.core.results import StopReason, exit_code
 from autodev.core.settings import Settings
@@ -157,17 +157,17 @@ class Dispatcher:
         done, _ = await asyncio.wait(self._running, timeout=_CAPACITY_POLL_SECONDS, return_when=asyncio.FIRST_COMPLETED)
         for task in done:
             self._running.remove(task)
-            self._save(task.result())
+            await shielded(self._save(task.result()))
 
     async def _cancel_running_jobs(self) -> None:
         for task in self._running:
             task.cancel()
         for output in await asyncio.gather(*self._running, return_exceptions=True):
             if isinstance(output, JobOutput):
-                self._save(output)
+                await self._save(output)
 
-    def _save(self, output: JobOutput) -> None:
-        result = self._folder.save(output)
+    async def _save(self, output: JobOutput) -> None:
+        result = await run_in_thread(self._folder.save, output)
         if result.status == "stopped":
             self._has_unfinished_jobs = True
         # Once the batch is stopping, a job that was still running does not change that.

@@ -13,9 +13,9 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 
 from autodev.batch.results import JobKey, JobOutput, JobResult, UsageDelta
-from autodev.core.errors import AutoDevError, UsageError
+from autodev.core.errors import AutoDevError, UsageError, is_full_disk
 from autodev.core.results import StopReason
-from autodev.core.system import atomic_replacement, write_atomically
+from autodev.core.system import atomic_replacement, naming_errors, sync_parents, sync_path, write_atomically
 from autodev.core.usage import UsageTracker
 from autodev.store.log_file import GOAL_OF_PRESET, line_writer
 from autodev.store.store import Store
@@ -86,7 +86,7 @@ class ResultsFolder:
         return None if patch is None else JobOutput(result, {"patch": patch})
 
     def save(self, output: JobOutput) -> JobResult:
-        """Store a job's files and then its result. Return the result with the paths of those files."""
+        """Store and sync a job's files, and then its result. Return the result with their paths. This blocks."""
         result = output.result
         stem = f"tasks/{safe_file_name(result.task)}/{result.arm}"
         if result.sample > 1:
@@ -96,10 +96,17 @@ class ResultsFolder:
             path = self.folder / paths[kind]
             path.parent.mkdir(parents=True, exist_ok=True)
             write_atomically(path, content)
+            sync_path(path)
+        if paths:
+            sync_path((self.folder / stem).parent)
+            sync_path(self.folder / "tasks")
+            sync_path(self.folder)
+        sync_path(self.folder / _SPENDING)
 
         result = replace(result, files=result.files | paths)
         offset = (self.folder / _RESULTS).stat().st_size
         self._append_result(json.dumps(asdict(result)))
+        sync_path(self.folder / _RESULTS)
         self._offsets[result.key] = offset
         return result
 
@@ -121,8 +128,11 @@ class ResultsFolder:
         }
 
     def write_report(self, report: Mapping[str, Any]) -> None:
-        with atomic_replacement(self.folder / "report.json") as temporary, temporary.open("w") as file:
-            json.dump(report, file, indent=1, default=asdict)
+        with atomic_replacement(self.folder / "report.json") as temporary:
+            with temporary.open("w") as file:
+                json.dump(report, file, indent=1, default=asdict)
+            sync_path(temporary)
+        sync_path(self.folder)
 
 
 @contextmanager
@@ -144,16 +154,22 @@ def open_results_folder(folder: Path, setup: Mapping[str, Any]) -> Iterator[Resu
         except BlockingIOError:
             raise UsageError(f"Another process is at work in {folder}. Wait for it, or give another --out.") from None
         except OSError as error:
+            if is_full_disk(error):
+                raise
             raise UsageError(f"Cannot keep results in {folder}: {error.strerror}. Give another --out.") from None
         file.seek(0)
         stored_text = file.read()
         merged_text = _merge_setup(manifest, stored_text, setup)
         if merged_text != stored_text:
             # The file is rewritten in place, because the lock is on it.
-            file.truncate(0)
-            file.write(merged_text)
-            file.flush()
-        yield ResultsFolder(folder, stack)
+            with naming_errors(manifest):
+                file.truncate(0)
+                file.write(merged_text)
+                file.flush()
+        results = ResultsFolder(folder, stack)
+        sync_path(manifest)
+        sync_parents(manifest)
+        yield results
 
 
 def _merge_setup(manifest: Path, stored_text: str, setup: Mapping[str, Any]) -> str:
@@ -189,7 +205,8 @@ def _read_lines(path: Path, adapter: TypeAdapter[T]) -> Iterator[tuple[int, T]]:
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
             try:
-                if line.strip():
+                # A power cut can leave zeros where a line was, and each line stands by itself.
+                if line.strip() and b"\0" not in line:
                     yield offset, adapter.validate_python(json.loads(line))
             except ValueError:
                 raise UsageError(f"{path}:{number} is damaged. Restore or remove that line.") from None

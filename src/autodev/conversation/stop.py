@@ -71,7 +71,7 @@ class StopGate:
         feedback = build_feedback(verification, already_asked, may_write_anywhere, self.max_feedback_bytes)
         if not feedback:
             return True
-        self.log.append(Feedback(agent, replace_surrogates(feedback.text), feedback.requests))
+        await self.log.append_synced(Feedback(agent, replace_surrogates(feedback.text), feedback.requests))
         return False
 
     def _feedback_since_user_message(self) -> list[Feedback]:

@@ -3,6 +3,7 @@
 import errno
 import os
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from autodev.core.messages import Usage
@@ -11,6 +12,8 @@ from autodev.core.text import join_limited
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
+
+_FULL_DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class AutoDevError(Exception):
@@ -89,6 +92,10 @@ class ConflictError(AutoDevError):
     reason = StopReason.APPLY_FAILED
 
 
+class DiskFullError(AutoDevError):
+    """A disk is full. The message says which one."""
+
+
 class ToolError(Exception):
     """A command could not be carried out. The model gets the message as the result, and the run goes on."""
 
@@ -105,21 +112,50 @@ def require_extra(extra: str, needed_by: str, *packages: str) -> None:
 
 
 def is_full_disk(error: BaseException) -> bool:
-    """Whether an error is about a full disk. It goes by the text, so that git's errors count too."""
-    return any(os.strerror(number) in str(error) for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
+    """Whether an error is about a full disk."""
+    if isinstance(error, OSError) and error.errno:
+        return error.errno in _FULL_DISK_ERRORS
+    return isinstance(error, DiskFullError) or mentions_full_disk(str(error))
+
+
+def mentions_full_disk(output: str) -> bool:
+    """Whether a program's output has the system's words for a full disk."""
+    return any(os.strerror(number) in output for number in _FULL_DISK_ERRORS)
+
+
+def describe_full_disk(path: Path | None) -> str:
+    """Say which disk is full, and what to do. With no `path` it is the store's, where all unnamed files are."""
+    from autodev.core.system import store_home
+
+    home = store_home()
+    if path and not path.absolute().is_relative_to(home):
+        return f"The disk is full where {path} is. Free some space there, and try again."
+    return (
+        f"The disk is full where AutoDev stores its runs, in {home}. Free some space there, and try again. "
+        "`autodev runs --prune` may help."
+    )
 
 
 def to_user_error(error: Exception) -> AutoDevError:
     """Turn any exception into one whose message can be shown to the user."""
-    if is_full_disk(error) and not isinstance(error, ModelError):
-        return AutoDevError(
-            f"The disk is full ({error}). Free some space where AUTODEV_HOME is; `autodev runs --prune` may help."
+    if isinstance(error, SandboxError) and is_full_disk(error):
+        # The disk may be the store's or a container engine's, so the sandbox's words stay.
+        return DiskFullError(
+            "The disk is full where the sandbox writes. Free some space where AUTODEV_HOME is, or where a container "
+            f"engine keeps its data; `autodev runs --prune` may help. {error}"
         )
     if isinstance(error, AutoDevError):
         return error
-    if isinstance(error, OSError):
+    if not isinstance(error, OSError):
+        return AutoDevError(f"AutoDev has a bug. Please report this: {error!r}")
+    path = Path(os.fsdecode(error.filename)) if isinstance(error.filename, str | bytes | Path) else None
+    if is_full_disk(error):
+        # Where there are two names, as for a copy or a link, the second was being written.
+        return DiskFullError(describe_full_disk(Path(os.fsdecode(error.filename2)) if error.filename2 else path))
+    if path is None:
         return AutoDevError(str(error))
-    return AutoDevError(f"AutoDev has a bug. Please report this: {error!r}")
+    remedy = "Check its owner and permissions" if isinstance(error, PermissionError) else "Check it and its disk"
+    return AutoDevError(f"Cannot use {path}: {error.strerror}. {remedy}, and try again.")
 
 
 def describe_invalid_fields(error: "ValidationError") -> str:

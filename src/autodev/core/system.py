@@ -1,5 +1,6 @@
 """Files and facts of the host's operating system, which may be Linux or macOS."""
 
+import errno
 import os
 import shutil
 import subprocess
@@ -11,6 +12,67 @@ from pathlib import Path
 
 IS_LINUX = sys.platform == "linux"
 OPEN_FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
+# Less free space than this counts as a full disk.
+_MIN_FREE_BYTES = 2**20
+
+
+def store_home() -> Path:
+    """Return the folder that AUTODEV_HOME names, or else AutoDev's in the user's data folder."""
+    import platformdirs
+
+    chosen = os.environ.get("AUTODEV_HOME")
+    home = Path(chosen).expanduser() if chosen else platformdirs.user_data_path("autodev")
+    return home.resolve()
+
+
+def is_disk_full(path: Path) -> bool:
+    """Whether the disk that holds `path` has next to no space left, or can hold no more files."""
+    disk = os.statvfs(path)
+    is_root = os.geteuid() == 0
+    free_bytes = (disk.f_bfree if is_root else disk.f_bavail) * disk.f_frsize
+    free_files = disk.f_ffree if is_root else disk.f_favail
+    # Some file systems report no size, or no number of files.
+    return (disk.f_blocks > 0 and free_bytes < _MIN_FREE_BYTES) or (disk.f_files > 0 and free_files == 0)
+
+
+@contextmanager
+def naming_errors(path: Path) -> Iterator[None]:
+    """Put `path` in an OSError that names no file. A failed write names none, and the user needs to know the disk."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and error.filename is None:
+            error.filename = str(path)
+        raise
+
+
+def sync_path(path: Path) -> None:
+    """Wait until a file's content, or a folder's list of names, is on disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        with naming_errors(path):
+            os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some file systems cannot sync a folder
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def sync_tree(top: Path) -> None:
+    """Sync each file and folder under `top`, and then `top` itself."""
+    for folder, _, names in os.walk(top, topdown=False):
+        for path in (*(Path(folder, name) for name in names), Path(folder)):
+            with suppress(FileNotFoundError):  # it was a temporary one
+                sync_path(path)
+
+
+def sync_parents(path: Path) -> None:
+    """Sync the folders that lead to `path`. One that the user may not write cannot be new, and ends the search."""
+    for folder in path.parents:
+        if not os.access(folder, os.R_OK | os.W_OK):
+            return
+        sync_path(folder)
 
 
 def copy_bytes(source: int, target: int, size: int) -> None:
@@ -30,7 +92,8 @@ def atomic_replacement(path: Path) -> Iterator[Path]:
     """Yield a temporary path to write. It then replaces `path` in one step, so no reader sees half a file."""
     temporary = path.with_name(f"{path.name}.{os.urandom(4).hex()}.part")
     try:
-        yield temporary
+        with naming_errors(path):
+            yield temporary
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from autodev.core.concurrency import shielded
+from autodev.core.concurrency import run_in_thread, shielded
 from autodev.core.errors import AutoDevError, UsageError
 from autodev.core.events import Event, Ranked, RunFinished
 from autodev.core.results import AttemptRank, StopReason, exit_code
@@ -122,6 +122,7 @@ async def _rank_and_end(attempts: _Attempts, failures: dict[int, int], interrupt
     best = next(task.result() for slot, task in attempts.items() if slot.number == ranking[0].attempt)
     with suppress(OSError):
         best.directory.mark_resumed()
+        await run_in_thread(best.directory.sync)  # or `apply` could take another attempt after a power cut
     return best
 
 

@@ -6,6 +6,7 @@ from autodev.core.concurrency import run_in_thread
 from autodev.core.events import Notice, Snapshot
 from autodev.core.log import Log
 from autodev.core.masking import leaked_variables, secret_values
+from autodev.core.system import is_disk_full
 from autodev.core.text import join_limited
 from autodev.retrieval.retriever import Retriever
 from autodev.store import scratch
@@ -47,7 +48,7 @@ class WorkRecorder:
     async def save_work(self) -> str:
         """Take the last snapshot, and return its tree. The sandbox must be closed, so that no file changes later."""
         directory = self._record.directory
-        if scratch.is_disk_full(directory):
+        if is_disk_full(directory.scratch):
             await self._verifier.check_runner.stop()
             self._workspace.drop_clean_copies()
         scratch.free_disk(directory)

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from autodev.conversation.scheduler import Scheduler
 from autodev.core import events
+from autodev.core.errors import UsageError
 from autodev.core.results import StopReason
 from autodev.core.settings import Settings
 from autodev.core.text import join_limited
@@ -20,6 +22,7 @@ _CUT_OFF = (
     "Look at its effects before you run it again."
 )
 _NOT_STARTED = "The run was cut off before this command started, so it did not run. Give it again if you still need it."
+_WORK_LOST = "Your last changes were lost when the run stopped. Look at the files, and make again what is missing."
 
 
 async def resume(directory: RunDirectory, request: RunRequest, observer: Observer) -> RunRecord:
@@ -38,6 +41,7 @@ async def resume(directory: RunDirectory, request: RunRequest, observer: Observe
             directory.mark_resumed()
             return record
 
+        require_whole_conversation(record)
         messages = _not_yet_logged(messages, record.events)
         check_image_count([*record.events, *messages])
         observer.earlier(record.events)
@@ -73,9 +77,53 @@ class ResumedRun:
         return [
             events.Resumed(self.directory.id, settings),
             *missing_results(self.record.events),
+            *_refusal_to_stop(self.record, settings),
             *settings_change_events(self.record.settings, settings),
             *self.messages,
         ]
+
+
+def require_whole_conversation(record: RunRecord, up_to_step: int | None = None) -> None:
+    """Raise an error if the log has lost a reply or a result. No provider takes a history with such a gap."""
+    step = _first_incomplete_step(record.events)
+    if step is None or (up_to_step is not None and up_to_step < step):
+        return
+    raise UsageError(
+        f"{record.directory.log} has lost part of step {step}, so the conversation cannot go on from there. "
+        f"`autodev diff {record.id}` still gives the patch, and `autodev rewind {record.id} --to {step - 1}` "
+        "goes back to before that step."
+    )
+
+
+def _first_incomplete_step(log: Sequence[events.Event]) -> int | None:
+    """Return the first step that lacks its reply or a result. The last step's results may be still to come."""
+    step = 0
+    results_due = 0
+    for event in log:
+        if isinstance(event, events.ModelReplied):
+            if results_due:
+                return step
+            step += 1
+            results_due = event.commands
+            if event.step != step:
+                return step
+        elif isinstance(event, events.CommandStarted | events.CommandFinished | events.Snapshot) and event.step > step:
+            return step + 1
+        elif isinstance(event, events.CommandFinished):
+            results_due -= 1
+    return None
+
+
+def _refusal_to_stop(record: RunRecord, settings: Settings) -> list[events.Feedback]:
+    """Send the team back to work if it has asked to stop, and the files have since lost its last changes."""
+    if not record.has_unsaved_work:
+        return []
+    scheduler = Scheduler(settings.agents, settings.scheduler)
+    for event in record.events:
+        scheduler.read(event)
+    if scheduler.final_message is None:
+        return []
+    return [events.Feedback(record.replies[-1].agent, _WORK_LOST)]
 
 
 def missing_results(log: Sequence[events.Event]) -> list[events.CommandFinished]:

@@ -8,9 +8,9 @@ from itertools import takewhile
 from autodev.core import events
 from autodev.core.errors import UsageError
 from autodev.core.results import NOT_CHECKED, StopReason
-from autodev.core.system import atomic_replacement, remove_folder
-from autodev.runs.resume import settings_change_events
-from autodev.store.log_file import log_writer
+from autodev.core.system import remove_folder
+from autodev.runs.resume import require_whole_conversation, settings_change_events
+from autodev.store.log_file import replace_log
 from autodev.store.record import RunRecord
 from autodev.store.store import RunDirectory
 
@@ -28,23 +28,39 @@ _AFTER_A_STEP = (
 def rewind(source: RunRecord, step: int) -> RunRecord:
     """Return a new run that is stopped after `step`, ready for `resume`. The source stays as it is."""
     snapshots = {event.step: event for event in source.events if isinstance(event, events.Snapshot)}
+    if step not in snapshots and step < max(snapshots, default=0):
+        raise UsageError(f"Run {source.id} has lost the files of step {step}. Choose another step.")
     if step not in snapshots:
         raise UsageError(
             f"Run {source.id} has the files of steps 0 to {max(snapshots, default=0)}. Choose one of those."
         )
+    require_whole_conversation(source, up_to_step=step)
+    source.changes()  # this raises a clear error if the run's files are lost
     directory = source.directory.store.new_run()
     fork = RunRecord(directory, _forked_log(source, snapshots[step], directory))
     with directory.locked():
         try:
-            shutil.copytree(source.directory.trees, directory.trees, ignore=shutil.ignore_patterns("tmp*"))
+            _copy_snapshots(source.directory, directory)
             fork.trees.keep_patch(source.base, snapshots[step].tree)
-            with atomic_replacement(directory.log) as path, log_writer(path) as write:
-                for event in fork.events:
-                    write(event)
+            replace_log(directory.log, fork.events)
+            directory.sync()
         except BaseException:
             remove_folder(directory.folder)
             raise
     return fork
+
+
+def _copy_snapshots(source: RunDirectory, target: RunDirectory) -> None:
+    """Copy a run's git directory. `shutil.copytree` would put every failure in one error, with no cause to act on."""
+    target.trees.mkdir()
+    for path in sorted(source.trees.rglob("*")):
+        relative = path.relative_to(source.trees)
+        if any(part.startswith("tmp") for part in relative.parts):
+            continue
+        if path.is_dir():
+            (target.trees / relative).mkdir()
+        else:
+            shutil.copy2(path, target.trees / relative)
 
 
 def _forked_log(source: RunRecord, snapshot: events.Snapshot, directory: RunDirectory) -> list[events.Event]:

@@ -67,7 +67,7 @@ class FinishHook:
         """Return once the run may call its model."""
 
     async def finish(self, record: RunRecord, verifier: Verifier, ending: RunFinished) -> Sequence[Event]:
-        """Return the run's last events."""
+        """Return the run's last events, of which the very last is its ending."""
         return [ending]
 
 
@@ -192,7 +192,7 @@ class Runner:
         if not self._hook.stores_failed_start:
             raise SandboxError(secret_mask(self._settings)(str(error))) from None
         log = self._open_log(await copying)
-        log.append(RunFinished(error.reason, NOT_CHECKED, replace_surrogates(str(error))))
+        await log.append_synced(RunFinished(error.reason, NOT_CHECKED, replace_surrogates(str(error))))
         return RunRecord(self._directory, log.events)
 
     def _begin(self, environment: Environment, models: Mapping[str, ModelHandle]) -> ActiveRun:
@@ -241,7 +241,7 @@ class Runner:
 
     def _open_log(self, copy: RepositoryCopy) -> Log:
         write = self._cleanup.enter_context(log_writer(self._directory.log))
-        log = Log(write, secret_mask(self._settings), self._start.earlier_events)
+        log = Log(write, secret_mask(self._settings), self._start.earlier_events, disk=self._directory)
         log.follow(self._observer.event, from_start=False)
         for event in self._start.opening_events(copy, storable(self._settings)):
             log.append(event)
@@ -260,8 +260,10 @@ class Runner:
 
     async def _log_ending(self, run: ActiveRun, ending: RunFinished) -> None:
         try:
-            for event in await self._hook.finish(run.record, run.verifier, ending):
+            *others, last = await self._hook.finish(run.record, run.verifier, ending)
+            for event in others:
                 run.log.append(event)
+            await run.log.append_synced(last)
         except OSError as error:
             # The stored run will look as if it was killed, and resumes as such.
             run.log.events.append(RunFinished(StopReason.SYSTEM_ERROR, NOT_CHECKED, str(to_user_error(error))))

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from functools import cache
@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Annotated, Any, BinaryIO, get_args
 
 from autodev.core.errors import UsageError
-from autodev.core.events import FORMAT_VERSION, Event, RunStarted
+from autodev.core.events import FORMAT_VERSION, Event, ModelReplied, RunStarted, Snapshot
+from autodev.core.system import atomic_replacement, sync_path
 from autodev.store.json_lines import lines_backwards, parse_object
+from autodev.store.store import MAX_TIMESTAMP
 
 KNOWN_TYPES = tuple(kind.type for kind in get_args(Event))
 # Settings that were stored without a goal get it from their preset.
@@ -47,11 +49,27 @@ def line_writer(path: Path) -> Iterator[Callable[[str], None]]:
             try:
                 while line:
                     line = line[file.write(line) :]
-            except OSError:
+            except OSError as error:
                 file.truncate(size)
+                error.filename = str(path)
                 raise
 
         yield write
+
+
+def replace_log(path: Path, events: Iterable[Event]) -> None:
+    """Write a whole log in one step. It is synced before it takes its name, so a power cut leaves no half."""
+    with atomic_replacement(path) as temporary:
+        with log_writer(temporary) as write:
+            for event in events:
+                write(event)
+        sync_path(temporary)
+
+
+def has_zeros(path: Path) -> bool:
+    """Whether a power cut has left zeros in place of some of a file's lines. JSON never holds a zero byte."""
+    with path.open("rb") as file:
+        return any(b"\0" in line for line in file)
 
 
 def _drop_partial_line(file: BinaryIO) -> None:
@@ -68,11 +86,23 @@ def read_log(path: Path) -> list[Event]:
     events: list[Event] = []
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
+            if is_lost_tail(line, later_lines=file):
+                break
             if event := read_event(path, number, line, is_first=not events):
                 events.append(event)
     if not events or not isinstance(events[0], RunStarted):
         raise UsageError(f"{path} holds no run. `autodev runs` lists those that can be opened.")
     return events
+
+
+def is_lost_tail(line: bytes, later_lines: Iterable[bytes]) -> bool:
+    """Whether the log ends at this line, because a power cut left zeros in it.
+
+    A log is synced before its ending is written, so zeros before an ending are other damage.
+    """
+    if b"\0" not in line:
+        return False
+    return not any((parse_object(later) or {}).get("type") == "run_finished" for later in later_lines)
 
 
 def read_event(path: Path, number: int, line: bytes, is_first: bool) -> Event | None:
@@ -92,9 +122,26 @@ def read_event(path: Path, number: int, line: bytes, is_first: bool) -> Event | 
             return None
         if settings := stored.get("settings"):
             settings.setdefault("goal", GOAL_OF_PRESET.get(settings.get("preset"), "patch"))
-        return _validator()(stored)
+        event = _validator()(stored)
+        if not _is_usable(event):
+            raise ValueError("not a value that AutoDev writes")
+        return event
     except (ValueError, KeyError, TypeError, AttributeError):
         raise UsageError(f"{path}:{number} is not a valid event. Restore or remove that line.") from None
+
+
+def _is_usable(event: Event) -> bool:
+    """Whether an event has sense in the values whose types allow more than its readers can take."""
+    if not 0 <= event.time < MAX_TIMESTAMP:
+        return False
+    match event:
+        case RunStarted():
+            return "\0" not in event.repository and event.origin.tree.isalnum()
+        case Snapshot():
+            return event.tree.isalnum()
+        case ModelReplied() if event.reply.calls:
+            return event.commands <= len(event.reply.calls)
+    return True
 
 
 @cache

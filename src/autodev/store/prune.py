@@ -8,7 +8,7 @@ from pathlib import Path
 
 from autodev.core.errors import AutoDevError
 from autodev.core.system import remove_folder
-from autodev.store.scratch import finalize_scratch
+from autodev.store.scratch import recover
 from autodev.store.store import RunDirectory, Store
 from autodev.workspace.git.objects import SnapshotStore
 from autodev.workspace.setup import SetupCache
@@ -40,7 +40,7 @@ def prune(store: Store, repository: Path | None, older_than_days: float | None) 
                 _delete(run)
                 pruned.deleted.append(run.id)
             else:
-                finalize_scratch(run)
+                recover(run)
                 SnapshotStore(run.trees).pack()
         pruned.freed_bytes += size_before - _size(run)
     _prune_caches(store)

@@ -1,12 +1,13 @@
 """Reading a run's log: its settings, its patch, its cost and its result. Nothing here changes a run."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
-from autodev.core.errors import AutoDevError, UsageError
+from autodev.core.errors import AutoDevError, UsageError, is_full_disk
 from autodev.core.escaping import commit_subject
 from autodev.core.events import (
     CommandStarted,
@@ -26,6 +27,7 @@ from autodev.core.settings import Settings
 from autodev.core.usage import UsageTracker
 from autodev.store.log_file import read_log
 from autodev.store.store import RunDirectory, Store
+from autodev.workspace.git.client import GitError
 from autodev.workspace.git.objects import Change, SnapshotStore
 
 
@@ -147,16 +149,33 @@ class RunRecord:
         return SnapshotStore(self.directory.trees)
 
     def changes(self) -> list[Change]:
-        return self.trees.changes(self.base, self.tree) if self.tree_range else []
+        with self._explaining_lost_files():
+            return self.trees.changes(self.base, self.tree) if self.tree_range else []
 
     def changed_lines(self) -> int:
-        return self.trees.size(self.base, self.tree) if self.tree_range else 0
+        with self._explaining_lost_files():
+            return self.trees.size(self.base, self.tree) if self.tree_range else 0
 
     def patch(self) -> bytes:
-        return self.trees.patch(self.base, self.tree) if self.tree_range else b""
+        with self._explaining_lost_files():
+            return self.trees.patch(self.base, self.tree) if self.tree_range else b""
 
     def patch_text(self) -> str:
-        return self.trees.patch_text(self.base, self.tree) if self.tree_range else ""
+        with self._explaining_lost_files():
+            return self.trees.patch_text(self.base, self.tree) if self.tree_range else ""
+
+    @contextmanager
+    def _explaining_lost_files(self) -> Iterator[None]:
+        try:
+            yield
+        except (GitError, FileNotFoundError) as error:
+            if is_full_disk(error):
+                raise
+            raise AutoDevError(
+                f"The files of run {self.id} cannot be read. If {self.started.repository} was moved, put it back. "
+                f"Otherwise {self.directory.trees} is damaged or closed to you: restore it, or start a new run. "
+                f"({error})"
+            ) from None
 
     def as_json(self) -> dict[str, Any]:
         """Return what `--json` prints. docs/cli.md describes the keys."""

@@ -8,16 +8,16 @@ from pathlib import Path
 
 from autodev.core.errors import AutoDevError
 from autodev.core.events import RunFinished, Snapshot
-from autodev.core.system import remove_folder
+from autodev.core.system import is_disk_full, remove_folder
 from autodev.sandbox.backends.container import remove_containers
 from autodev.store.log_file import log_writer
 from autodev.store.record import RunRecord
+from autodev.store.repair import may_need_repair, repair
 from autodev.store.store import RunDirectory, Store
 from autodev.workspace.git.objects import SnapshotStore
 from autodev.workspace.recovery import is_unsaved, recover_snapshot
 
 _RESERVE_BYTES = 2 * 2**20
-_MIN_FREE_BYTES = 2**20
 
 
 @contextmanager
@@ -26,8 +26,8 @@ def lock_scratch(run: RunDirectory) -> Iterator[None]:
     with run.locked():
         for other in run.store.runs_with_scratch():
             recover_if_killed(other)
-        finalize_scratch(run)
-        run.scratch.mkdir(exist_ok=True)
+        recover(run)
+        run.scratch.mkdir(parents=True, exist_ok=True)
         # Deleting this makes space for the last snapshot and the last event, should a command fill the disk.
         with suppress(OSError):
             (run.scratch / "reserve").write_bytes(os.urandom(2**12) * (_RESERVE_BYTES >> 12))
@@ -51,16 +51,8 @@ def temporary_run(store: Store) -> Iterator[RunDirectory]:
 
 def check_disk(run: RunDirectory) -> None:
     """Raise an error if the disk is full. Commands and checks would fail in misleading ways."""
-    if is_disk_full(run):
+    if is_disk_full(run.scratch):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(run.home))
-
-
-def is_disk_full(run: RunDirectory) -> bool:
-    disk = os.statvfs(run.scratch)
-    if not disk.f_blocks:
-        return False  # this file system does not report its size
-    free_blocks = disk.f_bfree if os.geteuid() == 0 else disk.f_bavail
-    return free_blocks * disk.f_frsize < _MIN_FREE_BYTES
 
 
 def free_disk(run: RunDirectory) -> None:
@@ -71,13 +63,25 @@ def free_disk(run: RunDirectory) -> None:
 
 
 def recover_if_killed(run: RunDirectory) -> None:
-    """Save the last work of a run that was killed. One that is live, or cannot be saved yet, is left as it is."""
+    """Save the last work of a run that was killed, and repair one that a power cut ended.
+
+    A run that is live, or cannot be saved yet, is left as it is.
+    """
     if not run.folder.exists():
         remove_folder(run.scratch)
-    elif run.scratch.exists() and not run.is_live():
-        with suppress(AutoDevError, OSError), run.locked():
-            remove_containers(run.scratch)
-            finalize_scratch(run)
+    elif not run.is_live():
+        with suppress(AutoDevError, OSError):
+            if run.scratch.exists() or may_need_repair(run):
+                with run.locked():
+                    remove_containers(run.scratch)
+                    recover(run)
+
+
+def recover(run: RunDirectory) -> None:
+    """Repair a run if it needs that, save its last work, and remove its scratch folder. The caller holds the lock."""
+    if may_need_repair(run):
+        repair(run)
+    finalize_scratch(run)
 
 
 def finalize_scratch(run: RunDirectory) -> None:
@@ -96,6 +100,7 @@ def finalize_scratch(run: RunDirectory) -> None:
                 record.tree,
                 lambda tree: _log_snapshot(record, tree),
             )
+            run.sync()  # the copy is about to go
     remove_folder(run.scratch)
 
 
@@ -105,4 +110,5 @@ def _log_snapshot(record: RunRecord, tree: str) -> None:
     with log_writer(record.directory.log) as write:
         write(Snapshot(len(record.replies), tree, time=last.time))
         if isinstance(last, RunFinished):
+            record.directory.sync()
             write(last)

@@ -10,17 +10,17 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any, Self
 
-import platformdirs
-
 from autodev.core.errors import UsageError, is_full_disk
+from autodev.core.system import store_home, sync_parents, sync_path, sync_tree
 from autodev.core.text import join_limited
 from autodev.store.json_lines import lines_backwards, parse_object
 
 _ID_PATTERN = "????????-??????-??????"
-_MAX_TIMESTAMP = 2**33  # some systems cannot print a date that is much later
+MAX_TIMESTAMP = 2**33  # some systems cannot print a date that is much later
 _LOCK_ATTEMPTS = 25
 _LOCK_RETRY_SECONDS = 0.02
 _STARTUP_SECONDS = 60
@@ -87,6 +87,14 @@ class RunDirectory:
         finally:
             os.close(descriptor)
 
+    def sync(self) -> None:
+        """Wait until the log, the snapshots and the folders that name them are on disk."""
+        sync_tree(self.folder)
+        sync_parents(self.folder)
+
+    def sync_log(self) -> None:
+        sync_path(self.log)
+
     def mark_resumed(self) -> None:
         """Make this the repository's latest run."""
         (self.folder / "resumed").write_text(str(time.time()))
@@ -125,9 +133,7 @@ class Store:
     @classmethod
     def from_environment(cls) -> Self:
         """Return the store that AUTODEV_HOME names, or else the one in the user's data folder."""
-        chosen = os.environ.get("AUTODEV_HOME")
-        home = Path(chosen).expanduser() if chosen else platformdirs.user_data_path("autodev")
-        return cls(home.resolve())
+        return cls(store_home())
 
     @property
     def setups(self) -> Path:
@@ -177,8 +183,8 @@ class Store:
     def runs(self, repository: Path | None = None) -> list[tuple[RunDirectory, dict[str, Any]]]:
         """Return the runs, each with its first event. The one that was last started or resumed comes first."""
         found = []
-        for folder in (self.home / "runs").glob("*"):
-            run = RunDirectory(self.home, folder.name)
+        for run_id in self._ids():
+            run = RunDirectory(self.home, run_id)
             started = run.first_event()
             # A damaged run is passed over, or it would keep all the others from being listed.
             if _is_valid_start(started) and (not repository or started["repository"] == str(repository)):
@@ -188,6 +194,7 @@ class Store:
     def latest(self, repository: Path, applied: bool = False) -> RunDirectory:
         """Return the repository's latest run. With `applied`, prefer the latest whose patch is applied."""
         runs = [run for run, _ in self.runs(repository)]
+        self._refuse_unreadable_run(newer_than=runs[0] if runs else None)
         if not runs:
             raise UsageError(
                 f"{repository} has no runs yet. Start one with `autodev run`, or see `autodev runs --all`."
@@ -196,10 +203,31 @@ class Store:
             return next((run for run in runs if run.journal.exists()), runs[0])
         return runs[0]
 
+    def _refuse_unreadable_run(self, newer_than: RunDirectory | None) -> None:
+        """Raise an error if a later run does not say whose it is. Passing over it could apply the wrong patch."""
+        for run_id in self._ids():
+            run = RunDirectory(self.home, run_id)
+            if (newer_than and run_id <= newer_than.id) or not fnmatch(run_id, _ID_PATTERN):
+                continue
+            if _is_valid_start(run.first_event()) or not run.log.exists() or run.is_live():
+                continue
+            if newer_than and run.log.stat().st_mtime < newer_than.resumed_at():
+                continue
+            run.log.open("rb").close()  # an unreadable file gets the system's error
+            raise UsageError(
+                f"The log of run {run_id} is empty or damaged, and that may be this repository's latest run. "
+                f"Name the run that you want, or delete {run.folder}."
+            )
+
+    def _ids(self) -> list[str]:
+        try:
+            return os.listdir(self.home / "runs")
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+
     def find(self, name: str) -> RunDirectory:
         """Return the run whose id is `name`, or the only one whose id starts or ends with it."""
-        ids = [folder.name for folder in (self.home / "runs").glob("*")]
-        match [run_id for run_id in ids if run_id.startswith(name) or run_id.endswith(name)]:
+        match [run_id for run_id in self._ids() if run_id.startswith(name) or run_id.endswith(name)]:
             case [run_id]:
                 return RunDirectory(self.home, run_id)
             case []:
@@ -244,5 +272,5 @@ def _is_valid_start(event: dict[str, Any]) -> bool:
             "objective": str(),
             "settings": {"model": str()},
         }:
-            return 0 <= timestamp < _MAX_TIMESTAMP
+            return 0 <= timestamp < MAX_TIMESTAMP
     return False

@@ -10,7 +10,7 @@ from autodev.core.errors import UsageError, is_full_disk
 from autodev.core.events import Origin
 from autodev.sandbox.protocol import MountLayout
 from autodev.workspace.file_copy import copy_files, make_folders
-from autodev.workspace.git.client import GitError
+from autodev.workspace.git.client import Git, GitError
 from autodev.workspace.git.objects import SnapshotStore, create_git_directory
 from autodev.workspace.git.repository import Contents, History, list_contents, read_history
 from autodev.workspace.git.sandbox_git import SandboxGitDir, restore_git_state
@@ -76,8 +76,7 @@ class RepositoryCopy:
         history = replace(history, head=self.origin.head, branch=self.origin.branch)
         self.git_dir = SandboxGitDir(repository, history, trees, self.origin.tree, scratch / "git", index)
         self.git_dir.copy_into(self.path)
-        if resumed:
-            restore_git_state(self.path, trees.git_state)
+        self.lost_git_state = bool(resumed) and not restore_git_state(self.path, trees.git_state)
 
         self.base = self.origin.tree  # the tree that a patch is compared with
         if find_base:
@@ -122,14 +121,22 @@ class RepositoryCopy:
             shutil.copy2(self.snapshots.index, index)
             self.trees.git_on(self.path, GIT_INDEX_FILE=str(index))("read-tree", "--reset", self.origin.tree)
             self.trees.git("cat-file", "-e", self.origin.head or self.origin.tree)
-        except GitError as error:
+        except (GitError, FileNotFoundError) as error:
             if is_full_disk(error):
                 raise
+            if self._user_has_commit(self.origin.head):
+                raise UsageError(
+                    f"{self.trees.path} has lost files that the run needs, so it cannot resume. Start a new run."
+                ) from None
             raise UsageError(
                 f"{self.repository} no longer has the commit that the run started from. "
                 "Take the run's patch with `autodev apply`, and start a new run."
             ) from None
         return index
+
+    def _user_has_commit(self, commit: str) -> bool:
+        """Whether the user's repository has the commit. A run that began before the first commit needs none."""
+        return not commit or Git.of_user(self.repository).run("cat-file", "-e", commit).returncode == 0
 
     def _not_in_copy(self, paths: Sequence[str]) -> list[str]:
         return [path for path in paths if not os.path.lexists(self.path / path)]

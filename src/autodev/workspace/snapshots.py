@@ -6,6 +6,7 @@ what has changed: the content reaches it through `staging`, which follows no lin
 """
 
 import os
+import re
 import secrets
 import stat
 import threading
@@ -21,10 +22,16 @@ from autodev.workspace.git.client import Git, GitError, as_records
 from autodev.workspace.git.objects import SnapshotStore
 from autodev.workspace.git.repository import ignored_paths
 from autodev.workspace.staging import stage_file
+from autodev.workspace.unlock import unlock
 
 _MAX_ATTEMPTS = 3
 _SECONDS_UNTIL_PIPE_CHECK = 2
 _PLACEHOLDER = ".autodev-placeholder"
+# git only warns of what it cannot read or store, and goes on without it.
+_UNREADABLE = re.compile(
+    r"^warning: could not open directory '(.*?)(?:': [\w /]+)?$|^(?!warning: )(.*): Permission denied$", re.MULTILINE
+)
+_REFUSED = re.compile(r"^Ignoring path (.*)$", re.MULTILINE)
 _UNCHANGED = " "
 _ADDED = "A"
 _DELETED = "D"
@@ -47,6 +54,7 @@ class Snapshots:
         self.index = copy.with_name(f"index-{secrets.token_hex(4)}")
         self.ignored: set[str] = set()  # these stay out even if the agent rewrites .gitignore
         self.left_out: set[str] = set()  # the files that are compiled, too large or unreadable
+        self.refused: set[str] = set()  # the files with a name that git does not store, such as `.GIT/config`
         self._git = trees.git_on(copy, GIT_INDEX_FILE=str(self.index))
         self._trees = trees
         self._copy = copy
@@ -126,6 +134,8 @@ class Snapshots:
 
     def _refresh_index(self) -> bool:
         """Make the index match the copy, and return whether that changed it."""
+        self.left_out.clear()
+        self.refused.clear()
         status = self._status()
         removed_added_files = self._remove_added_files_if_rules_changed(status)
         if removed_added_files:
@@ -172,13 +182,13 @@ class Snapshots:
 
     def _store_changes(self, status: list[_StatusEntry]) -> bool:
         """Put the changed files in the index and take the deleted ones out. Return whether there were any."""
-        self.left_out.clear()
         if not status:
             return False
         # A deleted file that comes back is listed as deleted, and then as untracked too unless a rule ignores it.
         first_entries = {entry.path: entry for entry in reversed(status)}
         staged = []
         gone = []
+        has_unlocked = False
         with TemporaryDirectory(dir=self._copy.parent) as staging:
             for path, entry in first_entries.items():
                 is_new = entry.in_index in (_UNTRACKED, _ADDED)
@@ -188,20 +198,40 @@ class Snapshots:
                     result = stage_file(self._copy, path, Path(staging), is_new)
                 else:
                     continue
+                if result == "unreadable" and not has_unlocked:
+                    has_unlocked = True
+                    self._unlock()
+                    result = stage_file(self._copy, path, Path(staging), is_new)
                 if result == "staged":
                     staged.append(path)
-                elif result == "left out":
+                elif result in ("left out", "unreadable"):
                     self.left_out.add(path)
                 elif entry.in_index not in (_UNTRACKED, _DELETED):
                     gone.append(path)
             _update_index(self._git, "--force-remove", "--stdin", records=gone)
             git_on_staging = self._trees.git_on(Path(staging), GIT_INDEX_FILE=str(self.index))
-            _update_index(git_on_staging, "--add", "--replace", "--stdin", records=staged)
+            warnings = _update_index(git_on_staging, "--add", "--replace", "--stdin", records=staged)
+            self.refused.update(_REFUSED.findall(warnings))
         return bool(gone or staged)
 
     def _status(self) -> list[_StatusEntry]:
+        """List what has changed. Whatever git cannot read, even once it is unlocked, goes in `left_out`."""
         options = ("--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=all")
-        return [_StatusEntry(record[0], record[1], record[3:]) for record in self._git.records("status", *options)]
+        if not os.access(self._copy, os.R_OK | os.X_OK):
+            self._unlock()
+        process = self._git.checked("status", *options)
+        if b"Permission denied" in process.stderr:
+            self._unlock()
+            process = self._git.checked("status", *options)
+        for folder, file in _UNREADABLE.findall(os.fsdecode(process.stderr)):
+            if not self._is_ignored(folder or file):
+                self.left_out.add(folder or file)
+        records = os.fsdecode(process.stdout).split("\0")[:-1]
+        return [_StatusEntry(record[0], record[1], record[3:]) for record in records]
+
+    def _unlock(self) -> None:
+        """Undo what a command did to make the copy unreadable. Ignored folders may be huge, and hold no work."""
+        unlock(self._copy, skipped=self.ignored)
 
     def _is_ignored(self, path: str) -> bool:
         """Tell whether the path, or a folder above it, is in `ignored`."""
@@ -213,10 +243,12 @@ class Snapshots:
         return folder in self.ignored or not self._git.optional("rev-parse", "--verify", f"HEAD:{folder}")
 
 
-def _update_index(git: Git, *options: str, records: Iterable[str]) -> None:
-    """Run `git update-index` with `records` as its input, unless there are none."""
-    if stdin := as_records(records):
-        git("update-index", "-z", *options, stdin=stdin)
+def _update_index(git: Git, *options: str, records: Iterable[str]) -> str:
+    """Run `git update-index` with `records` as its input, unless there are none. Return its warnings."""
+    stdin = as_records(records)
+    if not stdin:
+        return ""
+    return os.fsdecode(git.checked("update-index", "-z", *options, stdin=stdin).stderr)
 
 
 def _is_new_or_newer(path: Path, original: Path) -> bool:

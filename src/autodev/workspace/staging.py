@@ -4,6 +4,7 @@ A background job could swap a folder for a link between git's check of a path an
 file of the host's into a snapshot. Here each part of a path is opened from the one before, and no link is followed.
 """
 
+import errno
 import os
 import stat
 from collections.abc import Iterator
@@ -15,15 +16,17 @@ from autodev.core.system import OPEN_FOLDER, copy_bytes
 
 MAX_NEW_FILE_BYTES = 32 * 2**20
 _ELF_HEADER = b"\x7fELF"  # how a compiled program or library begins
+# The path leads nowhere, or has been swapped for something of another kind.
+_NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.EINVAL, errno.ENXIO, errno.ESPIPE)
 
-StagingResult = Literal["staged", "gone", "left out"]
+StagingResult = Literal["staged", "gone", "left out", "unreadable"]
 
 
 def stage_file(copy: Path, path: str, staging: Path, is_new: bool) -> StagingResult:
     """Copy one file or link from `copy` to the same path in `staging`.
 
-    A file is "left out" if it cannot be read, or if it is new and compiled or very large. It is "gone" if there is no
-    regular file or link at its path.
+    A file is "left out" if it is new and compiled or very large. It is "gone" if there is no regular file or link at
+    its path.
     """
     folder, name = os.path.split(path)
     target = staging / path
@@ -42,10 +45,8 @@ def stage_file(copy: Path, path: str, staging: Path, is_new: bool) -> StagingRes
                     return "left out"
             else:
                 return "gone"
-        except PermissionError:
-            return "left out"
-        except OSError:
-            return "gone"
+        except OSError as error:
+            return "gone" if error.errno in _NOT_THERE else "unreadable"
 
         # Only a race can put a link above a staged file, and it must not be written through.
         if os.path.realpath(target.parent) != str(target.parent):

@@ -122,8 +122,12 @@ class Workspace:
             "Not hidden, as git tracks them": copy.secrets.tracked,
             "Too large to copy, so mounted read-only": [mount.target for mount in mounts if mount.access == "read"],
             left_out: sorted(copy.snapshots.left_out),
+            "Left out of the patch, as git does not allow their names": sorted(copy.snapshots.refused),
         }
-        return [f"{warning}: {join_limited(paths)}." for warning, paths in paths_by_warning.items() if paths]
+        warnings = [f"{warning}: {join_limited(paths)}." for warning, paths in paths_by_warning.items() if paths]
+        if copy.lost_git_state:
+            warnings.append(f"The agent's commits and stashes are lost, as {self.trees.git_state} is damaged.")
+        return warnings
 
     def environment_key(self) -> list[object]:
         """Return what a check's result depends on beside the tree, as far as that can be told quickly."""

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from autodev.batch.results import JobResult
 from autodev.core.errors import UsageError, require_extra
+from autodev.core.system import naming_errors
 from autodev.evals.reports.tables import (
     VARIANT_NAMES,
     Report,
@@ -28,7 +29,7 @@ _TASK_COLUMNS = ["Task", "", "Result", "Verdict", "Steps", "Tokens", "Reason"]
 
 def write_page(report: Report, path: Path, note: Callable[[str], None]) -> None:
     """Write the page a piece at a time, as it has a row for each of perhaps very many jobs."""
-    with path.open("w", encoding="utf-8", errors="replace") as file:
+    with naming_errors(path), path.open("w", encoding="utf-8", errors="replace") as file:
         file.writelines(_page(report, note))
 
 

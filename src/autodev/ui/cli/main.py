@@ -15,7 +15,7 @@ from autodev.core.errors import AutoDevError, Interrupted, UsageError, require_e
 from autodev.core.results import exit_code
 from autodev.ui.cli.batch import batch_command, eval_command
 from autodev.ui.cli.flags import budget_flags, complete_run, json_flag, parse_amount, run_flags, setting_flags
-from autodev.ui.render.terminal import emit, print_error, print_patch
+from autodev.ui.render.terminal import OutputError, discard_output, emit, print_error, print_patch
 
 _directory_flag = click.option(
     "-C", "directory", type=click.Path(path_type=Path), default=".", metavar="DIR", help="Act as if started in DIR."
@@ -311,6 +311,9 @@ def main() -> NoReturn:
     except click.Abort:
         _exit_with_error(Interrupted())
     except (AutoDevError, OSError) as error:
+        if isinstance(error, OSError) and {"-h", "--help", "--version"}.intersection(sys.argv):
+            discard_output()  # click prints these itself, and does nothing else that could fail
+            _exit_with_error(OutputError(error))
         _exit_with_error(to_user_error(error))
 
 
@@ -318,7 +321,10 @@ def _exit_with_error(error: AutoDevError) -> NoReturn:
     print_error(str(error))
     # The flag is looked for by hand, as the error may be that the arguments did not parse.
     if "--json" in sys.argv and sys.argv[1] != "runs":
-        emit(json.dumps(_error_as_json(error, command=sys.argv[1])))
+        try:
+            emit(json.dumps(_error_as_json(error, command=sys.argv[1])))
+        except OutputError as output_error:
+            _exit_with_error(output_error)
     sys.exit(exit_code(error.reason))
 
 

@@ -12,6 +12,7 @@ from autodev.config.loading import load_rules
 from autodev.config.schema import json_schema
 from autodev.config.trust import Trust, grants
 from autodev.core.errors import UsageError
+from autodev.core.system import naming_errors
 from autodev.languages.base import Files
 from autodev.languages.registry import projects_at, test_commands
 from autodev.runs.doctor import Diagnosis, Doctor
@@ -46,13 +47,23 @@ def init(directory: Path) -> None:
         "lint": " && ".join(linters) or "make lint",
         "test": "make test ONLY={target}",
     }
-    with (repository / RULES_FILE).open("x", encoding="utf-8") as file:
-        file.write(_fill_template(checks, setup, commands))
+    _create(repository / RULES_FILE, _fill_template(checks, setup, commands))
 
     found = f"The check is: {'; '.join(checks)}" if checks else "No tests were found, so name a check in it."
     print_line(f"Wrote {repository / RULES_FILE}. {found}")
     if setup:
         print_line(f"To have the dependencies installed, uncomment sandbox.setup in it: {'; '.join(setup)}")
+
+
+def _create(path: Path, text: str) -> None:
+    """Write a file that must be new. If the disk is full, no part of it stays to be in the way of the next try."""
+    file = path.open("x", encoding="utf-8")
+    try:
+        with naming_errors(path), file:
+            file.write(text)
+    except OSError:
+        path.unlink()
+        raise
 
 
 def _fill_template(checks: list[str], setup: list[str], commands: dict[str, str]) -> str:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import click
 
+from autodev.core.errors import AutoDevError, is_full_disk
 from autodev.core.escaping import QUOTE_MARGIN, terminal_text
 from autodev.core.escaping import escape_controls as escape_controls
 from autodev.core.text import truncate_end
@@ -16,6 +17,17 @@ from autodev.core.text import truncate_end
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
 _CLIPPED_LENGTH = 160
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+class OutputError(AutoDevError):
+    """Standard output cannot be written, so whoever reads it gets only a part."""
+
+    def __init__(self, cause: OSError) -> None:
+        if is_full_disk(cause):
+            problem = "The disk is full where standard output goes. Free some space there, or send it elsewhere."
+        else:
+            problem = f"Standard output cannot be written: {cause.strerror}. Send it elsewhere."
+        super().__init__(f"{problem} Only the output is lost: `autodev runs` lists each run and its state.")
 
 
 class Line(NamedTuple):
@@ -39,15 +51,22 @@ def without_colour(output: str) -> str:
 def emit(text: str | bytes, err: bool = False) -> None:
     """Write a line of text, or exact bytes, without escaping. With `err`, write to standard error.
 
-    A pipe or a terminal that has closed is ignored, so that it changes neither the run nor its exit code.
+    A pipe or a terminal that has closed is ignored, so that it changes neither the run nor its exit code. So is any
+    failure of standard error, which holds no result.
     """
     try:
         click.echo(text, err=err, nl=isinstance(text, str))
     except OSError as error:
-        if error.errno not in (errno.EPIPE, errno.EIO):
-            raise
-        with open(os.devnull, "wb") as devnull:
-            os.dup2(devnull.fileno(), 2 if err else 1)
+        discard_output(err)
+        if err or error.errno in (errno.EPIPE, errno.EIO):
+            return
+        raise OutputError(error) from None
+
+
+def discard_output(err: bool = False) -> None:
+    """Stop writing to a stream that has failed. Its buffer would fail again at the exit, and change the exit code."""
+    with open(os.devnull, "wb") as devnull:
+        os.dup2(devnull.fileno(), 2 if err else 1)
 
 
 def print_lines(lines: Iterable[Line], err: bool = False) -> None:

@@ -1,11 +1,12 @@
 """Following a log as it grows, with each line read once."""
 
+import os
 from dataclasses import replace
 from threading import Lock
 
 from autodev.core.errors import UsageError
 from autodev.core.events import Event, ModelReplied, RunStarted
-from autodev.store.log_file import read_event
+from autodev.store.log_file import is_lost_tail, read_event
 from autodev.store.record import RunRecord
 from autodev.store.store import RunDirectory
 
@@ -31,14 +32,21 @@ class LogTail:
 
     def _reset(self) -> None:
         self._events: list[Event] = []
+        self._inode = 0
         self._offset = 0
         self._line_number = 1
 
     def _read_new_lines(self) -> None:
         path = self._directory.log
         with path.open("rb") as file:
+            inode = os.fstat(file.fileno()).st_ino
+            if inode != self._inode:  # a repair replaces the file
+                self._reset()
+                self._inode = inode
             file.seek(self._offset)
             for line in file:
+                if is_lost_tail(line, later_lines=file):
+                    return
                 event = read_event(path, self._line_number, line, is_first=not self._events)
                 has_newline = line.endswith(b"\n")
                 if not event and not has_newline:

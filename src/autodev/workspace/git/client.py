@@ -1,15 +1,19 @@
 """Running git on the host."""
 
 import os
+import re
 import subprocess
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from autodev.core.errors import AutoDevError, UsageError
+from autodev.core.errors import AutoDevError, DiskFullError, UsageError, describe_full_disk, mentions_full_disk
+from autodev.core.system import is_disk_full
 
 _TIMEOUT_SECONDS = 600
 _NO_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1", "LC_ALL": "C"}
+# git often says only this much of a full disk.
+_FAILED_WRITE = re.compile(r"out of diskspace|(unable to|could ?n.t|cannot|failed to) (write|create)", re.IGNORECASE)
 
 
 class GitError(AutoDevError):
@@ -17,6 +21,14 @@ class GitError(AutoDevError):
 
     def __init__(self, command: str, stderr: str) -> None:
         super().__init__(f"git {command} failed: {stderr}")
+        self.stderr = stderr
+
+
+class GitDiskFullError(GitError, DiskFullError):
+    """A git command failed because the disk that holds `path` is full."""
+
+    def __init__(self, path: Path, stderr: str) -> None:
+        AutoDevError.__init__(self, describe_full_disk(path))
         self.stderr = stderr
 
 
@@ -64,10 +76,30 @@ class Git:
 
     def __call__(self, *arguments: str | Path, stdin: bytes = b"") -> bytes:
         """Run a command and return its output. Raise GitError if it fails."""
+        return self.checked(*arguments, stdin=stdin).stdout
+
+    def checked(self, *arguments: str | Path, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+        """Run a command and return the finished process, with its warnings. Raise GitError if it fails."""
         process = self.run(*arguments, stdin=stdin)
-        if process.returncode != 0:
-            raise GitError(str(arguments[0]), process.stderr.decode(errors="replace").strip())
-        return process.stdout
+        if process.returncode == 0:
+            return process
+        stderr = process.stderr.decode(errors="replace").strip()
+        if path := self._full_disk(stderr):
+            raise GitDiskFullError(path, stderr)
+        raise GitError(str(arguments[0]), stderr)
+
+    def _full_disk(self, stderr: str) -> Path | None:
+        """Return a folder on the disk whose being full made a command fail, or None if it failed otherwise."""
+        if "remote:" in stderr or not (mentions_full_disk(stderr) or _FAILED_WRITE.search(stderr)):
+            return None
+        named = [self.environment.get(variable) for variable in ("GIT_OBJECT_DIRECTORY", "GIT_DIR")]
+        folders = [*(self.folder / name for name in named if name), self.folder]
+        for folder in folders:
+            if folder.exists() and is_disk_full(folder):
+                return folder
+        # git removes a large file that it could not finish, and a quota does not show in the free space.
+        is_certain = mentions_full_disk(stderr) or "Out of diskspace" in stderr
+        return folders[0] if is_certain else None
 
     def line(self, *arguments: str | Path, stdin: bytes = b"") -> str:
         """Run a command, and return its output as text without the final newline."""

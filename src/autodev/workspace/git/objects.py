@@ -2,6 +2,7 @@
 
 import os
 import re
+import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -9,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from autodev.core.system import sync_path, sync_tree
 from autodev.workspace import generated
 from autodev.workspace.git.client import Git, as_lines, as_records
 from autodev.workspace.git.repository import History
@@ -32,6 +34,7 @@ _CONFIG = """\
 """
 _START_OF_FILE_DIFF = re.compile(rb"^(?=diff --git )", re.MULTILINE)
 _MAX_CACHED_COMPARISONS = 16
+_INFLATE_BYTES = 2**14  # this much can grow a thousandfold
 
 
 class Blob(NamedTuple):
@@ -188,10 +191,25 @@ class SnapshotStore:
         listing = self.git.line("cat-file", "--batch-check", stdin=as_lines(ids))
         return re.findall(r"^(\w+) missing$", listing, re.MULTILINE)
 
+    def is_complete(self, ids: Iterable[str], known: Iterable[str] = ()) -> bool:
+        """Whether git has every object of some trees or commits. What they share with `known` is not checked."""
+        revisions = [*ids, *(f"^{name}" for name in known)]
+        if not all(re.fullmatch(rf"\^?{OBJECT_ID}", revision) for revision in revisions):
+            return False
+        return self.git.run("rev-list", "--objects", "--quiet", "--stdin", stdin=as_lines(revisions)).returncode == 0
+
+    def remove_damaged_objects(self) -> None:
+        """Remove the object files that a power cut left unfinished. git would never write those objects again."""
+        for path in self.path.glob("objects/??/[0-9a-f]*"):
+            if not _inflates(path):
+                path.unlink()
+
     def pack(self) -> None:
         """Move the steps' many small object files into one pack. `git gc` would take them for garbage."""
         if loose_ids := [path.parent.name + path.name for path in self.path.glob("objects/??/[0-9a-f]*")]:
             self.git("pack-objects", "--quiet", "objects/pack/steps", stdin=as_lines(loose_ids))
+            sync_tree(self.path / "objects/pack")  # the files that are about to go may be all that is on disk
+            sync_path(self.path / "objects")
             self.git("prune-packed")
 
     def keep_patch(self, old: str, new: str) -> None:
@@ -217,6 +235,18 @@ def _parse_summary(summary: str) -> tuple[Blob | None, Blob | None]:
 def _blob_or_none(octal_mode: str, object_id: str) -> Blob | None:
     mode = int(octal_mode, 8)
     return Blob(mode, object_id) if mode else None
+
+
+def _inflates(path: Path) -> bool:
+    """Whether a file is one whole zlib stream, whose checksum is right."""
+    stream = zlib.decompressobj()
+    with path.open("rb") as file:
+        try:
+            while chunk := file.read(_INFLATE_BYTES):
+                stream.decompress(chunk)
+        except zlib.error:
+            return False
+    return stream.eof
 
 
 def _is_utf8(content: bytes) -> bool:

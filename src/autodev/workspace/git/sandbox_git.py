@@ -4,6 +4,7 @@ import os
 import shutil
 import stat
 import zipfile
+import zlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from autodev.sandbox.protocol import Mount
 from autodev.workspace.git.client import as_lines
 from autodev.workspace.git.objects import SnapshotStore, create_git_directory
 from autodev.workspace.git.repository import History
+from autodev.workspace.unlock import unlock
 
 _MOUNTED_OBJECTS = "lent"  # the folder of `.git` in which the host's object folders are mounted
 # These are set up afresh in each copy, or could make git run a program or wait.
@@ -72,6 +74,7 @@ def _starting_commit(trees: SnapshotStore, head: str, base: str) -> str:
 def save_git_state(copy: Path, archive: Path) -> None:
     """Save the agent's commits, branches and stashes for `resume`. In an archive, no git on the host acts on them."""
     git_dir = copy / ".git"
+    unlock(git_dir)
     sizes = _files_to_save(git_dir)
     if "HEAD" not in sizes or sum(sizes.values()) > _MAX_SAVED_BYTES:
         archive.unlink(missing_ok=True)
@@ -84,13 +87,25 @@ def save_git_state(copy: Path, archive: Path) -> None:
             zip_file.writestr(path, (git_dir / path).read_bytes())
 
 
-def restore_git_state(copy: Path, archive: Path) -> None:
-    """Unpack what `save_git_state` saved, if anything, over a copy's fresh `.git`."""
-    if archive.exists():
-        # A loose ref of the template's would outrank one that the agent has packed.
-        shutil.rmtree(copy / ".git/refs/heads")
+def restore_git_state(copy: Path, archive: Path) -> bool:
+    """Unpack what `save_git_state` saved, if anything, over a copy's fresh `.git`. Return False if it is damaged."""
+    if not archive.exists():
+        return True
+    if not _is_whole(archive):
+        return False
+    # A loose ref of the template's would outrank one that the agent has packed.
+    shutil.rmtree(copy / ".git/refs/heads")
+    with zipfile.ZipFile(archive) as zip_file:
+        zip_file.extractall(copy / ".git")
+    return True
+
+
+def _is_whole(archive: Path) -> bool:
+    try:
         with zipfile.ZipFile(archive) as zip_file:
-            zip_file.extractall(copy / ".git")
+            return zip_file.testzip() is None
+    except (zipfile.BadZipFile, zlib.error, EOFError):
+        return False
 
 
 def _files_to_save(git_dir: Path) -> dict[str, int]:
