@@ -134,3 +134,23 @@ def test_what_is_private_does_not_leave_by_another_way(project, github, monkeypa
     assert message in project.cli("apply", "--pr").err
     assert github.requests == []
     assert github.git("branch", "--format=%(refname)") == "refs/heads/main"
+
+
+def test_a_pull_request_has_filtered_files_and_a_title_without_controls(project, github):
+    project.git("config", "filter.crypt.clean", "tr a-z n-za-m")
+    project.commit({".gitattributes": "*.enc filter=crypt\n", "old.enc": "secret\n"})
+    record = project.run(bash("echo secret >> old.enc"), objective="Add\x1b[2J it", checks=("true",)).record
+    done = project.cli("apply", "--pr")
+    assert done.returncode == 0, done.err
+    assert github.git("show", f"autodev/{record.id}:old.enc") == "frperg\nfrperg"
+    assert github.pulls[0]["title"].endswith(r"Add\x1b[2J it")
+    assert "uncommitted work" not in github.pulls[0]["body"]
+
+
+@pytest.mark.slow
+def test_a_variables_value_is_found_in_a_file_that_a_filter_stores_elsewhere(project, github, monkeypatch):
+    monkeypatch.setenv("DEPLOY_TOKEN", "a-long-dummy-value-1234")
+    project.git("config", "filter.pointer.clean", "sha256sum")
+    project.commit({".gitattributes": "*.bin filter=pointer\n"})
+    project.run(bash("echo $DEPLOY_TOKEN > new.bin"), rules={"sandbox": {"env": ["DEPLOY_TOKEN"]}}, checks=("true",))
+    assert "holds the value of DEPLOY_TOKEN" in project.cli("apply", "--pr").err

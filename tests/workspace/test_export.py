@@ -2,7 +2,7 @@
 
 import pytest
 
-from autodev.core.errors import ConflictError
+from autodev.core.errors import AutoDevError, ConflictError
 from autodev.store.branch import apply_run_to_branch
 from support.machine import files_in
 from support.project import BUGGY, FIX, Project
@@ -165,3 +165,28 @@ def test_no_ignored_file_or_build_product_leaves_in_a_commit(project, origin, co
     expected = ".gitignore\ncalc.py\nnew file\n"
     assert origin.git("show", "--name-only", "--format=", f"autodev/{story.record.id}") == expected
     assert project.git("show", "--name-only", "--format=", "b") == expected
+
+
+def test_no_control_character_reaches_a_commit(project):
+    commit = r"GIT_AUTHOR_NAME=$'A\e[2JB' git commit -qm $'One\e[2J\n\nFixes #7\a'"
+    work = bash(f"touch a; git add a; {commit}; touch b")
+    record = project.commit().run(work, objective="Fix\x1b]0;title\x07 it", checks=ANY_CHECK).record
+    apply_run_to_branch(record, "b")
+    assert project.git("log", "--format=%an: %B", "main..b").split("\n") == [
+        r"AutoDev: Fix\x1b]0;title\x07 it",
+        "",
+        r"A\x1b[2JB: One\x1b[2J",
+        "",
+        r"Fixes `#7`\x07",
+        "",
+        "",
+    ]
+
+
+def test_a_branch_that_git_cannot_write_gets_its_true_cause(project):
+    record = project.commit().run(bash("touch a"), checks=ANY_CHECK).record
+    with pytest.raises(ConflictError, match="cannot exist beside the branch main"):
+        apply_run_to_branch(record, "main/fix")
+    project.write({".git/refs/heads/b.lock": ""})
+    with pytest.raises(AutoDevError, match=r"(?s)cannot write the branch b .*b\.lock"):
+        apply_run_to_branch(record, "b")

@@ -7,14 +7,15 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
-from autodev.core.errors import ConflictError, UsageError
+from autodev.core.errors import ConflictError, DiskFullError, UsageError
 from autodev.core.masking import leaked_variables, secret_values
 from autodev.core.text import join_limited
 from autodev.github.client import GitHub, GitHubError
-from autodev.store.branch import commit_all
+from autodev.store.branch import commit_all, started_from_commit
 from autodev.store.record import RunRecord
+from autodev.workspace.git.branches import push, remote_tip, validate_branch
 from autodev.workspace.git.client import Git, GitError
-from autodev.workspace.git.export import commit_remaining, push, remote_tip, validate_branch
+from autodev.workspace.git.export import commit_remaining
 from autodev.workspace.git.objects import SnapshotStore
 
 _OWNER_AND_NAME = r"(?P<owner>\w[\w-]*)/(?P<name>\w[\w.-]*?|[.-][\w.-]*\w)(?:\.git)?/?"
@@ -79,8 +80,7 @@ class PullRequestPublisher:
 
     def leaves_work_out(self) -> bool:
         """Whether the checks ran with uncommitted work of the user's, which the pull request does not have."""
-        origin = self._record.started.origin
-        return self._trees.git.optional("rev-parse", f"{origin.head}^{{tree}}") != origin.tree
+        return not started_from_commit(self._record)
 
     def _commit_work(self) -> str:
         """Return a commit of all the run's work. Refuse work that is empty, or that holds a secret."""
@@ -91,12 +91,15 @@ class PullRequestPublisher:
             raise UsageError(f"Run {record.id} {problem}, so there is nothing to propose. See `autodev runs`.")
         if not start:
             raise UsageError("The run began before the first commit, so it has no base. Use plain `autodev apply`.")
-        commit = commit_all(record)
+        export = commit_all(record)
+        commit = export.head
         if self._trees.tree_of(commit) == self._trees.tree_of(start):
             raise UsageError("The patch only undoes uncommitted work of yours. Take it with plain `autodev apply`.")
         if secrets := secret_values(record.settings):
-            history = self._trees.git("log", "--patch", "--text", f"{start}..{commit}").decode(errors="replace")
-            if leaked := leaked_variables(history, secrets):
+            history = self._trees.git("log", "--patch", "--text", f"{start}..{commit}")
+            # A filter such as git-lfs uploads content that the commits only point to.
+            content = b"\n".join([history, *self._trees.read(export.filtered).values()])
+            if leaked := leaked_variables(content.decode(errors="replace"), secrets):
                 raise ConflictError(
                     f"The work holds the value of {join_limited(leaked)}, so nothing was pushed. Read it: autodev diff"
                 )
@@ -161,6 +164,8 @@ class PullRequestPublisher:
                 time = self._record.last_snapshot.time
                 commit = commit_remaining(trees, tip, trees.tree_of(commit), "Follow up\n", time)
             push(self._repository, trees, commit, self._remote, self._branch)
+        except DiskFullError:
+            raise
         except GitError as error:
             message = f"Nothing was pushed to {self._remote}: {error.stderr[:2000].rstrip('.')}."
             if "could not read Username" in error.stderr:

@@ -5,14 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from autodev.core.concurrency import run_in_thread
-from autodev.core.errors import AutoDevError, ConflictError, ToolError
+from autodev.core.errors import AutoDevError, DiskFullError, ToolError
 from autodev.core.events import Committed, Notice, QuestionAnswered
 from autodev.core.log import Log
 from autodev.core.text import replace_surrogates
 from autodev.store.branch import export_commits
 from autodev.store.record import RunRecord
+from autodev.workspace.git.branches import push
 from autodev.workspace.git.client import GitError
-from autodev.workspace.git.export import push
 from autodev.workspace.restricted import MountedCopy
 
 AskUser = Callable[[str], Awaitable[str | None]]
@@ -44,15 +44,18 @@ class RunHostServices:
         await self.team_copy.snapshot()
         await self._save_commits()
         try:
-            commit = await run_in_thread(export_commits, record, record.head or self.team_copy.start)
+            export = await run_in_thread(export_commits, record, record.head or self.team_copy.start)
+            commit = export.head
             if commit == record.started.origin.head:
                 raise ToolError("There is nothing to push. Commit your work first.")
             await run_in_thread(push, record.repository, self.team_copy.trees, commit, remote, branch)
-        except ConflictError as error:
-            raise ToolError(f"Nothing was pushed. {error}") from None
+        except DiskFullError:
+            raise  # the agent cannot free the space, so the run stops
         except GitError as error:
             problem = f"Nothing was pushed to {remote}, and a push is never forced."
             raise ToolError(f"{problem} {error.stderr[:2000]}") from None
+        except AutoDevError as error:
+            raise ToolError(f"Nothing was pushed. {error}") from None
         self.log.append(Notice(f"Pushed {commit[:12]} to the branch {branch} of {remote}."))
         return f"the branch {branch} of {remote}"
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
-from autodev.core.text import fence_for, pluralize, truncate_middle
+from autodev.core.escaping import escape_controls, markdown_block, one_line
+from autodev.core.text import pluralize, truncate_middle
 from autodev.github.issues import issue_url_in
 from autodev.github.pull_requests import PullRequestPublisher
 from autodev.store.record import RunRecord
 from autodev.ui.render.evidence import has_finished, markdown
-from autodev.ui.render.terminal import emit, escape_controls, print_line
+from autodev.ui.render.terminal import emit, print_line
 
 # Together these stay under the 65,536 characters that GitHub takes.
 _MAX_EVIDENCE_LENGTH = 40_000
@@ -31,7 +32,7 @@ def open_pull_request(record: RunRecord, branch: str | None) -> None:
     if pull_request.was_pushed and (count := publisher.count_unpushed_commits()):
         notes.append(f"The branch also holds {pluralize(count, 'commit')} of yours that you had not pushed.")
     if record.exit_code != 0:
-        notes.append(f"{_warning(record)} {record.ending.judgement.summary}")
+        notes.append(f"{_warning(record)} {one_line(record.ending.judgement.summary)}")
     print_line(outcome, "green", err=True)
     for note in notes:
         print_line(note, "yellow", err=True)
@@ -68,6 +69,4 @@ def _warning(record: RunRecord) -> str:
 
 def _code_block(text: str) -> str:
     """Put text in a code block, where it can mention nobody, close no issue and load no image."""
-    text = truncate_middle(escape_controls(text), _MAX_QUOTE_LENGTH)
-    fence = fence_for(text)
-    return f"{fence}text\n{text}\n{fence}"
+    return markdown_block(truncate_middle(escape_controls(text), _MAX_QUOTE_LENGTH))

@@ -1,26 +1,35 @@
-"""Exporting the agents' commits to a branch of the user's repository or of its remote. Neither is ever forced.
+"""Rewriting the agents' commits so that they can leave the run.
 
 In the copy, the commits stand on a commit of the user's uncommitted work. AutoDev must not commit or publish that
 work, so it is taken out of each. So is any new file that no snapshot held, such as an ignored `.env` or what a build
-left. The same commits always give the same result, which lets a later push fast-forward.
+left. The copy's git has no filters, so each file is also converted to what `git add` would store.
+
+The same commits give the same result if the user's filters do, which lets a later push fast-forward.
 """
 
-import os
-import re
-import stat
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from autodev.core.errors import ConflictError, UsageError
+from autodev.core.escaping import commit_text, escape_controls
 from autodev.core.events import Origin
-from autodev.workspace.git.client import Git, GitError, as_lines
-from autodev.workspace.git.merge import Conflict, File, merge
+from autodev.workspace.git.client import Git, as_lines
+from autodev.workspace.git.conversion import Converter, as_index_info
+from autodev.workspace.git.filter_guard import allowed_attribute_edits, refuse_changed_scripts, refuse_exposed_content
 from autodev.workspace.git.objects import Blob, Change, SnapshotStore
+from autodev.workspace.git.uncommitted import UncommittedWork
 
-# The variables that git needs to reach a remote and sign in, by how their names start.
-_CONNECTION_VARIABLES = ("GIT_SSH", "GIT_SSL", "GIT_ASKPASS", "GIT_PROXY")
+_PEOPLE_AND_MESSAGE = "format:author %an <%ae> %ad%ncommitter %cn <%ce> %cd%n%n%B"
+
+
+@dataclass(frozen=True)
+class Export:
+    """The result of rewriting the agents' commits."""
+
+    head: str  # empty if no commit is left
+    filtered: set[Blob]  # the agent's versions of the files that went through a filter
 
 
 def commit_remaining(trees: SnapshotStore, head: str, tree: str, message: str, when: float) -> str:
@@ -33,89 +42,118 @@ def commit_remaining(trees: SnapshotStore, head: str, tree: str, message: str, w
     return git.line("commit-tree", *parent, tree, stdin=message.encode())
 
 
-def rewrite_for_export(
-    repository: Path, trees: SnapshotStore, origin: Origin, head: str, snapshots: Iterable[str]
-) -> str:
-    """Rewrite the agents' commits up to `head` without the user's uncommitted work, or any file that no snapshot held.
+class CommitRewriter:
+    """Rewrites the commits of one run for the user's repository."""
 
-    Return the new head, or "" if no commit is left.
-    """
-    empty_tree = trees.git.line("mktree")
-    uncommitted = {change.path: change for change in trees.changes(origin.head or empty_tree, origin.tree)}
-    user_tips = Git.of_user(repository).line("for-each-ref", "--format=%(objectname)").split()
-    if origin.head:
-        user_tips.append(origin.head)
-    files_of = cache(trees.files)
-    exportable = {*files_of(origin.tree), *uncommitted, *trees.paths_changed(origin.tree, snapshots)}
+    def __init__(
+        self,
+        repository: Path,
+        trees: SnapshotStore,
+        origin: Origin,
+        snapshots: Iterable[str],
+        agent_files_in_checkout: Collection[str],
+    ) -> None:
+        self._repository = repository
+        self._trees = trees
+        self._origin = origin
+        self._empty_tree = trees.git.line("mktree")
+        self._converter = Converter(repository, trees, agent_files_in_checkout)
+        self._uncommitted = UncommittedWork(repository, trees, origin, self._converter)
+        self._files_of = cache(trees.files)
+        changed_in_snapshots = trees.paths_changed(origin.tree, snapshots)
+        self._exportable = {*self._files_of(origin.tree), *self._uncommitted.differences, *changed_in_snapshots}
+        self._rewritten: dict[str, str] = {}  # what takes each commit's place; "" for a first commit that is dropped
 
-    rewritten: dict[str, str] = {}  # what takes each commit's place; "" for a first commit that is dropped
-    for commit, parents in trees.commits([head], without=user_tips).items():
-        for parent in parents:
-            if parent not in rewritten:  # it is the user's, and may be on another branch with other files
-                exportable.update(files_of(parent))
-        if uncommitted:
-            _refuse_moved_work(trees, origin.tree, commit, uncommitted)
-        changes = trees.changes(parents[0] if parents else empty_tree, commit)
-        entries = {
-            change.path: _without_uncommitted_work(trees, change.new, uncommitted.get(change.path))
-            for change in changes
-            if change.path in exportable
-        }
-        new_parents = _rewritten_parents(parents, rewritten)
-        parent_tree = trees.tree_of(new_parents[0]) if new_parents else empty_tree
-        tree = trees.edited(parent_tree, entries)
+    def rewrite(self, head: str) -> Export:
+        """Rewrite the commits up to `head` that the user does not have. Raise ConflictError if one cannot leave."""
+        user_tips = Git.of_user(self._repository).line("for-each-ref", "--format=%(objectname)").split()
+        if self._origin.head:
+            user_tips.append(self._origin.head)
+        commits = self._trees.commits([head], without=user_tips)
+
+        # These refusals come first, so that no filter runs for commits that change it.
+        agent_changes = {}
+        attribute_edits = {}
+        for commit, parents in commits.items():
+            for parent in parents:
+                if parent not in commits:  # it is the user's, and may be on another branch with other files
+                    self._exportable.update(self._files_of(parent))
+            changes = self._agent_changes(commit, parents)
+            self._uncommitted.refuse_changes_in_submodules(commit)
+            refuse_changed_scripts(self._repository, self._converter, {change.path for change in changes})
+            since_start = self._changes_since_start(commit)
+            attribute_edits[commit] = allowed_attribute_edits(self._trees, self._converter, commit, since_start)
+            agent_changes[commit] = changes
+        refuse_exposed_content(self._trees, self._converter, self._origin.tree, agent_changes)
+
+        for commit, parents in commits.items():
+            self._converter.attribute_edits = attribute_edits[commit]
+            self._uncommitted.refuse_if_moved(commit)
+            self._rewritten[commit] = self._rewrite_commit(commit, parents)
+        return Export(self._rewritten.get(head, head), self._filtered_versions(agent_changes))
+
+    def _changes(self, commit: str, parents: list[str]) -> list[Change]:
+        """Return a commit's changes from its first parent, to files that may be exported."""
+        changes = self._trees.changes(parents[0] if parents else self._empty_tree, commit)
+        return [change for change in changes if change.path in self._exportable]
+
+    def _agent_changes(self, commit: str, parents: list[str]) -> list[Change]:
+        """Return a commit's changes without those that a merge brings in, or that the first snapshot already had."""
+        changes = self._changes(commit, parents)
+        for parent in parents[1:]:
+            differing = {change.path for change in self._trees.changes(parent, commit)}
+            changes = [change for change in changes if change.path in differing]
+        return [change for change in changes if change != self._uncommitted.differences.get(change.path)]
+
+    def _changes_since_start(self, commit: str) -> list[Change]:
+        """Return how a commit differs from the first snapshot, except where it has the user's committed version."""
+        changes = []
+        for change in self._trees.changes(self._origin.tree, commit):
+            difference = self._uncommitted.differences.get(change.path)
+            if change.path in self._exportable and not (difference and change.new == difference.old):
+                changes.append(change)
+        return changes
+
+    def _rewrite_commit(self, commit: str, parents: list[str]) -> str:
+        """Return the commit that takes the place of `commit`, which is its parent if nothing is left of it."""
+        trees = self._trees
+        new_parents = _rewritten_parents(parents, self._rewritten)
+        parent_tree = trees.tree_of(new_parents[0]) if new_parents else self._empty_tree
+        files = {change.path: change.new for change in self._changes(commit, parents)}
+
+        # What a merge takes unchanged from another parent is converted already, and must not be filtered twice.
+        entries: dict[str, Blob | None] = {}
+        for parent in parents[1:]:
+            merged_in = files.keys() - {change.path for change in trees.changes(parent, commit)}
+            stored = self._stored_files(self._rewritten.get(parent, parent) or self._empty_tree, merged_in)
+            for path in merged_in:
+                entries[path] = stored.get(path)
+                del files[path]
+        entries.update(self._uncommitted.to_stored(files, previous=self._stored_files(parent_tree, files)))
+        tree = _edit_tree(trees, parent_tree, entries)
 
         is_merge = len(new_parents) > 1
-        was_empty_on_purpose = bool(parents) and not changes
+        was_empty_on_purpose = bool(parents) and not trees.changes(parents[0], commit)
         if tree != parent_tree or is_merge or was_empty_on_purpose:
-            rewritten[commit] = _copy_commit(trees, commit, tree, new_parents)
-        else:
-            rewritten[commit] = new_parents[0] if new_parents else ""
-    return rewritten.get(head, head)
+            return _copy_commit(trees, commit, tree, new_parents)
+        return new_parents[0] if new_parents else ""
 
+    def _stored_files(self, tree: str, paths: Collection[str]) -> dict[str, Blob]:
+        """Return the version in `tree` of each of `paths` that it has."""
+        files = {}
+        for record in self._trees.git.records("ls-tree", "-r", "-z", tree):
+            summary, path = record.split("\t", 1)
+            if path in paths:
+                mode, _, object_id = summary.split()
+                files[path] = Blob(int(mode, 8), object_id)
+        return files
 
-def validate_branch(repository: Path, name: str) -> None:
-    """Raise UsageError unless `name` can be the name of a branch."""
-    if (
-        name.startswith("-")
-        or name == "HEAD"
-        or Git.of_user(repository).run("check-ref-format", f"refs/heads/{name}").returncode != 0
-    ):
-        raise UsageError(f'"{name}" cannot be the name of a branch. Choose one like fix/empty-cart.')
-
-
-def update_branch(repository: Path, trees: SnapshotStore, commit: str, name: str) -> None:
-    """Create or fast-forward a branch of the user's repository. Their files, index and HEAD are left alone."""
-    validate_branch(repository, name)
-    trees.git("update-ref", "refs/export", commit)
-    git = Git.of_user(repository)
-    options = ("--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--no-recurse-submodules", "--no-prune")
-    try:
-        git("-c", "protocol.file.allow=always", "fetch", *options, trees.path, f"refs/export:refs/heads/{name}")
-    except GitError as error:
-        if "checked out" in error.stderr or "current branch" in error.stderr:
-            reason = "is checked out"
-        elif "non-fast-forward" in error.stderr:
-            reason = "holds other commits"
-        else:
-            reason = f"cannot be written ({error.stderr})"
-        raise ConflictError(f"The branch {name} {reason}, so nothing was changed. Choose another name.") from None
-
-
-def push(repository: Path, trees: SnapshotStore, commit: str, remote: str, name: str) -> None:
-    """Push a commit to the branch `name`, with the user's credentials and pre-push hook. Raise GitError on failure."""
-    command = ("push", "--no-follow-tags", "--recurse-submodules=no")
-    _run_on_remote(repository, trees, remote, command, f"{commit}:refs/heads/{name}")
-
-
-def remote_tip(repository: Path, trees: SnapshotStore, remote: str, name: str) -> str:
-    """Return the commit of the branch that `push` would move, or "" if there is none. Raise GitError on failure."""
-    ref = f"refs/heads/{name}"
-    for line in _run_on_remote(repository, trees, remote, ("ls-remote",), ref).split("\n"):
-        commit, _, listed_ref = line.partition("\t")
-        if listed_ref == ref:
-            return commit
-    return ""
+    def _filtered_versions(self, commits: Mapping[str, list[Change]]) -> set[Blob]:
+        if not self._converter.filters:
+            return set()
+        changes = [change for commit_changes in commits.values() for change in commit_changes]
+        filtered = self._converter.filter_names({change.path for change in changes}, {})
+        return {change.new for change in changes if change.new and change.path in filtered}
 
 
 def _rewritten_parents(parents: list[str], rewritten: Mapping[str, str]) -> list[str]:
@@ -128,82 +166,21 @@ def _rewritten_parents(parents: list[str], rewritten: Mapping[str, str]) -> list
     return new_parents
 
 
-def _refuse_moved_work(trees: SnapshotStore, base: str, commit: str, uncommitted: Mapping[str, Change]) -> None:
-    """Refuse a commit that copies or renames uncommitted work. Under another name, it would pass for the agent's."""
-    uncommitted_by_content = {change.new.id: path for path, change in uncommitted.items() if change.new}
-    empty_blob = trees.git.line("hash-object", "--stdin")
-    uncommitted_by_content.pop(empty_blob, None)  # any two empty files look like a copy
-    for change in trees.changes(base, commit):
-        if change.new and change.new.id in uncommitted_by_content:
-            raise _needs_uncommitted_work(uncommitted_by_content[change.new.id])
-    # Each rename is three records: its status, the old path and the new path.
-    renames = trees.git.records("diff-tree", "-r", "-z", "--name-status", "-M", "--diff-filter=R", base, commit)
-    for old_path in renames[1::3]:
-        if old_path in uncommitted_by_content.values():
-            raise _needs_uncommitted_work(old_path)
-
-
-def _needs_uncommitted_work(path: str) -> ConflictError:
-    return ConflictError(
-        f"The changes to {path} build on work that was not committed when the run began, and AutoDev never "
-        "commits that. Take them with plain `autodev apply`."
-    )
-
-
-def _without_uncommitted_work(trees: SnapshotStore, blob: Blob | None, uncommitted: Change | None) -> Blob | None:
-    """Return the agent's version of a file, `blob`, with any uncommitted change of the user's taken out."""
-    if uncommitted is None:
-        return blob
-    if blob in (uncommitted.old, uncommitted.new):
-        return uncommitted.old
-    versions = [version for version in (uncommitted.new, blob, uncommitted.old) if version]
-    if not all(stat.S_ISREG(version.mode) or stat.S_ISLNK(version.mode) for version in versions):
-        raise _needs_uncommitted_work(uncommitted.path)  # a submodule cannot be merged
-    contents = trees.read(versions)
-
-    def as_file(version: Blob | None) -> File | None:
-        return File(version.mode, contents[version]) if version else None
-
-    at_start = as_file(uncommitted.new)
-    after_agent = as_file(blob)
-    committed = as_file(uncommitted.old)
-    if at_start and after_agent and committed and b"\r\n" in at_start.content and b"\r\n" not in committed.content:
-        # git converts this file's line ends on checkout.
-        at_start = _with_lf(at_start)
-        after_agent = _with_lf(after_agent)
-    try:
-        merged = merge(old=at_start, new=after_agent, current=committed)
-    except Conflict:
-        raise _needs_uncommitted_work(uncommitted.path) from None
-    return trees.store(merged.content, merged.mode) if merged else None
-
-
-def _with_lf(file: File) -> File:
-    return File(file.mode, file.content.replace(b"\r\n", b"\n"))
+def _edit_tree(trees: SnapshotStore, tree: str, entries: Mapping[str, Blob | None]) -> str:
+    """Return `tree` with some paths replaced or removed. Its other files may be missing, as in a partial clone."""
+    removal = Blob(mode=0, id="0" * len(tree))
+    index_info = as_index_info({path: blob or removal for path, blob in entries.items()})
+    with TemporaryDirectory(dir=trees.path) as scratch:
+        git = trees.git_on(trees.path, GIT_INDEX_FILE=f"{scratch}/index")
+        git("read-tree", tree)
+        git("update-index", "-z", "--index-info", stdin=index_info)
+        return git.line("write-tree", "--missing-ok")
 
 
 def _copy_commit(trees: SnapshotStore, commit: str, tree: str, parents: list[str]) -> str:
-    """Store a commit with the author, dates and message of `commit`, but another tree and other parents."""
+    """Store a commit with the people, dates and message of `commit`, escaped, but another tree and other parents."""
     header = as_lines([f"tree {tree}", *(f"parent {parent}" for parent in parents)])
-    rest = re.sub(rb"\Atree \w+\n(parent \w+\n)*", b"", trees.git("cat-file", "commit", commit))
+    original = trees.git("log", "-1", "--date=raw", f"--pretty={_PEOPLE_AND_MESSAGE}", commit).decode(errors="replace")
+    people, _, message = original.partition("\n\n")
+    rest = f"{escape_controls(people)}\n\n{commit_text(message)}".encode()
     return trees.git.line("hash-object", "-w", "-t", "commit", "--stdin", stdin=header + rest)
-
-
-def _run_on_remote(repository: Path, trees: SnapshotStore, remote: str, command: tuple[str, ...], ref: str) -> str:
-    """Run a git command on a remote as the user, with the run's objects at hand, and return its output."""
-    git = Git.of_user(repository)
-    # Given the remote's name, git would leave a ref in the user's repository to commits that are not in it.
-    address = git.line("remote", "get-url", "--push", remote)
-    escaped_objects = str(trees.path / "objects").replace("\\", "\\\\").replace('"', '\\"')
-    environment = {
-        **git.environment,
-        **{name: value for name, value in os.environ.items() if name.startswith(_CONNECTION_VARIABLES)},
-        "GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{escaped_objects}"',
-        "GIT_TERMINAL_PROMPT": "0",
-    }
-    try:
-        return replace(git, environment=environment).line(*command, "--", address, ref)
-    except GitError as error:
-        # An address may hold a password or a token.
-        stderr = re.sub(r"//[^/\s]*@", "//", error.stderr.replace(address, remote))
-        raise GitError(command[0], stderr) from None
