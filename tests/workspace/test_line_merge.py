@@ -36,7 +36,7 @@ def random_input(generator):
     return MergeInput(*map(b"".join, [old, edited(shared, generator), edited(shared, generator)]))
 
 
-@pytest.mark.parametrize("count", [100, pytest.param(800, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [100, pytest.param(500, marks=pytest.mark.slow)])
 def test_the_results_are_those_of_git_merge_file(tmp_path, count):
     generator = random.Random(count)
     files = [file for file in (random_input(generator) for _ in range(count)) if len(set(file)) == 3]

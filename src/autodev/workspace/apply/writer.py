@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from autodev.core.errors import AutoDevError, ConflictError, UsageError, is_full_disk
+from autodev.core.errors import AutoDevError, ConflictError, DiskFullError, UsageError, is_full_disk
 from autodev.core.text import join_limited
 from autodev.workspace.apply.files import FileChanged
 from autodev.workspace.apply.plan import PlanFile
@@ -127,12 +127,12 @@ def _explain(error: OSError, verb: str, repository: Path, journal_file: Path, st
         shown = path.relative_to(repository) if repository in path.parents else path
         return ConflictError(f"Cannot {verb} {shown}: {error.strerror}. {state} Fix that, and try again.")
     if path.is_relative_to(journal_file.parent):
-        return AutoDevError(
+        return DiskFullError(
             f"The disk that holds AutoDev's runs, {journal_file.parent.parent}, is full. {state} "
             "Free some space there, and try again. `autodev runs --prune` may help."
         )
     place = f"the repository, {repository}," if path.is_relative_to(repository) else path
-    return AutoDevError(f"The disk that holds {place} is full. {state} Free some space there, and try again.")
+    return DiskFullError(f"The disk that holds {place} is full. {state} Free some space there, and try again.")
 
 
 def _try_lock(descriptor: int) -> bool:
