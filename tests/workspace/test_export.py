@@ -1,11 +1,14 @@
 """Putting the agents' commits on a branch of the user's repository, or of its remote."""
 
+import shlex
+import subprocess
+
 import pytest
 
 from autodev.core.errors import AutoDevError, ConflictError
 from autodev.store.branch import apply_run_to_branch
 from support.machine import files_in
-from support.project import BUGGY, FIX, Project
+from support.project import BUGGY, FIX, Project, command
 from support.script import bash
 
 MAY_PUSH = {"git": ["branch", "commit", "merge", "push"]}
@@ -183,6 +186,7 @@ def test_no_control_character_reaches_a_commit(project):
     ]
 
 
+@pytest.mark.slow
 def test_a_branch_that_git_cannot_write_gets_its_true_cause(project):
     record = project.commit().run(bash("touch a"), checks=ANY_CHECK).record
     with pytest.raises(ConflictError, match="cannot exist beside the branch main"):
@@ -190,3 +194,22 @@ def test_a_branch_that_git_cannot_write_gets_its_true_cause(project):
     project.write({".git/refs/heads/b.lock": ""})
     with pytest.raises(AutoDevError, match=r"(?s)cannot write the branch b .*b\.lock"):
         apply_run_to_branch(record, "b")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("folder", "message"), [("my project", "my project is."), ("store", "stores its runs")])
+def test_a_full_disk_is_named_and_leaves_no_branch(project, tmp_path, folder, message):
+    project.git("config", "filter.text.clean", "base64")
+    project.commit({".gitattributes": "big filter=text"})
+    project.run(bash("head -c 900000 /dev/urandom | base64 > big"), checks=ANY_CHECK)
+    disk = tmp_path / folder
+    mounts = ["--ro-bind", disk, "/mnt", "--size", str(2**23), "--tmpfs", disk, "--chdir", project.path]
+    leave_little_space = 'head -c 300000 /dev/zero > "$0/gap"; cat /dev/zero > "$0/filler"; rm "$0/gap"'
+    apply = shlex.join(command("apply", "--branch", "b"))
+    script = f'cp -a /mnt/. "$0"; {leave_little_space}; {apply}; echo $?; git branch'
+    done = subprocess.run(
+        ["bwrap", "--dev-bind", "/", "/", *mounts, "sh", "-c", script, disk], capture_output=True, text=True
+    )
+    assert done.stdout == "5\n* main\n"
+    assert "The disk is full" in done.stderr
+    assert message in done.stderr

@@ -199,7 +199,7 @@ def test_a_filter_runs_the_users_version_of_a_script_that_it_loads(vault):
 def test_a_filter_that_fails_or_is_missing_is_an_error_although_it_is_not_required(vault):
     record = run(vault, f"{EDIT} old.enc")
     vault.git("config", "filter.crypt.clean", "echo No key >&2; exit 1")
-    assert_refused(vault, record, "cannot convert old.enc as your checkout requires: No key")
+    assert_refused(vault, record, "cannot convert old.enc with the filter crypt: No key")
     vault.git("config", "filter.crypt.clean", f"{ROT13} < %f")
     assert_refused(vault, record, "did not read its input")
     vault.git("config", "--remove-section", "filter.crypt")
@@ -240,6 +240,12 @@ def test_the_tree_is_the_one_that_git_add_makes(project, settings):
     subprocess.run(["bash", "-c", work], cwd=project.path, check=True, capture_output=True)
     project.git("add", "-A")
     assert project.git("diff", "--cached", "--raw", "b") == ""
+
+
+@slow
+def test_a_file_that_is_not_in_its_declared_encoding_is_refused(project):
+    project.commit({".gitattributes": "*.wide working-tree-encoding=UTF-16\n"})
+    assert_refused(project, run(project, "echo narrow > a.wide"), "cannot convert a.wide as your attributes")
 
 
 @slow

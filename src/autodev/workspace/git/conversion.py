@@ -29,7 +29,10 @@ _TEMPORARY_INDEX_SETTINGS = {"core.splitIndex": "false", "core.sparseCheckout": 
 
 
 class Converter:
-    """Converts files as the user's checkout would. `attribute_edits` replace some of its `.gitattributes` files."""
+    """Converts files as the user's checkout would. `attribute_edits` replace some of its `.gitattributes` files.
+
+    `agent_files_in_checkout` are the user's files that hold the run's changes. No filter runs that could run them.
+    """
 
     def __init__(self, repository: Path, trees: SnapshotStore, agent_files_in_checkout: Collection[str]) -> None:
         self.filters = read_filters(repository)
@@ -58,16 +61,17 @@ class Converter:
         # Line ends, the executable bit and links can each depend on the version that is in the index.
         index = {path: previous[path] for path in paths if path in previous}
         tree = {**self._attribute_files_for(paths, self.attribute_edits), **{path: files[path] for path in paths}}
-        with self._temporary_tree(tree, "clean") as git, _explaining_failure(paths):
+        with self._temporary_tree(tree, "clean") as git, _explaining_failure(paths, attributes):
             git("update-index", "-z", "--index-info", stdin=as_index_info(index))
             git("update-index", "-z", "--add", "--replace", "--stdin", stdin=as_records(paths))
             return {**files, **_parse_index(git.records("ls-files", "-z", "--stage"))}
 
     def to_checked_out(self, path: str, blob: Blob) -> Blob:
         """Return what `git checkout` would write for a stored file."""
-        self._refuse_unusable_filters(self._attributes([path], self.attribute_edits))
+        attributes = self._attributes([path], self.attribute_edits)
+        self._refuse_unusable_filters(attributes)
         tree = self._attribute_files_for([path], self.attribute_edits)
-        with self._temporary_tree(tree, "smudge") as git, _explaining_failure([path]):
+        with self._temporary_tree(tree, "smudge") as git, _explaining_failure([path], attributes):
             content = git("cat-file", "--filters", f"--path={path}", blob.id)
         return self._trees.store(content, blob.mode)
 
@@ -195,7 +199,8 @@ def _quote(text: str) -> str:
 
 
 @contextmanager
-def _explaining_failure(paths: Collection[str]) -> Iterator[None]:
+def _explaining_failure(paths: Collection[str], attributes: Mapping[str, Mapping[str, str]]) -> Iterator[None]:
+    """Turn git's failure to convert some files into an error that names them and their filters."""
     try:
         yield
     except GitError as error:
@@ -205,10 +210,12 @@ def _explaining_failure(paths: Collection[str]) -> Iterator[None]:
         lines = [line for line in error.stderr.splitlines() if not _repeats_command(line)]
         reason = truncate_middle(" ".join(lines), _MAX_STDERR_LENGTH).rstrip(".")
         failed = [path for path in paths if lines and path in lines[-1]] or paths
-        raise ConflictError(
-            f"git cannot convert {join_limited(failed)} as your checkout requires: {reason}. "
-            "Fix the file or the filter, and try again."
-        ) from None
+        names = {attributes[path]["filter"] for path in failed if "filter" in attributes.get(path, {})}
+        if names:
+            problem = f"with the filter {join_limited(sorted(names))}: {reason}. Fix the filter"
+        else:
+            problem = f"as your attributes and settings require: {reason}. Correct them or the file"
+        raise ConflictError(f"git cannot convert {join_limited(failed)} {problem}, and try again.") from None
 
 
 def _repeats_command(line: str) -> bool:
