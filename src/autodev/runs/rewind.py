@@ -28,12 +28,11 @@ _AFTER_A_STEP = (
 def rewind(source: RunRecord, step: int) -> RunRecord:
     """Return a new run that is stopped after `step`, ready for `resume`. The source stays as it is."""
     snapshots = {event.step: event for event in source.events if isinstance(event, events.Snapshot)}
-    if step not in snapshots and step < max(snapshots, default=0):
-        raise UsageError(f"Run {source.id} has lost the files of step {step}. Choose another step.")
     if step not in snapshots:
-        raise UsageError(
-            f"Run {source.id} has the files of steps 0 to {max(snapshots, default=0)}. Choose one of those."
-        )
+        last = max(snapshots, default=step)
+        if step > last:
+            raise UsageError(f"Run {source.id} has the files of steps 0 to {last}. Choose one of those.")
+        raise UsageError(f"Run {source.id} has no snapshot of step {step}. Choose another step.")
     require_whole_conversation(source, up_to_step=step)
     source.changes()  # this raises a clear error if the run's files are lost
     directory = source.directory.store.new_run()

@@ -95,7 +95,7 @@ def test_a_session_streams_is_cancelled_survives_a_disconnect_and_is_loaded_and_
             link = schema.ResourceContentBlock(type="resource_link", name="calc", uri=(project / "calc.py").as_uri())
             assert (await agent.prompt(session_id=session, prompt=[*words("See"), link])).stop_reason == "end_turn"
             assert f"See {project / 'calc.py'}" in server.text()
-            assert r"It adds \x1b[2J now." in editor.text("agent_message_chunk")
+            assert r"It adds `\x1b[2J` now." in editor.text("agent_message_chunk")
             assert editor.asked[0].title == "Apply the patch to 2 files (verified)"
             assert project.git("status", "-s") == ""
             editor.choice = "apply"

@@ -27,7 +27,7 @@ class OutputError(AutoDevError):
             problem = "The disk is full where standard output goes. Free some space there, or send it elsewhere."
         else:
             problem = f"Standard output cannot be written: {cause.strerror}. Send it elsewhere."
-        super().__init__(f"{problem} Only the output is lost: `autodev runs` lists each run and its state.")
+        super().__init__(f"{problem} No work is lost: `autodev runs` lists the runs.")
 
 
 class Line(NamedTuple):
