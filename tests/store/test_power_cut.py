@@ -109,13 +109,18 @@ def test_a_batchs_result_is_synced_off_the_event_loop_before_it_is_reported(proj
     assert threading.main_thread() not in disk.threads
 
 
-def test_the_work_of_a_killed_run_is_synced_when_it_is_recovered(project, disk, monkeypatch):
+def test_the_work_of_a_killed_run_is_synced_when_it_is_recovered_and_what_it_leaves_out_is_named(
+    project, disk, monkeypatch
+):
     with monkeypatch.context() as crash:
         crash.setattr("autodev.runs.recorder.WorkRecorder.save_work", None)
         crash.setattr("autodev.store.scratch.finalize_scratch", lambda _: None)
         directory = project.run(bash("touch a")).record.directory
     (directory.scratch / "agent" / project.path.name / "b").touch()
-    assert [change.path for change in open_record(None, project.path).changes()] == ["a", "b"]
+    (directory.scratch / "agent" / project.path.name / "program").write_bytes(b"\x7fELF")
+    record = open_record(None, project.path)
+    assert [change.path for change in record.changes()] == ["a", "b"]
+    assert record.events[-2].text.endswith(": program.")
     assert disk.unsynced(directory.folder) == []
 
 

@@ -4,11 +4,13 @@ import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from autodev.core.errors import AutoDevError
-from autodev.core.events import RunFinished, Snapshot
+from autodev.core.events import Notice, RunFinished, Snapshot
 from autodev.core.system import is_disk_full, remove_folder
+from autodev.core.text import join_limited
 from autodev.sandbox.backends.container import remove_containers
 from autodev.store.log_file import log_writer
 from autodev.store.record import RunRecord
@@ -98,17 +100,21 @@ def finalize_scratch(run: RunDirectory) -> None:
                 SnapshotStore(run.trees),
                 record.base,
                 record.tree,
-                lambda tree: _log_snapshot(record, tree),
+                partial(_log_snapshot, record),
             )
             run.sync()  # the copy is about to go
     remove_folder(run.scratch)
 
 
-def _log_snapshot(record: RunRecord, tree: str) -> None:
+def _log_snapshot(record: RunRecord, tree: str, left_out: list[str]) -> None:
     """Append a recovered snapshot to the log. If the log had an ending, that is repeated so that it stays last."""
     last = record.events[-1]
     with log_writer(record.directory.log) as write:
         write(Snapshot(len(record.replies), tree, time=last.time))
+        if left_out:
+            names = join_limited(left_out)
+            text = f"Left out of the patch, as compiled, unreadable, too large or refused by git: {names}."
+            write(Notice(text, time=last.time))
         if isinstance(last, RunFinished):
             record.directory.sync()
             write(last)

@@ -36,13 +36,15 @@ def is_unsaved(scratch: Path) -> bool:
     return marker_file.exists() and boot_id() in marker_file.read_text()
 
 
-def recover_snapshot(scratch: Path, trees: SnapshotStore, base: str, last: str, record: Callable[[str], None]) -> None:
-    """Take one more snapshot after `last`, pass its tree to `record`, and mark the copy as saved."""
+def recover_snapshot(
+    scratch: Path, trees: SnapshotStore, base: str, last: str, record: Callable[[str, list[str]], None]
+) -> None:
+    """Take one more snapshot after `last`, give `record` its tree and what it leaves out, and mark the copy saved."""
     marker = json.loads((scratch / _MARKER_FILE).read_text())
     copy = scratch / marker["copy"]
     snapshots = Snapshots(trees, copy)
     snapshots.ignored.update(marker["ignored"])
     snapshots.continue_from(last)
     tree = snapshots.take()
-    record(tree)
+    record(tree, sorted(snapshots.left_out | snapshots.refused))
     mark_saved(scratch, copy, trees, base, tree)

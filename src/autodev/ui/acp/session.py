@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from acp import Client, RequestError, schema
 
-from autodev.core.concurrency import cancel_once, run_in_thread
+from autodev.core.concurrency import cancel_once, run_in_thread, shielded
 from autodev.core.errors import AutoDevError, UsageError, to_user_error
 from autodev.core.results import StopReason
 from autodev.core.text import join_limited, pluralize
@@ -102,7 +103,7 @@ class AcpSession:
             )
             match answer.outcome:
                 case schema.AllowedOutcome(option_id="apply"):
-                    outcome = f"Applied to: {join_limited(apply_run(record)) or 'no file'}."
+                    outcome = f"Applied to: {join_limited(await _apply(record)) or 'no file'}."
                     status = "completed"
                 case schema.AllowedOutcome(option_id="discard"):
                     self._chat.discard()
@@ -123,6 +124,14 @@ class AcpSession:
                 self.cancel()
             finally:
                 self._outbox.task_done()
+
+
+async def _apply(record: RunRecord) -> list[str]:
+    """Apply the patch in a thread, as that may wait for another apply. A cancellation still gets its outcome."""
+    applying = asyncio.create_task(asyncio.to_thread(apply_run, record))
+    with suppress(asyncio.CancelledError):
+        await shielded(applying)
+    return list(applying.result())
 
 
 def _send_result(record: RunRecord, updates: UpdateSender) -> None:

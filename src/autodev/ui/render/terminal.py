@@ -11,7 +11,6 @@ import click
 
 from autodev.core.errors import AutoDevError, is_full_disk
 from autodev.core.escaping import QUOTE_MARGIN, terminal_text
-from autodev.core.escaping import escape_controls as escape_controls
 from autodev.core.text import truncate_end
 
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
