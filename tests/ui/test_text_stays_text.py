@@ -28,6 +28,7 @@ from autodev.core.results import (
     VerdictResult,
 )
 from autodev.core.settings import Settings
+from autodev.evals.reports import html
 from autodev.evals.reports.tables import Table
 from autodev.review.findings import Finding
 from autodev.review.review import Review
@@ -212,6 +213,14 @@ def test_a_name_adds_no_line_to_the_annotations_of_a_review(name):
     text = "\n".join(review._annotations(review_with(name)))
     assert [line.split()[0] for line in text.splitlines()] == ["::error", "::error", "::error", "::notice"]
     assert controls_in(text) == []
+
+
+@SOME_EXAMPLES
+@given(NAMES)
+def test_a_name_adds_no_tag_to_an_evaluations_page(name):
+    cell = html._cells("td", [name])
+    assert re.findall("<[^>]*>?", cell) == ["<td>"]
+    assert controls_in(cell) == []
 
 
 @SOME_EXAMPLES

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from autodev.batch.results import JobResult
 from autodev.core.errors import UsageError, require_extra
+from autodev.core.escaping import escape_controls
 from autodev.core.system import naming_errors
 from autodev.evals.reports.tables import (
     VARIANT_NAMES,
@@ -35,10 +36,10 @@ def write_page(report: Report, path: Path, note: Callable[[str], None]) -> None:
 
 def _page(report: Report, note: Callable[[str], None]) -> Iterator[str]:
     style = files(__package__).joinpath("page.css").read_text("utf-8")
-    yield f"{_HEAD}<title>{escape(title(report))}</title>\n<style>{style}</style>\n"
-    yield f"<h1>{escape(title(report))}</h1>\n<p class=dim>{escape(describe_conditions(report))}</p>\n"
+    yield f"{_HEAD}<title>{_as_html(title(report))}</title>\n<style>{style}</style>\n"
+    yield f"<h1>{_as_html(title(report))}</h1>\n<p class=dim>{_as_html(describe_conditions(report))}</p>\n"
     if report["error"]:
-        yield f"<p class=error>Not finished. {escape(report['error'])}</p>\n"
+        yield f"<p class=error>Not finished. {_as_html(report['error'])}</p>\n"
     pass_rates, *other_tables = map(without_empty_columns, tables(report))
     yield from _metrics_section(pass_rates)
     yield "<div class=side>"
@@ -70,10 +71,10 @@ def _metrics_section(table: Table) -> Iterator[str]:
 
 def _section(heading: str, head: list[str], rows: Iterable[str], css_class: str, note: str = "") -> Iterator[str]:
     """Yield a table under a heading. `rows` are HTML already."""
-    yield f"<section><h2>{escape(heading)}</h2><div class=wide><table class={css_class}>\n"
+    yield f"<section><h2>{_as_html(heading)}</h2><div class=wide><table class={css_class}>\n"
     yield f"<tr>{_cells('th', head)}\n"
     yield from rows
-    yield f"</table></div><p class=dim>{escape(note)}</p></section>\n"
+    yield f"</table></div><p class=dim>{_as_html(note)}</p></section>\n"
 
 
 def _task_row(result: JobResult) -> str:
@@ -84,8 +85,12 @@ def _task_row(result: JobResult) -> str:
     steps = f"{result.steps:,}" if result.steps else ""
     tokens = f"{result.usage.tokens:,}" if result.usage.tokens else ""
     cells = [result.task, variant, status, result.verdict or "", steps, tokens, result.reason[:300]]
-    return f'<tr class="{escape(status)}">{_cells("td", cells)}\n'
+    return f'<tr class="{_as_html(status)}">{_cells("td", cells)}\n'
 
 
 def _cells(tag: str, texts: Iterable[str]) -> str:
-    return "".join(f"<{tag}>{escape(text)}" for text in texts)
+    return "".join(f"<{tag}>{_as_html(text)}" for text in texts)
+
+
+def _as_html(text: str) -> str:
+    return escape(escape_controls(text))
