@@ -40,7 +40,7 @@ class DaskExecutor:
     _had_no_workers: bool = False
 
     async def capacity(self) -> int:
-        self._require_scheduler()
+        self._raise_if_scheduler_is_gone()
         threads: int = sum((await self.client.nthreads()).values())
         if threads == 0 and not self._had_no_workers:
             self.note("The cluster has no workers. Waiting for one.")
@@ -60,12 +60,12 @@ class DaskExecutor:
         except distributed.KilledWorker:
             return job.output_with("error", "Each worker that took this task died. Do they run out of memory?")
         except Exception as error:
-            self._require_scheduler()
-            reason = f"The cluster could not run it: {error!r}. Install this AutoDev on all of it."
+            self._raise_if_scheduler_is_gone()
+            reason = f"The cluster could not run it: {error!r}. Install the same AutoDev on every machine of it."
             return job.output_with("error", reason)
         return output
 
-    def _require_scheduler(self) -> None:
+    def _raise_if_scheduler_is_gone(self) -> None:
         if self.client.status != "running":
             raise _lost_scheduler()
 

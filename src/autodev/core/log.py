@@ -71,6 +71,10 @@ class Log:
         for reader in self._readers:
             reader(event)
 
+    def append_unstored(self, event: Event) -> None:
+        """Add a last event in memory only, for when the log's file can no longer be written."""
+        self.events.append(self.mask(event))
+
     def follow(self, reader: EventReader, from_start: bool = True) -> None:
         """Give `reader` the events so far, then each new one, so that no step has to reread the log."""
         if from_start:

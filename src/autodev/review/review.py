@@ -22,7 +22,7 @@ from autodev.runs.environment import choose_sandbox, prepare_environment
 from autodev.runs.location import refuse_unsafe_repository
 from autodev.runs.models import open_models
 from autodev.runs.request import Observer, RunRequest
-from autodev.runs.runner import FinishHook
+from autodev.runs.runner import RunCoordinator
 from autodev.runs.settings import secret_mask, with_model
 from autodev.runs.start import run
 from autodev.store.record import RunRecord
@@ -80,7 +80,7 @@ class Review:
         }
 
 
-class ReviewFinishHook(FinishHook):
+class ReviewCoordinator(RunCoordinator):
     """Ends the reviewer's run with the branch's verdict, which is then the one that `runs` and `show` give."""
 
     stores_failed_start = False
@@ -123,7 +123,7 @@ async def review_branch(folder: Path, base: str | None, request: RunRequest, obs
         verdict = secret_mask(settings)(_with_notes(verdict, notes))
         reviewers_request = RunRequest(objective, settings=settings, store=request.store)
         try:
-            record = await run(folder, reviewers_request, observer, ReviewFinishHook(verdict))
+            record = await run(folder, reviewers_request, observer, ReviewCoordinator(verdict))
         except AutoDevError as error:
             return Review(RunFinished(error.reason, verdict, str(error)), branch, files)
 

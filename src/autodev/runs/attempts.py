@@ -13,7 +13,7 @@ from autodev.core.results import AttemptRank, StopReason, exit_code
 from autodev.core.usage import UsageTracker
 from autodev.runs.ranking import find_ties, rank
 from autodev.runs.request import Observer, RunRequest
-from autodev.runs.runner import FinishHook
+from autodev.runs.runner import RunCoordinator
 from autodev.runs.start import run
 from autodev.store.record import RunRecord
 from autodev.verification.cross_check import collect_attempt_tests, count_failures
@@ -31,7 +31,7 @@ class _FinishedAttempt:
     ending: RunFinished
 
 
-class AttemptSlot(FinishHook):
+class AttemptSlot(RunCoordinator):
     """Holds one attempt back until all can start, and again at its end until all have been ranked."""
 
     stores_failed_start = False

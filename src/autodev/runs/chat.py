@@ -26,7 +26,8 @@ from autodev.store.store import RunDirectory
 from autodev.workspace.git.client import Git
 from autodev.workspace.git.repository import find_repository, uncommitted_paths
 
-RECAP = "For background, this came earlier in our conversation:"
+# A message that starts with this is written by AutoDev, and was never typed by the user.
+RECAP_PREFIX = "For background, this came earlier in our conversation:"
 _RUNS_IN_RECAP = 5
 _RECAP_TEXT_LENGTH = 4000
 _LAST_ANSWER_LENGTH = 100_000  # it may be a plan, which must arrive whole
@@ -135,10 +136,10 @@ class ChatSession:
         """Return a message that tells a new run of the last few, or none if there were none."""
         if not self.records:
             return []
-        parts = [RECAP]
+        parts = [RECAP_PREFIX]
         for record in self.records[-_RUNS_IN_RECAP:]:
             messages = [event.text for event in record.events if isinstance(event, UserMessageAdded)]
-            follow_ups = [text for text in messages if not text.startswith(RECAP)]
+            follow_ups = [text for text in messages if not text.startswith(RECAP_PREFIX)]
             asked = truncate_middle("\n".join([record.started.objective, *follow_ups]), _RECAP_TEXT_LENGTH)
             limit = _LAST_ANSWER_LENGTH if record is self.records[-1] else _RECAP_TEXT_LENGTH
             answer = truncate_middle(record.ending.report, limit)

@@ -52,7 +52,7 @@ class StartingPoint(Protocol):
         """Return the events that go in the log before the first step."""
 
 
-class FinishHook:
+class RunCoordinator:
     """Lets a run that is part of something larger, such as one of several attempts, start and end with the rest.
 
     This base class is for a run that stands alone.
@@ -94,12 +94,12 @@ class Runner:
     """Carries out one run. It raises only if the run cannot begin; later errors end up in the record."""
 
     def __init__(
-        self, start: StartingPoint, request: RunRequest, observer: Observer, hook: FinishHook | None = None
+        self, start: StartingPoint, request: RunRequest, observer: Observer, coordinator: RunCoordinator | None = None
     ) -> None:
         self._start = start
         self._request = request
         self._observer = observer
-        self._hook = hook or FinishHook()
+        self._coordinator = coordinator or RunCoordinator()
         self._directory = start.directory
         self._settings = start.settings
         self._external_tools = ExternalTools(start.settings, request)
@@ -119,7 +119,7 @@ class Runner:
             except SandboxError as error:
                 return await self._record_failed_start(error, copying)
 
-            await self._hook.wait_to_start()
+            await self._coordinator.wait_to_start()
             run = self._begin(environment, models)
             ending = await self._work_and_verify(run)
             await self._log_ending(run, ending)
@@ -189,7 +189,7 @@ class Runner:
 
     async def _record_failed_start(self, error: SandboxError, copying: asyncio.Task[RepositoryCopy]) -> RunRecord:
         """Store a run whose sandbox or setup failed, so that `resume` can take it up once the cause is fixed."""
-        if not self._hook.stores_failed_start:
+        if not self._coordinator.stores_failed_start:
             raise SandboxError(secret_mask(self._settings)(str(error))) from None
         log = self._open_log(await copying)
         await log.append_synced(RunFinished(error.reason, NOT_CHECKED, replace_surrogates(str(error))))
@@ -208,7 +208,7 @@ class Runner:
         limits = Limits(
             settings,
             log,
-            usage=self._hook.usage,
+            usage=self._coordinator.usage,
             earlier_price=_price_of_earlier_tokens(record, models),
             check_disk=partial(check_disk, self._directory),
             before_model_call=self._observer.before_model_call,
@@ -260,13 +260,13 @@ class Runner:
 
     async def _log_ending(self, run: ActiveRun, ending: RunFinished) -> None:
         try:
-            *others, last = await self._hook.finish(run.record, run.verifier, ending)
+            *others, last = await self._coordinator.finish(run.record, run.verifier, ending)
             for event in others:
                 run.log.append(event)
             await run.log.append_synced(last)
         except OSError as error:
             # The stored run will look as if it was killed, and resumes as such.
-            run.log.events.append(RunFinished(StopReason.SYSTEM_ERROR, NOT_CHECKED, str(to_user_error(error))))
+            run.log.append_unstored(RunFinished(StopReason.SYSTEM_ERROR, NOT_CHECKED, str(to_user_error(error))))
 
 
 def _price_of_earlier_tokens(record: RunRecord, models: Mapping[str, ModelHandle]) -> PriceFunction | None:

@@ -9,7 +9,7 @@ from autodev.core.settings import Settings
 from autodev.core.system import remove_folder
 from autodev.runs.location import Location, locate_repository
 from autodev.runs.request import Observer, RunRequest, read_attachments
-from autodev.runs.runner import FinishHook, Runner
+from autodev.runs.runner import RunCoordinator, Runner
 from autodev.runs.settings import layered_settings, with_model
 from autodev.store.record import RunRecord
 from autodev.store.scratch import lock_scratch
@@ -18,7 +18,9 @@ from autodev.workspace.git.objects import SnapshotStore
 from autodev.workspace.repository_copy import RepositoryCopy
 
 
-async def run(folder: Path, request: RunRequest, observer: Observer, hook: FinishHook | None = None) -> RunRecord:
+async def run(
+    folder: Path, request: RunRequest, observer: Observer, coordinator: RunCoordinator | None = None
+) -> RunRecord:
     """Work on `request` in the repository that holds `folder`. This raises only if the run cannot begin."""
     messages = [*request.extra_messages, *read_attachments(request.attachments)]
     directory = request.store.new_run()
@@ -31,7 +33,7 @@ async def run(folder: Path, request: RunRequest, observer: Observer, hook: Finis
             notices: list[str] = []
             settings = with_model(layered_settings(location.repository, request, notices.append), notices.append)
             start = NewRun(directory, settings, location, request.message, [*messages, *map(Notice, notices)])
-            return await Runner(start, request, observer, hook).execute()
+            return await Runner(start, request, observer, coordinator).execute()
     finally:
         if not directory.first_event():
             remove_folder(directory.folder)

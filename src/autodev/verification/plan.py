@@ -62,10 +62,12 @@ class CheckPlan:
         return await self._run_and_compare(_WHOLE_SUITE)
 
     async def _run_and_compare(self, paths: Sequence[str]) -> CheckComparison:
+        """Run the test files in `paths`, or the whole suite if there are none, on each version. Repeat the failures."""
         reports = await self._run_versions(paths)
         first_try = compare(self.check, reports, self.patch)
         flaky = await self._find_flaky(first_try, paths)
-        if not paths and self.runner.is_baseline_cached(self.check.command) and set(first_try.broken) - flaky:
+        is_whole_suite = not paths
+        if is_whole_suite and self.runner.is_baseline_cached(self.check.command) and set(first_try.broken) - flaky:
             # The machine may have changed since the baseline was cached, and the patch is not to blame for that.
             reports = replace(reports, before=await self._run(_Version.BEFORE, paths, again=True))
         return compare(self.check, reports, self.patch, flaky)

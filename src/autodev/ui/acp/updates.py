@@ -8,7 +8,7 @@ from acp import schema
 from autodev.core import events
 from autodev.core.escaping import MarkdownStream, escape_controls, markdown_block, markdown_code
 from autodev.core.text import pluralize
-from autodev.runs.chat import RECAP
+from autodev.runs.chat import RECAP_PREFIX
 from autodev.runs.request import Observer
 from autodev.store.record import SnapshotTracker
 from autodev.store.store import Store
@@ -64,7 +64,7 @@ class UpdateSender(Observer):
             self.quote("")  # a reply may have broken off
         match event:
             case events.RunStarted(objective=text) | events.UserMessageAdded(text=text):
-                if self._replaying and not text.startswith(RECAP):
+                if self._replaying and not text.startswith(RECAP_PREFIX):
                     self._send(schema.UserMessageChunk(session_update="user_message_chunk", content=_text_block(text)))
             case events.ModelReplied():
                 self.quote("" if self._reply_was_streamed else event.prose)

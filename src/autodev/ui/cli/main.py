@@ -51,7 +51,8 @@ def autodev() -> None:
 
     With no command, it opens a conversation, as `chat` does.
 
-    RUN is a run's id, or its start or end. It defaults to this repository's latest run.
+    Where a command takes RUN, give a run's id, or its first or last characters. The default is this repository's
+    latest run.
     """
 
 
@@ -261,7 +262,10 @@ def acp_command(**flags: Any) -> None:
 @setting_flags
 @json_flag
 def doctor_command(directory: Path, as_json: bool, **flags: Any) -> int:
-    """Test the model, the sandbox and the checks, and say how to fix each problem."""
+    """Test the model, the sandbox and the checks.
+
+    It says how to fix each problem.
+    """
     from autodev.ui.cli.setup import doctor
 
     return doctor(directory, as_json, flags)

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from autodev.core.errors import ConflictError, UsageError
+from autodev.core.escaping import one_line
 from autodev.core.events import Forked
 from autodev.core.text import join_limited, pluralize
 from autodev.store.apply import apply_run, interrupted_run, refuse_if_from_image, settle_interrupted, undo_run
@@ -11,8 +12,8 @@ from autodev.store.branch import apply_run_to_branch
 from autodev.store.record import RunRecord
 from autodev.store.scratch import recover_if_killed
 from autodev.store.store import RunDirectory, Store
-from autodev.ui.render.events import event_lines, result_lines
-from autodev.ui.render.terminal import Line, emit, print_line, print_lines
+from autodev.ui.render.events import run_lines
+from autodev.ui.render.terminal import emit, print_line, print_lines
 from autodev.workspace.apply.hidden_edits import hidden_edits
 from autodev.workspace.apply.journal import read_journal
 from autodev.workspace.apply.transaction import Settlement
@@ -143,16 +144,7 @@ def fork(source: RunRecord, step: int, as_json: bool) -> None:
 
 def show(record: RunRecord) -> None:
     """Print every step of a run in full, then the output of the checks that fail, then the result."""
-    is_team = any(len(settings.agents) > 1 for settings in record.all_settings)
-    for event in record.events:
-        print_lines(event_lines(event, full=True, name_agent=is_team))
-    if record.ending.error:
-        print_line(f"Error: {record.ending.error}", "red")
-    for check in record.ending.judgement.evidence.checks:
-        if not check.after.passed:
-            print_line(f"\n{check.command}, with the patch:", "bold")
-            print_line(check.after.output.rstrip())
-    print_lines([Line(""), *result_lines(record)])
+    print_lines(run_lines(record))
 
 
 def _settle_interrupted(record: RunRecord, err: bool = False) -> Settlement | None:
@@ -168,7 +160,7 @@ def _settle_interrupted(record: RunRecord, err: bool = False) -> Settlement | No
 def _warn_unless_exit_0(record: RunRecord, err: bool = False) -> None:
     if record.exit_code != 0:
         judgement = record.ending.judgement
-        print_line(f"The run's verdict was {judgement.verdict}. {judgement.summary}", "yellow", err)
+        print_line(f"The run's verdict was {judgement.verdict}. {one_line(judgement.summary)}", "yellow", err)
 
 
 def _applied_fork_source(record: RunRecord) -> str | None:

@@ -11,12 +11,11 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from autodev.core.escaping import commit_text, escape_controls
 from autodev.core.events import Origin
 from autodev.workspace.git.client import Git, as_lines
-from autodev.workspace.git.conversion import Converter, as_index_info
+from autodev.workspace.git.conversion import Converter
 from autodev.workspace.git.filter_guard import allowed_attribute_edits, refuse_changed_scripts, refuse_exposed_content
 from autodev.workspace.git.objects import Blob, Change, SnapshotStore
 from autodev.workspace.git.uncommitted import UncommittedWork
@@ -130,7 +129,7 @@ class CommitRewriter:
                 entries[path] = stored.get(path)
                 del files[path]
         entries.update(self._uncommitted.to_stored(files, previous=self._stored_files(parent_tree, files)))
-        tree = _edit_tree(trees, parent_tree, entries)
+        tree = trees.edited(parent_tree, entries)
 
         is_merge = len(new_parents) > 1
         was_empty_on_purpose = bool(parents) and not trees.changes(parents[0], commit)
@@ -164,17 +163,6 @@ def _rewritten_parents(parents: list[str], rewritten: Mapping[str, str]) -> list
         if new_parent and new_parent not in new_parents:
             new_parents.append(new_parent)
     return new_parents
-
-
-def _edit_tree(trees: SnapshotStore, tree: str, entries: Mapping[str, Blob | None]) -> str:
-    """Return `tree` with some paths replaced or removed. Its other files may be missing, as in a partial clone."""
-    removal = Blob(mode=0, id="0" * len(tree))
-    index_info = as_index_info({path: blob or removal for path, blob in entries.items()})
-    with TemporaryDirectory(dir=trees.path) as scratch:
-        git = trees.git_on(trees.path, GIT_INDEX_FILE=f"{scratch}/index")
-        git("read-tree", tree)
-        git("update-index", "-z", "--index-info", stdin=index_info)
-        return git.line("write-tree", "--missing-ok")
 
 
 def _copy_commit(trees: SnapshotStore, commit: str, tree: str, parents: list[str]) -> str:

@@ -149,7 +149,7 @@ class SnapshotStore:
             git = self.git_on(self.path, GIT_INDEX_FILE=f"{scratch}/index")
             git("read-tree", tree)
             git("update-index", "-z", "--index-info", stdin=as_records(records))
-            return git.line("write-tree")
+            return git.line("write-tree", "--missing-ok")  # a partial clone lacks some of the other files
 
     def check_out(self, tree: str, folder: Path, index: Path) -> None:
         """Write the files of `tree` into `folder`. If `index` exists, only those that differ from it are written."""
