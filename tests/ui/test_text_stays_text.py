@@ -238,12 +238,20 @@ def test_a_commits_subject_is_one_short_line_with_no_controls(objective):
         ("Fix \x1b[31madd\r\n\r\nIt \u202esubtracts.", "Fix \\x1b[31madd\n\nIt \\u202esubtracts."),
         ("Fixes #12, a/b#3 and GH-4 for @org/team", "Fixes `#12`, `a/b#3` and `GH-4` for `@org/team`"),
         ("Closes https://github.com/a/b/issues/1", "Closes `https://github.com/a/b/issues/1`"),
+        ("it`@bob closes `#12", "it`@bob closes ` `#12`"),
+        ("it`@bob", "it` ``@bob``"),
+        ("it`s for @bob", "it`s for ``@bob``"),
+        ("Run `git log @bob`, @a#1", "Run `git log @bob`, `@a` `#1`"),
         ("Add `@property`\n\nSigned-off-by: A <a@b.org>", "Add `@property`\n\nSigned-off-by: A <a@b.org>"),
     ],
 )
 def test_a_commit_message_mentions_nobody_and_closes_no_issue(text, escaped):
     assert commit_text(text) == escaped
     assert commit_text(escaped) == escaped
+
+
+def test_a_subject_that_is_cut_inside_code_mentions_nobody():
+    assert commit_subject("Run `git log @bob " + "word " * 20 + "`").startswith("Run `git log ``@bob`` word")
 
 
 def test_a_subject_without_spaces_is_cut_and_not_dropped():

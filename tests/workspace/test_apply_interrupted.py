@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -136,7 +137,7 @@ def test_all_new_content_is_synced_before_the_first_file_is_replaced(patch, tmp_
     def files_of(call, lines):
         return {line.split("<")[1].split(">")[0] for line in lines if line.startswith(call) and "<pipe:" not in line}
 
-    assert len(files_of("write(", trace)) == 4  # the plan, the journal and two files
+    assert len(files_of("write(", trace)) == 6  # the plan, the journal, two files and two .gitignore
     assert files_of("write(", trace) <= files_of("fsync(", trace[:first])
 
 
@@ -214,7 +215,7 @@ def test_rolling_back_works_after_the_temporary_files_were_cleaned_away(patch):
     before = patch.state()
     kill_before_commit(patch.apply)
     for path in list(patch.repository.rglob(".autodev-*")):
-        path.unlink()
+        shutil.rmtree(path)
     settle(patch)
     assert patch.state() == before
 
@@ -239,6 +240,67 @@ def test_undo_with_no_run_named_takes_the_interrupted_one_and_says_so(project):
     assert f"Rolled back an interrupted apply of run {record.id}." in process.out
     assert files_in(project.path) == before
     assert list(undo_run(earlier)) == ["earlier"]
+
+
+def git(folder, *arguments):
+    return subprocess.run(["git", *arguments], cwd=folder, check=True, capture_output=True, text=True).stdout
+
+
+def test_git_sees_no_temporary_file_after_a_kill(patch):
+    git(patch.repository, "init", "--quiet")
+    (patch / ".gitignore").write_text("!*\n")
+    kill_before_commit(patch.apply)
+    git(patch.repository, "add", "--all")
+    assert git(patch.repository, "ls-files").split() == [".gitignore", "edited", "new/name", "to-folder/link"]
+
+
+def test_prune_keeps_an_interrupted_run_and_nothing_starts_until_it_is_settled(project):
+    record = project.commit({"a": LINES}).run(bash("echo more >> a")).record
+    kill_before_commit(lambda: apply_run(record))
+    assert f"Kept run {record.id}" in project.cli("runs", "--prune", "--older-than", "0").err
+    for command in (["run", "objective"], ["review"]):
+        assert f"autodev apply --undo {record.id}" in project.cli(*command).err
+    assert project.cli("apply").returncode == 0
+    assert (project.path / "a").read_text() == LINES + "more\n"
+    assert "deleted 1 run" in project.cli("runs", "--prune", "--older-than", "0").out
+
+
+@pytest.mark.parametrize(("flags", "exit_code"), [(["--undo"], 0), ([], 2)])
+def test_an_interrupted_apply_is_rolled_back_when_its_run_is_gone(project, flags, exit_code):
+    record = project.commit({"a": LINES}).run(bash("echo more >> a")).record
+    before = files_in(project.path)
+    kill_before_commit(lambda: apply_run(record))
+    shutil.rmtree(record.directory.folder)
+    process = project.cli("apply", *flags)
+    assert "Rolled back an interrupted apply" in process.out
+    assert process.returncode == exit_code
+    assert files_in(project.path) == before
+
+
+def test_a_linked_worktree_has_its_own_plan_and_backups_that_outlast_it(project, tmp_path):
+    project.commit({"a": LINES})
+    git(project.path, "worktree", "add", "--quiet", tmp_path / "linked")
+    require(Path("/dev/shm").is_dir() and os.stat("/dev/shm").st_dev != tmp_path.stat().st_dev, "a second file system")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as store:
+        patch = Patch(Path(store), {"a": LINES}, "echo more >> a", tmp_path / "unused")
+        patch.repository = tmp_path / "linked"
+        kill_before_commit(patch.apply)
+        writer.refuse_if_half_patched(project.path)
+        with pytest.raises(AutoDevError, match="was interrupted"):
+            writer.refuse_if_half_patched(patch.repository)
+        patch.apply()
+    git(project.path, "worktree", "remove", "--force", patch.repository)
+    (backup,) = project.path.glob(".git/autodev-replaced/*/a")
+    assert backup.read_text() == LINES
+
+
+def test_a_name_with_a_line_break_stays_on_one_line_and_undo_has_its_own_advice(project):
+    project.commit({"a": LINES}).run(bash("echo 1 > $'b\\nc'"))
+    assert "b\\nc" in project.cli("apply").out
+    (project.path / "b\nc").write_text("mine\n")
+    error = project.cli("apply", "--undo").err
+    assert "b\\nc" in error
+    assert "take out by hand" in error
 
 
 ON_A_SMALL_DISK = """

@@ -45,12 +45,15 @@ _OPENING_FENCE = re.compile(r" *(`{3,})[^`]*")
 
 # What GitHub acts on in a commit message or a title: it notifies a person, and links to an issue or closes it.
 _MENTION_OR_REFERENCE = re.compile(
-    r"`?(?:(?<!\w)@\w[\w/-]*"
+    r"(?:(?<!\w)@\w[\w/-]*"
     r"|(?:(?<![\w.-])[\w.-]+/[\w.-]+)?#\d+"
     r"|\bGH-\d+"
     r"|https?://[\w.:-]+/[\w.-]+/[\w.-]+/(?:issues|pull)/\d+)",
     re.ASCII | re.IGNORECASE,
 )
+# Inline code that is closed on its line, by as many backticks as opened it.
+_CODE_SPAN = r"(?<![`\\])(?P<fence>`+)(?!`).+?(?<!`)(?P=fence)(?!`)"
+_CODE_OR_MENTION = re.compile(f"{_CODE_SPAN}|{_MENTION_OR_REFERENCE.pattern}", _MENTION_OR_REFERENCE.flags)
 
 
 def escape_controls(text: str) -> str:
@@ -175,18 +178,36 @@ class MarkdownStream:
 
 def commit_text(text: str) -> str:
     """Make text safe as a commit message: controls are spelt out, and `@name` and `#1` are put in backticks."""
-    return _MENTION_OR_REFERENCE.sub(_in_backticks, escape_controls(text.replace("\r\n", "\n")))
+    text = escape_controls(text.replace("\r\n", "\n"))
+    # A backtick that is never closed would pair with a fence of its own length.
+    fence = fence_for(re.sub(_CODE_SPAN, " ", text), min_length=1)
+    code_end = -1
 
+    def as_code(match: re.Match[str]) -> str:
+        nonlocal code_end
+        follows_code = match.start() == code_end
+        code_end = match.end()
+        if match["fence"]:
+            return match[0]
+        # A backtick next to the fence would lengthen it, and a backslash would escape it.
+        before = " " if follows_code or text.endswith(("`", "\\"), 0, match.start()) else ""
+        after = " " if text.startswith("`", match.end()) else ""
+        return f"{before}{fence}{match[0]}{fence}{after}"
 
-def _in_backticks(match: re.Match[str]) -> str:
-    return match[0] if match[0].startswith("`") else f"`{match[0]}`"
+    return _CODE_OR_MENTION.sub(as_code, text)
 
 
 def commit_subject(text: str) -> str:
     """Make a commit's subject or a pull request's title, of at most 72 characters, from a text's first line."""
     line = commit_text(text.strip().partition("\n")[0].rstrip())
-    subject = shorten(line, _MAX_SUBJECT_LENGTH, placeholder="...")
+    # A cut inside inline code leaves it open, and escaping what was in it takes more space.
+    subjects = (commit_text(_shorten(line, width)) for width in range(_MAX_SUBJECT_LENGTH, len("..."), -1))
+    return next(subject for subject in subjects if len(subject) <= _MAX_SUBJECT_LENGTH)
+
+
+def _shorten(line: str, width: int) -> str:
+    subject = shorten(line, width, placeholder="...")
     if subject == "...":
         # The first word alone is too long, as in a language that is written without spaces.
-        return truncate_end(" ".join(line.split()), _MAX_SUBJECT_LENGTH)
+        return truncate_end(" ".join(line.split()), width)
     return subject

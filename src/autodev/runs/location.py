@@ -12,6 +12,7 @@ from autodev.runs.settings import layered_settings
 from autodev.sandbox.backends.container import ContainerBackend
 from autodev.sandbox.backends.images import pull, working_folder
 from autodev.store.store import Store
+from autodev.workspace.apply.writer import refuse_if_half_patched
 from autodev.workspace.from_image import extract_repository
 from autodev.workspace.git.repository import find_repository
 
@@ -44,7 +45,10 @@ async def locate_repository(
 
 
 def refuse_unsafe_repository(repository: Path, store: Store) -> None:
-    """Refuse a repository that holds the user's home folder or the stored runs, as an agent would see them."""
+    """Refuse a repository that holds the user's home folder or the stored runs, as an agent would see them.
+
+    Also refuse one whose files an interrupted apply left partly changed.
+    """
     if Path.home().resolve().is_relative_to(repository):
         raise UsageError(
             f"The repository at {repository} holds your whole home folder, which an agent should not see. "
@@ -52,6 +56,7 @@ def refuse_unsafe_repository(repository: Path, store: Store) -> None:
         )
     if store.home.is_relative_to(repository):
         raise UsageError(f"Runs would be stored inside the repository, in {store.home}. Set AUTODEV_HOME elsewhere.")
+    refuse_if_half_patched(repository)
 
 
 async def _copy_from_image(

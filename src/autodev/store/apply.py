@@ -7,7 +7,7 @@ from autodev.store.record import RunRecord
 from autodev.store.store import RunDirectory, Store
 from autodev.workspace.apply import writer
 from autodev.workspace.apply.patch import apply_patch, undo_patch
-from autodev.workspace.apply.plan import PlanFile
+from autodev.workspace.apply.plan import unfinished_plan
 from autodev.workspace.apply.transaction import Settlement
 from autodev.workspace.git.merge import Edit
 
@@ -38,11 +38,19 @@ def settle_interrupted(record: RunRecord) -> Settlement | None:
 
 def interrupted_run(store: Store, repository: Path) -> RunDirectory | None:
     """Return the run of `store` whose apply or undo was interrupted in `repository`, if there is one."""
-    plan = PlanFile(repository).read()
+    plan = unfinished_plan(repository)
     if not plan:
         return None
     run = RunDirectory(store.home, plan.journal_file.parent.name)
     return run if run.log.exists() else None
+
+
+def settle_without_run(store: Store, repository: Path) -> Settlement | None:
+    """Finish or roll back an interrupted apply or undo whose run is deleted, or is in another store."""
+    if not unfinished_plan(repository) or interrupted_run(store, repository):
+        return None
+    with writer.locked(repository):
+        return writer.settle_interrupted(repository)
 
 
 def refuse_if_from_image(record: RunRecord) -> None:

@@ -3,13 +3,14 @@
 import os
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from autodev.core.errors import AutoDevError
 from autodev.core.system import remove_folder
 from autodev.store.scratch import recover
 from autodev.store.store import RunDirectory, Store
+from autodev.workspace.apply.plan import unfinished_plan
 from autodev.workspace.git.objects import SnapshotStore
 from autodev.workspace.setup import SetupCache
 
@@ -22,12 +23,13 @@ class Pruned:
 
     deleted: list[str]
     freed_bytes: int = 0
+    interrupted: list[str] = field(default_factory=list)  # the runs that were kept because their apply is unfinished
 
 
 def prune(store: Store, repository: Path | None, older_than_days: float | None) -> Pruned:
     """Delete the runs of that age. Of the others nothing is lost: leftover copies go, and snapshots are packed."""
     pruned = Pruned([])
-    runs = dict.fromkeys(run for run, _ in store.runs(repository))
+    runs = {run: Path(started["repository"]) for run, started in store.runs(repository)}
     for run in (*runs, *store.runs_without_log()):
         if run.is_live():
             continue
@@ -37,8 +39,12 @@ def prune(store: Store, repository: Path | None, older_than_days: float | None) 
             if run not in runs:
                 _delete(run)
             elif older_than_days is not None and time.time() - run.log.stat().st_mtime >= older_than_days * _DAY:
-                _delete(run)
-                pruned.deleted.append(run.id)
+                plan = unfinished_plan(runs[run])
+                if plan and plan.journal_file.parent.name == run.id:
+                    pruned.interrupted.append(run.id)
+                else:
+                    _delete(run)
+                    pruned.deleted.append(run.id)
             else:
                 recover(run)
                 SnapshotStore(run.trees).pack()

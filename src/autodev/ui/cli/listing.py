@@ -2,7 +2,6 @@
 
 import json
 import time
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -35,8 +34,11 @@ def prune_runs(directory: Path | None, older_than_days: float | None, as_json: b
 
     repository = find_repository(directory) if directory else None
     pruned = prune(Store.from_environment(), repository, older_than_days)
+    for run in pruned.interrupted:
+        advice = f"In its repository, run `autodev apply {run}` or `autodev apply --undo {run}`."
+        print_line(f"Kept run {run}, as its apply or undo was interrupted. {advice}", "yellow", err=True)
     if as_json:
-        emit(json.dumps(asdict(pruned)))
+        emit(json.dumps({"deleted": pruned.deleted, "freed_bytes": pruned.freed_bytes}))
         return
     text = f"Freed {pruned.freed_bytes / 1e6:,.1f} MB, and deleted {pluralize(len(pruned.deleted), 'run')}."
     if older_than_days is None:

@@ -135,6 +135,8 @@ def apply_command(run: str | None, directory: Path, undo: bool, branch: str | No
 
     if undo and (pr or branch is not None):
         raise UsageError("--undo is for your files. To drop a branch, use `git branch -D`.")
+    if not pr and branch is None and stored.settle_if_run_is_gone(run, directory, undo):
+        return
     record = stored.open_record(run, directory, prefer_applied=undo)
     stored.refuse_other_repository(record, directory)
     if pr:

@@ -1,13 +1,21 @@
 """What the commands that work on one stored run do: `autodev apply`, `show` and `rewind`."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 
 from autodev.core.errors import ConflictError, UsageError
 from autodev.core.escaping import one_line
 from autodev.core.events import Forked
 from autodev.core.text import join_limited, pluralize
-from autodev.store.apply import apply_run, interrupted_run, refuse_if_from_image, settle_interrupted, undo_run
+from autodev.store.apply import (
+    apply_run,
+    interrupted_run,
+    refuse_if_from_image,
+    settle_interrupted,
+    settle_without_run,
+    undo_run,
+)
 from autodev.store.branch import apply_run_to_branch
 from autodev.store.record import RunRecord
 from autodev.store.scratch import recover_if_killed
@@ -38,6 +46,31 @@ def open_record(name: str | None, directory: Path, prefer_applied: bool = False)
     return RunRecord.load(run)
 
 
+def settle_if_run_is_gone(name: str | None, directory: Path, is_undo: bool) -> bool:
+    """Settle an interrupted apply or undo whose run is not in the store. Return True if the command is then done."""
+    try:
+        repository = find_repository(directory)
+    except UsageError:  # a named run can be applied from outside any repository
+        return False
+    store = Store.from_environment()
+    settled = settle_without_run(store, repository)
+    if not settled:
+        return False
+    _print_settlement(settled)
+    run = settled.plan.journal_file.parent.name
+    # With no name, `apply` goes on to the latest run, but `--undo` must not take out an earlier one.
+    is_for_another_run = name != run if name else not is_undo and any(store.runs(repository))
+    if is_for_another_run:
+        return False
+    holds_patch = settled.is_committed != settled.plan.is_undo
+    if holds_patch == is_undo:
+        raise UsageError(
+            f"Your files hold {'all' if holds_patch else 'none'} of the patch, and run {run} is not in {store.home}, "
+            f"so it cannot be {'undone' if is_undo else 'applied'}. If it is stored elsewhere, set AUTODEV_HOME."
+        )
+    return True
+
+
 def refuse_other_repository(record: RunRecord, directory: Path) -> None:
     """Refuse to apply a run from inside another repository, where the user would expect the patch to land."""
     try:
@@ -56,7 +89,7 @@ def apply_unreviewed(record: RunRecord, err: bool) -> None:
     _settle_interrupted(record, err)
     if hidden := hidden_edits(record.repository, {change.path for change in record.changes()}):
         raise ConflictError(
-            f"Not applied, as the patch changes {join_limited(sorted(hidden))}, where you have edits that git is told "
+            f"Not applied, as the patch changes {_names(sorted(hidden))}, where you have edits that git is told "
             "to overlook (skip-worktree or assume-unchanged). "
             "Read it with `autodev diff`, and take it with `autodev apply` if that is right."
         )
@@ -69,7 +102,7 @@ def apply_unreviewed(record: RunRecord, err: bool) -> None:
             discarded.append(change.path)
     if discarded:
         raise ConflictError(
-            f"Not applied, as the patch discards your uncommitted work in {join_limited(discarded)}. "
+            f"Not applied, as the patch discards your uncommitted work in {_names(discarded)}. "
             "Read it with `autodev diff`, and take it with `autodev apply` if that is right."
         )
     apply(record, err)
@@ -102,9 +135,9 @@ def apply(record: RunRecord, err: bool = False) -> None:
         path_and_folders = [path, *map(str, Path(path).parents)]
         if uncommitted.intersection(path_and_folders) and not is_as_applied:
             with_user_work.append(path)
-    print_line(f"Applied to {pluralize(len(edits), 'file')} in {repository}: {join_limited(edits)}.", "green", err)
+    print_line(f"Applied to {pluralize(len(edits), 'file')} in {repository}: {_names(edits)}.", "green", err)
     if with_user_work:
-        warning = f"This changed files that held uncommitted work of yours: {join_limited(with_user_work)}."
+        warning = f"This changed files that held uncommitted work of yours: {_names(with_user_work)}."
         print_line(warning, "yellow", err)
     _warn_unless_exit_0(record, err)
     print_line(f"To take it back: autodev apply --undo {record.id}", err=err)
@@ -126,7 +159,7 @@ def undo(record: RunRecord) -> None:
     if settled and settled.plan.journal_file == record.directory.journal and not record.directory.journal.exists():
         print_line("Your files do not hold this patch, so there is nothing more to undo.")
     elif edits := undo_run(record):
-        print_line(f"Took the patch out of {pluralize(len(edits), 'file')}: {join_limited(edits)}.")
+        print_line(f"Took the patch out of {pluralize(len(edits), 'file')}: {_names(edits)}.")
     else:
         print_line("Nothing changed: your files no longer hold this patch.")
 
@@ -151,10 +184,18 @@ def _settle_interrupted(record: RunRecord, err: bool = False) -> Settlement | No
     """Finish or roll back an interrupted apply or undo, and say which."""
     settled = settle_interrupted(record)
     if settled:
-        done = "Finished" if settled.is_committed else "Rolled back"
-        action = "undo" if settled.plan.is_undo else "apply"
-        print_line(f"{done} an interrupted {action} of run {settled.plan.journal_file.parent.name}.", "yellow", err)
+        _print_settlement(settled, err)
     return settled
+
+
+def _print_settlement(settled: Settlement, err: bool = False) -> None:
+    done = "Finished" if settled.is_committed else "Rolled back"
+    action = "undo" if settled.plan.is_undo else "apply"
+    print_line(f"{done} an interrupted {action} of run {settled.plan.journal_file.parent.name}.", "yellow", err)
+
+
+def _names(paths: Iterable[str]) -> str:
+    return one_line(join_limited(paths))
 
 
 def _warn_unless_exit_0(record: RunRecord, err: bool = False) -> None:

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from autodev.core.errors import ConflictError, UsageError
+from autodev.core.escaping import one_line
 from autodev.core.text import join_limited
 from autodev.workspace.apply import writer
 from autodev.workspace.apply.files import (
@@ -50,7 +51,7 @@ def undo_patch(repository: Path, journal_file: Path) -> dict[str, Edit]:
 
 def _prepare_apply(repository: Path, trees: SnapshotStore, old: str, new: str, journal: Journal) -> Writes | None:
     wanted = _load_edits(trees, _changes_to_apply(repository, trees, old, new, journal))
-    edits = _merge_with_files(repository, wanted, verb="applied")
+    edits = _merge_with_files(repository, wanted, is_undo=False)
     if not edits:
         return None
     removed = _read_removed(repository, edits)
@@ -73,7 +74,7 @@ def _prepare_apply(repository: Path, trees: SnapshotStore, old: str, new: str, j
 
 def _prepare_undo(repository: Path, journal: Journal) -> Writes:
     reversals = {path: Edit(old=edit.new, new=edit.old) for path, edit in journal.edits.items()}
-    edits = _merge_with_files(repository, reversals, verb="undone")
+    edits = _merge_with_files(repository, reversals, is_undo=True)
     folders = {parent for path, edit in edits.items() if edit.new for parent in parents_of(path)}
     deleted = {path for path, edit in edits.items() if not edit.new}
     for path in journal.removed:
@@ -140,7 +141,7 @@ def _load_edits(trees: SnapshotStore, changes: list[Change]) -> dict[str, Edit]:
     return {change.path: Edit(as_file(change.old), as_file(change.new)) for change in changes}
 
 
-def _merge_with_files(repository: Path, wanted: Mapping[str, Edit], verb: str) -> dict[str, Edit]:
+def _merge_with_files(repository: Path, wanted: Mapping[str, Edit], is_undo: bool) -> dict[str, Edit]:
     """Return the writes that merge `wanted` into the user's files. A ConflictError names each conflict."""
     versions = {path: Versions(edit.old, edit.new, read_file(repository, path)) for path, edit in wanted.items()}
     edits = {}
@@ -164,9 +165,11 @@ def _merge_with_files(repository: Path, wanted: Mapping[str, Edit], verb: str) -
         if current and not old and other != path and _is_same_entry(repository / path, repository / other):
             conflicts.append(f"{other} and {path} are one file here")
     if conflicts:
+        verb = "undone" if is_undo else "applied"
+        by_hand = "take out by hand what `autodev diff` shows" if is_undo else "merge by hand from `autodev diff`"
         raise ConflictError(
-            f"The patch cannot be {verb}, and nothing was written: {join_limited(conflicts)}. "
-            "Set your own change aside and try again, or merge by hand from `autodev diff`."
+            f"The patch cannot be {verb}, and nothing was written: {one_line(join_limited(conflicts))}. "
+            f"Set your own change aside and try again, or {by_hand}."
         )
     return edits
 

@@ -5,14 +5,16 @@ once. Its name gives the phase, because renaming is a single step and works on a
 """
 
 import json
+import os
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
 from autodev.core.errors import AutoDevError, UsageError
 from autodev.workspace.apply.journal import DAMAGE, checked, edits_from_json, edits_to_json
+from autodev.workspace.apply.staging import STAGING_PREFIX
 from autodev.workspace.apply.system_calls import sync, write_new_file
-from autodev.workspace.git.client import Git
 from autodev.workspace.git.merge import Edit
 
 
@@ -43,15 +45,13 @@ class PlanFile:
     """The stored plan of a repository's one unfinished transaction. `phase` is None if there is none."""
 
     def __init__(self, repository: Path) -> None:
-        self.folder = repository / ".git"
-        if not self.folder.is_dir():  # a linked worktree, or a submodule
-            found = Git.of_user(repository).optional("--git-dir=.git", "rev-parse", "--absolute-git-dir")
-            if not found:
-                raise UsageError(
-                    f"git cannot open the repository in {repository}, so nothing was changed. "
-                    "Run `git status` there to see why, or pipe `autodev diff` to `git apply`."
-                )
-            self.folder = Path(found)
+        folder = _git_directory(repository)
+        if not folder:
+            raise UsageError(
+                f"git cannot open the repository in {repository}, so nothing was changed. "
+                "Run `git status` there to see why, or pipe `autodev diff` to `git apply`."
+            )
+        self.folder = folder
         self.phase = next((phase for phase in Phase if self._path(phase).exists()), None)
 
     def write(self, plan: Plan) -> None:
@@ -74,7 +74,7 @@ class PlanFile:
                 journal_file=Path(stored["journal_file"]),
                 backups=Path(stored["backups"]),
                 edits=edits,
-                prefixes={path: checked(stored["prefixes"][path]) for path in edits},
+                prefixes={path: _checked_prefix(stored["prefixes"][path]) for path in edits},
                 folders_to_create=[checked(folder) for folder in stored["folders_to_create"]],
                 folders_to_remove=[checked(folder) for folder in stored["folders_to_remove"]],
             )
@@ -85,8 +85,8 @@ class PlanFile:
                 return None
             raise AutoDevError(
                 f"An apply was interrupted, and its record, {self._path(self.phase)}, is damaged. Your files may hold "
-                "a part of the patch, with their other versions beside them as .autodev-*. "
-                "Sort those out with `git status`, and then delete the record."
+                "a part of the patch, with their other versions beside them in .autodev-* folders. "
+                "Sort those out with `git status --ignored`, and then delete the record."
             ) from None
 
     def advance(self, phase: Phase) -> None:
@@ -101,3 +101,47 @@ class PlanFile:
 
     def _path(self, phase: Phase | None) -> Path:
         return self.folder / f"autodev-apply.{phase}"
+
+
+def unfinished_plan(repository: Path) -> Plan | None:
+    """Return the plan of a transaction that is running or was interrupted. A repository that is gone has none."""
+    return PlanFile(repository).read() if _git_directory(repository) else None
+
+
+def may_be_half_patched(repository: Path) -> bool:
+    """Tell whether a transaction, running or interrupted, may have replaced only some of its files."""
+    return bool(_git_directory(repository)) and PlanFile(repository).phase is Phase.REPLACING
+
+
+def common_git_directory(git_directory: Path) -> Path:
+    """Return the main checkout's git directory. That of a linked worktree is deleted with the worktree."""
+    try:
+        return _follow(git_directory / "commondir")
+    except FileNotFoundError:
+        return git_directory
+
+
+def _git_directory(repository: Path) -> Path | None:
+    """Find a checkout's git directory without starting git, as every new run does this."""
+    folder = repository / ".git"
+    with suppress(OSError, ValueError):
+        if folder.is_file():  # a linked worktree, or a submodule
+            folder = _follow(folder, label="gitdir: ")
+        if folder.is_dir():
+            return folder
+    return None
+
+
+def _follow(file: Path, label: str = "") -> Path:
+    """Return the path that one of git's one-line files names."""
+    line = os.fsdecode(file.read_bytes()).rstrip("\r\n")
+    if not line.startswith(label):
+        raise ValueError(line)
+    return (file.parent / line.removeprefix(label)).resolve()
+
+
+def _checked_prefix(prefix: str) -> str:
+    """Raise ValueError unless a stored prefix is in a staging folder, as cleaning up removes that folder."""
+    if not Path(checked(prefix)).parent.name.startswith(STAGING_PREFIX):
+        raise ValueError(prefix)
+    return prefix

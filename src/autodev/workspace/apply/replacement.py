@@ -1,6 +1,6 @@
 """Replacing one of the user's files in a way that can be checked afterwards, and reversed without free space.
 
-Nothing is overwritten or deleted. The new version waits under a temporary name near the file, and the two trade
+Nothing is overwritten or deleted. The new version waits in a staging folder near the file, and the two trade
 places. So the temporary names and their contents show how far a replacement got, even after a kill.
 """
 
@@ -24,6 +24,7 @@ from autodev.workspace.apply.files import (
     read_path,
 )
 from autodev.workspace.apply.metadata import Metadata, owner_only, read_metadata, remove_access_list, write_metadata
+from autodev.workspace.apply.staging import StagingFolder, saved_name
 from autodev.workspace.apply.system_calls import (
     is_open_for_writing,
     move_to_free_name,
@@ -34,8 +35,6 @@ from autodev.workspace.apply.system_calls import (
     write_new_file,
 )
 from autodev.workspace.git.merge import Conflict, Edit, File, merge
-
-_SAVED = "autodev-saved"
 
 
 class Replacement:
@@ -52,6 +51,11 @@ class Replacement:
         self.target = repository / path
         self.staged = repository / f"{prefix}a"
         self._spare = repository / f"{prefix}b"
+        self._folder = StagingFolder(repository, os.path.dirname(prefix))
+
+    def create_staging_folder(self) -> None:
+        with naming(self.target):
+            self._folder.create()
 
     def stage(self, metadata: Metadata | None) -> None:
         """Write the new version under its temporary name. `metadata` is for a file that does not exist yet."""
@@ -120,6 +124,7 @@ class Replacement:
                 swap_in(displaced, self.target, self._spare if displaced == self.staged else self.staged)
                 return True
             if not self.edit.old:
+                self._folder.create()  # `git clean` may have removed it
                 os.rename(self.target, self.staged)
                 return True
         return self._merge_back()
@@ -129,11 +134,8 @@ class Replacement:
         for name in self._existing("a"):
             name.unlink()
 
-    def clean_up(self, backups: Path) -> list[Path]:
-        """Free the temporary names. The old version goes to `backups`.
-
-        Any other version may be the only copy of a save. It stays in its folder, as autodev-saved-*. Return those.
-        """
+    def clean_up(self, backups: Path) -> None:
+        """Move the old version to `backups`. An unknown version stays, as it may be the only copy of a save."""
         for name in self._existing("abcd"):
             if self._is_old_version(name):
                 if is_folder(name):
@@ -142,11 +144,10 @@ class Replacement:
                     _move(name, backups / self.path)
             elif self._is_untouched_new_version(name):
                 _retire(name, backups)
-            else:
-                name.rename(name.with_name(name.name.replace(".autodev", _SAVED)))
-        # This also finds those of an earlier call that was interrupted.
-        folder, _, number = self.prefix.rpartition(".autodev")
-        return self._existing("abcd", prefix=folder + _SAVED + number)
+
+    def saves(self) -> list[Path]:
+        """Return the versions that `clean_up` left, once their staging folder has been renamed."""
+        return self._existing("abcd", prefix=saved_name(self.prefix))
 
     def _merge_back(self) -> bool:
         """Take the edit out of a file that the user has changed since, or whose old version someone has removed."""
@@ -162,6 +163,7 @@ class Replacement:
             return False
 
         staged = self.repository / f"{self.prefix}c"
+        self._folder.create()  # `git clean` may have removed it
         try:
             _create(staged, merged, read_metadata(self.target) if current else None)
             if stat.S_ISREG(merged.mode):
@@ -185,9 +187,10 @@ class Replacement:
 
     def _existing(self, letters: str, prefix: str = "") -> list[Path]:
         """Return those of the temporary names that are in use."""
-        start = f"{self.repository}/{prefix or self.prefix}"
+        prefix = prefix or self.prefix
+        start = f"{self.repository}/{prefix}"
         names = [Path(start + letter) for letter in letters if exists(start + letter)]
-        return names if names and is_reachable(self.repository, self.prefix) else []
+        return names if names and is_reachable(self.repository, prefix) else []
 
     def _is_old_version(self, name: Path) -> bool:
         if self.edit.old:
@@ -221,7 +224,7 @@ def _retire(name: Path, backups: Path) -> None:
     """Remove a new version that was taken back, or keep it if a program could have opened it in the meantime."""
     if _may_have_writer(name):
         with suppress(OSError):  # rolling back must work on a full disk
-            name.rename(backups / name.name)
+            name.rename(backups / f"{name.parent.name}-{name.name}")
     name.unlink(missing_ok=True)
 
 

@@ -24,8 +24,9 @@ from typing import Self
 
 from autodev.workspace.apply.files import FileChanged, is_folder, is_reachable, parents_of
 from autodev.workspace.apply.metadata import Metadata, owner_only, write_metadata
-from autodev.workspace.apply.plan import Phase, Plan, PlanFile
+from autodev.workspace.apply.plan import Phase, Plan, PlanFile, common_git_directory
 from autodev.workspace.apply.replacement import Replacement
+from autodev.workspace.apply.staging import STAGING_PREFIX, StagingFolder
 from autodev.workspace.apply.system_calls import remove_empty_tree, remove_if_empty, sync, write_new_file
 from autodev.workspace.git.merge import Edit
 
@@ -64,6 +65,8 @@ class Transaction:
         self._deletions = [replacement for replacement in replacements if not replacement.edit.new]
         self._others = [replacement for replacement in replacements if replacement.edit.new]
         self._all = self._deletions + self._others
+        # Each staging folder, with one of the replacements that use it.
+        self._staging = {os.path.dirname(replacement.prefix): replacement for replacement in self._all}
         self._untouched: set[str] = set()  # known only to the process that began the transaction
 
     @classmethod
@@ -75,9 +78,9 @@ class Transaction:
         if journal_file.parent.stat().st_dev == repository.stat().st_dev:
             backups = journal_file.parent / "replaced" / name
         else:  # a file can be renamed only within its file system
-            backups = plan_file.folder / "autodev-replaced" / name
+            backups = common_git_directory(plan_file.folder) / "autodev-replaced" / name
         prefixes = {
-            path: f"{_lasting_folder(repository, path, writes.edits)}.autodev-{token}-{number}"
+            path: f"{_lasting_folder(repository, path, writes.edits)}{STAGING_PREFIX}{token}/{number}"
             for number, path in enumerate(writes.edits)
         }
         plan = Plan(
@@ -130,8 +133,10 @@ class Transaction:
             if self._plan_file.phase is Phase.STAGING:
                 replacement.discard()
             else:
-                saves = replacement.clean_up(self._plan.backups)
-                settlement.saves += [(replacement.path, save) for save in saves]
+                replacement.clean_up(self._plan.backups)
+        for folder in self._staging:
+            StagingFolder(self._repository, folder).remove()
+        settlement.saves = [(replacement.path, save) for replacement in self._all for save in replacement.saves()]
         if settlement.is_committed:
             self._remove_if_empty(self._plan.folders_to_remove)
         if self._staged_journal.exists():
@@ -159,10 +164,14 @@ class Transaction:
         self._plan.backups.parent.mkdir(0o700, exist_ok=True)
         for folder in {os.path.dirname(path) for path, edit in self._plan.edits.items() if edit.old} | {""}:
             (self._plan.backups / folder).mkdir(parents=True, exist_ok=True)
+        for replacement in self._staging.values():
+            replacement.create_staging_folder()
         for replacement in self._others:
             replacement.stage(writes.metadata.get(replacement.path))
         for replacement in self._others:  # syncing is far quicker once all are written
             replacement.sync()
+        for folder in self._staging:
+            StagingFolder(self._repository, folder).sync_ignore_file()
         self._sync_folders()
 
     def _perform(self, replacements: list[Replacement]) -> None:
@@ -195,7 +204,7 @@ class Transaction:
                 remove_if_empty(self._repository / folder)
 
     def _sync_folders(self) -> None:
-        for folder in {parent for path in self._plan.edits for parent in parents_of(path)} | {""}:
+        for folder in {parent for path in self._plan.edits for parent in parents_of(path)} | {"", *self._staging}:
             if is_folder(self._repository / folder):
                 sync(self._repository / folder)
 

@@ -9,9 +9,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from autodev.core.errors import AutoDevError, ConflictError, DiskFullError, UsageError, is_full_disk
+from autodev.core.escaping import one_line
 from autodev.core.text import join_limited
 from autodev.workspace.apply.files import FileChanged
-from autodev.workspace.apply.plan import PlanFile
+from autodev.workspace.apply.plan import PlanFile, may_be_half_patched
 from autodev.workspace.apply.transaction import Settlement, Transaction, Writes, signals_blocked
 from autodev.workspace.git.merge import Edit
 
@@ -56,6 +57,23 @@ def settle_interrupted(repository: Path) -> Settlement | None:
         return _settle(Transaction(repository, plan_file, plan), repository, plan.journal_file)
 
 
+def refuse_if_half_patched(repository: Path) -> None:
+    """Refuse to start from files that an interrupted apply or undo left partly changed. Wait for one that is live."""
+    if not may_be_half_patched(repository):
+        return
+    with locked(repository):
+        if not may_be_half_patched(repository):
+            return
+        plan = PlanFile(repository).read()
+    if plan:
+        action = "undo" if plan.is_undo else "apply"
+        run = plan.journal_file.parent.name
+        raise UsageError(
+            f"An {action} of run {run} was interrupted, so the files in {repository} may hold a part of its patch. "
+            f"First run `autodev apply {run}` to get all of it, or `autodev apply --undo {run}` to get none."
+        )
+
+
 def write(repository: Path, journal_file: Path, prepare: Callable[[], Writes | None]) -> dict[str, Edit]:
     """Make the writes that `prepare` derives from the user's files, and return them. The caller holds the lock."""
     changed = ""
@@ -71,7 +89,7 @@ def write(repository: Path, journal_file: Path, prepare: Callable[[], Writes | N
             _write_once(repository, journal_file, writes)
             return writes.edits
         except FileChanged as error:
-            changed = str(error)
+            changed = one_line(str(error))
         except OSError as error:
             raise _explain(error, "write", repository, journal_file, _NOTHING_CHANGED) from None
     raise ConflictError(
@@ -117,7 +135,7 @@ def _describe_leftovers(settlement: Settlement) -> str:
             sentences.append(f"Their earlier versions are in {settlement.plan.backups}.")
     # Every one is named, as each may be the only copy of a save.
     sentences += [f"Another version of {path} is in {save}." for path, save in settlement.saves]
-    return " ".join([*sentences, "Compare them, and keep what you need."])
+    return one_line(" ".join([*sentences, "Compare them, and keep what you need."]))
 
 
 def _explain(error: OSError, verb: str, repository: Path, journal_file: Path, state: str) -> AutoDevError:
@@ -125,7 +143,9 @@ def _explain(error: OSError, verb: str, repository: Path, journal_file: Path, st
     path = Path(os.fsdecode(error.filename or tempfile.gettempdir()))  # only git's scratch files have no name here
     if not is_full_disk(error):
         shown = path.relative_to(repository) if repository in path.parents else path
-        return ConflictError(f"Cannot {verb} {shown}: {error.strerror}. {state} Fix that, and try again.")
+        return ConflictError(
+            f"Cannot {verb} {one_line(str(shown))}: {error.strerror}. {state} Fix that, and try again."
+        )
     if path.is_relative_to(journal_file.parent):
         return DiskFullError(
             f"The disk that holds AutoDev's runs, {journal_file.parent.parent}, is full. {state} "
