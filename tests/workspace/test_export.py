@@ -1,13 +1,14 @@
 """Putting the agents' commits on a branch of the user's repository, or of its remote."""
 
 import shlex
+import shutil
 import subprocess
 
 import pytest
 
 from autodev.core.errors import AutoDevError, ConflictError
-from autodev.store.branch import apply_run_to_branch
-from support.machine import files_in
+from autodev.store.branch import apply_run_to_branch, commit_all
+from support.machine import files_in, require
 from support.project import BUGGY, FIX, Project, command
 from support.script import bash
 
@@ -144,6 +145,43 @@ def test_the_users_hook_can_refuse_a_push_and_the_agents_hook_never_runs_on_the_
     story = project.use(sh(f"{add_hook}; {FIX}"), git("commit", "Fix"), git("push"), agent=MAY_PUSH, checks=ANY_CHECK)
     assert "Not today" in story.told()[2]
     assert not (tmp_path / "marker").exists()
+
+
+def test_no_hook_runs_when_a_branch_is_written(project, tmp_path):
+    project.commit().git("config", "core.hooksPath", "hooks")
+    hook = "hooks/reference-transaction"
+    record = project.run(bash(f"mkdir hooks; echo 'touch {tmp_path}/marker' > {hook}; chmod +x {hook}")).record
+    project.cli("apply")
+    assert (project / hook).exists()
+    assert apply_run_to_branch(record, "b") == 1
+    assert not (tmp_path / "marker").exists()
+
+
+@pytest.mark.parametrize("work", ["echo agent >> lint.sh", "ln -sf lint.sh link", "chmod +x lint.sh", "echo a > new"])
+def test_a_push_is_refused_while_the_users_hook_could_run_the_agents_changes(project, work):
+    (project / "link").symlink_to("other")
+    project.commit({"lint.sh": "true\n"}).write({".git/hooks/pre-push": "#!/bin/sh\nsh lint.sh\n"})
+    (project / ".git/hooks/pre-push").chmod(0o755)
+    record = project.run(bash(work), checks=ANY_CHECK).record
+    assert commit_all(record).head
+    subprocess.run(["git", "apply"], input=record.patch(), cwd=project.path, check=True)
+    if "agent" in work:
+        project.write({"lint.sh": "true\nagent\nmine\n"})
+    with pytest.raises(ConflictError, match="pre-push, which could run what the agent wrote"):
+        commit_all(record)
+    assert apply_run_to_branch(record, "b") == 1
+
+
+def test_the_hook_of_git_lfs_allows_a_push_after_apply_unless_it_was_changed(project):
+    require(shutil.which("git-lfs"), "git-lfs")
+    project.commit().git("lfs", "install", "--local")
+    record = project.run(bash("touch a"), checks=ANY_CHECK).record
+    project.cli("apply")
+    assert commit_all(record).head
+    hook = project / ".git/hooks/pre-push"
+    hook.write_text(f"{hook.read_text()}sh a\n")
+    with pytest.raises(ConflictError, match="may hold the run's changes to a"):
+        commit_all(record)
 
 
 def test_the_git_tool_shows_the_changes_and_takes_its_arguments_as_words(project):

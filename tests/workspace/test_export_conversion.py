@@ -117,10 +117,52 @@ def test_a_file_is_filtered_under_its_new_name(vault):
     [
         f"mv old.enc open; {EDIT} open",
         pytest.param("cp old.enc open", marks=slow),
+        f"cp old.enc open; {EDIT} open",
     ],
 )
 def test_a_filtered_files_content_under_an_unfiltered_name_is_refused(vault, work):
     assert_refused(vault, run(vault, work), r'open would hold the content of \w+.enc without the git filter "crypt"')
+
+
+def test_a_filtered_file_that_is_moved_onto_a_tracked_file_is_refused(vault):
+    vault.commit({"notes": "old\n"})
+    assert_refused(vault, run(vault, "mv old.enc notes; echo y >> notes"), "notes would hold the content of old.enc")
+
+
+def test_lines_that_many_filtered_files_share_with_an_open_file_are_no_secret(project):
+    header = "# Copyright the authors, under the usual licence\n"
+    project.git("config", "filter.crypt.clean", "cat")
+    modules = {f"{number}.enc": f"{header}key{number}\n" for number in range(30)}
+    project.commit({".gitattributes": ATTRIBUTES, "open": header, **modules})
+    assert apply_run_to_branch(run(project, "cp open new; echo a | tee -a new open 1.enc"), "b") == 1
+
+
+@pytest.mark.parametrize(
+    ("work", "attributes", "message"),
+    [
+        ("echo secret > new.enc", "", 'new.enc has the git filter "crypt" by the .gitattributes of the run'),
+        ("echo secret > new.enc", "*.enc filter=other\n", 'new.enc has the git filter "crypt"'),
+        (f"cp old.enc open; {EDIT} open", "", "open would hold the content of old.enc"),
+    ],
+)
+def test_a_switch_to_a_branch_without_the_filter_exposes_nothing(vault, work, attributes, message):
+    record = run(vault, work)
+    vault.git("config", "filter.other.clean", "cat")
+    vault.git("checkout", "-qb", "other")
+    vault.commit({".gitattributes": attributes})
+    assert_refused(vault, record, message)
+
+
+def test_a_file_is_not_stored_in_clear_beside_committed_attributes_that_filter_it(vault):
+    vault.write({".gitattributes": ""})
+    assert_refused(vault, run(vault, "echo secret > new.enc"), 'new.enc has the git filter "crypt"')
+
+
+def test_a_filter_that_cannot_clean_is_refused(vault):
+    record = run(vault, f"{EDIT} old.enc")
+    for setting in (("filter.crypt.clean", ""), ("--unset", "filter.crypt.clean"), ("filter.crypt.process", "")):
+        vault.git("config", *setting)
+        assert_refused(vault, record, "clean or process command is missing or empty")
 
 
 @slow
@@ -164,7 +206,7 @@ def test_other_changes_of_attributes_take_effect(vault):
     ("script", "message"),
     [
         pytest.param("tools/crypt.sh", 'changes tools/crypt.sh, which the git filter "crypt" uses', marks=slow),
-        ("tools/lib.sh", "your files hold the run's changes to new.enc, tools/lib.sh"),
+        ("tools/lib.sh", "your files may hold the run's changes to new.enc, tools/lib.sh"),
     ],
 )
 def test_a_script_of_the_agents_does_not_run_even_after_the_patch_is_applied(vault, tmp_path, script, message):

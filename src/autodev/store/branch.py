@@ -1,19 +1,23 @@
 """Turning a stored run's work into commits, for a branch of the user's repository or for a push."""
 
+import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from autodev.core.errors import AutoDevError, ConflictError, is_full_disk
 from autodev.core.events import Snapshot
+from autodev.core.text import join_limited
 from autodev.store.apply import refuse_if_from_image
 from autodev.store.record import RunRecord
 from autodev.workspace.apply.journal import read_journal
-from autodev.workspace.git.branches import update_branch
+from autodev.workspace.git.branches import custom_pre_push_hook, update_branch
 from autodev.workspace.git.client import GitError
-from autodev.workspace.git.conversion import Converter
+from autodev.workspace.git.conversion import TAKE_CHANGES_OUT, Converter
 from autodev.workspace.git.export import CommitRewriter, Export, commit_remaining
 from autodev.workspace.git.filters import read_filters
+from autodev.workspace.git.objects import Blob, Change
 from autodev.workspace.git.uncommitted import UncommittedWork
 
 
@@ -21,7 +25,7 @@ def apply_run_to_branch(record: RunRecord, branch: str) -> int:
     """Put the run's work on a branch of the user's repository. Return how many commits that took."""
     start = record.started.origin.head
     with record.directory.locked():
-        head = commit_all(record).head
+        head = _rewrite(record, _commit_remaining_work(record)).head
         if head == start:
             return 0
         update_branch(record.repository, record.trees, head, branch)
@@ -29,45 +33,85 @@ def apply_run_to_branch(record: RunRecord, branch: str) -> int:
 
 
 def commit_all(record: RunRecord) -> Export:
-    """Export the agents' commits, and one more of whatever they left uncommitted. The caller holds the run's lock."""
-    refuse_if_from_image(record)
-    head = record.head or record.started.origin.head
-    with _explaining_git_errors(record):
-        head = commit_remaining(record.trees, head, record.tree, f"{record.subject}\n", record.last_snapshot.time)
-    return export_commits(record, head)
+    """Export all the run's work for a push, whether the agents committed it or not. The caller holds the run's lock."""
+    return export_commits(record, _commit_remaining_work(record))
 
 
 def export_commits(record: RunRecord, head: str) -> Export:
+    """Export the commits up to `head` for a push. Refuse if the user's pre-push hook could run the agent's code."""
+    with _explaining_git_errors(record):
+        hook = custom_pre_push_hook(record.repository)
+        if hook and (applied := _applied_files(record)):
+            raise ConflictError(
+                f"A push runs your hook {hook}, which could run what the agent wrote, because your files may hold "
+                f"the run's changes to {join_limited(applied)}. {TAKE_CHANGES_OUT}"
+            )
+    return _rewrite(record, head)
+
+
+def _commit_remaining_work(record: RunRecord) -> str:
+    """Return the agents' last commit, or one on top of it with whatever they left uncommitted."""
+    refuse_if_from_image(record)
+    head = record.head or record.started.origin.head
+    with _explaining_git_errors(record):
+        return commit_remaining(record.trees, head, record.tree, f"{record.subject}\n", record.last_snapshot.time)
+
+
+def _rewrite(record: RunRecord, head: str) -> Export:
     """Rewrite the commits up to `head` as `git add` would store them, without the user's uncommitted work."""
     snapshots = (event.tree for event in record.events if isinstance(event, Snapshot))
     with _explaining_git_errors(record):
         origin = record.started.origin
-        return CommitRewriter(record.repository, record.trees, origin, snapshots, _applied_files(record)).rewrite(head)
+        applied = _applied_files_for_filters(record)
+        return CommitRewriter(record.repository, record.trees, origin, snapshots, applied).rewrite(head)
 
 
 def started_from_commit(record: RunRecord) -> bool:
     """Whether the run's first files were exactly those of the user's commit. If git cannot tell, they were not."""
     try:
-        converter = Converter(record.repository, record.trees, _applied_files(record))
+        converter = Converter(record.repository, record.trees, _applied_files_for_filters(record))
         return UncommittedWork(record.repository, record.trees, record.started.origin, converter).is_whole_commit()
     except (ConflictError, GitError):
         return False
 
 
+def _applied_files_for_filters(record: RunRecord) -> list[str]:
+    """Return the applied files that a filter could run. Without a filter, no file needs to be read."""
+    return _applied_files(record) if read_filters(record.repository) else []
+
+
 def _applied_files(record: RunRecord) -> list[str]:
-    """Return the user's files that hold the run's changes, however they got there. Only a filter could run them."""
-    if not read_filters(record.repository):
-        return []
+    """Return the user's files that may hold the run's changes, however they got there.
+
+    A change that came through `git apply` and was then edited cannot be told from the user's work, so every file
+    counts that the patch writes and that differs from the run's base.
+    """
     applied = set(read_journal(record.directory.journal).edits)
-    new_versions = {change.path: change.new for change in record.changes() if change.new}
-    on_disk = {
-        path: blob
-        for path, blob in new_versions.items()
-        if stat.S_ISREG(blob.mode) and (record.repository / path).is_file()
-    }
-    contents = record.trees.read(on_disk.values())
-    applied.update(path for path, blob in on_disk.items() if (record.repository / path).read_bytes() == contents[blob])
+    present = [change for change in record.changes() if change.new and os.path.lexists(record.repository / change.path)]
+    contents = record.trees.read({change.old for change in present if change.old})
+    for change in present:
+        if _differs_from_base(record.repository / change.path, change, contents):
+            applied.add(change.path)
     return sorted(applied)
+
+
+def _differs_from_base(file: Path, change: Change, contents: dict[Blob, bytes]) -> bool:
+    """Whether a file or link of the user's is other than the old version of `change`, which is in `contents`."""
+    old = change.old
+    try:
+        mode = file.lstat().st_mode
+        if not (stat.S_ISREG(mode) or stat.S_ISLNK(mode)):
+            return False
+        if not old or stat.S_IFMT(mode) != stat.S_IFMT(old.mode):
+            return True
+        if stat.S_ISLNK(mode):
+            return os.readlink(os.fsencode(file)) != contents[old]
+        changes_mode = change.new is not None and change.new.mode != old.mode
+        if changes_mode and mode & stat.S_IXUSR != old.mode & stat.S_IXUSR:
+            return True
+        return file.read_bytes() != contents[old]
+    except OSError:
+        return True  # what cannot be read may still be run
 
 
 @contextmanager

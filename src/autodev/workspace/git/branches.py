@@ -11,6 +11,12 @@ from autodev.workspace.git.objects import SnapshotStore
 
 # The variables that git needs to reach a remote and sign in, by how their names start.
 _CONNECTION_VARIABLES = ("GIT_SSH", "GIT_SSL", "GIT_ASKPASS", "GIT_PROXY")
+# The pre-push hook that git-lfs installs. Its versions differ in how they word and print the message.
+_LFS_HOOK = re.compile(
+    rb"#!/bin/sh\n"
+    rb"""(command -v git-lfs >/dev/null 2>&1 \|\| \{ (echo|printf) >&2( "([\w ./'();,%-]|\\n)*")+; exit 2; \}\n)?"""
+    rb'git lfs pre-push "\$@"\n*'
+)
 
 
 def validate_branch(repository: Path, name: str) -> None:
@@ -29,8 +35,10 @@ def update_branch(repository: Path, trees: SnapshotStore, commit: str, name: str
     trees.git("update-ref", "refs/export", commit)
     git = Git.of_user(repository)
     options = ("--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--no-recurse-submodules", "--no-prune")
+    # After a plain `apply`, a hook such as reference-transaction may be the agent's.
+    settings = ("-c", "protocol.file.allow=always", "-c", f"core.hooksPath={os.devnull}")
     try:
-        git("-c", "protocol.file.allow=always", "fetch", *options, trees.path, f"refs/export:refs/heads/{name}")
+        git(*settings, "fetch", *options, trees.path, f"refs/export:refs/heads/{name}")
     except GitError as error:
         if is_full_disk(error):
             raise
@@ -46,6 +54,16 @@ def update_branch(repository: Path, trees: SnapshotStore, commit: str, name: str
                 f"and try again: {error.stderr}"
             ) from None
         raise ConflictError(f"The branch {name} {reason}, so nothing was changed. Choose another name.") from None
+
+
+def custom_pre_push_hook(repository: Path) -> Path | None:
+    """Return the hook that a push would run. Return None if there is none, or it is git-lfs's, unchanged."""
+    hook = repository / Git.of_user(repository).line("rev-parse", "--git-path", "hooks/pre-push")
+    if not (os.access(hook, os.X_OK) and hook.is_file()):
+        return None
+    if os.access(hook, os.R_OK) and _LFS_HOOK.fullmatch(hook.read_bytes()):
+        return None
+    return hook
 
 
 def push(repository: Path, trees: SnapshotStore, commit: str, remote: str, name: str) -> None:

@@ -20,6 +20,10 @@ from autodev.workspace.git.filters import CHECKOUT_VARIABLE, read_filters
 from autodev.workspace.git.objects import Blob, SnapshotStore
 
 ATTRIBUTES_FILE = ".gitattributes"
+TAKE_CHANGES_OUT = (
+    "Commit them yourself, or take them out with `autodev apply --undo` or `git stash --include-untracked` and try "
+    "again."
+)
 
 _CONVERTING_ATTRIBUTES = ("filter", "text", "crlf", "eol", "ident", "working-tree-encoding")
 _REGULAR_FILE = 0o100644
@@ -31,7 +35,7 @@ _TEMPORARY_INDEX_SETTINGS = {"core.splitIndex": "false", "core.sparseCheckout": 
 class Converter:
     """Converts files as the user's checkout would. `attribute_edits` replace some of its `.gitattributes` files.
 
-    `agent_files_in_checkout` are the user's files that hold the run's changes. No filter runs that could run them.
+    `agent_files_in_checkout` are the user's files that may hold the run's changes. No filter that could run them runs.
     """
 
     def __init__(self, repository: Path, trees: SnapshotStore, agent_files_in_checkout: Collection[str]) -> None:
@@ -40,7 +44,9 @@ class Converter:
         self._repository = repository
         self._trees = trees
         self._agent_files_in_checkout = agent_files_in_checkout
-        self._git = Git.of_user(repository)
+        git = Git.of_user(repository)
+        # In a partial clone even reading a file can fetch, which runs hooks, and those may be the agent's.
+        self._git = replace(git, environment=_with_settings(git.environment, {"core.hooksPath": os.devnull}))
         self._git_dir = self._git.line("rev-parse", "--absolute-git-dir")
         self._attribute_files: dict[str, Blob | None] = {}
 
@@ -48,6 +54,17 @@ class Converter:
         """Return the name of the filter of each path that has one."""
         attributes = self._attributes(paths, attribute_edits)
         return {path: values["filter"] for path, values in attributes.items() if "filter" in values}
+
+    def filter_names_in(self, tree: str, paths: Collection[str]) -> dict[str, str]:
+        """Return the filter of each path that has one by the `.gitattributes` files of `tree`, not the checkout's."""
+        files = {path: blob for path, blob in regular_files(self._trees, tree).items() if is_attributes_file(path)}
+        in_tree = {path: files.get(path) for path in _attribute_paths(paths)}
+        needed = [blob.id for blob in in_tree.values() if blob]
+        if not needed:
+            return {}
+        for missing_id in self._trees.missing(needed):  # the user's git fetches what a partial clone lacks
+            self._trees.store(self._git("cat-file", "blob", missing_id), _REGULAR_FILE)
+        return self.filter_names(paths, in_tree)
 
     def to_stored(self, files: Mapping[str, Blob], previous: Mapping[str, Blob]) -> dict[str, Blob]:
         """Return what `git add` would store for each file, if the index held `previous`."""
@@ -93,11 +110,16 @@ class Converter:
                     f'{path} needs the git filter "{name}", which is not set up in your checkout, so it would be '
                     "committed unfiltered. Set the filter up, and try again."
                 )
+            commands = self.filters[name].commands
+            if not commands.get("process", commands.get("clean", "")).strip():  # even an empty `process` outranks
+                raise ConflictError(
+                    f'{path} needs the git filter "{name}", whose clean or process command is missing or empty, so '
+                    f"it would be committed unfiltered. Set filter.{name}.clean or .process, and try again."
+                )
             if self.filters[name].may_run_any(self._repository, self._agent_files_in_checkout):
                 raise ConflictError(
                     f'{path} needs the git filter "{name}", which could run what the agent wrote, because your files '
-                    f"hold the run's changes to {join_limited(self._agent_files_in_checkout)}. Commit them yourself, "
-                    "or take them out with `autodev apply --undo` and try again."
+                    f"may hold the run's changes to {join_limited(self._agent_files_in_checkout)}. {TAKE_CHANGES_OUT}"
                 )
 
     def _attributes(self, paths: Collection[str], edits: Mapping[str, Blob | None]) -> dict[str, dict[str, str]]:
@@ -115,10 +137,8 @@ class Converter:
 
     def _attribute_files_for(self, paths: Iterable[str], edits: Mapping[str, Blob | None]) -> dict[str, Blob]:
         """Return the `.gitattributes` files in the folders above `paths`."""
-        folders = {folder for path in paths for folder in PurePosixPath(path).parents}
         files = {}
-        for folder in folders:
-            path = str(folder / ATTRIBUTES_FILE)
+        for path in _attribute_paths(paths):
             if path not in self._attribute_files:
                 self._attribute_files[path] = self._read_attribute_file(path)
             if blob := edits.get(path, self._attribute_files[path]):
@@ -173,6 +193,21 @@ class Converter:
 def as_index_info(entries: Mapping[str, Blob]) -> bytes:
     """Encode input for `git update-index -z --index-info`."""
     return as_records(f"{blob.mode:o} {blob.id}\t{path}" for path, blob in entries.items())
+
+
+def is_attributes_file(path: str) -> bool:
+    return path.rpartition("/")[2] == ATTRIBUTES_FILE
+
+
+def regular_files(trees: SnapshotStore, tree: str) -> dict[str, Blob]:
+    """Return each file of a tree that is no link or submodule, without its executable bit."""
+    return {path: Blob(_REGULAR_FILE, blob_id) for path, blob_id in trees.blobs(tree).items()}
+
+
+def _attribute_paths(paths: Iterable[str]) -> set[str]:
+    """Return every path at which a `.gitattributes` file could apply to one of `paths`."""
+    one_path_per_folder = {path.rpartition("/")[0]: path for path in paths}.values()
+    return {str(folder / ATTRIBUTES_FILE) for path in one_path_per_folder for folder in PurePosixPath(path).parents}
 
 
 def _parse_index(records: Iterable[str]) -> dict[str, Blob]:

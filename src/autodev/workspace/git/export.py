@@ -16,7 +16,12 @@ from autodev.core.escaping import commit_text, escape_controls
 from autodev.core.events import Origin
 from autodev.workspace.git.client import Git, as_lines
 from autodev.workspace.git.conversion import Converter
-from autodev.workspace.git.filter_guard import allowed_attribute_edits, refuse_changed_scripts, refuse_exposed_content
+from autodev.workspace.git.filter_guard import (
+    allowed_attribute_edits,
+    refuse_changed_scripts,
+    refuse_exposed_content,
+    refuse_lost_filters,
+)
 from autodev.workspace.git.objects import Blob, Change, SnapshotStore
 from autodev.workspace.git.uncommitted import UncommittedWork
 
@@ -72,7 +77,6 @@ class CommitRewriter:
 
         # These refusals come first, so that no filter runs for commits that change it.
         agent_changes = {}
-        attribute_edits = {}
         for commit, parents in commits.items():
             for parent in parents:
                 if parent not in commits:  # it is the user's, and may be on another branch with other files
@@ -80,15 +84,21 @@ class CommitRewriter:
             changes = self._agent_changes(commit, parents)
             self._uncommitted.refuse_changes_in_submodules(commit)
             refuse_changed_scripts(self._repository, self._converter, {change.path for change in changes})
-            since_start = self._changes_since_start(commit)
-            attribute_edits[commit] = allowed_attribute_edits(self._trees, self._converter, commit, since_start)
             agent_changes[commit] = changes
-        refuse_exposed_content(self._trees, self._converter, self._origin.tree, agent_changes)
+        all_changes = [change for changes in agent_changes.values() for change in changes]
+        refuse_lost_filters(self._converter, self._origin.tree, all_changes)
+        attribute_edits = {
+            commit: allowed_attribute_edits(self._trees, self._converter, commit, self._changes_since_start(commit))
+            for commit in commits
+        }
+        refuse_exposed_content(self._trees, self._converter, self._origin, agent_changes)
 
         for commit, parents in commits.items():
             self._converter.attribute_edits = attribute_edits[commit]
             self._uncommitted.refuse_if_moved(commit)
             self._rewritten[commit] = self._rewrite_commit(commit, parents)
+            if self._rewritten[commit]:
+                refuse_lost_filters(self._converter, self._rewritten[commit], agent_changes[commit])
         return Export(self._rewritten.get(head, head), self._filtered_versions(agent_changes))
 
     def _changes(self, commit: str, parents: list[str]) -> list[Change]:

@@ -2,11 +2,13 @@
 
 import stat
 from collections.abc import Collection, Mapping
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from autodev.core.errors import ConflictError
+from autodev.core.events import Origin
 from autodev.core.text import join_limited
-from autodev.workspace.git.conversion import ATTRIBUTES_FILE, Converter
+from autodev.workspace.git.conversion import Converter, is_attributes_file, regular_files
+from autodev.workspace.git.copies import CopyFinder
 from autodev.workspace.git.objects import Blob, Change, SnapshotStore
 
 _READ_IT_FIRST = "Read the patch with `autodev diff`. If it is right, take it with plain `autodev apply`."
@@ -22,11 +24,24 @@ def refuse_changed_scripts(repository: Path, converter: Converter, paths: Collec
             )
 
 
+def refuse_lost_filters(converter: Converter, tree: str, changes: Collection[Change]) -> None:
+    """Refuse to write a file that has a filter by the attributes in `tree`, and none or another in the checkout."""
+    expected = converter.filter_names_in(tree, [change.path for change in changes if _if_regular(change.new)])
+    actual = converter.filter_names(expected, converter.attribute_edits)
+    for path, name in expected.items():
+        if actual.get(path) != name:
+            raise ConflictError(
+                f'{path} has the git filter "{name}" by the .gitattributes of the run or its commits, but not by '
+                "those in your checkout, so it would be committed without that filter. Switch to the branch that the "
+                "run started on, or restore its .gitattributes, and try again."
+            )
+
+
 def allowed_attribute_edits(
     trees: SnapshotStore, converter: Converter, commit: str, changes: Collection[Change]
 ) -> dict[str, Blob | None]:
     """Return the new version of each `.gitattributes` among `changes`. Refuse any that changes a filter's files."""
-    edits = [change for change in changes if PurePosixPath(change.path).name == ATTRIBUTES_FILE]
+    edits = [change for change in changes if is_attributes_file(change.path)]
     if not edits:
         return {}
     old = {change.path: _if_regular(change.old) for change in edits}
@@ -47,19 +62,21 @@ def allowed_attribute_edits(
 
 
 def refuse_exposed_content(
-    trees: SnapshotStore, converter: Converter, start: str, commits: Mapping[str, Collection[Change]]
+    trees: SnapshotStore, converter: Converter, origin: Origin, commits: Mapping[str, Collection[Change]]
 ) -> None:
     """Refuse commits that hold a filtered file's content under a name without that filter.
 
-    `start` is the run's first tree, and `commits` has the agent's changes in each commit.
+    `commits` has the agent's changes in each commit.
     """
     hiding_filters = {name for name, section in converter.filters.items() if not section.is_lfs}
     if not hiding_filters:
         return
+    start = origin.tree
+    at_start = regular_files(trees, start)
     written_ids = {(change.path, change.new.id) for changes in commits.values() for change in changes if change.new}
     written_paths = {path for path, _ in written_ids}
     paths_by_id: dict[str, set[str]] = {}
-    for path, blob_id in (*trees.blobs(start).items(), *written_ids):
+    for path, blob_id in (*((path, blob.id) for path, blob in at_start.items()), *written_ids):
         paths_by_id.setdefault(blob_id, set()).add(path)
     paths_by_id.pop(trees.git.line("hash-object", "--stdin"), None)  # any two empty files look like a copy
 
@@ -69,13 +86,36 @@ def refuse_exposed_content(
         for old_path, new_path in (*renames(trees, trees.changes(start, commit)), *renames(trees, changes)):
             pairs.update(((old_path, new_path), (new_path, old_path)))
     pairs = {(source, path) for source, path in pairs if source != path and path in written_paths}
-    names = converter.filter_names({path for pair in pairs for path in pair}, {})
+    paths = {*at_start, *written_paths, *(source for source, _ in pairs)}
+    names = converter.filter_names(paths, {})
+    # The user may have switched to a branch on which a source has no filter.
+    source_names = names | converter.filter_names_in(start, paths)
     for source, path in sorted(pairs):
-        if names.get(source) in hiding_filters and names.get(path) != names[source]:
-            raise ConflictError(
-                f'{path} would hold the content of {source} without the git filter "{names[source]}", which may be '
-                f"what keeps it secret. {_READ_IT_FIRST}"
-            )
+        if source_names.get(source) in hiding_filters and names.get(path) != source_names[source]:
+            raise _exposed(source, path, source_names[source])
+
+    committed = trees.blobs(origin.head) if origin.head else {}
+    public = [blob for path, blob in at_start.items() if path not in source_names and committed.get(path) == blob.id]
+    finder = CopyFinder(trees, public)
+    written = [
+        Change(change.path, at_start.get(change.path), change.new)
+        for changes in commits.values()
+        for change in changes
+        if _if_regular(change.new)
+    ]
+    for name in sorted(hiding_filters):
+        sources = {path: blob for path, blob in at_start.items() if source_names.get(path) == name}
+        destinations = {change for change in written if names.get(change.path) != name}
+        if sources and destinations and (copies := sorted(finder.find(sources, destinations))):
+            source, path = copies[0]
+            raise _exposed(source, path, name)
+
+
+def _exposed(source: str, path: str, filter_name: str) -> ConflictError:
+    return ConflictError(
+        f'{path} would hold the content of {source} without the git filter "{filter_name}", which may be what keeps '
+        f"it secret. {_READ_IT_FIRST}"
+    )
 
 
 def renames(trees: SnapshotStore, changes: Collection[Change]) -> list[tuple[str, str]]:
