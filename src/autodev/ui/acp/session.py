@@ -9,6 +9,7 @@ from acp import Client, RequestError, schema
 
 from autodev.core.concurrency import cancel_once, run_in_thread, shielded
 from autodev.core.errors import AutoDevError, UsageError, to_user_error
+from autodev.core.escaping import one_line
 from autodev.core.results import StopReason
 from autodev.core.text import join_limited, pluralize
 from autodev.runs.chat import ChatSession
@@ -103,7 +104,7 @@ class AcpSession:
             )
             match answer.outcome:
                 case schema.AllowedOutcome(option_id="apply"):
-                    outcome = f"Applied to: {join_limited(await _apply(record)) or 'no file'}."
+                    outcome = f"Applied to: {one_line(join_limited(await _apply(record))) or 'no file'}."
                     status = "completed"
                 case schema.AllowedOutcome(option_id="discard"):
                     self._chat.discard()
