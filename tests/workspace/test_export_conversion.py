@@ -227,9 +227,9 @@ def test_a_filters_script_is_known_however_the_command_names_it(vault, command):
 
 @slow
 def test_a_change_of_a_file_that_configures_a_filter_is_refused(vault):
-    vault.commit({"shared.config": '[filter "other"]\nclean = cat\n'})
-    vault.git("config", "include.path", "../shared.config")
-    assert_refused(vault, run(vault, "sed -i s/cat/tac/ shared.config"), "changes shared.config")
+    vault.commit({"team.config": '[filter "other"]\nclean = cat\n'})
+    vault.git("config", "include.path", "../team.config")
+    assert_refused(vault, run(vault, "sed -i s/cat/tac/ team.config"), "changes team.config")
 
 
 @slow

@@ -46,8 +46,9 @@ class Limits:
         self._check_disk = check_disk
         self._before_model_call = before_model_call
         self._last_step = log.steps + settings.max_steps
+        minutes = settings.max_minutes or math.inf
         # The monotonic clock stands still while a laptop sleeps.
-        self._deadline = time.monotonic() + 60 * (settings.max_minutes or math.inf)
+        self._deadline = time.monotonic() + 60 * minutes
         self._usage = usage
         log.follow(usage.read)
         self._earlier_cost = earlier_price(usage.unpriced) if earlier_price else 0

@@ -12,6 +12,7 @@ from autodev.core.text import replace_surrogates, truncate_middle
 from autodev.tools.base import ToolOutput
 
 _MAX_INPUT_LENGTH = 120_000
+_ASSUMED_WINDOW_TOKENS = 16_000
 
 
 @dataclass
@@ -44,7 +45,8 @@ class Summarizer:
         return replace(output, text=text)
 
     def _request(self, command: Command, output: ToolOutput) -> Request:
-        max_length = min(_MAX_INPUT_LENGTH, 2 * (self.client.info.context_tokens or 16_000))
+        window = self.client.info.context_tokens or _ASSUMED_WINDOW_TOKENS
+        max_length = min(_MAX_INPUT_LENGTH, 2 * window)
         call = truncate_middle(f"{command.tool.name} {command.arguments}", 500)
         text = replace_surrogates(f"{call}\n\n{truncate_middle(output.full_output, max_length)}")
         # This output has not passed through the log, which masks secrets.
