@@ -63,7 +63,7 @@ def test_an_engine_in_a_virtual_machine_is_reached_without_named_pipes(project, 
 
 def test_auto_takes_an_engine_where_bubblewrap_fails_and_says_so(project, engine, bwrap_that_refuses, monkeypatch):
     bwrap_that_refuses("--unshare-user", "setting up uid map: Permission denied")
-    monkeypatch.setattr("autodev.runs.environment.default_image", lambda *_: engine.image("busybox"))
+    monkeypatch.setattr("autodev.runs.image.default_image", lambda *_: engine.image("busybox"))
     story = project.run(bash("type -P busybox"))
     assert story.record.settings.sandbox == engine.name
     assert story.results == ["[exit code 0]\n/usr/bin/busybox"]
