@@ -47,6 +47,12 @@ class MountLayout:
     mounts: tuple[Mount, ...] = ()  # within the copy
     home_mounts: tuple[Mount, ...] = ()  # within the home folder
     image: str = ""  # for a container
+    package: str | None = None  # the folder whose environment is activated, if that is not `folder`
+
+    @property
+    def package_folder(self) -> str:
+        """The folder whose environment is mounted and activated, relative to the copy."""
+        return self.folder if self.package is None else self.package
 
     @property
     def home(self) -> Path:

@@ -182,7 +182,7 @@ def _startup_script(launch: LaunchSpec, policy: SandboxPolicy, proxy: Proxy | No
         launch.script,
         "export SHELL=$BASH",
         export_script({**UNATTENDED, **network_variables, **policy.variables}),
-        activation_script(launch.root, launch.folder),
+        activation_script(launch.root, launch.package or launch.folder),
         f"export -p >{SAVED_VARIABLES}",
     ]
     return "\n".join(steps)

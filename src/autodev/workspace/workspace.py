@@ -63,8 +63,14 @@ class Workspace:
             yield RestrictedCopy(mounted, team, permissions, tree, await read_refs(sandbox))
 
     @asynccontextmanager
-    async def open_clean(self, tree: str, installed: SetupResult | None = None) -> AsyncIterator[Sandbox]:
-        """Open a sandbox that holds `tree`, the ignored files and what setup made, and nothing that the agent left."""
+    async def open_clean(
+        self, tree: str, installed: SetupResult | None = None, package: str | None = None
+    ) -> AsyncIterator[Sandbox]:
+        """Open a sandbox that holds `tree`, the ignored files and what setup made, and nothing that the agent left.
+
+        The environment of the folder `package`, which is relative to the root, is mounted and activated. By default
+        that is the run's folder. Commands start in the run's folder either way.
+        """
         factory = self._factory
         if installed:
             factory = await run_in_thread(SandboxFactory, factory.spec, self.repository, self.copy.ignored, installed)
@@ -72,7 +78,7 @@ class Workspace:
         await run_in_thread(clean.reset_to, tree)
         await run_in_thread(self.copy.add_extras, clean.path, factory)
         try:
-            async with self._open(clean.path, factory) as sandbox:
+            async with self._open(clean.path, factory, package) as sandbox:
                 yield sandbox
         finally:
             for sandbox_scratch in set(clean.path.parent.glob("sandbox-*")) - {clean.path}:
@@ -129,10 +135,10 @@ class Workspace:
             warnings.append(f"The agent's commits and stashes are lost, as {self.trees.git_state} is damaged.")
         return warnings
 
-    def environment_key(self) -> list[object]:
+    def environment_key(self, package: str | None = None) -> list[object]:
         """Return what a check's result depends on beside the tree, as far as that can be told quickly."""
         spec = self._factory.spec
-        toolchains = find_toolchains(self.repository, self.folder)
+        toolchains = find_toolchains(self.repository, self.folder if package is None else package)
         ignored = (plan.repository / path for plan in self._factory.plans for path in plan.paths)
         paths = [*toolchains.search_path, *toolchains.mounted, *ignored]
         paths += [found for path in toolchains.search_path for found in path.parent.glob("lib/python*/*-packages")]
@@ -147,7 +153,7 @@ class Workspace:
         return CleanCopy(folder / self.repository.name, self.trees, self.base, self.copy.empty_folders)
 
     @asynccontextmanager
-    async def _open(self, path: Path, factory: SandboxFactory) -> AsyncIterator[Sandbox]:
+    async def _open(self, path: Path, factory: SandboxFactory, package: str | None = None) -> AsyncIterator[Sandbox]:
         layout = await run_in_thread(factory.build_layout, path, self.folder, self.copy.git_dir.mounts)
-        async with factory.open(layout) as sandbox:
+        async with factory.open(replace(layout, package=package)) as sandbox:
             yield sandbox

@@ -58,7 +58,7 @@ class Bubblewrap:
             raise SandboxError(f"bubblewrap cannot make a sandbox here ({error}). {self._remedy()}")
 
     def open(self, layout: MountLayout, policy: SandboxPolicy) -> AbstractAsyncContextManager[Sandbox]:
-        toolchains = find_toolchains(layout.repository, layout.folder, with_caches=policy.mounts_caches)
+        toolchains = find_toolchains(layout.repository, layout.package_folder, with_caches=policy.mounts_caches)
         home = Path.home() if Path.home() != Path("/") else Path("/home/sandbox")
         options = [*_ISOLATION, *_system_mounts(), *_project_mounts(layout, toolchains, home)]
         launch = LaunchSpec(
@@ -74,6 +74,7 @@ class Bubblewrap:
             pipes_inside=PIPES,
             root=str(layout.copy_inside),
             folder=str(layout.copy_inside / layout.folder),
+            package=str(layout.copy_inside / layout.package_folder),
         )
         return open_confined(launch, policy)
 

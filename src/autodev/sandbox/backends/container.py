@@ -85,6 +85,7 @@ class ContainerBackend:
             pipes_inside=PIPES,
             root=str(layout.copy_inside),
             folder=str(layout.copy_inside / layout.folder),
+            package=str(layout.copy_inside / layout.package_folder),
         )
         exec_shells = _ExecShells(self.engine, name)
         self._container_names[layout.scratch] = name

@@ -30,15 +30,15 @@ class Unconfined:
         tmp.mkdir()
         _link_mounts(layout)
         root = str(layout.copy)
-        folder = str(layout.copy / layout.folder)
+        package = str(layout.copy / layout.package_folder)
         launch = LaunchSpec(
             command=[*WITH_DEFAULT_SIGNALS, "bash", "--norc"],
             environment=_environment(layout, tmp),
-            script=export_script(policy.variables) + activation_script(root, folder),
+            script=export_script(policy.variables) + activation_script(root, package),
             pipes=pipes,
             pipes_inside=str(pipes),
             root=root,
-            folder=folder,
+            folder=str(layout.copy / layout.folder),
         )
         async with supervise(launch, policy, confined=False) as supervisor:
             yield ShellSandbox(supervisor, policy, tmp=str(tmp), confined=False)
@@ -56,11 +56,11 @@ def _link_mounts(layout: MountLayout) -> None:
 def _environment(layout: MountLayout, tmp: Path) -> dict[str, str]:
     # The copy cannot take the repository's path, so an editable install would import the user's files.
     # PYTHONPATH puts the copy first.
-    folder = layout.copy / layout.folder
+    folder = layout.copy / layout.package_folder
     source_folders = dict.fromkeys([folder / "src", folder, layout.copy / "src", layout.copy])
     return {
         **UNATTENDED,
-        **find_toolchains(layout.repository, layout.folder).variables,
+        **find_toolchains(layout.repository, layout.package_folder).variables,
         "HOME": str(Path.home()),
         "SHELL": "/bin/bash",
         "TMPDIR": str(tmp),

@@ -1,7 +1,7 @@
 """The result of one run of a check, test by test."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -27,6 +27,7 @@ class TestResult(NamedTuple):
     status: Status
     message: str = ""
     times: int = 1  # how often it failed; a test with subtests can fail more than once
+    file: str = ""  # the test's file, from the repository's root; empty if the runner does not tell it
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class TestReport:
     run: CheckRun
     cases: Mapping[str, TestResult] = field(default_factory=dict)
     lines: LinesRun | None = None
+    running: Sequence[str] = ()  # the tests that had started and not ended when the command was stopped, where known
 
     @cached_property
     def failing(self) -> list[str]:
