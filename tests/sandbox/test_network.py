@@ -21,8 +21,12 @@ def fetch(url):
 
 
 def to_proxy(request):
-    """A command that sends raw text to the proxy, and prints the answer."""
-    return f"exec 5<>/dev/tcp/127.0.0.1/{PORT}; printf '{request}' >&5; tr -d '\\r' <&5"
+    """A command that sends raw text to the proxy, and prints the answer.
+
+    `cat` sends it in one write. `printf` writes line by line, and the proxy may refuse and hang up between two lines.
+    """
+    send = f"printf '{request}' >/tmp/request; cat /tmp/request >&5"
+    return f"exec 5<>/dev/tcp/127.0.0.1/{PORT}; {send}; tr -d '\\r' <&5"
 
 
 @pytest.fixture
@@ -57,7 +61,9 @@ def test_only_the_listed_server_is_reached_and_refusals_are_reported(project, ba
     assert story.results[0] == "[exit code 0]\nhello\nhello"
     assert story.results[1].endswith("\nhello")
     assert "Connection refused" in story.results[2]
-    assert all(result.startswith("[The network refused ") and "403" in result for result in story.results[3:])
+    for result in story.results[3:]:
+        assert result.startswith("[The network refused ")
+        assert "403" in result
     assert decoy.requests == []
     assert "other.test" not in names
     assert [event.text.split()[4] for event in story.events(Notice)] == [
