@@ -91,6 +91,7 @@ async def arun(
     model: str | None = None,
     base_url: str | None = None,
     checks: Sequence[str] = (),
+    expect_change: Sequence[str] = (),
     preset: str | None = None,
     config: str | Path | None = None,
     sandbox: str | None = None,
@@ -106,7 +107,7 @@ async def arun(
     `limits` are named as their flags are: `max_steps`, `max_minutes`, `max_tokens` and `max_cost`.
     """
     texts = {"model": model, "base_url": base_url, "preset": preset, "sandbox": sandbox, "image": image}
-    overrides = _overrides(texts, checks, price, limits)
+    overrides = _overrides(texts, {"checks": checks, "expect_change": expect_change}, price, limits)
     folder = _validate("repo", repo, Path)
     rules = _validate("config", config, Path | None)
     attempts = _validate("attempts", attempts, Count)
@@ -157,11 +158,11 @@ def _event_loop_is_running() -> bool:
 
 
 def _overrides(
-    texts: Mapping[str, object], checks: object, price: object, limits: Mapping[str, object]
+    texts: Mapping[str, object], lists: Mapping[str, object], price: object, limits: Mapping[str, object]
 ) -> SettingsOverrides:
     """Check the arguments that are settings, and return those that were given."""
     overrides = {name: _validate(name, value, str | None) for name, value in texts.items()}
-    overrides["checks"] = _validate("checks", checks, tuple[str, ...])
+    overrides |= {name: _validate(name, value, tuple[str, ...]) for name, value in lists.items()}
     if prices := _validate("price", price, tuple[NonNegativeFloat, NonNegativeFloat] | None):
         overrides["price"] = TokenPrices(input=prices[0], output=prices[1], cache_read=prices[0], cache_write=prices[0])
     known_limits = {option.field: option for option in OPTIONS if option.is_budget}

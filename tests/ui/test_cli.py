@@ -31,7 +31,7 @@ KEYS = {
     "attempts",
 }
 EVIDENCE = {"checks", "fixed", "broken", "still_failing", "changed_tests", "flaky", "new_tests", "notes", "targets"}
-EVIDENCE |= {"unbuilt_before", "passing_before", "lines_not_run", "scratch_files"}
+EVIDENCE |= {"unbuilt_before", "passing_before", "lines_not_run", "scratch_files", "messages", "rewritten"}
 CHECK = ("--check", "grep -q + calc.py")
 
 

@@ -50,6 +50,8 @@ class RulesFile:
             layer["scheduler"] = Schedule(**dict(rules.scheduler))
         if rules.checks is not None:
             layer["checks"] = tuple(rules.checks)
+        if rules.expect_change:
+            layer["expect_change"] = tuple(rules.expect_change)
         if rules.commands:
             layer["commands"] = rules.commands.model_dump(exclude_none=True)
         if rules.limits:

@@ -290,6 +290,8 @@ class Rules(ModelConfig):
     """How agents take turns. By default token: each works until it hands off."""
     checks: Annotated[list[ShellCommand], Field(max_length=50)] | None = None
     """Shell commands that must pass."""
+    expect_change: Annotated[list[Text], Field(max_length=100)] | None = None
+    """Globs for the tests or test files whose behaviour is meant to change."""
     commands: CommandsConfig | None = None
     limits: LimitsConfig | None = None
     sandbox: Annotated[SandboxConfig, _short_for("kind")] | None = None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields, is_dataclass, replace
 from enum import Enum
 from typing import Any, TypeVar
 
+from autodev.core.results import Evidence
 from autodev.core.settings import Settings
 
 T = TypeVar("T")
@@ -35,6 +36,9 @@ class Mask:
             return type(value)(self._mask(item, secrets) for item in value)
         if isinstance(value, dict):
             return self._mask_fields(value, secrets)
+        if isinstance(value, Evidence):
+            # The keys of any other dict are structure. These are the names of tests, which may hold a parameter.
+            value = replace(value, messages={self._mask(test, secrets): text for test, text in value.messages.items()})
         if is_dataclass(value) and not isinstance(value, type):
             by_name = {field.name: getattr(value, field.name) for field in fields(value)}
             return replace(value, **self._mask_fields(by_name, secrets))

@@ -104,6 +104,18 @@ class TargetCoverage:
 
 
 @dataclass(frozen=True, slots=True)
+class RewrittenTest:
+    """An original test that fails on the new source, and that the patch changes so that it does not."""
+
+    test: str
+    # "acceptable": its new form passes on the new source and fails on the old, so --expect-change would accept it.
+    status: Literal["accepted", "acceptable", "unproven"]
+    file: str = ""  # that `old` and `new` are from
+    old: str = ""  # the lines that the patch removes
+    new: str = ""  # the lines that the patch adds
+
+
+@dataclass(frozen=True, slots=True)
 class Evidence:
     """The facts behind a verdict. docs/cli.md says what each field holds."""
 
@@ -120,6 +132,8 @@ class Evidence:
     scratch_files: tuple[str, ...] = ()
     targets: tuple[TargetCoverage, ...] = ()
     notes: tuple[str, ...] = ()
+    messages: dict[str, str] = field(default_factory=dict)
+    rewritten: tuple[RewrittenTest, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

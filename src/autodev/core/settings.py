@@ -126,6 +126,7 @@ class Settings(ModelChoice):
     max_output_mb: int = 1024
     checks: tuple[str, ...] = ()
     check_timeout: int = 900
+    expect_change: tuple[str, ...] = ()  # globs for the tests whose behaviour the patch is meant to change
     max_steps: int = 250
     max_minutes: float | None = None
     max_tokens: int | None = None
@@ -213,6 +214,13 @@ OPTIONS = (
         kind="count",
         bounds=(1, 10**6),
         limit_key="check_seconds",
+    ),
+    Option(
+        "expect_change",
+        "A test or a test file whose behaviour is meant to change. Repeatable.",
+        flag="--expect-change",
+        metavar="GLOB",
+        kind="list",
     ),
     Option("sandbox", "auto, bwrap, docker, podman or none.", flag="--sandbox", metavar="KIND"),
     Option(

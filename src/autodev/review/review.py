@@ -18,7 +18,8 @@ from autodev.core.usage import UsageTracker
 from autodev.review.findings import Finding, FindingParser
 from autodev.review.prompt import write_objective
 from autodev.review.settings import review_settings
-from autodev.runs.environment import choose_sandbox, prepare_environment
+from autodev.runs.environment import choose_sandbox
+from autodev.runs.judge import Judge
 from autodev.runs.location import refuse_unsafe_repository
 from autodev.runs.models import open_models
 from autodev.runs.request import Observer, RunRequest
@@ -26,15 +27,13 @@ from autodev.runs.runner import RunCoordinator
 from autodev.runs.settings import secret_mask, with_model
 from autodev.runs.start import run
 from autodev.store.record import RunRecord
-from autodev.store.scratch import check_disk, temporary_run
+from autodev.store.scratch import temporary_run
 from autodev.store.store import RunDirectory
 from autodev.verification.verifier import Verifier
 from autodev.workspace.git.merge_base import BranchDiff
 from autodev.workspace.git.objects import SnapshotStore
 from autodev.workspace.git.repository import find_repository
 from autodev.workspace.repository_copy import RepositoryCopy
-
-_OUTPUT_BYTES = 16_000
 
 
 @dataclass(frozen=True)
@@ -154,21 +153,15 @@ async def _verify_branch(
 ) -> VerdictResult:
     # The reviewer's run gives the same notices about the sandbox again, so these are dropped.
     backend = await choose_sandbox(settings, copy.scratch, lambda _: None)
-    environment = await prepare_environment(
-        copy, backend, settings, temporary.store, progress=observer.progress, notice=lambda _: None
+    judge = Judge(
+        directory=temporary,
+        settings=settings,
+        backend=backend,
+        log=Log(observer.event, secret_mask(settings)),
+        progress=observer.progress,
+        notice=lambda _: None,
     )
-    log = Log(observer.event, secret_mask(settings))
-    workspace = environment.workspace
-    verifier = Verifier(
-        workspace, environment.dependencies, settings, "", _OUTPUT_BYTES, log, temporary.store.baselines
-    )
-    try:
-        verdict = (await verifier.verify(copy.origin.tree)).judgement
-    finally:
-        await verifier.check_runner.stop()
-        await run_in_thread(environment.dependencies.discard)
-    check_disk(temporary)
-    workspace.drop_clean_copies()
+    verdict = (await judge.verify(copy, copy.origin.tree)).judgement
     evidence = replace(verdict.evidence, notes=tuple(map(_say_branch_for_patch, verdict.evidence.notes)))
     return VerdictResult(verdict.verdict, _say_branch_for_patch(verdict.summary), evidence)
 

@@ -114,6 +114,12 @@ class ChatSession:
         self._files_at_last_run = files
         return self.records[-1]
 
+    async def accept_changed_tests(self, patterns: Sequence[str], observer: Observer) -> RunRecord:
+        """Judge the latest run's patch again, with these tests expected to change. No model is called."""
+        request = RunRequest("", overrides={"expect_change": tuple(patterns)}, store=self.request.store)
+        self.records[-1] = await resume(self.records[-1].directory, request, observer)
+        return self.records[-1]
+
     def _can_follow_up(self, files: object) -> bool:
         """Whether the next message belongs to the latest run."""
         if not self.records:

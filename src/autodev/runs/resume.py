@@ -5,13 +5,18 @@ from dataclasses import dataclass
 
 from autodev.conversation.scheduler import Scheduler
 from autodev.core import events
+from autodev.core.concurrency import run_in_thread
 from autodev.core.errors import UsageError
+from autodev.core.log import Log
 from autodev.core.results import StopReason
 from autodev.core.settings import Settings
 from autodev.core.text import join_limited
+from autodev.runs.environment import choose_sandbox
+from autodev.runs.judge import Judge
 from autodev.runs.request import Observer, RunRequest, check_image_count, read_attachments
 from autodev.runs.runner import Runner
-from autodev.runs.settings import resumed_settings
+from autodev.runs.settings import rejudged_settings, resumed_settings, secret_mask
+from autodev.store.log_file import log_writer
 from autodev.store.record import RunRecord
 from autodev.store.scratch import lock_scratch
 from autodev.store.store import RunDirectory
@@ -32,20 +37,63 @@ async def resume(directory: RunDirectory, request: RunRequest, observer: Observe
         messages.insert(0, events.UserMessageAdded(request.message))
     with lock_scratch(directory):
         record = RunRecord.load(directory)
-        settings = resumed_settings(record.settings, request)
+        settings = rejudged_settings(record.settings, request)
         last = record.events[-1]
         has_finished = isinstance(last, events.RunFinished) and last.stop_reason is StopReason.FINISHED
         has_new_checks = settings.checks != record.settings.checks or request.overrides.get("checks")
         if has_finished and not messages and not has_new_checks:
-            observer.event(events.Notice("This run has finished. To go on with it, give a follow-up message."))
+            if settings.expect_change == record.settings.expect_change:
+                observer.event(events.Notice("This run has finished. To go on with it, give a follow-up message."))
+            if record.tree_range:
+                record = await _judge_again(record, settings, observer)
             directory.mark_resumed()
             return record
 
+        settings = resumed_settings(record.settings, request)
         require_whole_conversation(record)
         messages = _not_yet_logged(messages, record.events)
         check_image_count([*record.events, *messages])
         observer.earlier(record.events)
         return await Runner(ResumedRun(record, settings, messages), request, observer).execute()
+
+
+async def _judge_again(record: RunRecord, settings: Settings, observer: Observer) -> RunRecord:
+    """Run the checks on a finished run's patch, with no model, and store the new verdict.
+
+    The stored verdict would not do, as the user may since have installed what the checks lacked. The log is written
+    only at the end, so that a run whose checks are interrupted stays finished.
+    """
+    directory = record.directory
+    mask = secret_mask(settings)
+    new_events = Log(observer.event, mask)
+
+    def notice(text: str) -> None:
+        new_events.append(events.Notice(text))
+
+    observer.progress("Copying the repository")
+    backend = await choose_sandbox(settings, directory.scratch, notice)
+    copy = await run_in_thread(ResumedRun(record, settings, messages=()).copy_repository)
+    resumed = events.Resumed(directory.id, settings)
+    observer.event(resumed)
+    judge = Judge(
+        directory=directory,
+        settings=settings,
+        backend=backend,
+        log=new_events,
+        progress=observer.progress,
+        notice=notice,
+        objective=record.started.objective,
+    )
+    verification = await judge.verify(copy, record.tree)
+
+    with log_writer(directory.log) as write:
+        log = Log(write, mask, record.events, disk=directory)
+        for event in (resumed, *new_events.events):
+            log.append(event)
+        log.follow(observer.event, from_start=False)
+        ending = events.RunFinished(StopReason.FINISHED, verification.judgement, report=record.ending.report)
+        await log.append_synced(ending)
+    return RunRecord(directory, log.events)
 
 
 @dataclass

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -29,7 +29,7 @@ ChoiceT = TypeVar("ChoiceT", bound=ModelChoice)
 KNOWN_NAMES = KnownNames(TOOLS, preset_names(), KINDS, provider_of, find_address, validate_check, Host.parse)
 RULES_FILE = "autodev.yaml"
 # A later layer adds to these lists. It replaces any other setting.
-_ADDITIVE_LISTS = ("hosts", "setup_hosts", "hide", "variables")
+_ADDITIVE_LISTS = ("hosts", "setup_hosts", "hide", "variables", "expect_change")
 # A secret may be an ordinary word, and a log could not be read back with that word masked in these fields.
 _STRUCTURAL_FIELDS = (
     *("type", "settings", "origin", "run_id", "repository", "folder", "tree", "head", "source", "model", "agent"),
@@ -77,6 +77,12 @@ def with_model(settings: Settings, notice: Callable[[str], None]) -> Settings:
             notice(f"Using {model}, as {variable} is set. --model chooses another.")
         settings = replace(settings, model=model)
     return _with_server_variables(_with_default_agents(settings))
+
+
+def rejudged_settings(stored: Settings, request: RunRequest) -> Settings:
+    """Return the settings for judging a stored patch again. The models and the agents stay, as none is called."""
+    names = [*(field.name for field in fields(ModelChoice)), "preset", "goal", "agents", "summarizer"]
+    return replace(_add_request(stored, request), **{name: getattr(stored, name) for name in names})
 
 
 def resumed_settings(stored: Settings, request: RunRequest) -> Settings:
@@ -131,6 +137,8 @@ def _validate_overrides(overrides: SettingsOverrides) -> None:
     find_address(overrides.get("base_url"))
     for check in overrides.get("checks", ()):
         validate_check(check)
+    if not all(pattern.strip() for pattern in overrides.get("expect_change", ())):
+        raise UsageError("--expect-change is empty. Give a test's name, its file, or a glob for either.")
     for host in (*overrides.get("hosts", ()), *overrides.get("setup_hosts", ())):
         Host.parse(host)
     kind = overrides.get("sandbox", "auto")

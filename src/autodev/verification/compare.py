@@ -28,6 +28,7 @@ class Outcome(Enum):
     STILL_FAILING = auto()
     UNREACHED = auto()  # it fails, and the baseline stopped before it
     REWRITTEN = auto()  # its original version fails on the new source, and the patch's changes to tests hide that
+    EXPECTED_CHANGE = auto()  # it is rewritten as the user expects, and its new form fails on the old source
     DROPPED = auto()  # it was deleted or is skipped
     REPLACED = auto()  # it passed, it is gone, and a new test takes its place
     NEW_FIXED = auto()  # a new test that passes, and fails on the old source
@@ -231,7 +232,7 @@ def _new_test_outcome(name: str, runs: _Runs, patch: ClassifiedPatch) -> Outcome
             return Outcome.NEW_FIXED
         case "unbuilt":
             return Outcome.NEW_FIXED_BUILD
-        case "absent" if _without_parameters(name) == name:
+        case "absent" if without_parameters(name) == name:
             # It came with a new source file. A test with parameters may only be named differently in each run.
             return Outcome.NEW_FIXED_BUILD
     return Outcome.NEW_PASSING
@@ -330,7 +331,7 @@ def _replaced_tests(dropped: Iterable[str], runs: _Runs) -> list[str]:
     source, any new test in the same file or class will do.
     """
     new_tests = [
-        _split_name(_without_parameters(name))
+        split_name(without_parameters(name))
         for name, result in runs.after.cases.items()
         if result.status == "passed" and name not in runs.before.cases
     ]
@@ -340,7 +341,7 @@ def _replaced_tests(dropped: Iterable[str], runs: _Runs) -> list[str]:
     for name in dropped:
         if runs.before.status(name) != "passed" or runs.after.status(name) != "absent":
             continue
-        parent, short_name = _split_name(_without_parameters(name))
+        parent, short_name = split_name(without_parameters(name))
         still_passes = runs.with_old_tests.status(name) == "passed"
         if new_by_short_name[short_name] > 0 or (still_passes and new_by_parent[parent] > 0):
             new_by_short_name[short_name] -= 1
@@ -351,16 +352,17 @@ def _replaced_tests(dropped: Iterable[str], runs: _Runs) -> list[str]:
 
 def _by_short_name(names: Iterable[str]) -> dict[str, str]:
     """Map each short name to its full name. A short name that several tests share is left out."""
-    pairs = [(_split_name(name)[1], name) for name in names]
+    pairs = [(split_name(name)[1], name) for name in names]
     counts = Counter(short_name for short_name, _ in pairs)
     return {short_name: name for short_name, name in pairs if counts[short_name] == 1}
 
 
-def _split_name(name: str) -> tuple[str, str]:
+def split_name(name: str) -> tuple[str, str]:
     """Split a test's name into its file or class, and its short name."""
     parent, _, short_name = name.rpartition("::" if "::" in name else ".")
     return parent, short_name
 
 
-def _without_parameters(name: str) -> str:
+def without_parameters(name: str) -> str:
+    """Return a test's name without the part that tells its cases apart."""
     return _PARAMETERS.sub(r"\1", name)

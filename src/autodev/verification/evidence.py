@@ -3,15 +3,22 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from autodev.core.results import Evidence
-from autodev.core.text import join_limited
+from autodev.core.results import Evidence, RewrittenTest
+from autodev.core.text import join_limited, truncate_middle
 from autodev.verification.classify import ClassifiedPatch
 from autodev.verification.compare import CheckComparison, Outcome
+from autodev.verification.definitions import ChangedLines, ChangedTestFiles
+from autodev.verification.expected_changes import new_forms
 from autodev.verification.instrument import describe_run
 from autodev.verification.reports.report import WHOLE_CHECK
 
 _MAX_NAMES_SHOWN = 3
 _MAX_NAME_LENGTH = 200
+_MAX_MESSAGE_LENGTH = 2000
+# A patch can break thousands of tests, and the evidence is stored and printed whole.
+_MAX_LONG_MESSAGES = 100
+_MAX_SHORT_MESSAGE_LENGTH = 200
+_MAX_TESTS_WITH_LINES = 50
 
 
 def build_evidence(comparisons: Sequence[CheckComparison], patch: ClassifiedPatch, extra: Evidence) -> Evidence:
@@ -32,7 +39,31 @@ def build_evidence(comparisons: Sequence[CheckComparison], patch: ClassifiedPatc
         unbuilt_before=names(lambda check: check.names(Outcome.FIXED_BUILD, Outcome.NEW_FIXED_BUILD)),
         passing_before=names(lambda check: check.names(Outcome.NEW_PASSING_BEFORE)),
         notes=(*_notes(comparisons, patch), *extra.notes),
+        messages=_messages(comparisons),
     )
+
+
+def rewritten_tests(comparisons: Sequence[CheckComparison], files: ChangedTestFiles) -> tuple[RewrittenTest, ...]:
+    """Describe each original test that fails on the new source and that the patch rewrites. This blocks."""
+    tests: dict[str, RewrittenTest] = {}
+    for comparison in comparisons:
+        forms = new_forms(comparison)
+        for name, outcome in comparison.outcomes:
+            if outcome not in (Outcome.REWRITTEN, Outcome.EXPECTED_CHANGE):
+                continue
+            lines = ChangedLines()
+            if len(tests) < _MAX_TESTS_WITH_LINES:
+                lines = files.changed_lines(name, new_form=forms.get(name, name))
+            shown_name = name or comparison.check.command
+            test = RewrittenTest(shown_name, "unproven", lines.path, lines.old, lines.new)
+            if outcome is Outcome.EXPECTED_CHANGE:
+                test = replace(test, status="accepted")
+            elif name in forms:
+                test = replace(test, status="acceptable")
+            # Where two checks run the same test, the one that does not accept it decides.
+            if shown_name not in tests or tests[shown_name].status == "accepted":
+                tests[shown_name] = test
+    return tuple(tests.values())
 
 
 def display_names(
@@ -59,6 +90,24 @@ def _changed_tests(comparisons: Sequence[CheckComparison], patch: ClassifiedPatc
     if not tests:
         return ()
     return tuple(dict.fromkeys([*patch.edited_test_files, *(name for name in tests if name != WHOLE_CHECK)]))
+
+
+def _messages(comparisons: Sequence[CheckComparison]) -> dict[str, str]:
+    """Return why each broken or still failing test fails: its message, or else its group's, or else the output."""
+    messages: dict[str, str] = {}
+    broken = [(comparison, name) for comparison in comparisons for name in comparison.broken]
+    failing = [
+        (comparison, name)
+        for comparison in comparisons
+        for name in comparison.names(Outcome.STILL_FAILING, Outcome.UNREACHED)
+    ]
+    for comparison, name in broken + failing:
+        after = comparison.reports.after
+        result = after.cases.get(name) or after.cases.get(after.group_of(name) or name)
+        message = result.message if result else after.run.output
+        limit = _MAX_MESSAGE_LENGTH if len(messages) < _MAX_LONG_MESSAGES else _MAX_SHORT_MESSAGE_LENGTH
+        messages.setdefault(name or comparison.check.command, truncate_middle(message.strip(), limit))
+    return messages
 
 
 def _notes(comparisons: Sequence[CheckComparison], patch: ClassifiedPatch) -> Iterator[str]:

@@ -39,7 +39,7 @@ def build_feedback(
     problems = [
         problem
         for comparison in facts.comparisons
-        if (problem := _describe_problem(comparison, verification, budget_per_check))
+        if (problem := _describe_problem(comparison, verification, already_asked, budget_per_check))
     ]
     if problems:
         heading = "Not done yet. On a clean copy that holds only your patch:"
@@ -48,14 +48,17 @@ def build_feedback(
             advice += " If the bug is in a file that you may not change, weaken no test: say so, and stop again."
         return FeedbackMessage("\n\n".join([heading, *problems, advice]))
 
-    requests = {name: text for name, text in _one_time_requests(verification).items() if name not in already_asked}
+    requests = _one_time_requests(verification, budget_per_check)
+    requests = {name: text for name, text in requests.items() if name not in already_asked}
     if requests:
         closing = "If there is good reason to leave it as it is, say so and stop again."
         return FeedbackMessage("\n\n".join([*requests.values(), closing]), requests=tuple(requests))
     return None
 
 
-def _describe_problem(comparison: CheckComparison, verification: "Verification", budget: int) -> str | None:
+def _describe_problem(
+    comparison: CheckComparison, verification: "Verification", already_asked: Collection[str], budget: int
+) -> str | None:
     """Describe the worst problem that one check shows, if it shows any."""
     command = comparison.check.command
     reports = comparison.reports
@@ -67,21 +70,16 @@ def _describe_problem(comparison: CheckComparison, verification: "Verification",
         if set(comparison.broken) - set(comparison.new):
             history = "What fails here passed before your change."
         return f"{status} {history}\n{format_failures(reports.after, comparison.broken, budget)}"
-    if rewritten := comparison.names(Outcome.REWRITTEN):
-        failures = format_failures(reports.with_old_tests or reports.before, rewritten, budget)
-        return (
-            f"`{command}` passes only because you changed {join_limited(patch.edited_test_files)}. "
-            f"Undo that and fix the source, unless the objective asks for it. Without it:\n{failures}"
-        )
-    if dropped := comparison.names(Outcome.DROPPED):
-        names = join_limited(command if name == WHOLE_CHECK else name for name in dropped)
-        return f"{status} These no longer run: {names}. Bring them back, unless the objective asks for that."
+    if comparison.names(Outcome.REWRITTEN, Outcome.DROPPED) and "changed_tests" not in already_asked:
+        return None  # the changes to tests may explain the rest, so that question comes first
     if unreached := comparison.names(Outcome.UNREACHED):
         failures = format_failures(reports.after, unreached, budget)
         return f"{status} Before your change, it stopped short of this.\n{failures}"
 
     still_failing = comparison.names(Outcome.STILL_FAILING)
-    may_keep_old_failures = not comparison.check.named and verification.judgement.evidence.fixed
+    evidence = verification.judgement.evidence
+    shows_its_effect = evidence.fixed or evidence.rewritten or evidence.changed_tests
+    may_keep_old_failures = not comparison.check.named and shows_its_effect
     if not still_failing or comparison.is_inconclusive or may_keep_old_failures:
         return None
     history = "It did not pass before, either."
@@ -90,11 +88,34 @@ def _describe_problem(comparison: CheckComparison, verification: "Verification",
     return f"{status} {history}\n{format_failures(reports.after, still_failing, budget)}"
 
 
-def _one_time_requests(verification: "Verification") -> dict[str, str]:
+def describe_changed_tests(verification: "Verification", budget_per_check: int) -> str:
+    """Ask whether the patch is meant to rewrite or drop the original tests that it does. It is empty if it does not."""
+    files = join_limited(verification.facts.patch.edited_test_files) or "how the tests run"
+    parts = []
+    for comparison in verification.facts.comparisons:
+        command = comparison.check.command
+        reports = comparison.reports
+        if rewritten := comparison.names(Outcome.REWRITTEN):
+            failures = format_failures(reports.with_old_tests or reports.before, rewritten, budget_per_check)
+            parts.append(f"`{command}` passes only because you changed {files}. Without that:\n{failures}")
+        if dropped := comparison.names(Outcome.DROPPED):
+            names = join_limited(command if name == WHOLE_CHECK else name for name in dropped)
+            parts.append(f"In `{command}`, these no longer run: {names}.")
+    if parts:
+        parts.append(
+            "If the objective asks for this change of behaviour, keep it and say why: the user will decide. "
+            "Otherwise restore these tests, and fix the source."
+        )
+    return "\n\n".join(parts)
+
+
+def _one_time_requests(verification: "Verification", budget_per_check: int) -> dict[str, str]:
     """Return the requests that the agents may decline, by the names under which the log records them."""
     facts = verification.facts
     evidence = verification.judgement.evidence
     requests = {}
+    if question := describe_changed_tests(verification, budget_per_check):
+        requests["changed_tests"] = question
     changes_code = any(change.path.endswith(SOURCE_SUFFIXES) for change in facts.patch.source)
     has_no_tests = all(comparison.reports.after.run.status == "no_tests" for comparison in facts.comparisons)
     if changes_code and (verification.judgement.verdict is Verdict.PASSING or has_no_tests):

@@ -13,6 +13,7 @@ from autodev.languages.registry import is_test_file
 from autodev.verification.checks import Check
 from autodev.verification.classify import ClassifiedPatch
 from autodev.verification.compare import CheckComparison, CheckReports, Outcome, compare
+from autodev.verification.expected_changes import ExpectedChanges, new_forms
 from autodev.verification.instrument import CoverageRequest
 from autodev.verification.reports.report import FAILING, WHOLE_CHECK, TestReport
 from autodev.verification.runner import BASELINE_LABEL, CheckRunner
@@ -42,6 +43,7 @@ class CheckPlan:
     coverage: CoverageRequest | None
     runner: CheckRunner
     files: Callable[[str], Files]
+    expected: ExpectedChanges
 
     def __post_init__(self) -> None:
         self._is_slow = False
@@ -64,13 +66,13 @@ class CheckPlan:
     async def _run_and_compare(self, paths: Sequence[str]) -> CheckComparison:
         """Run the test files in `paths`, or the whole suite if there are none, on each version. Repeat the failures."""
         reports = await self._run_versions(paths)
-        first_try = compare(self.check, reports, self.patch)
+        first_try = await run_in_thread(self.expected.apply, compare(self.check, reports, self.patch))
         flaky = await self._find_flaky(first_try, paths)
         is_whole_suite = not paths
         if is_whole_suite and self.runner.is_baseline_cached(self.check.command) and set(first_try.broken) - flaky:
             # The machine may have changed since the baseline was cached, and the patch is not to blame for that.
             reports = replace(reports, before=await self._run(_Version.BEFORE, paths, again=True))
-        return compare(self.check, reports, self.patch, flaky)
+        return await run_in_thread(self.expected.apply, compare(self.check, reports, self.patch, flaky))
 
     async def _run_versions(self, paths: Sequence[str]) -> CheckReports:
         if paths:
@@ -137,6 +139,8 @@ class CheckPlan:
             flaky |= await self._repeat_failures(_Version.OLD_TESTS, paths, reports.with_old_tests, rewritten)
         if reports.with_old_source:
             fixed = [name for name in first_try.fixed if name == WHOLE_CHECK or reports.before.status(name) != "failed"]
+            forms = new_forms(first_try)
+            fixed += [forms[name] for name in first_try.names(Outcome.EXPECTED_CHANGE)]
             flaky |= await self._repeat_failures(_Version.OLD_SOURCE, paths, reports.with_old_source, fixed)
         return flaky
 

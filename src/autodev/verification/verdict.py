@@ -175,13 +175,18 @@ def unreached_test_fails(facts: Facts) -> VerdictResult | None:
 
 
 def patch_fixes_a_test(facts: Facts) -> VerdictResult | None:
-    """The patch fixes a test and every named check passes."""
-    if not facts.evidence.fixed or facts.failing_named_checks:
+    """The patch fixes a test, or changes one as expected, and every named check passes."""
+    effects = []
+    if facts.evidence.fixed:
+        effects.append(f"fixes {quote_names(facts.evidence.fixed)}")
+    if expected := dict.fromkeys(facts.tests_with(Outcome.EXPECTED_CHANGE)):
+        effects.append(f"changes {quote_names(expected)} as expected")
+    if not effects or facts.failing_named_checks:
         return None
     rest = "every check passes"
     if old_failures := len(facts.evidence.still_failing) or len(facts.inconclusive_checks):
         rest = f"breaks nothing, but leaves {pluralize(old_failures, 'old failure')}"
-    return facts.result(Verdict.VERIFIED, f"The patch fixes {quote_names(facts.evidence.fixed)}, and {rest}.")
+    return facts.result(Verdict.VERIFIED, f"The patch {', '.join(effects)}, and {rest}.")
 
 
 def check_gives_no_answer(facts: Facts) -> VerdictResult | None:

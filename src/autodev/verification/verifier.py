@@ -24,7 +24,10 @@ from autodev.verification.coverage import (
     measure_targets,
     request_for_targets,
 )
+from autodev.verification.definitions import ChangedTestFiles
 from autodev.verification.dependencies import Dependencies
+from autodev.verification.evidence import rewritten_tests
+from autodev.verification.expected_changes import ExpectedChanges
 from autodev.verification.installed_copies import find_installed_copy
 from autodev.verification.instrument import CoverageRequest
 from autodev.verification.plan import CheckPlan
@@ -59,20 +62,30 @@ class Verifier:
     ) -> None:
         self.timeout = settings.check_timeout
         self.overrides = CommandOverrides(settings.commands)
-        self.check_runner = CheckRunner(workspace, dependencies, self.timeout, output_bytes, log, cache)
+        self._new_check_runner = partial(CheckRunner, workspace, dependencies, self.timeout, output_bytes, log, cache)
+        self.check_runner = self._new_check_runner()
         self.files = lru_cache(maxsize=4)(partial(files_of, workspace.trees))
         self._workspace = workspace
         self._dependencies = dependencies
         self._objective = objective
         self._goal = settings.goal
+        self._expect_change = settings.expect_change
         self._is_conversation = is_conversation
         self._named_checks = tuple(Check(command, named=True) for command in dict.fromkeys(settings.checks))
         self._reviewed_branch = _last_checked_verdict(log) if settings.goal == "review" else None
         self._targets: list[CoverageTarget] | None = None
         self._latest: dict[str, Verification] = {}  # of one tree at most
+        self._environment: list[object] | None = None  # in which the latest verdict was reached
 
     async def verify(self, tree: str) -> Verification:
-        """Return the verdict on a version of the files. Asking again about the same version runs nothing."""
+        """Return the verdict on a version of the files. Asking again runs nothing, unless the environment changed."""
+        environment = await run_in_thread(self._workspace.environment_key)
+        if self._environment not in (None, environment):
+            # The user may have installed what a check lacked, so no earlier result holds.
+            await self.check_runner.stop()
+            self.check_runner = self._new_check_runner()
+            self._latest = {}
+        self._environment = environment
         if tree not in self._latest:
             facts = await self._find_facts(tree)
             self._latest = {tree: Verification(judge(facts), facts)}
@@ -148,17 +161,21 @@ class Verifier:
             patch = await run_in_thread(classify, test_files)
             comparisons = await self._compare(checks, tree, patch, coverage)
 
+        extra_evidence = await self._extra_evidence(tree, changes, changed_lines, comparisons)
+        rewritten = await run_in_thread(rewritten_tests, comparisons, ChangedTestFiles(patch, self._workspace.trees))
         return Facts(
             patch=patch,
             comparisons=comparisons,
-            extra_evidence=await self._extra_evidence(tree, changes, changed_lines, comparisons),
+            extra_evidence=replace(extra_evidence, rewritten=rewritten),
             dependencies=await run_in_thread(self._dependencies.changes, tree),
         )
 
     async def _compare(
         self, checks: Sequence[Check], tree: str, patch: ClassifiedPatch, coverage: CoverageRequest
     ) -> list[CheckComparison]:
-        return [await CheckPlan(check, tree, patch, coverage, self.check_runner, self.files).run() for check in checks]
+        expected = ExpectedChanges(self._expect_change, ChangedTestFiles(patch, self._workspace.trees))
+        plans = [CheckPlan(check, tree, patch, coverage, self.check_runner, self.files, expected) for check in checks]
+        return [await plan.run() for plan in plans]
 
     async def _extra_evidence(
         self, tree: str, changes: Sequence[Change], changed_lines: Lines, comparisons: Sequence[CheckComparison]

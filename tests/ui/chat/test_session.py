@@ -4,6 +4,8 @@ import json
 import re
 from contextlib import contextmanager
 
+import pytest
+
 from support.machine import eventually, processes_named
 from support.project import BUGGY, FIX, command, model
 from support.script import bash, calls, editor, say
@@ -166,3 +168,17 @@ def test_without_a_terminal_the_error_points_to_run(project):
     done = project.cli("--plan")
     assert done.returncode == 2
     assert "autodev run" in done.err
+
+
+@pytest.mark.slow
+def test_the_user_is_asked_about_a_changed_test_and_yes_accepts_it_with_no_model(project):
+    project.commit({"value": "1\n", "tests/check.sh": "grep -q 1 value\n"})
+    script = [bash("sed -i s/1/2/ value tests/check.sh"), say("Done."), say("You asked for 2.")]
+    with chat(project, script, "--check", "sh tests/check.sh") as (window, server):
+        window.enter("Make it 2.")
+        window.wait_for("Are the changed tests right?")
+        assert re.search(r"grep -q 1 value +\| grep -q 2 value", window.screen())
+        window.enter("y")
+        window.wait_for("as expected")
+        window.wait_for(DECIDE)
+        assert len(server.requests) == 3

@@ -22,6 +22,7 @@ from autodev.ui.chat.screen import Screen
 from autodev.ui.chat.transcript import Transcript, diff_lines, limit_lines, verdict_and_evidence
 from autodev.ui.cli import stored
 from autodev.ui.cli.launch import request_from_flags, run_until_signal
+from autodev.ui.render.changed_tests import patterns_to_accept
 from autodev.ui.render.events import INDENT, report_not_yet_shown
 from autodev.ui.render.terminal import Line, print_line, quoted
 from autodev.workspace.git.repository import find_repository
@@ -39,6 +40,7 @@ _YES = ("y", "yes")
 _NO = ("n", "no")
 _ALWAYS = ("a", "always")
 _PLAN_AGREED = "I agree to the plan. You can change the files now. Carry it out."
+_TESTS_MUST_STAY = "I do not want those tests to change. Restore them, and make the source pass them."
 _MAX_DIFF_LINES = 200
 
 
@@ -152,9 +154,13 @@ class TerminalSession:
             self._slash_commands[name]()
         elif self._plan_is_waiting and text.lower() in _NO:
             self._screen.show(Line("Nothing was changed. Say what the plan should be instead."))
+        elif self._tests_to_accept() and text.lower() in _YES:
+            self._turn = asyncio.create_task(self._run_turn(text, accepts_tests=True))
+        elif self._tests_to_accept() and text.lower() in _NO:
+            self._turn = asyncio.create_task(self._run_turn(_TESTS_MUST_STAY))
         else:
             agrees_to_plan = self._plan_is_waiting and text.lower() in _YES
-            self._turn = asyncio.create_task(self._run_turn(text, agrees_to_plan))
+            self._turn = asyncio.create_task(self._run_turn(text, agrees_to_plan=agrees_to_plan))
 
     def _on_control_c(self) -> None:
         if self._turn:
@@ -166,15 +172,19 @@ class TerminalSession:
 
     # A turn.
 
-    async def _run_turn(self, message: str, agrees_to_plan: bool) -> None:
+    async def _run_turn(self, message: str, *, agrees_to_plan: bool = False, accepts_tests: bool = False) -> None:
         if agrees_to_plan:
             message = _PLAN_AGREED
         self._controls.planning = self._wants_plans and not agrees_to_plan and not self._chat.undecided
         self._transcript = Transcript(self._screen, self._store, self._ask)
         self._plan_is_waiting = False
         try:
-            record = await self._chat.send(message, self._transcript, agrees_to_plan=agrees_to_plan)
-            self._show_result(record)
+            if accepts_tests:
+                record = await self._chat.accept_changed_tests(self._tests_to_accept(), self._transcript)
+                self._screen.show(Line(""), *verdict_and_evidence(record, self._screen.width))
+            else:
+                record = await self._chat.send(message, self._transcript, agrees_to_plan=agrees_to_plan)
+                self._show_result(record)
             self._plan_is_waiting = self._controls.planning and record.ending.stop_reason is StopReason.FINISHED
         except asyncio.CancelledError:
             self._screen.show(Line("Stopped before it began.", "yellow"))
@@ -220,11 +230,20 @@ class TerminalSession:
             return Line(keys)
         if self._plan_is_waiting:
             return Line("Carry out this plan? y, or say what to change", "bold")
+        if self._tests_to_accept():
+            return Line("Are the changed tests right? y, n, or follow up", "bold")
         if self._chat.undecided:
             return Line("/apply, /discard, /diff, or follow up", "bold")
         return Line("Say what to do. /help, or Ctrl-D to leave", "bold")
 
     # Questions to the user.
+
+    def _tests_to_accept(self) -> list[str]:
+        """Return the patterns for the tests that the waiting patch rewrites, and that the user could accept."""
+        record = self._chat.undecided
+        if not record or record.ending.stop_reason is not StopReason.FINISHED:
+            return []
+        return patterns_to_accept(record.ending.judgement.evidence)
 
     async def _ask(self, question: str) -> str:
         self._screen.show(quoted(question, "blue"))

@@ -17,6 +17,7 @@ from autodev.review.findings import Finding
 from autodev.review.review import Review, review_branch
 from autodev.ui.cli.annotations import WorkflowSafeStream, annotation
 from autodev.ui.cli.launch import request_from_flags, run_until_signal
+from autodev.ui.render.changed_tests import accept_lines
 from autodev.ui.render.events import usage_line
 from autodev.ui.render.evidence import evidence_lines
 from autodev.ui.render.progress import open_progress
@@ -52,6 +53,8 @@ def review(base: str | None, directory: Path, as_json: bool, github: bool, flags
             print_error(result.ending.error)
         if result.branch:
             print_lines([*_check_lines(result), *_reviewer_lines(result)], err=as_json or github)
+            accepting = accept_lines(["autodev", *sys.argv[1:]], result.ending.judgement.evidence)
+            print_lines(accepting, err=as_json or github)
     if as_json:
         emit(json.dumps(result.as_json()))
     elif github:

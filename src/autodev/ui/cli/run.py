@@ -19,6 +19,7 @@ from autodev.runs.start import run
 from autodev.store.record import RunRecord
 from autodev.ui.cli import stored
 from autodev.ui.cli.launch import request_from_flags, run_until_signal
+from autodev.ui.render.changed_tests import accept_lines
 from autodev.ui.render.events import result_lines
 from autodev.ui.render.progress import open_progress
 from autodev.ui.render.terminal import Line, emit, print_error, print_line, print_lines
@@ -105,7 +106,10 @@ def _execute(work: Callable[[Observer], Awaitable[RunRecord]], output: _OutputFl
             apply_failure = {"stop_reason": error.reason, "error": str(error)}
     elif record.tree_range:
         _print_patch_hints(record, output)
-    if record.ending.stop_reason is not StopReason.FINISHED:
+    if record.ending.stop_reason is StopReason.FINISHED:
+        accepting = accept_lines(["autodev", "resume", record.id], record.ending.judgement.evidence)
+        print_lines(accepting, err=output.text_to_stderr)
+    else:
         needed = _NEEDED_TO_RESUME.get(record.ending.stop_reason, "")
         print_line(f"Go on:   autodev resume {record.id}{needed}", err=output.text_to_stderr)
     if output.as_json:

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from autodev.core.escaping import markdown_code, markdown_row, markdown_text, one_line
+from autodev.core.escaping import markdown_block, markdown_code, markdown_row, markdown_text, one_line
 from autodev.core.results import AttemptRank, CheckResult, CheckRun, Evidence, TargetCoverage
-from autodev.core.text import pluralize
+from autodev.core.text import pluralize, truncate_end
 from autodev.store.record import RunRecord
+from autodev.ui.render.changed_tests import rewritten_lines, rewritten_table
 from autodev.ui.render.terminal import Line
 from autodev.verification.feedback import format_test_counts
 
@@ -14,6 +15,9 @@ _MAX_ITEMS_IN_TERMINAL = 8
 _MAX_ITEMS_IN_MARKDOWN = 50
 _MAX_NAME_LENGTH = 300
 _MAX_LINE_RANGES = 20
+_MAX_MESSAGE_LINES = 3
+_MAX_MESSAGE_LINE_LENGTH = 200
+_MAX_MESSAGES_IN_MARKDOWN = 10
 _UNBUILT = "it merely did not build or import before"
 _EXIT_CODES_OF_A_FINISHED_RUN = (0, 1, 3)
 
@@ -58,6 +62,10 @@ def evidence_lines(evidence: Evidence) -> Iterator[Line]:
         yield row("check", f"{check.command}: {before} before, {after} after")
     for name_list in _NAME_LISTS:
         names = getattr(evidence, name_list.field)
+        if name_list.field == "changed_tests":
+            yield from rewritten_lines(evidence.rewritten)
+            shown = {entry.test for entry in evidence.rewritten}
+            names = [name for name in names if name not in shown]
         for name in names[:_MAX_ITEMS_IN_TERMINAL]:
             text = name[:_MAX_NAME_LENGTH]
             if _only_began_to_build(name, name_list, evidence):
@@ -65,6 +73,8 @@ def evidence_lines(evidence: Evidence) -> Iterator[Line]:
             elif name_list.remark:
                 text += f" ({name_list.remark})"
             yield row(name_list.label, text, name_list.style)
+            if name_list.field in ("broken", "still_failing"):
+                yield from (row("", f"| {line}", "dim") for line in key_lines(evidence.messages.get(name, "")))
         if len(names) > _MAX_ITEMS_IN_TERMINAL:
             yield row(name_list.label, f"and {len(names) - _MAX_ITEMS_IN_TERMINAL:,} more", name_list.style)
     for path, lines in list(evidence.lines_not_run.items())[:_MAX_ITEMS_IN_TERMINAL]:
@@ -73,6 +83,17 @@ def evidence_lines(evidence: Evidence) -> Iterator[Line]:
         yield row("target", f"{target.name}: {_describe_coverage(target)}", "" if target.called else "yellow")
     for note in evidence.notes:
         yield row("note", note, "dim")
+
+
+def key_lines(message: str) -> list[str]:
+    """Return the few lines of a test's message that most likely say why it fails."""
+    lines = [line for line in message.partition("\nIt printed:\n")[0].split("\n") if line.strip()]
+    # pytest marks them with an E, Python's traceback ends with them, and other runners start with them.
+    if marked := [line.removeprefix("E") for line in lines if line.startswith("E  ")]:
+        lines = marked
+    elif frames := [index for index, line in enumerate(lines) if line.startswith('  File "')]:
+        lines = [line for line in lines[frames[-1] :] if not line.startswith("  ")] or lines
+    return [truncate_end(line.strip(), _MAX_MESSAGE_LINE_LENGTH) for line in lines[:_MAX_MESSAGE_LINES]]
 
 
 def ranking_lines(ranking: Sequence[AttemptRank], run_id: str) -> Iterator[Line]:
@@ -126,6 +147,10 @@ def _markdown_blocks(record: RunRecord) -> Iterator[str]:
             remark = f": {_UNBUILT}" if _only_began_to_build(name, name_list, evidence) else ""
             items.append(_as_code(name) + remark)
         yield from _section(name_list.heading, items, total=len(names))
+    if evidence.rewritten:
+        yield "### Original tests that fail with the change"
+        yield rewritten_table(evidence.rewritten)
+    yield from _messages(evidence)
     not_run = [f"{_as_code(path)}: {_describe_lines(lines)}" for path, lines in evidence.lines_not_run.items()]
     yield from _section("Changed lines that no test ran", not_run)
     targets = [f"{_as_code(target.name)}: {_describe_coverage(target)}" for target in evidence.targets]
@@ -136,6 +161,17 @@ def _markdown_blocks(record: RunRecord) -> Iterator[str]:
     ]
     yield from _section("Attempts, the best first", ranks)
     yield from _section("Notes", [markdown_text(note) for note in evidence.notes])
+
+
+def _messages(evidence: Evidence) -> Iterator[str]:
+    messages = [(name, message) for name, message in evidence.messages.items() if message]
+    if messages:
+        yield "### Why they fail"
+    for name, message in messages[:_MAX_MESSAGES_IN_MARKDOWN]:
+        yield _as_code(name)
+        yield markdown_block(message)
+    if len(messages) > _MAX_MESSAGES_IN_MARKDOWN:
+        yield f"`autodev show --json` has the other {len(messages) - _MAX_MESSAGES_IN_MARKDOWN:,}."
 
 
 def _checks_table(checks: Sequence[CheckResult]) -> str:

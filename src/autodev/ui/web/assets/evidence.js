@@ -6,7 +6,7 @@ const EVIDENCE_LISTS = {
   fixed: ["Fixed", "good"],
   still_failing: ["Failing before the patch too", "warn"],
   changed_tests: ["Changed tests, for a person to read", "warn"],
-  flaky: ["Flaky, and pluralize for neither side", "warn"],
+  flaky: ["Flaky, and counted for neither side", "warn"],
   passing_before: ["New tests that pass on the old source too", "plain"],
   scratch_files: ["Files that look like scratch work", "warn"],
 };
@@ -62,6 +62,11 @@ function evidenceView({evidence, report}) {
   return [
     Object.entries(EVIDENCE_LISTS).map(([key, [title, tone]]) => listCard(title, tone, evidence[key],
       name => named(name, key === "fixed" && unbuilt.has(name) && "merely did not build or import before"))),
+    listCard("Original tests that fail with the change", "warn", evidence.rewritten, test => [
+      named(test.test, test.status === "accepted" && "an expected change"),
+      h("pre", {tabindex: 0}, `Old:\n${test.old}\n\nNew:\n${test.new}`)]),
+    listCard("Why they fail", "plain", Object.entries(evidence.messages),
+      ([name, message]) => [named(name), h("pre", {tabindex: 0}, message)]),
     evidence.checks.length ? evidence.checks.map(checkView) : empty("No check has given a result."),
     listCard("Changed lines that no test ran", "warn", Object.entries(evidence.lines_not_run),
       ([path, lines]) => named(path, lineRanges(lines))),

@@ -1,0 +1,54 @@
+"""Reaching a verdict on a finished change, with no model. `verify`, the hook, `review` and `resume` all come here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from autodev.core.concurrency import run_in_thread
+from autodev.core.log import Log
+from autodev.core.settings import Settings
+from autodev.runs.environment import prepare_environment
+from autodev.sandbox.protocol import Backend
+from autodev.store.scratch import check_disk
+from autodev.store.store import RunDirectory
+from autodev.verification.verifier import Verification, Verifier
+from autodev.workspace.repository_copy import RepositoryCopy
+
+_OUTPUT_BYTES = 16_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Judge:
+    """Prepares the environment of a copy, and runs the checks on one version of its files."""
+
+    directory: RunDirectory
+    settings: Settings
+    backend: Backend
+    log: Log
+    progress: Callable[[str], None]
+    notice: Callable[[str], None]
+    objective: str = ""
+    someone_waits: bool = False  # a person waits for the verdict, as at a hook or in a terminal
+
+    async def verify(self, copy: RepositoryCopy, tree: str) -> Verification:
+        """Return the verdict on `tree`, against the copy's base. This raises if the sandbox or its setup fails."""
+        store = self.directory.store
+        environment = await prepare_environment(
+            copy, self.backend, self.settings, store, progress=self.progress, notice=self.notice
+        )
+        verifier = Verifier(
+            environment.workspace,
+            environment.dependencies,
+            self.settings,
+            self.objective,
+            _OUTPUT_BYTES,
+            self.log,
+            store.baselines,
+        )
+        try:
+            verification = await verifier.verify(tree)
+        finally:
+            await verifier.check_runner.stop()
+            await run_in_thread(environment.dependencies.discard)
+        check_disk(self.directory)  # checks that ran on a full disk prove nothing
+        await run_in_thread(environment.workspace.drop_clean_copies)
+        return verification
