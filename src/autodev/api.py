@@ -22,6 +22,7 @@ from autodev.github.issues import expand_issue_url
 from autodev.runs.attempts import run_attempts
 from autodev.runs.request import CustomTool, Observer, RunRequest, clean_message
 from autodev.runs.start import run as start_run
+from autodev.runs.verify import PatchFile, find_change, verify_change
 from autodev.store.apply import apply_run
 from autodev.store.log_file import as_line
 from autodev.store.record import RunRecord
@@ -116,17 +117,64 @@ async def arun(
         raise UsageError("The objective is empty. Say what to do.")
     if not isinstance(tools, Sequence) or not all(isinstance(each, Tool) for each in tools):
         raise UsageError("tools must be a list of tools. Decorate each function with @autodev.tool.")
-    if on_event and (not callable(on_event) or inspect.iscoroutinefunction(on_event)):
-        raise UsageError("on_event must be a plain function. For async code, pass a queue's put_nowait.")
+    observer = _observer_for(on_event)
 
     objective = await run_in_thread(expand_issue_url, objective, folder)
     custom_tools = tuple(each._custom_tool for each in tools)
     request = RunRequest(objective, overrides=overrides, config=rules, custom_tools=custom_tools)
-    observer = _CallbackObserver(on_event, asyncio.Future())
     if attempts > 1:
         work = run_attempts(folder, request, attempts, (), observer)
     else:
         work = start_run(folder, request, observer)
+    return await _result_of(work, observer)
+
+
+async def averify(
+    base: str | None = None,
+    *,
+    repo: str | Path = ".",
+    patch: str | Path | None = None,
+    run: str | None = None,
+    objective: str = "",
+    checks: Sequence[str] = (),
+    expect_change: Sequence[str] = (),
+    config: str | Path | None = None,
+    sandbox: str | None = None,
+    image: str | None = None,
+    on_event: OnEvent | None = None,
+) -> Result:
+    """Judge the changes in `repo` since `base`, or the file `patch`, or a stored `run`. No model is called.
+
+    It raises `AutoDevError` only if there is nothing that it could judge, as for a patch that does not apply.
+    """
+    lists = {"checks": checks, "expect_change": expect_change}
+    overrides = _overrides({"sandbox": sandbox, "image": image}, lists, price=None, limits={})
+    objective = clean_message(_validate("objective", objective, str), "objective")
+    request = RunRequest(objective, overrides=overrides, config=_validate("config", config, Path | None))
+    observer = _observer_for(on_event)
+    patch_path = _validate("patch", patch, Path | None)
+    find = partial(
+        find_change,
+        _validate("repo", repo, Path),
+        request.store,
+        base=_validate("base", base, str | None),
+        patch=await run_in_thread(PatchFile.read, patch_path) if patch_path else None,
+        run=_validate("run", run, str | None),
+    )
+
+    async def work() -> RunRecord:
+        return (await verify_change(await run_in_thread(find), request, observer, someone_waits=False)).record
+
+    return await _result_of(work(), observer)
+
+
+def _observer_for(on_event: OnEvent | None) -> "_CallbackObserver":
+    if on_event and (not callable(on_event) or inspect.iscoroutinefunction(on_event)):
+        raise UsageError("on_event must be a plain function. For async code, pass a queue's put_nowait.")
+    return _CallbackObserver(on_event, asyncio.Future())
+
+
+async def _result_of(work: Coroutine[Any, Any, RunRecord], observer: "_CallbackObserver") -> Result:
     try:
         record = await _run_until_callback_fails(work, observer.failure)
     except OSError as error:
@@ -140,13 +188,14 @@ def _blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
     @wraps(function, assigned=("__module__", "__doc__"))
     def run(*args: P.args, **kwargs: P.kwargs) -> T:
         if _event_loop_is_running():
-            raise UsageError("An event loop is running, as in a notebook. Use: await autodev.arun(...)")
+            raise UsageError(f"An event loop is running, as in a notebook. Use: await autodev.{function.__name__}(...)")
         return asyncio.run(function(*args, **kwargs))
 
     return run
 
 
 run = _blocking(arun)
+verify = _blocking(averify)
 
 
 def _event_loop_is_running() -> bool:

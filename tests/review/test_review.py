@@ -201,7 +201,7 @@ def test_only_what_the_branch_changed_counts_as_changed(project, tmp_path):
     assert done.json["verdict"] == "verified"
     assert done.json["files"] == ["edited.txt", "new/here.md", "swap", "swap/inner.txt"]
     assert "edited.txt (+1 -1)" in done.server.text(0)
-    assert "Changes to submodules are not reviewed: vendor." in done.json["evidence"]["notes"]
+    assert "Changes to submodules are not checked: vendor." in done.json["evidence"]["notes"]
 
 
 def test_the_base_defaults_to_the_remotes_branch_and_no_change_calls_no_model(project):

@@ -12,6 +12,8 @@ from autodev.core.results import AttemptRank, StopReason, VerdictResult
 from autodev.core.settings import Settings
 
 FORMAT_VERSION = 1
+# The agents' own work, or a verification of somebody else's, by `autodev verify` or by the hook.
+RunKind = Literal["run", "verify", "hook"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +43,8 @@ class RunStarted(_Timed):
     origin: Origin
     settings: Settings
     format: int = FORMAT_VERSION
+    kind: RunKind = "run"
+    compared: str = ""  # for a verification, what is compared with what
     type: Literal["run_started"] = "run_started"
 
 

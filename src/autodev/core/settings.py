@@ -136,7 +136,9 @@ class Settings(ModelChoice):
     @property
     def models(self) -> list[str]:
         """The names of the agents' models, without repeats."""
-        return list(dict.fromkeys(self.model_of(agent).model for agent in self.agents)) or [self.model]
+        if not self.agents:
+            return [self.model] if self.model else []
+        return list(dict.fromkeys(self.model_of(agent).model for agent in self.agents))
 
     def model_of(self, caller: ModelChoice) -> ModelChoice:
         """Return the model settings of an agent or the summarizer, with the run's filling the gaps."""

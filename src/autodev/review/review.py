@@ -8,32 +8,34 @@ from pathlib import Path
 from typing import Any
 
 from autodev.core.concurrency import run_in_thread
-from autodev.core.errors import AutoDevError
+from autodev.core.errors import AutoDevError, UsageError
 from autodev.core.events import CommandStarted, Event, Notice, RunFinished
 from autodev.core.log import Log
 from autodev.core.results import StopReason, Verdict, VerdictResult, exit_code
 from autodev.core.settings import Settings
-from autodev.core.text import join_limited, pluralize
+from autodev.core.text import pluralize
 from autodev.core.usage import UsageTracker
 from autodev.review.findings import Finding, FindingParser
 from autodev.review.prompt import write_objective
-from autodev.review.settings import review_settings
+from autodev.runs.changes import BranchChange
 from autodev.runs.environment import choose_sandbox
 from autodev.runs.judge import Judge
-from autodev.runs.location import refuse_unsafe_repository
+from autodev.runs.location import locate_in
 from autodev.runs.models import open_models
 from autodev.runs.request import Observer, RunRequest
 from autodev.runs.runner import RunCoordinator
 from autodev.runs.settings import secret_mask, with_model
 from autodev.runs.start import run
+from autodev.runs.verify import with_notes
 from autodev.store.record import RunRecord
 from autodev.store.scratch import temporary_run
 from autodev.store.store import RunDirectory
 from autodev.verification.verifier import Verifier
 from autodev.workspace.git.merge_base import BranchDiff
-from autodev.workspace.git.objects import SnapshotStore
 from autodev.workspace.git.repository import find_repository
 from autodev.workspace.repository_copy import RepositoryCopy
+
+_PRESET = "review"
 
 
 @dataclass(frozen=True)
@@ -94,20 +96,24 @@ class ReviewCoordinator(RunCoordinator):
 
 async def review_branch(folder: Path, base: str | None, request: RunRequest, observer: Observer) -> Review:
     """Review the working tree against its merge base. An error after the checks is in the result, beside them."""
+    if request.overrides.get("preset", _PRESET) != _PRESET:
+        raise UsageError("A review always has the read-only agent of the review preset. Drop --preset.")
+    request = replace(request, overrides={**request.overrides, "preset": _PRESET})
     repository = find_repository(folder)
-    refuse_unsafe_repository(repository, request.store)
+    location = locate_in(repository, folder, request.store)
     branch = BranchDiff.find(repository, base)
+    source = BranchChange(branch, location.folder)
     notes: list[str] = []
     async with AsyncExitStack() as stack:
         temporary = stack.enter_context(temporary_run(request.store))
-        settings = review_settings(branch, request, temporary.scratch, notes.append)
+        settings = source.settings(request, temporary.scratch, notes.append)
         observer.progress("Copying the repository")
-        copy = await run_in_thread(_copy_as_patch, branch, folder, temporary.scratch, settings, notes)
-        tree_range = (copy.base, copy.origin.tree)
+        copy, tree = await run_in_thread(source.copy, temporary, settings, notes.append)
+        tree_range = (copy.base, tree)
         files = [change.path for change in copy.trees.changes(*tree_range)]
         if not files:
             nothing = VerdictResult(Verdict.UNVERIFIED, f"Nothing to review: no file differs from {branch.base}.")
-            return Review(RunFinished(StopReason.FINISHED, _with_notes(nothing, notes)), branch)
+            return Review(RunFinished(StopReason.FINISHED, with_notes(nothing, notes)), branch)
 
         # The model is opened before the checks, so that a missing key shows at once.
         settings = with_model(settings, lambda text: observer.event(Notice(text)))
@@ -119,7 +125,7 @@ async def review_branch(folder: Path, base: str | None, request: RunRequest, obs
         if left_out:
             count = pluralize(left_out, "file")
             notes.append(f"The diff is too large to give whole. The reviewer had to ask for {count}.")
-        verdict = secret_mask(settings)(_with_notes(verdict, notes))
+        verdict = secret_mask(settings)(with_notes(verdict, notes))
         reviewers_request = RunRequest(objective, settings=settings, store=request.store)
         try:
             record = await run(folder, reviewers_request, observer, ReviewCoordinator(verdict))
@@ -130,22 +136,6 @@ async def review_branch(folder: Path, base: str | None, request: RunRequest, obs
         parser = await run_in_thread(FindingParser, copy.trees, tree_range, root, copy.folder)
         findings, remarks = await run_in_thread(parser.read, _final_messages(record))
         return Review(record.ending, branch, files, record, findings, remarks)
-
-
-def _copy_as_patch(
-    branch: BranchDiff, folder: Path, scratch: Path, settings: Settings, notes: list[str]
-) -> RepositoryCopy:
-    """Copy the repository, with the files as they were at the merge base for its base. This blocks."""
-    trees = SnapshotStore(scratch / "trees")
-
-    def find_base(tree: str) -> str:
-        base, submodules = branch.undo(trees, tree)
-        if submodules:
-            notes.append(f"Changes to submodules are not reviewed: {join_limited(submodules)}.")
-        return base
-
-    relative = str(folder.resolve().relative_to(branch.repository))
-    return RepositoryCopy(branch.repository, relative, trees, scratch, settings.hide, find_base=find_base)
 
 
 async def _verify_branch(
@@ -169,10 +159,6 @@ async def _verify_branch(
 def _say_branch_for_patch(sentence: str) -> str:
     """Replace "the patch" with "the branch", except within backticks."""
     return re.sub(r"(`[^`]*`)|(?<=\b[Tt]he )patch\b", lambda found: found[1] or "branch", sentence)
-
-
-def _with_notes(verdict: VerdictResult, notes: Sequence[str]) -> VerdictResult:
-    return replace(verdict, evidence=replace(verdict.evidence, notes=(*verdict.evidence.notes, *notes)))
 
 
 def _final_messages(record: RunRecord) -> list[str]:

@@ -40,7 +40,12 @@ async def locate_repository(
         repository = find_repository(folder)
     except UsageError as not_found:
         return await _copy_from_image(folder, request, scratch, progress, not_found)
-    refuse_unsafe_repository(repository, request.store)
+    return locate_in(repository, folder, request.store)
+
+
+def locate_in(repository: Path, folder: Path, store: Store) -> Location:
+    """Return where `folder` is in its repository. This refuses a repository that is unsafe to copy."""
+    refuse_unsafe_repository(repository, store)
     return Location(repository, str(folder.resolve().relative_to(repository)))
 
 

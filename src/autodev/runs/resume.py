@@ -37,6 +37,7 @@ async def resume(directory: RunDirectory, request: RunRequest, observer: Observe
         messages.insert(0, events.UserMessageAdded(request.message))
     with lock_scratch(directory):
         record = RunRecord.load(directory)
+        record.refuse_if_verification("resumed")
         settings = rejudged_settings(record.settings, request)
         last = record.events[-1]
         has_finished = isinstance(last, events.RunFinished) and last.stop_reason is StopReason.FINISHED

@@ -26,6 +26,7 @@ from autodev.runs.agents import ActiveRun, build_agents, output_bytes
 from autodev.runs.environment import Environment, choose_sandbox, prepare_environment
 from autodev.runs.external_tools import ExternalTools
 from autodev.runs.models import ModelHandle, open_models
+from autodev.runs.notices import PendingNotices
 from autodev.runs.recorder import WorkRecorder
 from autodev.runs.request import Observer, RunRequest
 from autodev.runs.settings import secret_mask, storable
@@ -69,25 +70,6 @@ class RunCoordinator:
     async def finish(self, record: RunRecord, verifier: Verifier, ending: RunFinished) -> Sequence[Event]:
         """Return the run's last events, of which the very last is its ending."""
         return [ending]
-
-
-class PendingNotices:
-    """Passes each notice for the user on to the log, once. They wait here until there is a log."""
-
-    def __init__(self) -> None:
-        self._texts: list[str] = []
-        self._log: Log | None = None
-
-    def add(self, text: str) -> None:
-        if text not in self._texts:
-            self._texts.append(text)
-            if self._log:
-                self._log.append(Notice(text))
-
-    def deliver_to(self, log: Log) -> None:
-        self._log = log
-        for text in self._texts:
-            log.append(Notice(text))
 
 
 class Runner:

@@ -28,12 +28,13 @@ T = TypeVar("T")
 ChoiceT = TypeVar("ChoiceT", bound=ModelChoice)
 KNOWN_NAMES = KnownNames(TOOLS, preset_names(), KINDS, provider_of, find_address, validate_check, Host.parse)
 RULES_FILE = "autodev.yaml"
+RULES_FILES = (RULES_FILE, "autodev.yml")
 # A later layer adds to these lists. It replaces any other setting.
 _ADDITIVE_LISTS = ("hosts", "setup_hosts", "hide", "variables", "expect_change")
 # A secret may be an ordinary word, and a log could not be read back with that word masked in these fields.
 _STRUCTURAL_FIELDS = (
     *("type", "settings", "origin", "run_id", "repository", "folder", "tree", "head", "source", "model", "agent"),
-    *("id", "call_id", "name", "role", "status", "ending", "signature", "tools", "images", "requests"),
+    *("id", "call_id", "name", "role", "status", "ending", "signature", "tools", "images", "requests", "kind"),
 )
 
 
@@ -85,6 +86,13 @@ def rejudged_settings(stored: Settings, request: RunRequest) -> Settings:
     return replace(_add_request(stored, request), **{name: getattr(stored, name) for name in names})
 
 
+def without_models(settings: Settings) -> Settings:
+    """Return only the settings that a verification uses. It has no model, no agent and no MCP server."""
+    no_model = {field.name: field.default for field in fields(ModelChoice)}
+    goal = "patch" if settings.goal == "review" else settings.goal
+    return replace(settings.with_overrides(no_model), goal=goal, preset=None, agents=(), summarizer=None, servers=())
+
+
 def resumed_settings(stored: Settings, request: RunRequest) -> Settings:
     """Return a resumed run's settings. No rules file is read again, apart from one that is passed now."""
     settings = _add_request(stored, request)
@@ -97,7 +105,7 @@ def resumed_settings(stored: Settings, request: RunRequest) -> Settings:
 
 def find_rules(repository: Path) -> Path | None:
     """Return the repository's rules file, if it has one."""
-    for path in (repository / RULES_FILE, repository / "autodev.yml"):
+    for path in (repository / name for name in RULES_FILES):
         if os.path.lexists(path):
             if not (path.is_file() and path.resolve().is_relative_to(repository)):
                 raise UsageError(f"{path} is not a file of the repository's. Remove it, or pass rules with --config.")

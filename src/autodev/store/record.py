@@ -79,6 +79,19 @@ class RunRecord:
         return self.repository.is_relative_to(self.directory.store.images)
 
     @property
+    def is_verification(self) -> bool:
+        """Whether this is a verdict on a change that was made elsewhere, with no agent and no steps."""
+        return self.started.kind != "run"
+
+    def refuse_if_verification(self, action: str) -> None:
+        """Raise an error if this is a verification. `action` is what only a run can be, such as "resumed"."""
+        if self.is_verification:
+            raise UsageError(
+                f"{self.id} is a verification, which has no agent's work and cannot be {action}. "
+                f"`autodev diff {self.id}` gives its patch, and `autodev verify --run {self.id}` judges that again."
+            )
+
+    @property
     def subject(self) -> str:
         """The objective's first line, escaped and short enough for a commit or a pull request."""
         return commit_subject(self.started.objective)

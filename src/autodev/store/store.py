@@ -191,10 +191,19 @@ class Store:
                 found.append((run, started))
         return sorted(found, key=lambda pair: -max(pair[1]["time"], pair[0].resumed_at()))
 
-    def latest(self, repository: Path, applied: bool = False) -> RunDirectory:
-        """Return the repository's latest run. With `applied`, prefer the latest whose patch is applied."""
-        runs = [run for run, _ in self.runs(repository)]
+    def latest(self, repository: Path, applied: bool = False, verifications: bool = False) -> RunDirectory:
+        """Return the repository's latest run. With `applied`, prefer the latest whose patch is applied.
+
+        A verification counts only with `verifications`, and one of the hook's only if there is nothing else.
+        """
+        kinds = {run: started.get("kind", "run") for run, started in self.runs(repository)}
+        if verifications:
+            runs = [run for run, kind in kinds.items() if kind != "hook"] or list(kinds)
+        else:
+            runs = [run for run, kind in kinds.items() if kind == "run" or (applied and run.journal.exists())]
         self._refuse_unreadable_run(newer_than=runs[0] if runs else None)
+        if not runs and kinds:
+            raise UsageError(f"{repository} has only verifications. Name one, or start a run with `autodev run`.")
         if not runs:
             raise UsageError(
                 f"{repository} has no runs yet. Start one with `autodev run`, or see `autodev runs --all`."

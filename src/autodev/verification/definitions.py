@@ -1,4 +1,4 @@
-"""Finds a test's definition in a patch's test files, and the lines of it that the patch changed.
+"""Finds a test's definition, and the lines of it that a patch changed.
 
 A definition is found by the test's name and by indentation, so this works alike for every language.
 """
@@ -28,6 +28,14 @@ class ChangedLines:
     path: str = ""
     old: str = ""
     new: str = ""
+
+
+@dataclass(frozen=True)
+class DefinitionLocation:
+    """The file and the line at which a test is defined."""
+
+    path: str
+    line: int
 
 
 class ChangedTestFiles:
@@ -98,6 +106,25 @@ class ChangedTestFiles:
         return {blob: text.decode(errors="replace").split("\n") for blob, text in self._trees.read(blobs).items()}
 
 
+def locate_tests(tests: Sequence[str], trees: SnapshotStore, tree: str) -> dict[str, DefinitionLocation]:
+    """Return where each test is defined. One is left out if no file defines it, or if several may. This blocks."""
+    if not tests:
+        return {}
+    blobs = {path: Blob(0, content_id) for path, content_id in trees.blobs(tree).items()}
+    candidates = {test: [path for path in blobs if _may_hold(path, test)] for test in tests}
+    contents = trees.read({blobs[path] for paths in candidates.values() for path in paths})
+    locations = {}
+    for test, paths in candidates.items():
+        found = [
+            DefinitionLocation(path, definition.start + 1)
+            for path in paths
+            if (definition := find_definition(contents[blobs[path]].decode(errors="replace").split("\n"), test))
+        ]
+        if len(found) == 1:
+            locations[test] = found[0]
+    return locations
+
+
 def find_definition(lines: Sequence[str], test: str) -> range:
     """Return the indexes of the lines that define a test, with its decorators. The range is empty if none does."""
     *parents, short_name = _name_parts(test)
@@ -128,8 +155,8 @@ def find_definition(lines: Sequence[str], test: str) -> range:
 
 def _may_hold(path: str, test: str) -> bool:
     """Whether a test's name allows that it is in this file. Go and Cargo name no file, so any may hold their tests."""
-    if path.endswith((".go", ".rs")):
-        return True
+    if path.endswith(("_test.go", ".rs")):
+        return "::" in test
     module = str(PurePosixPath(path).with_suffix(""))
     if "::" in test:
         file_or_class = test.partition("::")[0]

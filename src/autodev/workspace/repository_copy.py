@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -40,6 +41,7 @@ class RepositoryCopy:
 
         With `resumed`, a run's origin and its last snapshot, the files come from that snapshot.
         With `find_base`, the user's files are themselves the patch. It gets their tree, and returns the tree before it.
+        No agent will then work, so the files are only stored, and `path` stays empty.
         """
         self.repository = repository
         self.folder = folder  # where commands start, relative to the repository
@@ -66,7 +68,7 @@ class RepositoryCopy:
             self.snapshots.ignored.update(self._not_in_copy([*ignored_with_secrets, *self.secrets.hidden]))
         else:
             self._refuse_ignored_folder(ignored_with_secrets)
-            self.origin = self._copy_and_snapshot(history, contents)
+            self.origin = self._snapshot(history, contents, in_place=bool(find_base))
             index = self.snapshots.index
             self.ignored = contents.ignored
             self.snapshots.ignored.update([*ignored_with_secrets, *self.secrets.hidden])
@@ -105,8 +107,15 @@ class RepositoryCopy:
                 "Run `git init` in it."
             )
 
-    def _copy_and_snapshot(self, history: History, contents: Contents) -> Origin:
+    def _snapshot(self, history: History, contents: Contents, in_place: bool) -> Origin:
+        """Store the user's files as the first snapshot. Unless `in_place`, they are copied first."""
         create_git_directory(self.trees.path, history, map(str, history.object_folders))
+        if in_place:
+            make_folders(self.path, ["."])
+            self.files = contents.files
+            # git gives up on a file that is unreadable or has just gone, and copying passes over those.
+            with suppress(GitError):
+                return Origin(self.snapshots.start(self.files, self.repository), history.head, history.branch)
         make_folders(self.path, [".", *contents.folders])
         self.files = copy_files(self.repository, contents.files, self.path, self.unreadable)
         return Origin(self.snapshots.start(self.files), history.head, history.branch)

@@ -62,9 +62,10 @@ class Snapshots:
         self._latest_tree = ""
         self._fingerprint: Fingerprint | None = None  # from just before the latest snapshot
 
-    def start(self, files: Iterable[str]) -> str:
-        """Take the first snapshot, of `files` in the copy, and return its tree."""
-        _update_index(self._git, "--add", "--stdin", records=files)
+    def start(self, files: Iterable[str], folder: Path | None = None) -> str:
+        """Take the first snapshot, of `files` in the copy or else in `folder`, and return its tree."""
+        git = self._trees.git_on(folder or self._copy, GIT_INDEX_FILE=str(self.index))
+        _update_index(git, "--add", "--stdin", records=files)
         self._latest_tree = self._git.line("write-tree")
         self._git("update-ref", "HEAD", self._git.line("commit-tree", "-m", "Base", self._latest_tree))
         return self._latest_tree

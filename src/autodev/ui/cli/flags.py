@@ -4,15 +4,16 @@ A flag that is a setting is made from its row of `OPTIONS`, in core/settings.py,
 flag that is not given has no value, so that the rules, or the stored settings of a resumed run, can decide.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 from autodev.core.errors import AutoDevError
-from autodev.core.settings import DEFAULT_MAX_COST, OPTIONS, Option, Settings, TokenPrices, names_a_file
+from autodev.core.settings import DEFAULT_MAX_COST, OPTIONS, ModelChoice, Option, Settings, TokenPrices, names_a_file
 
 CommandT = TypeVar("CommandT", bound=Callable[..., Any])
 _MAX_AMOUNT = 10**12
@@ -139,11 +140,11 @@ def _flag_for(option: Option) -> Callable[[CommandT], CommandT]:
     )
 
 
-def _setting_flags() -> list[Callable[[Any], Any]]:
+def _setting_flags(left_out: Collection[str] = ()) -> list[Callable[[Any], Any]]:
     """Make the flags for the model, the rules and the sandbox. --config is no setting, and goes after --preset."""
     flags: list[Callable[[Any], Any]] = []
     for option in OPTIONS:
-        if option.flag and not option.is_budget:
+        if option.flag and not option.is_budget and option.field not in left_out:
             flags.append(_flag_for(option))
         if option.field == "preset":
             meaning = "A rules file, in place of the repository's autodev.yaml."
@@ -153,6 +154,7 @@ def _setting_flags() -> list[Callable[[Any], Any]]:
 
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 setting_flags = flag_group(*_setting_flags())
+check_flags = flag_group(*_setting_flags(left_out=["preset", *(field.name for field in fields(ModelChoice))]))
 budget_flags = flag_group(*(_flag_for(option) for option in OPTIONS if option.is_budget))
 run_flags = flag_group(
     setting_flags,

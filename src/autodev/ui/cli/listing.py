@@ -63,12 +63,15 @@ def describe_run(run: RunDirectory, started: dict[str, Any]) -> dict[str, Any]:
         "verdict": verdict,
         "stop_reason": stop_reason,
         "applied": run.journal.exists(),
+        "kind": started.get("kind", "run"),
     }
 
 
 def _format_row(row: dict[str, Any], name_repository: bool) -> str:
     started = time.strftime("%Y-%m-%d %H:%M", time.localtime(row["time"]))
     state = "applied" if row["applied"] else row["stop_reason"].replace("_", " ")
+    if state == "finished" and row["kind"] != "run":
+        state = "verification"
     objective = truncate_end(" ".join(row["objective"][:1000].split()), _OBJECTIVE_LENGTH)
     if name_repository:
         objective = f"{Path(row['repository']).name}: {objective}"

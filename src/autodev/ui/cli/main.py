@@ -14,7 +14,15 @@ import click
 from autodev.core.errors import AutoDevError, Interrupted, UsageError, require_extra, to_user_error
 from autodev.core.results import exit_code
 from autodev.ui.cli.batch import batch_command, eval_command
-from autodev.ui.cli.flags import budget_flags, complete_run, json_flag, parse_amount, run_flags, setting_flags
+from autodev.ui.cli.flags import (
+    budget_flags,
+    check_flags,
+    complete_run,
+    json_flag,
+    parse_amount,
+    run_flags,
+    setting_flags,
+)
 from autodev.ui.render.terminal import OutputError, discard_output, emit, print_error, print_patch
 
 _directory_flag = click.option(
@@ -86,6 +94,37 @@ def run_command(objective: str | None, directory: Path, attempts: int | None, **
     return start_run(objective, directory, attempts or 1, flags)
 
 
+@autodev.command("verify")
+@click.argument("base", required=False)
+@_directory_flag
+@click.option("--patch", metavar="FILE", help="Judge this patch against your files. With -, read standard input.")
+@click.option("--run", metavar="RUN", shell_complete=complete_run, help="Judge a stored run's patch again.")
+@click.option("--objective", metavar="TEXT", help="What the change is meant to do. It is stored with the verdict.")
+@check_flags
+@json_flag
+@click.option("--github", is_flag=True, help="Print annotations for GitHub Actions, and write the job's summary.")
+def verify_command(
+    base: str | None,
+    directory: Path,
+    patch: str | None,
+    run: str | None,
+    objective: str | None,
+    as_json: bool,
+    github: bool,
+    **flags: Any,
+) -> int:
+    """Judge your changes since BASE, with no model.
+
+    The tests run in a sandbox, with and without the changes. BASE is the default branch unless you name another.
+    """
+    from autodev.ui.cli.verify import VerifyArguments, verify
+
+    arguments = VerifyArguments(
+        base=base, directory=directory, patch=patch, run=run, objective=objective, as_json=as_json, github=github
+    )
+    return verify(arguments, flags)
+
+
 @autodev.command("resume")
 @_run_argument
 @click.argument("message", required=False)
@@ -139,6 +178,8 @@ def apply_command(run: str | None, directory: Path, undo: bool, branch: str | No
         return
     record = stored.open_record(run, directory, prefer_applied=undo)
     stored.refuse_other_repository(record, directory)
+    if pr or branch is not None:
+        record.refuse_if_verification("put on a branch")
     if pr:
         from autodev.ui.cli.pull_request import open_pull_request
 
@@ -158,7 +199,7 @@ def diff_command(run: str | None, directory: Path) -> None:
     """Print a run's patch."""
     from autodev.ui.cli import stored
 
-    print_patch(stored.open_record(run, directory).patch())
+    print_patch(stored.open_record(run, directory, verifications=True).patch())
 
 
 @autodev.command("show")
@@ -174,7 +215,7 @@ def show_command(run: str | None, directory: Path, as_json: bool, markdown: bool
 
     if [as_json, markdown, html, atif].count(True) > 1:
         raise UsageError("--json, --markdown, --html and --atif all write to standard output. Choose one.")
-    record = stored.open_record(run, directory)
+    record = stored.open_record(run, directory, verifications=True)
     if as_json:
         emit(json.dumps(record.as_json()))
     elif markdown:

@@ -15,7 +15,7 @@ from autodev.core.results import StopReason, Verdict
 from autodev.core.text import pluralize
 from autodev.review.findings import Finding
 from autodev.review.review import Review, review_branch
-from autodev.ui.cli.annotations import WorkflowSafeStream, annotation
+from autodev.ui.cli.annotations import WorkflowSafeStream, annotation, verdict_annotation
 from autodev.ui.cli.launch import request_from_flags, run_until_signal
 from autodev.ui.render.changed_tests import accept_lines
 from autodev.ui.render.events import usage_line
@@ -111,11 +111,8 @@ def _annotations(result: Review) -> Iterator[str]:
     if ending.stop_reason is not StopReason.FINISHED:
         yield annotation("error", ending.error or ending.stop_reason, title="AutoDev's review did not finish")
     if result.branch:
-        evidence = [line.text.strip() for line in evidence_lines(judgement.evidence)]
         level = _VERDICT_LEVELS.get(judgement.verdict, "notice") if result.files else "notice"
-        yield annotation(
-            level, "\n".join([one_line(judgement.summary), *evidence]), title=f"AutoDev's checks: {judgement.verdict}"
-        )
+        yield verdict_annotation(level, judgement)
     title = "AutoDev's reviewer (unchecked)"
     for finding in result.findings:
         level = "notice" if finding.severity == "note" else finding.severity

@@ -28,20 +28,24 @@ from autodev.workspace.apply.transaction import Settlement
 from autodev.workspace.git.repository import committed_blob, find_repository, uncommitted_paths
 
 
-def find_run(store: Store, name: str | None, directory: Path, prefer_applied: bool = False) -> RunDirectory:
-    """Return the named run, or else the latest one of the repository that holds `directory`."""
+def find_run(
+    store: Store, name: str | None, directory: Path, prefer_applied: bool = False, verifications: bool = False
+) -> RunDirectory:
+    """Return the named run, or else the latest one of the repository that holds `directory`. See `Store.latest`."""
     if name:
         return store.find(name)
     repository = find_repository(directory)
     # After an interruption, `--undo` must not pass over that run and take out an earlier one.
     if prefer_applied and (run := interrupted_run(store, repository)):
         return run
-    return store.latest(repository, applied=prefer_applied)
+    return store.latest(repository, applied=prefer_applied, verifications=verifications)
 
 
-def open_record(name: str | None, directory: Path, prefer_applied: bool = False) -> RunRecord:
+def open_record(
+    name: str | None, directory: Path, prefer_applied: bool = False, verifications: bool = False
+) -> RunRecord:
     """Find a run in the user's store, save its last work if it was killed, and read its log."""
-    run = find_run(Store.from_environment(), name, directory, prefer_applied)
+    run = find_run(Store.from_environment(), name, directory, prefer_applied, verifications)
     recover_if_killed(run)
     return RunRecord.load(run)
 
@@ -168,6 +172,7 @@ def fork(source: RunRecord, step: int, as_json: bool) -> None:
     """Make a new run from an earlier step, and print its id."""
     from autodev.runs.rewind import rewind  # it loads the tools and the models, which `diff` and `show` do not need
 
+    source.refuse_if_verification("rewound")
     record = rewind(source, step)
     files = pluralize(len(record.changes()), "changed file")
     print_line(f"Forked {source.id} at step {step}, with {files}.", err=True)

@@ -35,6 +35,10 @@ def event_lines(event: events.Event, full: bool = False, name_agent: bool = Fals
         return f"{step:3}  {agent}: " if name_agent else f"{step:3}  "
 
     match event:
+        case events.RunStarted(kind="verify" | "hook"):
+            yield Line(f"Verification {event.run_id}: {one_line(event.compared)}, {_sandbox(event.settings)}", "bold")
+            if full:
+                yield Line(f"Repository: {one_line(event.repository)}")
         case events.RunStarted():
             yield Line(f"Run {event.run_id}: {_describe_settings(event.settings)}", "bold")
             if full:
@@ -81,17 +85,17 @@ def command_title(event: events.CommandStarted, full: bool = False) -> str:
     return f"{event.name} {_format_text(text, full)}"
 
 
-def verdict_lines(ending: events.RunFinished) -> Iterator[Line]:
+def verdict_lines(ending: events.RunFinished, explain_stop: bool = True) -> Iterator[Line]:
     verdict = ending.judgement.verdict
     yield Line(f"{verdict.upper()}: {one_line(ending.judgement.summary)}", _VERDICT_COLOURS.get(verdict, "yellow"))
-    if ending.stop_reason in _STOP_NOTES:
+    if explain_stop and ending.stop_reason in _STOP_NOTES:
         yield Line(_STOP_NOTES[ending.stop_reason], "yellow")
 
 
 def result_lines(record: RunRecord) -> Iterator[Line]:
     """Describe how a run ended: its verdict, its evidence, the changed files, the agent's report and the cost."""
     ending = record.ending
-    yield from verdict_lines(ending)
+    yield from verdict_lines(ending, explain_stop=not record.is_verification)
     yield from evidence_lines(ending.judgement.evidence)
     changes = record.changes()
     for change in changes[:_MAX_FILES]:
@@ -103,7 +107,8 @@ def result_lines(record: RunRecord) -> Iterator[Line]:
         yield Line(f"The {author}'s own words, unchecked:")
         yield quoted(truncate_middle(ending.report, _MAX_REPORT_LENGTH))
     yield from ranking_lines(record.ranking, record.id)
-    yield usage_line(record)
+    if not record.is_verification:
+        yield usage_line(record)
 
 
 def run_lines(record: RunRecord) -> Iterator[Line]:
@@ -154,10 +159,13 @@ def format_duration(seconds: float) -> str:
     return f"{minutes}m {rest:02}s" if minutes else f"{rest}s"
 
 
+def _sandbox(settings: Settings) -> str:
+    return "NO SANDBOX" if settings.sandbox == "none" else f"sandbox {settings.sandbox}"
+
+
 def _describe_settings(settings: Settings) -> str:
-    sandbox = "NO SANDBOX" if settings.sandbox == "none" else f"sandbox {settings.sandbox}"
     agents = f"preset {settings.preset}" if settings.preset else " + ".join(agent.name for agent in settings.agents)
-    return f"{join_limited(settings.models)}, {agents}, {sandbox}"
+    return f"{join_limited(settings.models)}, {agents}, {_sandbox(settings)}"
 
 
 def _format_text(text: str, full: bool) -> str:

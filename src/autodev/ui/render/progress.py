@@ -58,7 +58,7 @@ class RunStatus:
     def read(self, event: events.Event) -> None:
         self.spent.read(event)
         match event:
-            case events.RunStarted() | events.Resumed():
+            case events.RunStarted() | events.Resumed() if event.settings.agents:
                 self.agent = event.settings.agents[0].name
                 self.is_team = len(event.settings.agents) > 1
             case events.ModelReplied():
@@ -74,6 +74,8 @@ class RunStatus:
 
     def describe_usage(self) -> str:
         """Return the time, tokens and cost so far, as in "12s, 3,400 tokens, $0.05"."""
+        if not self.agent:
+            return self.elapsed
         text = f"{self.elapsed}, {self.spent.usage.tokens:,} tokens"
         if self.spent.cost_usd is not None:
             text += f", {dollars(self.spent.cost_usd)}"

@@ -117,7 +117,9 @@ def _default_base(git: Git) -> str:
     for ref in candidates:
         if ref and _resolve_commit(git, ref):
             return ref
-    raise UsageError("There is no default branch, main or master. Name the base, as in: autodev review develop")
+    raise UsageError(
+        "There is no default branch, main or master. Name the base, such as develop, or HEAD for uncommitted work."
+    )
 
 
 def _is_committed_change(on_disk: Change, committed: Change | None) -> bool:

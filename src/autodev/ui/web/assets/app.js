@@ -18,7 +18,8 @@ function route() {
 }
 
 // Called each time that the runs are listed. It opens the latest, unless a run is open already.
-function openLatest([latest], error) {
+function openLatest(runs, error) {
+  const latest = runs.find(run => run.kind !== "hook") ?? runs[0];
   if (openRun) return;
   if (latest) location.replace(`#${latest.run_id}`);
   else fill(main, empty(error?.message ?? "No runs here yet. Start one with `autodev run`, and it will appear."));

@@ -1,4 +1,4 @@
-"""The settings of a review. The branch cannot choose its own checks, and the agent is always the review preset's."""
+"""The settings that judge a change which is already in the working tree. The change cannot choose its own checks."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,36 +12,39 @@ from autodev.core.settings import Settings
 from autodev.runs.request import RunRequest
 from autodev.runs.settings import KNOWN_NAMES, RULES_FILE, find_rules, layered_settings
 from autodev.workspace.git.client import Git
-from autodev.workspace.git.merge_base import BranchDiff
-
-PRESET = "review"
 
 
-def review_settings(branch: BranchDiff, request: RunRequest, scratch: Path, notice: Callable[[str], None]) -> Settings:
-    """Return a review's settings, which may still lack a model.
+def settings_from_base(
+    repository: Path,
+    old_content: bytes,
+    base: str,
+    request: RunRequest,
+    scratch: Path,
+    notice: Callable[[str], None],
+    *,
+    follows_ignored_rules: bool = True,
+) -> Settings:
+    """Return the settings for checking a change, which may still lack a model.
 
-    If the branch changes the rules file, the rules are those of the merge base, unless the user trusts the new ones.
+    If the rules file differs from `old_content`, the old rules hold, unless the user trusts the new ones. `base` names
+    the version that the old ones are from, such as a branch.
     """
-    if request.overrides.get("preset", PRESET) != PRESET:
-        raise UsageError("A review always has the read-only agent of the review preset. Drop --preset.")
-    request = replace(request, overrides={**request.overrides, "preset": PRESET})
-    repository = branch.repository
     if request.config:
         return layered_settings(repository, request, notice)
 
     path = find_rules(repository)
-    old_content = branch.read(RULES_FILE) or branch.read("autodev.yml") or b""
     # A file that git ignores is the user's own, and no part of any branch.
-    if _read(path) == old_content or (path and Git.of_user(repository).optional("check-ignore", path.name)):
+    is_ignored = follows_ignored_rules and path and Git.of_user(repository).optional("check-ignore", path.name)
+    if is_ignored or _read(path) == old_content.replace(b"\r\n", b"\n"):
         return layered_settings(repository, request, notice)
     trust = Trust(request.store.home, repository)
     new_rules = _load_if_valid(path)
     if new_rules and trust.covers(new_rules):
         return layered_settings(repository, request, notice)
 
-    advice = f" To follow the new ones, pass --config {path.name}." if path else ""
-    notice(f"The branch changes {RULES_FILE}, so the rules are as they were on {branch.base}.{advice}")
-    old_rules = parse_rules(f"{RULES_FILE} of {branch.base}", old_content, KNOWN_NAMES)
+    advice = f" To follow the new ones, pass --config {path.name}." if path and follows_ignored_rules else ""
+    notice(f"{RULES_FILE} has changed, so the rules are those of {base}.{advice}")
+    old_rules = parse_rules(f"{RULES_FILE} of {base}", old_content, KNOWN_NAMES)
     if trust.covers(old_rules):
         settings = layered_settings(None, request, notice, trusted_rules=old_rules.layer())
     else:

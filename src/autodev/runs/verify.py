@@ -1,0 +1,178 @@
+"""`autodev verify`: a verdict on a change that was made elsewhere. It is stored as a run with no steps."""
+
+import asyncio
+import os
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from autodev.core.concurrency import run_in_thread, start_task
+from autodev.core.errors import UsageError, to_user_error
+from autodev.core.events import RunFinished, RunKind, RunStarted, Snapshot
+from autodev.core.log import Log
+from autodev.core.results import StopReason, Verdict, VerdictResult
+from autodev.core.settings import Settings
+from autodev.core.system import remove_folder
+from autodev.core.text import join_limited, replace_surrogates
+from autodev.runs.changes import BranchChange, ChangeSource, CopiedChange, PatchChange, StoredChange
+from autodev.runs.environment import choose_sandbox
+from autodev.runs.judge import Judge
+from autodev.runs.location import locate_in
+from autodev.runs.notices import PendingNotices
+from autodev.runs.request import Observer, RunRequest
+from autodev.runs.settings import secret_mask, without_models
+from autodev.store.log_file import log_writer
+from autodev.store.record import RunRecord
+from autodev.store.scratch import lock_scratch, recover_if_killed
+from autodev.store.store import RunDirectory, Store
+from autodev.verification.verifier import Verification
+from autodev.workspace.git.merge_base import BranchDiff
+from autodev.workspace.git.patch_file import MAX_PATCH_BYTES
+from autodev.workspace.git.repository import find_repository
+
+_NOT_CHECKED = VerdictResult(Verdict.UNVERIFIED, "The verification stopped before it reached a verdict.")
+
+
+@dataclass(frozen=True)
+class PatchFile:
+    """A patch's content, and its name for messages."""
+
+    name: str
+    content: bytes
+
+    @classmethod
+    def read(cls, path: Path) -> "PatchFile":
+        try:
+            with path.open("rb") as file:
+                return cls(replace_surrogates(path.name), file.read(MAX_PATCH_BYTES + 1))
+        except OSError as error:
+            raise UsageError(f"Cannot read the patch in {path}: {error.strerror}. Check the path.") from None
+
+
+@dataclass(frozen=True)
+class VerifiedChange:
+    """A stored verification, with the facts behind its verdict if the checks came to one."""
+
+    record: RunRecord
+    verification: Verification | None = None
+
+
+def find_change(
+    folder: Path, store: Store, *, base: str | None, patch: PatchFile | None, run: str | None
+) -> ChangeSource:
+    """Return the change that the user names. With nothing named, it is the working tree against the default branch."""
+    if [base, patch, run].count(None) < 2:
+        raise UsageError("A base, a patch and a run each name the change to verify. Give only one of them.")
+    if run is not None:
+        directory = store.find(run)
+        recover_if_killed(directory)
+        return StoredChange(RunRecord.load(directory))
+    location = locate_in(find_repository(folder), folder, store)
+    if patch:
+        return PatchChange(location.repository, location.folder, patch.name, patch.content)
+    return BranchChange(BranchDiff.find(location.repository, base), location.folder)
+
+
+def is_in_ci() -> bool:
+    """Whether this is a job of a CI service, for which nobody waits."""
+    return os.environ.get("CI", "").lower() not in ("", "0", "false")
+
+
+async def verify_change(
+    source: ChangeSource, request: RunRequest, observer: Observer, *, someone_waits: bool, kind: RunKind = "verify"
+) -> VerifiedChange:
+    """Judge a change, and store the result. This raises only for bad input; later errors end up in the record."""
+    directory = request.store.new_run()
+    try:
+        async with AsyncExitStack() as cleanup:
+            cleanup.enter_context(lock_scratch(directory))
+            return await _VerifyJob(source, request, observer, directory, someone_waits, kind, cleanup).execute()
+    finally:
+        if not directory.first_event():
+            remove_folder(directory.folder)
+
+
+def with_notes(verdict: VerdictResult, notes: Sequence[str]) -> VerdictResult:
+    """Return the verdict with more notes in its evidence."""
+    return replace(verdict, evidence=replace(verdict.evidence, notes=(*verdict.evidence.notes, *notes)))
+
+
+@dataclass
+class _VerifyJob:
+    """The steps of one verification, in a run's folder that is locked."""
+
+    source: ChangeSource
+    request: RunRequest
+    observer: Observer
+    directory: RunDirectory
+    someone_waits: bool
+    kind: RunKind
+    cleanup: AsyncExitStack
+
+    async def execute(self) -> VerifiedChange:
+        directory = self.directory
+        notes: list[str] = []
+        notices = PendingNotices()
+        settings = without_models(self.source.settings(self.request, directory.scratch, notes.append))
+        choosing = start_task(self.cleanup, choose_sandbox(settings, directory.scratch, notices.add))
+        self.observer.progress("Reading the repository")
+        change = await run_in_thread(self.source.copy, directory, settings, notes.append)
+        if change.copy.unreadable:
+            notes.append(f"Not checked, as you cannot read them: {join_limited(change.copy.unreadable)}.")
+        await asyncio.wait([choosing])
+        if not choosing.exception():
+            settings = replace(settings, sandbox=choosing.result().name)
+
+        log = self._open_log(change, settings)
+        notices.deliver_to(log)
+        ending = RunFinished(StopReason.FINISHED, VerdictResult(Verdict.UNVERIFIED, self.source.summary_if_empty))
+        verification = None
+        try:
+            if change.tree != change.copy.base:
+                await run_in_thread(change.copy.trees.keep_patch, change.copy.base, change.tree)
+                judge = Judge(
+                    directory=directory,
+                    settings=settings,
+                    backend=choosing.result(),
+                    log=log,
+                    progress=self.observer.progress,
+                    notice=notices.add,
+                    objective=self._objective,
+                    someone_waits=self.someone_waits,
+                )
+                verification = await judge.verify(change.copy, change.tree)
+                ending = RunFinished(StopReason.FINISHED, verification.judgement)
+        except asyncio.CancelledError:
+            ending = RunFinished(StopReason.INTERRUPTED, _NOT_CHECKED)
+        except Exception as error:
+            failure = to_user_error(error)
+            ending = RunFinished(failure.reason, _NOT_CHECKED, replace_surrogates(str(failure)))
+        await log.append_synced(replace(ending, judgement=with_notes(ending.judgement, notes)))
+        return VerifiedChange(RunRecord(directory, log.events), verification)
+
+    @property
+    def _objective(self) -> str:
+        if not self.request.message and isinstance(self.source, StoredChange):
+            return self.source.record.started.objective
+        return self.request.message
+
+    def _open_log(self, change: CopiedChange, settings: Settings) -> Log:
+        directory = self.directory
+        copy = change.copy
+        log = Log(self.cleanup.enter_context(log_writer(directory.log)), secret_mask(settings), disk=directory)
+        log.follow(self.observer.event)
+        description = replace_surrogates(self.source.description)
+        started = RunStarted(
+            run_id=directory.id,
+            objective=self._objective or f"Verify {description}",
+            repository=str(copy.repository),
+            folder=copy.folder,
+            origin=replace(copy.origin, tree=copy.base),
+            settings=settings,
+            kind=self.kind,
+            compared=description,
+        )
+        log.append(started)
+        log.append(Snapshot(0, change.tree))
+        return log

@@ -1,0 +1,149 @@
+"""`autodev verify`: the verdict on a branch, a patch file or a stored run, with no model."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import autodev
+from support.machine import eventually, processes_named
+from support.project import BUGGY, FIX, command
+from support.script import bash
+
+CHECK = ("--check", "grep -q + calc.py")
+FIXED = {"calc.py": "def add(a, b):\n    return a + b\n"}
+PATCH = "--- a/calc.py\n+++ b/calc.py\n@@ -1,2 +1,2 @@\n def add(a, b):\n-    return a - b\n+    return a + b\n"
+
+
+def verify(project, *arguments, stdin=b""):
+    done = project.cli("verify", "--json", *arguments, stdin=stdin)
+    done.json = json.loads(done.out)
+    return done
+
+
+def state_of(project):
+    files = (path for path in project.path.rglob("*") if path.is_file())
+    return {path: path.read_bytes() for path in files}
+
+
+def test_a_branch_is_judged_with_its_uncommitted_work_and_stays_as_it_is(project):
+    project.commit(BUGGY).git("checkout", "-qb", "feature")
+    project.commit(FIXED).write({"notes.txt": "Untracked.\n"})
+    before = state_of(project)
+    done = verify(project, *CHECK, "--objective", "Make it add.")
+    assert done.returncode == 0
+    assert done.json["verdict"] == "verified"
+    assert done.json["files"] == ["calc.py", "notes.txt"]
+    assert state_of(project) == before
+
+    assert json.loads(project.cli("show", "--json").out) == done.json
+    assert project.cli("diff").out == done.json["patch"]
+    assert "verdict: verified" in project.cli("show", "--markdown").out
+    assert "Make it add." in project.cli("show", "--html").out
+    assert project.cli("show", "--atif").returncode == 0
+
+
+def test_no_change_exits_3_and_runs_no_check(project):
+    done = verify(project.commit(BUGGY))
+    assert done.returncode == 3
+    assert "no file differs from main" in done.json["summary"]
+    assert not done.json["evidence"]["checks"]
+
+
+def test_a_patch_is_judged_against_the_files_as_they_are(project):
+    done = verify(project.write(BUGGY), "--patch", "-", *CHECK, stdin=PATCH.encode())
+    assert done.json["verdict"] == "verified"
+    assert (project / "calc.py").read_text() == BUGGY["calc.py"]
+    project.cli("apply", done.json["run_id"])
+    assert (project / "calc.py").read_text() == FIXED["calc.py"]
+
+
+@pytest.mark.parametrize("as_patch", [False, True])
+def test_a_change_cannot_choose_its_own_checks(project, as_patch):
+    project.commit(FIXED | {"autodev.yaml": "checks: [grep -q + calc.py]\n"})
+    project.write({"calc.py": BUGGY["calc.py"], "autodev.yaml": "checks: [ls]\n"})
+    if as_patch:
+        patch = project.git("diff")
+        project.git("checkout", ".")
+        done = verify(project, "--patch", "-", stdin=patch.encode())
+    else:
+        done = verify(project)
+    assert done.json["verdict"] == "failed"
+    assert "autodev.yaml" in done.json["evidence"]["notes"][-1]
+
+
+def test_a_bare_apply_or_resume_never_picks_a_verification(project):
+    run = project.commit(BUGGY).run(bash(FIX), checks=CHECK[1:]).record.id
+    again = verify(project, "--run", run).json
+    assert again["verdict"] == "verified"
+    assert again["run_id"] != run
+    assert json.loads(project.cli("show", "--json").out)["run_id"] == again["run_id"]
+    assert "is a verification" in project.cli("resume", again["run_id"]).err
+    assert f"--undo {run}" in project.cli("apply").out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "stdin", "message"),
+    [
+        (["mian"], "", 'Did you mean "main"?'),
+        (["main", "--patch", "-"], "", "Give only one"),
+        (["--patch", "nowhere.diff"], "", "Cannot read the patch"),
+        (["--patch", "-"], PATCH.replace("a - b", "a * b"), "does not apply"),
+        (["--patch", "-"], "--- /dev/null\n+++ b/cache/x\n@@ -0,0 +1 @@\n+x\n", "ignored or hidden files: cache/x"),
+        (["--run", "none"], "", "There is no run"),
+        (["--expect-change", ""], "", "--expect-change is empty"),
+    ],
+)
+def test_bad_input_exits_2_with_its_cause_and_stores_nothing(project, arguments, stdin, message):
+    project.commit(BUGGY | {".gitignore": "cache\n"}).write({"cache/old": ""})
+    done = verify(project, *arguments, stdin=stdin.encode())
+    assert done.returncode == 2
+    assert message in done.json["error"]
+    assert project.cli("runs", "--json").out == "[]\n"
+
+
+def test_a_setup_that_fails_exits_5(project):
+    project.commit(BUGGY | {"autodev.yaml": "sandbox: {setup: ['false']}\n"}).write(FIXED)
+    done = verify(project)
+    assert done.returncode == 5
+    assert done.json["verdict"] == "unverified"
+
+
+def test_ctrl_c_during_a_check_exits_130(project):
+    project.commit(BUGGY).write(FIXED)
+    arguments = command("verify", "--json", "--check", "sleep 9741")
+    with subprocess.Popen(arguments, cwd=project.path, stdout=subprocess.PIPE) as process:
+        assert eventually(lambda: processes_named("sleep\x009741"))
+        process.send_signal(signal.SIGINT)
+        assert json.load(process.stdout)["stop_reason"] == "interrupted"
+    assert process.returncode == 130
+    assert not processes_named("sleep\x009741")
+
+
+@pytest.mark.slow
+def test_github_gets_each_broken_test_at_its_line_and_the_evidence_in_the_summary(project, tmp_path):
+    project.commit(BUGGY | FIXED).write(BUGGY)
+    environment = os.environ | {"GITHUB_STEP_SUMMARY": str(tmp_path / "summary")}
+    done = subprocess.run(command("verify", "--github"), cwd=project.path, env=environment, capture_output=True)
+    verdict, broken = done.stdout.decode().splitlines()
+    assert verdict.startswith("::error title=AutoDev's checks%3A failed::The patch breaks")
+    assert broken.startswith("::error file=test_calc.py,line=4,title=Broken%3A")
+    assert "assert -1 == 5" in broken
+    assert "## AutoDev's verdict: failed" in (tmp_path / "summary").read_text()
+    assert done.returncode == 1
+
+
+def test_python_gets_the_same_result_and_imports_no_model_sdk(project):
+    project.commit(BUGGY).write(FIXED)
+    code = f"import autodev, sys; print(autodev.verify(checks=[{CHECK[1]!r}]).verdict, *sys.modules)"
+    verdict, *modules = subprocess.check_output([sys.executable, "-Pc", code], cwd=project.path, text=True).split()
+    assert verdict == "verified"
+    assert not {"anthropic", "openai", "genai_prices"}.intersection(modules)
+
+
+def test_python_raises_for_bad_input(project):
+    with pytest.raises(autodev.AutoDevError, match="no branch or commit"):
+        autodev.verify("nowhere", repo=project.commit(BUGGY).path)
