@@ -10,12 +10,7 @@ import pytest
 
 import autodev
 from autodev.languages import registry
-from autodev.languages.base import Files
 from autodev.languages.syntax import syntax_errors
-
-PYTEST = "python3 -m pytest -q --tb=short"
-MONOREPO = dict.fromkeys(["api/pyproject.toml", "api/tests/test_api.py", "api/src/app.py", "web/index.js"], "")
-PYTHON_AND_JEST = {"package.json": '{"scripts": {"test": "jest"}}', "pyproject.toml": "", "test_a.py": ""}
 
 TOY_LANGUAGE = r"""
 from autodev.languages.base import Grammar, Project
@@ -40,10 +35,10 @@ from autodev.languages import registry
 from autodev.languages.base import Files
 from autodev.languages.manifests import inputs_of_setup
 from autodev.retrieval.chunks import chunks_of
-from autodev.verification.selection import command_for_files
+from autodev.verification.detection import detect_checks
+from autodev.verification.nearness import ImportGraph
 
 files = Files(["toy.project", "a.toy", "a.proof.toy"], lambda path: "")
-assert list(registry.test_commands(files, ".")) == ["toy prove"]
 assert registry.default_image(files, ".").endswith("/toy:1")
 assert registry.belongs_to_tests("a.proof.toy", files)
 assert registry.is_runner_setting(".toyrc")
@@ -51,13 +46,10 @@ assert registry.looks_like_test_command("cd a && toy prove")
 assert registry.NO_TESTS_OUTPUT.search("nothing to prove")
 assert registry.MISSING_DEPENDENCY_OUTPUT.search("error: no such toy")
 assert inputs_of_setup(files, ["toy fetch"]) == ["toy.project"]
-assert "toy prove a.proof.toy" in command_for_files("toy prove", files, ".", ["a.proof.toy"])
+chosen = detect_checks(files, files, ".", ["a.toy"], ImportGraph(files))
+assert [check.command for check in chosen.checks] == ["toy prove"]
 assert [chunk.name for chunk in chunks_of("a.toy", b"def spin(): pass")] == ["spin"]
 """
-
-
-def detected(contents, folder=".", changed=()):
-    return list(registry.test_commands(Files(contents, contents.__getitem__), folder, changed))
 
 
 def test_a_language_is_one_file_and_one_line_of_registration(tmp_path):
@@ -68,28 +60,6 @@ def test_a_language_is_one_file_and_one_line_of_registration(tmp_path):
     environment = os.environ | {"PYTHONPATH": str(tmp_path)}
     done = subprocess.run([sys.executable, "-c", USE_TOY_LANGUAGE], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-
-
-@pytest.mark.parametrize(
-    ("contents", "folder", "commands"),
-    [
-        (MONOREPO, ".", [PYTEST]),
-        (MONOREPO, "api", [PYTEST]),
-        (MONOREPO, "api/src", [f"cd .. && {PYTEST}"]),
-        ({"latest_news.py": "", "web/test_data.json": "", "go.mod": "", "Makefile": "test = 1"}, ".", []),
-        ({"package.json": '{"scripts": {"test": "echo no test specified"}}'}, ".", []),
-        ({"package.json": "["}, ".", []),
-        ({"Cargo.toml": "", "scripts/test_release.py": ""}, ".", ["cargo test -q"]),
-        ({"Makefile": "test:\n", "test_a.py": ""}, ".", [PYTEST]),
-    ],
-)
-def test_the_detected_check_is_that_of_the_nearest_project(contents, folder, commands):
-    assert detected(contents, folder) == commands
-
-
-@pytest.mark.parametrize(("changed", "commands"), [("a.py", [PYTEST]), ("a.js", [PYTEST, "npm test"])])
-def test_another_languages_tests_join_when_the_patch_touches_it(changed, commands):
-    assert detected(PYTHON_AND_JEST, changed=[changed]) == commands
 
 
 @pytest.mark.parametrize(

@@ -119,6 +119,7 @@ def test_init_writes_rules_that_need_no_trust_and_whose_examples_work(project, s
     written = (project / "autodev.yaml").read_text()
     assert project.cli("init").returncode == 2
     assert (project / "autodev.yaml").read_text() == written
-    assert settings(repository=written, model="chat:x").checks == ("python3 -m pytest -q --tb=short",)
+    assert settings(repository=written, model="chat:x").checks == ()
     uncommented = re.sub(r"^# (?!preset)(?=\w+:|  )", "", written, flags=re.MULTILINE)
+    assert settings(config=uncommented).checks == ("python3 -m pytest -q --tb=short",)
     assert names(settings(config=uncommented)) == ["developer", "reviewer"]

@@ -183,7 +183,7 @@ node:
     fixes the tests, and breaks what follows them:
       files: {package.json: '{"scripts": {"test": "node --test && node main.js"}}', main.js: ""}
       patch: fix; echo 'throw 1' > main.js
-      verdict: unverified
+      verdict: failed
     changes the script: {patch: "sed -i 's/node --test/true/' package.json", changed_tests: [package.json, two]}
     exits before the report: {patch: "echo 'process.exit(0);' >> calc.js"}
 jest:

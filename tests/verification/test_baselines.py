@@ -1,10 +1,6 @@
 """The baseline, which runs in the background and is cached, and the order in which a slow suite runs."""
 
-import pytest
-
-from autodev.core.events import CheckStarted
 from support.machine import eventually, processes_named
-from support.project import BUGGY, FIX
 from support.script import Error, bash
 
 PRINT_TIME = "date +%s%N"
@@ -55,28 +51,3 @@ def test_a_patch_is_not_blamed_for_what_broke_since_the_baseline_was_cached(proj
     story = project.write({"deps/inner/a": "bad"}).run(bash("touch new"), **options)
     assert story.verdict == "unverified"
     assert story.evidence["broken"] == []
-
-
-@pytest.fixture
-def slow(project, monkeypatch):
-    monkeypatch.setattr("autodev.verification.runner.SLOW_SECONDS", 0)
-    return project.commit(BUGGY | {"test_far.py": "from calc import add\ndef test_far(): assert add(1, 0) == 1"})
-
-
-def arguments_with_the_patch(story):
-    """Return what follows pytest's options in each run of the check on the patched files."""
-    commands = [event.command for event in story.events(CheckStarted) if event.copy == "with the patch"]
-    return [command.partition("--tb=short")[2] for command in commands]
-
-
-def test_in_a_slow_suite_the_rest_waits_until_the_related_tests_pass(slow):
-    story = slow.run(bash(f"{FIX}; echo 'def test_no(): assert 0' >> test_calc.py"))
-    assert story.verdict == "failed"
-    assert arguments_with_the_patch(story) == [" test_calc.py"]
-    assert "the rest did not run" in story.evidence["notes"][0]
-
-
-def test_in_a_slow_suite_the_rest_still_decides(slow):
-    story = slow.run(bash("sed -i 's/a - b/5/' calc.py"))
-    assert story.evidence["broken"] == ["test_far.py::test_far"]
-    assert arguments_with_the_patch(story) == [" test_calc.py", ""]

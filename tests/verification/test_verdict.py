@@ -1,15 +1,23 @@
 """The verdict rules, on facts given as plain data."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from autodev.core.results import Verdict, VerdictResult
+from autodev.core.results import NotRun, Verdict, VerdictResult
+from autodev.languages.stages import Stage, StageKind
 from autodev.verification import verdict as rules
+from autodev.verification.checks import Check
+from autodev.verification.compare import Outcome
 from autodev.verification.dependencies import DependencyChanges
+from autodev.verification.detection import ChosenChecks
+from autodev.verification.facts import Facts
 from autodev.verification.installed_copies import InstalledCopy
-from autodev.verification.verdict import RULES, Facts, judge
+from autodev.verification.readiness import Obstacle
+from autodev.verification.stage_plan import StageComparison
+from autodev.verification.verdict import RULES, judge
 from support.reports import SOURCE_AND_TESTS, SOURCE_ONLY, comparison, run
 
 MANUAL = Path(__file__).parents[2] / "docs" / "verdicts.md"
@@ -21,8 +29,21 @@ COPY = InstalledCopy("calc.py", "/opt/calc.py")
 
 
 def facts(*comparisons, patch=SOURCE_ONLY, **others):
-    return Facts(patch, comparisons, **others)
+    return Facts(patch, comparisons=comparisons, **others)
 
+
+def stage(status, *findings, before="passed", advisory=False, **others):
+    check = Check("mypy", named=False, stage=Stage(StageKind.TYPES, "mypy", is_advisory=advisory))
+    return StageComparison(check, run(status).run, run(before).run, findings, **others)
+
+
+def with_outcome(outcome, **others):
+    return replace(comparison(PASS, FAIL), outcomes=[("a", outcome)], **others)
+
+
+FIXES = comparison(FAIL, PASS)
+FAR_FAILURE = replace(comparison(FAIL | {"b": "passed"}, FAIL | {"b": "passed"}), distant_failures=["a"])
+CUT = [NotRun("check", "pytest", "the check budget of 5 s was spent"), NotRun("file", "test_z.py", "the same")]
 
 # Each case has the facts, the rule that decides, the verdict, and a part of the summary.
 CASES = [
@@ -99,10 +120,90 @@ CASES = [
         "leaves 1 old failure.",
     ),
     (
-        facts(comparison(FAIL, PASS), comparison("crashed", "crashed")),
+        facts(FIXES, comparison("crashed", "crashed")),
+        rules.check_gives_no_answer,
+        "unverified",
+        "`check` crashes",
+    ),
+    (facts(FIXES, comparison("no_tests", "no_tests")), rules.patch_fixes_a_test, "verified", "every check passes."),
+    (
+        facts(FIXES, comparison("failed", "failed")),
+        rules.affected_package_is_not_tested,
+        "unverified",
+        "before any test",
+    ),
+    (
+        facts(FIXES, comparison({"test_b.py": "unbuilt"}, {"test_b.py": "unbuilt"})),
+        rules.affected_package_is_not_tested,
+        "unverified",
+        "before any test",
+    ),
+    (
+        facts(FIXES, chosen=ChosenChecks(untestable=[NotRun("package", "web", "the patch deletes it")])),
+        rules.affected_package_is_not_tested,
+        "unverified",
+        "The tests in `web` did not run, as the patch deletes it.",
+    ),
+    (
+        facts(chosen=ChosenChecks([Check("pytest", named=False)]), cut_short=CUT),
+        rules.affected_package_is_not_tested,
+        "unverified",
+        "No test ended within the check budget.",
+    ),
+    (
+        facts(FIXES, cut_short=CUT[::-1]),
         rules.patch_fixes_a_test,
         "verified",
-        "leaves 1 old failure.",
+        "every check that ran passes. Not run, or not to the end: `pytest`, with 1 test file left (the check budget",
+    ),
+    (facts(comparison(PASS, "failed")), rules.patch_breaks_a_test, "failed", "before any of its tests reports"),
+    (facts(FIXES, stages=[stage("failed", "a.py:1: no")]), rules.patch_breaks_a_stage, "failed", "report: a.py:1: no"),
+    (facts(FIXES, stages=[stage("failed", before="failed")]), rules.patch_fixes_a_test, "verified", "1 old failure"),
+    (
+        facts(FIXES, stages=[stage("failed", "a.py:1: ugly", advisory=True)]),
+        rules.patch_fixes_a_test,
+        "verified",
+        "leaves 1 new lint finding.",
+    ),
+    (
+        facts(FIXES, stages=[stage("failed", "a.py:1: no", hiding_settings=["mypy.ini"])]),
+        rules.changed_tests_hide_a_failure,
+        "unverified",
+        "changes to mypy.ini hide",
+    ),
+    (
+        facts(FIXES, stages=[stage("not_runnable", before="not_runnable", gives_no_answer=True)]),
+        rules.patch_fixes_a_test,
+        "verified",
+        "Not run, or not to the end: `mypy`.",
+    ),
+    (
+        facts(FIXES, stages=[stage("timed_out", gives_no_answer=True)]),
+        rules.check_gives_no_answer,
+        "unverified",
+        "times",
+    ),
+    (facts(FIXES, with_outcome(Outcome.UNEXPLAINED)), rules.failure_is_unexplained, "unverified", "--check-budget 0"),
+    (facts(FIXES, hanging_commands=["pytest"]), rules.failure_is_unexplained, "unverified", "may hang"),
+    (
+        facts(with_outcome(Outcome.NO_ANSWER, missing_modules=["psycopg"])),
+        rules.new_test_needs_a_missing_module,
+        "unverified",
+        "need `psycopg`",
+    ),
+    (
+        facts(comparison(PASS, PASS), obstacle=Obstacle(FIXES.check, "It imports /opt/calc.")),
+        rules.check_imports_an_installed_copy,
+        "unverified",
+        "It imports /opt/calc.",
+    ),
+    (facts(FAR_FAILURE), rules.old_failures_remain, "unverified", "with and without the patch: `a`"),
+    (facts(FAR_FAILURE, has_objective=False), rules.every_check_passes, "passing", "leaves 1 old failure"),
+    (
+        facts(comparison(PASS, PASS), chosen=ChosenChecks(uncovered_files=["calc.py"])),
+        rules.every_check_passes,
+        "passing",
+        "No check is known to cover the files",
     ),
     (
         facts(comparison("timed_out", "timed_out", named=True)),

@@ -290,6 +290,8 @@ class Rules(ModelConfig):
     """How agents take turns. By default token: each works until it hands off."""
     checks: Annotated[list[ShellCommand], Field(max_length=50)] | None = None
     """Shell commands that must pass."""
+    check_budget: Annotated[int, Field(ge=0, le=10**6)] | None = None
+    """Seconds for the detected checks, beyond the tests nearest to the change. 0 means no limit."""
     expect_change: Annotated[list[Text], Field(max_length=100)] | None = None
     """Globs for the tests or test files whose behaviour is meant to change."""
     commands: CommandsConfig | None = None

@@ -2,8 +2,12 @@
 # For completion in an editor, save the output of `autodev init --schema` as autodev.schema.json, and uncomment:
 # # yaml-language-server: $$schema=autodev.schema.json
 
-# These must pass, on a clean copy that holds the patch.
-$checks
+# AutoDev detects the tests, type checkers and builds of the packages that a patch affects.
+# To run only commands of your own, which must then pass, name them:
+# checks: $checks
+
+# Seconds for the detected checks, beyond the tests nearest to the patch. A verdict says what it left out.
+# check_budget: 300
 
 # What the agents' build, run, test, syntax and lint commands run, in place of what AutoDev detects.
 # commands:

@@ -15,7 +15,18 @@ from autodev.core.errors import UsageError
 from autodev.core.text import join_limited
 
 # Any key that is not listed needs trust, and so does one that is added later.
-_HARMLESS = ("preset", "goal", "agents", "scheduler", "checks", "expect_change", "commands", "limits", "sandbox")
+_HARMLESS = (
+    "preset",
+    "goal",
+    "agents",
+    "scheduler",
+    "checks",
+    "check_budget",
+    "expect_change",
+    "commands",
+    "limits",
+    "sandbox",
+)
 _HARMLESS_IN_SANDBOX = ("setup",)
 
 

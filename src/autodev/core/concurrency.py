@@ -40,6 +40,22 @@ async def run_in_thread(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs)
     return await shielded(asyncio.to_thread(work, *args, **kwargs))
 
 
+async def gather_or_cancel(*work: Awaitable[T]) -> list[T]:
+    """Await several things at once. If one fails, the others are cancelled and waited for, and its error is raised."""
+    tasks = [asyncio.ensure_future(item) for item in work]
+    if not tasks:
+        return []
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
+        for task in done:
+            task.result()
+        return [task.result() for task in tasks]
+    finally:
+        for task in tasks:
+            task.cancel()
+        await shielded(asyncio.gather(*tasks, return_exceptions=True))
+
+
 def start_task(stack: AsyncExitStack, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
     """Start `work` in the background. When `stack` closes, the task is cancelled and waited for."""
     task = asyncio.create_task(work)

@@ -60,7 +60,17 @@ def exit_code(reason: StopReason, verdict: Verdict = Verdict.UNVERIFIED) -> int:
 
 
 CheckStatus = Literal[
-    "passed", "failed", "timed_out", "not_runnable", "no_tests", "crashed", "needs_network", "bad_report", "no_report"
+    "passed",
+    "failed",
+    "timed_out",
+    "not_runnable",
+    "no_tests",
+    "crashed",
+    "needs_network",
+    "bad_report",
+    "no_report",
+    "stopped",  # by the check budget
+    "not_run",  # no comparison needed this run
 ]
 
 
@@ -77,6 +87,18 @@ class CheckRun:
     @property
     def passed(self) -> bool:
         return self.status == "passed"
+
+
+NOT_RUN = CheckRun("not_run", exit_code=None, seconds=0, output="")
+
+
+@dataclass(frozen=True, slots=True)
+class NotRun:
+    """A package, a check or a test file that a verdict left out, wholly or in part."""
+
+    kind: Literal["package", "check", "file"]
+    name: str  # a folder or a file from the repository's root, or a command
+    reason: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,6 +156,8 @@ class Evidence:
     notes: tuple[str, ...] = ()
     messages: dict[str, str] = field(default_factory=dict)
     rewritten: tuple[RewrittenTest, ...] = ()
+    not_run: tuple[NotRun, ...] = ()
+    lint_findings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

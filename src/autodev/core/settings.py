@@ -126,6 +126,7 @@ class Settings(ModelChoice):
     max_output_mb: int = 1024
     checks: tuple[str, ...] = ()
     check_timeout: int = 900
+    check_budget: int | None = None  # 0: no limit. None: a limit only where someone waits
     expect_change: tuple[str, ...] = ()  # globs for the tests whose behaviour the patch is meant to change
     max_steps: int = 250
     max_minutes: float | None = None
@@ -216,6 +217,15 @@ OPTIONS = (
         kind="count",
         bounds=(1, 10**6),
         limit_key="check_seconds",
+    ),
+    Option(
+        "check_budget",
+        "Seconds for the detected checks, beyond the tests nearest to the change. 0 means no limit.",
+        flag="--check-budget",
+        metavar="SECONDS",
+        kind="count",
+        bounds=(0, 10**6),
+        shown_default="120 where someone waits, else no limit",
     ),
     Option(
         "expect_change",

@@ -3,13 +3,14 @@
 import pkgutil
 import posixpath
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from shlex import quote
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from autodev.languages.splitting import FileSplitter
+from autodev.languages.stages import Manifest, Requirement, Stage, StageKind
 
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
@@ -22,6 +23,12 @@ class Files(NamedTuple):
 
     paths: Collection[str]
     read: Callable[[str], str]
+    read_batch: Callable[[Sequence[str]], Iterable[str]] | None = None  # a quicker way to read many
+
+    def read_all(self, paths: Sequence[str]) -> Iterator[tuple[str, str]]:
+        """Yield each path with its text."""
+        texts = self.read_batch(paths) if self.read_batch else map(self.read, paths)
+        return zip(paths, texts, strict=True)
 
 
 class Target(NamedTuple):
@@ -68,6 +75,7 @@ class Project:
     test_paths: ClassVar[Patterns] = ()  # what belongs to the tests beside `test_files`, such as their data
     test_files: ClassVar[Patterns] = ()  # files that can be given to the test runner
     runner_settings: ClassVar[Patterns] = ()  # files that decide how tests run
+    checker_settings: ClassVar[Patterns] = ()  # further files that decide what a type checker reports
     manifests: ClassVar[Patterns] = ()  # files that declare dependencies
     lock_files: ClassVar[Patterns] = ()
     dependency_lists: ClassVar[Patterns] = ()  # manifests that count as source even in a folder of tests
@@ -97,6 +105,10 @@ class Project:
         """Return the commands that install the dependencies. They may use only programs that `image` has."""
         return []
 
+    def install(self, manifest: str) -> str | None:
+        """Return the command with which a contributor installs what a changed manifest declares."""
+        return " && ".join(self.setup()) or None
+
     def build(self) -> str | None:
         """Return the command that builds the project."""
         return None
@@ -124,6 +136,51 @@ class Project:
     def quick_linters(self, path: str) -> list[str]:
         """Return linters that read the file from stdin, fast enough for each edit. The first that is installed runs."""
         return []
+
+    def manifest(self) -> Manifest:
+        """Return the package's name, dependencies and members. Raise `ValueError` if its manifest does not parse."""
+        return Manifest()
+
+    def stages(self) -> list[Stage]:
+        """Return the commands by which the project checks itself."""
+        command = self.test(Target())
+        return [Stage(StageKind.TESTS, command)] if command else []
+
+    def build_for_dependents(self) -> str | None:
+        """Return the command that makes the files that other packages import, if their own tools would not."""
+        return None
+
+    def requirements(self, stage: Stage) -> list[Requirement]:
+        """Return what a stage of tests needs in order to start."""
+        program = stage.command.split()[0]
+        if not re.fullmatch(r"[\w.-]+", program):
+            return []
+        problem = f"`{program}` was not found. Install it, or have sandbox.setup install it."
+        return [Requirement(f"command -v {program}", problem)]
+
+    def suite_files(self) -> list[str]:
+        """Return the files that the project's runner takes as tests."""
+        if not self.test_files:
+            return []
+        return self.matching(f"(^|/)({'|'.join(self.test_files)})$")
+
+    def select_tests(self, stage: Stage, paths: Sequence[str]) -> str | None:
+        """Return the command that runs a stage's tests in only these `suite_files`, if the runner can do that."""
+        return None
+
+    def related_tests(self, stage: Stage, sources: Sequence[str]) -> str | None:
+        """Return the command with which the runner itself finds and runs the tests that reach these files."""
+        return None
+
+    @classmethod
+    def import_names(cls, path: str, files: Files) -> Iterable[str]:
+        """Return the names under which other files import this one. `path` is from the repository's root."""
+        return ()
+
+    @classmethod
+    def imports(cls, path: str, text: str) -> Iterable[str]:
+        """Return what a file may import, in the form of `import_names`. `path` is from the repository's root."""
+        return ()
 
     @classmethod
     def append_targets(cls, command: str, targets: Sequence[Target]) -> str | None:
@@ -167,17 +224,18 @@ class Project:
 
     def has(self, *names: str) -> bool:
         """Whether the project has any of these files."""
-        return any(self._from_root(name) in self.files.paths for name in names)
+        return any(self.from_root(name) in self.files.paths for name in names)
 
     def text(self, *names: str) -> str:
         """Return the joined contents of those of the files that exist."""
-        return "\n".join(self.files.read(self._from_root(name)) for name in names if self.has(name))
+        return "\n".join(self.files.read(self.from_root(name)) for name in names if self.has(name))
 
     def matching(self, pattern: str) -> list[str]:
         """Return the project's paths in which the pattern is found, in order."""
         return sorted(filter(re.compile(pattern).search, self._paths))
 
-    def _from_root(self, name: str) -> str:
+    def from_root(self, name: str) -> str:
+        """Convert a path from this project's folder to one from the repository's root."""
         return posixpath.normpath(f"{self.folder}/{name}")
 
     @cached_property

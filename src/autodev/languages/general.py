@@ -26,9 +26,8 @@ class AnyLanguage(Project):
         r"[Jj]ustfile",
         r"\.rspec",
         r"Rakefile",
-        r"build\.gradle(\.kts)?",
     )
-    manifests = (r"(build|settings)\.gradle(\.kts)?", r"Gemfile", r"composer\.json")
+    manifests = (r"Gemfile", r"composer\.json")
     lock_files = (r"[^/]+\.lock",)
 
     tests_ran_output = (r"\b[1-9]\d* passed",)

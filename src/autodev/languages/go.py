@@ -2,11 +2,15 @@
 
 import posixpath
 import re
+from collections.abc import Iterable, Sequence
 from shlex import quote
 
-from autodev.languages.base import Grammar, Project, Target, quote_argument
+from autodev.languages.base import Files, Grammar, Project, Target, quote_argument
+from autodev.languages.stages import Manifest, Stage, StageKind
 
 _TEST_FUNCTION = re.compile(r"^func ((?:Test|Example|Fuzz)\w*)\(", re.MULTILINE)
+_IMPORTS = re.compile(r"^import +(\([^)]*\)|.*)", re.MULTILINE)
+_MODULE = re.compile(r'^module +"?([^\s"]+)', re.MULTILINE)
 
 
 class Go(Project):
@@ -61,6 +65,49 @@ class Go(Project):
         if self.has("staticcheck.conf"):
             commands.append("staticcheck")
         return [f"{command} {_packages(path)}" for command in commands]
+
+    def manifest(self) -> Manifest:
+        text = re.sub(r"//.*", "", self.text("go.mod"))
+        module = _MODULE.search(text)
+        if not module:
+            raise ValueError("go.mod names no module")
+        return Manifest(
+            name=module[1],
+            dependencies=frozenset(re.findall(r"(\S+) v\d", text)),
+            dependency_folders=tuple(re.findall(r"=> *(\.\S*)", text)),
+            members=tuple(re.findall(r"(?:^|\s)(\.\S*)", self.text("go.work"))),
+        )
+
+    def stages(self) -> list[Stage]:
+        stages = super().stages() or [Stage(StageKind.BUILD, "go build -o /dev/null ./...")]
+        declared = [command for command in self.linters(".") if not command.startswith("go vet")]
+        return stages + [Stage(StageKind.LINT, command, is_advisory=True) for command in declared]
+
+    def suite_files(self) -> list[str]:
+        nested_modules = tuple(path.removesuffix("go.mod") for path in self.matching(r"/go\.mod$"))
+        paths = (path for path in super().suite_files() if not path.startswith(nested_modules))
+        return [path for path in paths if not re.search(r"(^|/)(testdata|vendor|[._][^/]*)/", path)]
+
+    def select_tests(self, stage: Stage, paths: Sequence[str]) -> str | None:
+        if not self.is_plain_test_command(stage.command):
+            return None
+        return " ".join(["go test", *dict.fromkeys(map(_packages, paths))])
+
+    @classmethod
+    def import_names(cls, path: str, files: Files) -> Iterable[str]:
+        folder = posixpath.dirname(path)
+        root = folder
+        while root and f"{root}/go.mod" not in files.paths:
+            root = posixpath.dirname(root)
+        names = [] if path.endswith("_test.go") else [f"/{folder}"]
+        if names and (module := _MODULE.search(cls(files, root or ".").text("go.mod"))):
+            names.append(posixpath.normpath(f"{module[1]}/{folder.removeprefix(root)}"))
+        return names
+
+    @classmethod
+    def imports(cls, path: str, text: str) -> Iterable[str]:
+        own_package = f"/{posixpath.dirname(path)}"  # its files see each other without an import
+        return [own_package, *re.findall(r'"([^"]+)"', " ".join(_IMPORTS.findall(text)))]
 
 
 def _packages(path: str) -> str:

@@ -1,11 +1,15 @@
-"""Java, with Maven."""
+"""Java, with Maven or Gradle. Each tool orders a build's modules itself, so a whole build counts as one package."""
 
+import posixpath
 import re
+from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 from shlex import quote
+from typing import ClassVar
 
-from autodev.languages.base import Grammar, Project, Target, quote_argument
+from autodev.languages.base import Files, Grammar, Project, Target, quote_argument
 from autodev.languages.splitting import FileSplitter
+from autodev.languages.stages import Stage
 
 _MAVEN = "mvn -B -o -q"
 _LINT_GOALS_BY_PLUGIN = {
@@ -29,23 +33,36 @@ def _join_pom(dependencies: bytes, rest: bytes) -> bytes:
     return rest.replace(b"</project>", dependencies + b"</project>")
 
 
-class Maven(Project):
-    """A Java project with a pom.xml."""
+class _JavaProject(Project):
+    """What Maven and Gradle projects share."""
 
-    markers = ("pom.xml",)
-    suffixes = (".java",)
-    image = "maven:3-eclipse-temurin-21"
-
-    test_paths = (r"[^/]*Tests?\.java",)
-    test_files = test_paths
-    runner_settings = (r"pom\.xml", r"\.mvn/.*")
-    manifests = (r"pom\.xml",)
-
+    suffixes: ClassVar[tuple[str, ...]] = (".java",)
+    test_files = (r"[^/]*Tests?\.java",)
     grammar = Grammar(
         parsers={".java": "tree_sitter_java:language"},
         functions=("method_declaration", "constructor_declaration"),
         classes=("class_declaration", "interface_declaration", "enum_declaration", "record_declaration"),
     )
+
+    @classmethod
+    def import_names(cls, path: str, files: Files) -> Iterable[str]:
+        return [PurePosixPath(path).stem]
+
+    @classmethod
+    def imports(cls, path: str, text: str) -> Iterable[str]:
+        # Classes of one package need no import, so every name that could be a class's counts.
+        return set(re.findall(r"\b[A-Z]\w+", text))
+
+
+class Maven(_JavaProject):
+    """A Java project with a pom.xml."""
+
+    markers = ("pom.xml",)
+    image = "maven:3-eclipse-temurin-21"
+
+    runner_settings = (r"pom\.xml", r"\.mvn/.*")
+    manifests = (r"pom\.xml",)
+
     splitters = {"pom.xml": FileSplitter(_split_pom, _join_pom)}
 
     plain_test_commands = (r"mvn( -[Boq])* test",)
@@ -65,8 +82,23 @@ class Maven(Project):
         if is_folder or not self.matching(r"(^|/)src/test/"):
             return None
         if target == Target():
-            return f"{_MAVEN} test"
-        return f"{_MAVEN} test {quote(f'-Dtest={_test_selector(target)}')}"
+            return self._test_command
+        return self._command_for_selector(_test_selector(target))
+
+    def stages(self) -> list[Stage]:
+        for outer in PurePosixPath(self.folder).parents:
+            modules = re.findall(r"<module>\s*([^<\s]+)", Maven(self.files, str(outer)).text("pom.xml"))
+            if any(posixpath.normpath(f"{outer}/{module}") == self.folder for module in modules):
+                return []  # the outer build runs this module's tests, after it has built what the module needs
+        return super().stages()
+
+    def suite_files(self) -> list[str]:
+        return self.matching(r"(^|/)src/test/.*/(Test\w*|\w*Tests?|\w*TestCase)\.java$")
+
+    def select_tests(self, stage: Stage, paths: Sequence[str]) -> str | None:
+        if stage.command != self._test_command:
+            return None
+        return self._command_for_selector(",".join(PurePosixPath(path).stem for path in paths))
 
     def run(self, path: str) -> str | None:
         if not (self.has("pom.xml") and "src/main/java/" in path):
@@ -90,6 +122,60 @@ class Maven(Project):
             "set -o pipefail && rm -rf target/classes && "
             f"JDK_JAVAC_OPTIONS=-Xlint:all,-options,-path {compile_all} | sed '/^.INFO/d'"
         ]
+
+    @property
+    def _has_modules(self) -> bool:
+        return "<modules>" in self.text("pom.xml")
+
+    @property
+    def _test_command(self) -> str:
+        if self._has_modules:
+            # Maven would stop at the first module that fails. The reports still show each failing test.
+            return f"{_MAVEN} test --fail-at-end -Dmaven.test.failure.ignore"
+        return f"{_MAVEN} test"
+
+    def _command_for_selector(self, selector: str) -> str:
+        command = f"{self._test_command} {quote(f'-Dtest={selector}')}"
+        if self._has_modules:
+            command += " -Dsurefire.failIfNoSpecifiedTests=false -DfailIfNoTests=false"
+        return command
+
+
+class Gradle(_JavaProject):
+    """A Java or Kotlin project that Gradle builds."""
+
+    markers = ("settings.gradle", "settings.gradle.kts", "build.gradle", "build.gradle.kts")
+    suffixes = (".java", ".kt")
+    can_be_nested = False
+    image = "gradle:8-jdk21"
+
+    runner_settings = (r"(build|settings)\.gradle(\.kts)?",)
+    manifests = (*runner_settings, r"libs\.versions\.toml")
+
+    plain_test_commands = (r"(\./gradlew|gradle) test",)
+    test_command_words = ("gradlew? test",)
+    missing_dependency_output = ("available for offline mode",)
+    no_network_output = missing_dependency_output
+
+    def setup(self) -> list[str]:
+        return [f"{self._program} test --continue || {self._program} testClasses"]
+
+    def build(self) -> str | None:
+        return f"{self._program} --offline -q testClasses"
+
+    def test(self, target: Target) -> str | None:
+        is_folder = target.path and not target.path.endswith(self.suffixes)
+        if is_folder or not self.matching(r"(^|/)src/\w*[Tt]est/"):
+            return None
+        # Without `cleanTest` and `--no-build-cache`, Gradle could reuse an earlier result and run no test.
+        command = f"{self._program} --offline --no-build-cache --continue cleanTest test"
+        if target == Target():
+            return command
+        return f"{command} --tests {quote(_test_selector(target).replace('#', '.'))}"
+
+    @property
+    def _program(self) -> str:
+        return "sh gradlew" if self.has("gradlew") else "gradle"
 
 
 def _test_selector(target: Target) -> str:

@@ -1,20 +1,35 @@
-"""JavaScript and TypeScript, with the scripts in package.json."""
+"""JavaScript and TypeScript, with the scripts in package.json, and npm, pnpm, Yarn or Bun."""
 
 import json
+import posixpath
 import re
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import PurePosixPath
 from shlex import quote
 from typing import Any
 
-from autodev.languages.base import Grammar, Project, Target, quote_argument
+from autodev.languages.base import Files, Grammar, Project, Target, quote_argument
+from autodev.languages.npm_scripts import Scripts, program_of
 from autodev.languages.splitting import FileSplitter
+from autodev.languages.stages import Manifest, Requirement, Stage, StageKind, strings_in, table_at
 
 _FOUND_BY_NODE_TEST = r"(^|/)test/.*\.[cm]?js$|[._-]test\.[cm]?js$"
 # A script that ends in `node --test`, its options and some paths. The group is all that precedes the paths.
 _NODE_TEST_SCRIPT = re.compile(r"(.*\bnode .*--test(?: --[\w-]+=\S+)*)(?: [^-&|;\s][^&|;\s]*)*")
 _MAX_SCRIPT_LENGTH = 500  # that pattern is slow on a very long script
-_TEST_NAME_OPTIONS = {"jest": "-t", "vitest": "-t", "mocha": "-g"}
+_TEST_NAME_OPTIONS = {"jest": "-t", "vitest": "-t", "mocha": "-g", "bun test": "-t"}
 _ESLINT_SETTINGS = r"^(eslint\.config\.\w+|\.eslintrc[.\w]*)$"
+_MANAGERS = ("npm", "pnpm", "yarn", "bun")
+_MANAGER_BY_FILE = {"bun.lock": "bun", "bun.lockb": "bun", ".yarnrc.yml": "yarn"}  # npm cannot stand in for these
+_DEPENDENCY_KEYS = ("dependencies", "devDependencies", "peerDependencies", "optionalDependencies")
+_ENTRY_KEYS = ("main", "module", "exports", "bin", "types")
+_IMPORT = re.compile(r"""\b(?:from|import|require|mock|requireActual)\s*\(?\s*["']([^"'\n]{1,300})["']""")
+_SOURCE_SUFFIX = re.compile(r"(\.d)?\.[cm]?[jt]sx?$")
+_SELECTS_BY_PATH = re.compile(r"(jest|vitest(?: run)?|bun test)(?= |$)")
 # The keys of package.json that decide how tests run.
 _RUNNER_KEYS = (
     *("scripts", "config", "workspaces", "babel", "eslintConfig"),
@@ -38,21 +53,23 @@ class Npm(Project):
     """A JavaScript or TypeScript project with a package.json."""
 
     markers = ("package.json",)
-    suffixes = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".tsx")
+    suffixes = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx")
     image = "node:22-bookworm"
     interpreter = "node"
 
     test_paths = (r"(__tests__|__mocks__|__snapshots__)/.*",)
     test_files = (r"[^/]*[._-](test|spec)\.[cm]?[jt]sx?",)
+    checker_settings = (r"[tj]sconfig[^/]*\.json",)
     runner_settings = (
         r"package\.json",
         r"\.npmrc",
         r"(jest|vitest|vite)\.(config|setup|workspace)\.\w+",
         r"setupTests\.\w+",
         r"\.mocharc[^/]*",
+        r"bunfig\.toml",
     )
     manifests = (r"package\.json", r"pnpm-workspace\.yaml")
-    lock_files = (r"package-lock\.json", r"npm-shrinkwrap\.json", r"pnpm-lock\.yaml")
+    lock_files = (r"package-lock\.json", r"npm-shrinkwrap\.json", r"pnpm-lock\.yaml", r"bun\.lockb")
 
     grammar = Grammar(
         parsers={
@@ -72,15 +89,15 @@ class Npm(Project):
     splitters = {"package.json": FileSplitter(_split_package_json, _join_package_json)}
     folder_modules = ("index",)
 
-    plain_test_commands = (r"(npm|pnpm|yarn)( run)? test", r"node --test")
-    test_command_words = ("jest", "vitest", "(npm|yarn|pnpm) test")
+    plain_test_commands = (r"(npm|pnpm|yarn|bun)( run)? test", r"node --test")
+    test_command_words = ("jest", "vitest", "(npm|yarn|pnpm|bun|bun run) test")
     no_tests_output = (
         r"^[#\N{INFORMATION SOURCE}] pass 0$",  # node --test
         r"^Tests: +\d+ skipped, \d+ total$",  # Jest
         r"^ +0 passing",  # Mocha
     )
     tests_ran_output = (r"^[#\N{INFORMATION SOURCE}] pass [1-9]",)
-    missing_dependency_output = (r"Cannot find (module|package)",)
+    missing_dependency_output = (r"Cannot find (module|package)", r"Failed to (resolve import|load url)")
     no_network_output = (r"\bENOTCACHED\b",)
 
     def setup(self) -> list[str]:
@@ -91,20 +108,31 @@ class Npm(Project):
         # `npm ci` would refuse a patch that adds a dependency, because an agent with no network cannot lock it.
         return ["npm install --no-audit --no-fund"]
 
+    def install(self, manifest: str) -> str | None:
+        for project in self._with_outer_projects():
+            if project.has("pnpm-lock.yaml"):
+                return "pnpm install"
+            if project.has("yarn.lock"):
+                return "yarn install"
+        return f"{self._manager} install"
+
     def build(self) -> str | None:
         if self._script("build"):
-            return "npm run build"
+            return self._scripts.command("build")
         return "tsc" if self.has("tsconfig.json") else None
 
     def test(self, target: Target) -> str | None:
-        script = self._script("test")
-        if not script or "no test specified" in script:  # `npm init` writes that script
-            return _node_test_command("node --test", target) if self.matching(_FOUND_BY_NODE_TEST) else None
+        name = self._scripts.test_script
+        if not name:
+            return self._test_without_script(target)
+        command = self._scripts.command(name)
         if target == Target():
-            return "npm test"
+            return command
+        script = self._script(name)
         for runner, name_option in _TEST_NAME_OPTIONS.items():
             if runner in script:
-                return _npm_test_command(name_option, target)
+                # Only npm needs `--` before a script's arguments. The others would pass it on.
+                return _with_target(f"{command} --" if self._manager == "npm" else command, name_option, target)
         if match := _NODE_TEST_SCRIPT.fullmatch(script[:_MAX_SCRIPT_LENGTH]):
             return _node_test_command(match[1], target)
         return None
@@ -121,11 +149,11 @@ class Npm(Project):
         commands = []
         # The script lints everything, so ESLint is called directly for a single path.
         if self._script("lint") and (path == "." or not has_eslint):
-            commands.append("npm run lint")
+            commands.append(self._scripts.command("lint"))
         elif has_eslint:
             commands.append(f"eslint {quote_argument(path)}")
         if self._script("typecheck"):
-            commands.append("npm run typecheck")
+            commands.append(self._scripts.command("typecheck"))
         elif self.has("tsconfig.json"):
             commands.append("tsc --noEmit")
         return commands
@@ -135,15 +163,194 @@ class Npm(Project):
             return []
         return [f"eslint --format json --stdin --stdin-filename {quote_argument(path)}"]
 
+    def manifest(self) -> Manifest:
+        package = json.loads(self.text("package.json") or "{}")
+        versions = {name: version for key in _DEPENDENCY_KEYS for name, version in table_at(package, key).items()}
+        links = [re.fullmatch(r"(?:file|link|portal|workspace):(\..*)", str(version)) for version in versions.values()]
+        return Manifest(
+            name=str(table_at(package).get("name", "")),
+            dependencies=frozenset(versions),
+            dependency_folders=tuple(link[1] for link in links if link),
+            members=tuple(self._member_patterns()),
+        )
+
+    def stages(self) -> list[Stage]:
+        stages = self._scripts.stages()
+        if not self._scripts.test_script and (command := self._test_without_script(Target())):
+            stages.insert(0, Stage(StageKind.TESTS, command, script=command))
+        build = self._scripts.build_command()
+        if not build or any(build in (stage.command, *stage.needs) for stage in stages):
+            return stages
+        if not self._tests_use_build_products():
+            return [*stages, Stage(StageKind.BUILD, build)]
+        needs_build = (StageKind.TESTS, StageKind.TYPES)
+        return [replace(stage, needs=(build, *stage.needs)) if stage.kind in needs_build else stage for stage in stages]
+
+    def build_for_dependents(self) -> str | None:
+        return self._scripts.build_command() if self._built_entries() else None
+
+    def requirements(self, stage: Stage) -> list[Requirement]:
+        requirements = super().requirements(stage)
+        program = program_of(stage.script).partition(" ")[0]
+        if program in _TEST_NAME_OPTIONS and not self._scripts.needs_manager:
+            problem = f"`{program}` is not installed. Run `{self._manager} install`, or have sandbox.setup do that."
+            requirements.append(Requirement(f"command -v {program}", problem))
+        return requirements
+
+    def suite_files(self) -> list[str]:
+        in_jest_folders = self.matching(r"(^|/)__tests__/[^/]*\.[cm]?[jt]sx?$")
+        return sorted({*super().suite_files(), *in_jest_folders})
+
+    def select_tests(self, stage: Stage, paths: Sequence[str]) -> str | None:
+        if not _takes_paths(stage.script):
+            return None
+        # Bun takes a path without `./` for a part of a name. The others take both.
+        return self._scripts.direct(" ".join([stage.script, *(quote(f"./{path}") for path in paths)]))
+
+    def related_tests(self, stage: Stage, sources: Sequence[str]) -> str | None:
+        program = program_of(stage.script)
+        if not _takes_paths(stage.script) or program.startswith("bun"):
+            return None
+        paths = " ".join(quote(f"./{path}") for path in sources)
+        if program.startswith("jest"):
+            return self._scripts.direct(f"{stage.script} --findRelatedTests {paths}")
+        related = re.sub(r"\bvitest( run)?(?= |$)", "vitest related", stage.script, count=1)
+        return self._scripts.direct(f"{related} {paths}")
+
+    @classmethod
+    def import_names(cls, path: str, files: Files) -> Iterable[str]:
+        module = _SOURCE_SUFFIX.sub("", path)
+        names = [module, posixpath.dirname(module) or "."] if module.endswith("index") else [module]
+        # `@/a` and `~/a` are the usual aliases of `src/a`.
+        return names + [f"@/{name.rpartition('src/')[2]}" for name in names if "src/" in name]
+
+    @classmethod
+    def imports(cls, path: str, text: str) -> Iterable[str]:
+        for specifier in _IMPORT.findall(text):
+            module = _SOURCE_SUFFIX.sub("", specifier)
+            if module.startswith("."):
+                yield posixpath.normpath(posixpath.join(posixpath.dirname(path), module))
+            elif module.startswith(("@/", "~/")):
+                yield f"@{module[1:]}"
+            else:
+                yield "/".join(module.split("/")[: 2 if module.startswith("@") else 1])
+
+    @cached_property
+    def _package(self) -> dict[str, object]:
+        """The content of package.json. It is empty if the file is invalid."""
+        with suppress(ValueError, RecursionError):
+            return table_at(json.loads(self.text("package.json")))
+        return {}
+
+    @cached_property
+    def _scripts(self) -> Scripts:
+        bodies = {name: str(body) for name, body in table_at(self._package, "scripts").items()}
+        is_root = "workspaces" in self._package or self.has("pnpm-workspace.yaml", "lerna.json")
+        yarn_settings = [outer.text(".yarnrc.yml") for outer in self._with_outer_projects() if outer.has("yarn.lock")]
+        is_berry = self._manager == "yarn" and any(
+            outer.has(".yarnrc.yml") or re.match(r"yarn@[2-9]", str(outer._package.get("packageManager")))
+            for outer in self._with_outer_projects()
+        )
+        has_node_modules = any(re.search(r"nodeLinker: *['\"]?(node-modules|pnpm)", text) for text in yarn_settings)
+        return Scripts(bodies, self._manager, is_root, needs_manager=is_berry and not has_node_modules)
+
+    @cached_property
+    def _manager(self) -> str:
+        """The package manager that the project or its workspace declares. npm can run any other project's scripts."""
+        for project in self._with_outer_projects():
+            engine = table_at(project._package, "devEngines").get("packageManager")
+            for declared in strings_in([project._package.get("packageManager"), engine]):
+                if declared.partition("@")[0] in _MANAGERS:
+                    return declared.partition("@")[0]
+            for file_name, manager in _MANAGER_BY_FILE.items():
+                if project.has(file_name):
+                    return manager
+            if project.has("package-lock.json"):
+                break
+        return "npm"
+
+    def _with_outer_projects(self) -> Iterator["Npm"]:
+        yield self
+        for folder in PurePosixPath(self.folder).parents:
+            yield Npm(self.files, str(folder))
+
     def _script(self, name: str) -> str:
         """Return a script from package.json. It is empty if there is none, or the file is invalid."""
-        with suppress(ValueError, LookupError, TypeError, RecursionError):
-            return str(json.loads(self.text("package.json"))["scripts"][name])
-        return ""
+        return self._scripts.bodies.get(name, "")
+
+    def _test_without_script(self, target: Target) -> str | None:
+        for outer in self._with_outer_projects():
+            if outer._scripts.is_workspace_root and any(
+                stage.kind is StageKind.TESTS for stage in outer._scripts.stages()
+            ):
+                return None  # the workspace's root runs this package's tests
+        if self._manager == "bun" and self.suite_files():
+            return _with_target("bun test", "-t", target)
+        has_members = self._scripts.is_workspace_root
+        if self.matching(_FOUND_BY_NODE_TEST) and not has_members:
+            return _node_test_command("node --test", target)
+        return None
+
+    def _member_patterns(self) -> list[str]:
+        workspaces = self._package.get("workspaces")
+        patterns = strings_in(workspaces.get("packages") if isinstance(workspaces, dict) else workspaces)
+        if self.has("pnpm-workspace.yaml"):
+            import yaml  # it is slow to import, and few projects need it
+
+            try:
+                patterns += strings_in(table_at(yaml.safe_load(self.text("pnpm-workspace.yaml"))).get("packages"))
+            except yaml.YAMLError as error:
+                raise ValueError("pnpm-workspace.yaml is not valid YAML") from error
+        if self.has("lerna.json"):
+            patterns += strings_in(table_at(json.loads(self.text("lerna.json"))).get("packages"))
+        return patterns
+
+    def _built_entries(self) -> list[str]:
+        """Return the files through which others import the package, and which its build makes."""
+        entries = [posixpath.normpath(path) for path in strings_in([self._package.get(key) for key in _ENTRY_KEYS])]
+
+        def is_source(entry: str) -> bool:
+            exists = self.has(entry, f"{entry}.js", f"{entry}/index.js")
+            if "*" in entry:
+                exists = bool(self.matching(f"^{re.escape(entry.partition('*')[0])}"))
+            return exists and not entry.startswith(("dist/", "build/"))
+
+        return [entry for entry in entries if not is_source(entry)]
+
+    def _tests_use_build_products(self) -> bool:
+        """Whether a test mentions a folder that the build makes, or imports the package through its entries."""
+        entries = self._built_entries()
+        folders = {"dist", *(entry.partition("/")[0] for entry in entries)}
+        signs = [rf"""["'/]{re.escape(folder)}["'/]""" for folder in folders]
+        if entries:
+            name = re.escape(str(self._package.get("name")))
+            signs.append(rf"""(from|import|require) ?\(?["']((\.\./?)+|{name}(/[^"']*)?)["']""")
+        sign = re.compile("|".join(signs))
+        test_files = {*self.suite_files(), *self.matching(r"^(tests?|spec)/.*\.[cm]?[jt]sx?$")}
+        paths = [self.from_root(path) for path in sorted(test_files)]
+        return any(sign.search(text) for _, text in self.files.read_all(paths))
 
 
-def _npm_test_command(name_option: str, target: Target) -> str:
-    command = "npm test --"
+def _takes_paths(script: str) -> bool:
+    """Whether a script is one call of a runner that selects test files by path, and names no path itself."""
+    program = program_of(script)
+    runner = _SELECTS_BY_PATH.match(program)
+    if not runner or re.search(r"[&|;<>$`]", program):
+        return False
+    try:
+        words = shlex.split(program[runner.end() :])
+    except ValueError:
+        return False
+    previous = ""
+    for word in words:
+        is_value_of_option = previous.startswith("-") and "=" not in previous
+        if not word.startswith("-") and not is_value_of_option:
+            return False
+        previous = word
+    return True
+
+
+def _with_target(command: str, name_option: str, target: Target) -> str:
     if target.path:
         command += f" {quote_argument(target.path)}"
     if target.case:

@@ -1,16 +1,20 @@
-"""Python, with pytest, unittest or Django's runner."""
+"""Python, with pytest, unittest, or Django's or SymPy's runner."""
 
 import posixpath
 import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from shlex import quote
 from typing import NamedTuple
 
 from autodev.core.python_code import parse_python
-from autodev.languages.base import Grammar, Project, Target, quote_argument
+from autodev.languages import python_imports, python_settings
+from autodev.languages.base import Files, Grammar, Project, Target, quote_argument
+from autodev.languages.python_settings import PYTEST_SETTINGS, SHARED_SETTINGS
 from autodev.languages.splitting import section_splitter
+from autodev.languages.stages import Manifest, Requirement, Stage, StageKind
 
 _SIGN_OF_PYTEST_SUITE = r"(^|/)(test_[^/]*\.py|[^/]*_test\.py|conftest\.py|pytest\.ini)$"
 _ONLY_FOR_PYTEST = r"(^|/)(conftest\.py|pytest\.ini|[^/]*_test\.py)$"
@@ -18,8 +22,25 @@ _PYTEST_STYLE = re.compile(r"pytest|^(async )?def test|^class Test\w*:", re.MULT
 _MAX_TEST_FILES_SAMPLED = 20
 _REQUIREMENTS_TO_INSTALL = r"^((dev|tests?)[-_])?requirements([-_/](base|dev|tests?))?\.txt$"
 _REQUIREMENTS_INCLUDE = re.compile(r"^ *(?:-[rc]|--requirement|--constraint)[ =]*(\S+)", re.MULTILINE)
+_INSTALL_BY_LOCK_FILE = {
+    "uv.lock": "uv sync",
+    "poetry.lock": "poetry lock && poetry install",
+    "pdm.lock": "pdm install",
+    "Pipfile.lock": "pipenv install --dev",
+}
 _EXTRAS_TO_INSTALL = ("dev", "test", "tests", "testing")
-_SHARED_SETTINGS = ("pyproject.toml", "setup.cfg", "tox.ini")
+_DJANGO_OWN_RUNNER = "python3 tests/runtests.py"
+_DJANGO_RUNNER = "python3 manage.py test"
+_SYMPY_RUNNER = "python3 bin/test"
+# Django's runner leaves these out unless they are named, and then refuses the first and fails the second.
+_NOT_IN_DJANGO_SUITE = ("tests/gis_tests/", "tests/test_runner_apps/")
+_EXTENSION_SOURCE = r"\.(c|cc|cpp|pyx)$"
+_FIND_MODULE = "import importlib.util as u, sys; sys.exit(not u.find_spec(sys.argv[1]))"
+# Fails, and prints the path, if a package would be imported from outside the current folder.
+_FIND_OTHER_COPY = (
+    "import importlib.util as u, os, sys; del sys.path[0]; found = getattr(u.find_spec(sys.argv[1]), 'origin', None); "
+    "sys.exit(found if found and not os.path.realpath(found).startswith(os.getcwd() + '/' + sys.argv[2]) else 0)"
+)
 _COMPILE_FILE = 'import sys; sys.tracebacklimit = 0; compile(open(sys.argv[1], "rb").read(), sys.argv[1], "exec")'
 _COMPILE_STDIN = (
     "import sys\ntry: compile(sys.stdin.buffer.read(), '-', 'exec')\n"
@@ -37,7 +58,7 @@ class _Linter(NamedTuple):
     command: str  # a path follows it
 
 
-# The key is the name of the linter's section in `_SHARED_SETTINGS`.
+# The key is the name of the linter's section in `SHARED_SETTINGS`.
 _LINTERS = {
     "ruff": _Linter(("ruff.toml", ".ruff.toml"), "ruff check --no-fix --output-format concise"),
     "flake8": _Linter((".flake8",), "flake8"),
@@ -70,6 +91,7 @@ class Python(Project):
         r"[^/]*\.dist-info/.*",  # it can register a plug-in for pytest
         r"^([^_/][^/]*/)?(_?pytest|unittest)(/__\w+__)?\.py",  # it would be imported in place of the runner
     )
+    checker_settings = (r"\.?mypy\.ini", r"pyrightconfig\.json")
     manifests = (
         r"pyproject\.toml",
         r"setup\.(py|cfg)",
@@ -99,7 +121,11 @@ class Python(Project):
     test_command_words = ("pytest", "unittest", "runtests", "tox")
     # This is what `python -m` prints. An import that fails in the project's code prints a traceback first.
     not_installed_output = (r"\S*python[\d.]*: No module named \S+\s*\Z",)
-    missing_dependency_output = ("No module named",)
+    missing_dependency_output = (
+        "No module named",
+        "Cannot find implementation or library stub",
+        "could not be resolved",
+    )
 
     def setup(self) -> list[str]:
         if not self.matching(r"\.py$"):
@@ -120,6 +146,11 @@ class Python(Project):
         if not arguments:
             return []
         return [create_venv, f".venv/bin/pip install {' '.join(arguments)}"]
+
+    def install(self, manifest: str) -> str | None:
+        if manifest.endswith((".txt", ".in")):
+            return f"pip install -r {quote_argument(manifest)}"
+        return next((command for name, command in _INSTALL_BY_LOCK_FILE.items() if self.has(name)), "pip install -e .")
 
     def build(self) -> str | None:
         if "ext_modules" in self.text("setup.py"):
@@ -149,11 +180,12 @@ class Python(Project):
         return f"python3 -c {quote(_COMPILE_FILE)} {quote_argument(path)}"
 
     def linters(self, path: str) -> list[str]:
-        mypy_lists_files = re.search(r"^files\s*=", self.text(*_SHARED_SETTINGS, "mypy.ini"), re.MULTILINE)
         commands = []
         for name in self._configured_linters():
-            if name == "mypy" and path == "." and mypy_lists_files:
-                commands.append("mypy")  # given a path, it would ignore the list of files in its settings
+            if name == "mypy" and path == ".":
+                commands.append(self._mypy_command())
+            elif name == "pyright" and path == ".":
+                commands.append("pyright")  # given a path, it would ignore the `include` of its settings
             else:
                 commands.append(f"{_LINTERS[name].command} {quote_argument(path)}")
         return commands
@@ -175,6 +207,101 @@ class Python(Project):
         commands.append(f"flake8 - --isolated --select {_CODES_OF_CERTAIN_BUGS} --stdin-display-name")
         return [f"{command} {quote_argument(path)}" for command in commands]
 
+    def manifest(self) -> Manifest:
+        return python_settings.read_manifest(self)
+
+    def stages(self) -> list[Stage]:
+        stages = []
+        command = self.test(Target())
+        if command and (self.folder == "." or self.suite_files()):  # a folder may hold only the settings for tests
+            build = self.build_for_dependents()
+            stages.append(Stage(StageKind.TESTS, command, needs=(build,) if build else ()))
+        configured = self._configured_linters()
+        if "mypy" in configured or python_settings.declared_mypy_command(self):
+            stages.append(Stage(StageKind.TYPES, self._mypy_command()))
+        if "pyright" in configured:
+            stages.append(Stage(StageKind.TYPES, "pyright"))
+
+        style_commands = [_LINTERS[name].command for name in configured if name in ("flake8", "pylint")]
+        tasks = self.text(*SHARED_SETTINGS, ".pre-commit-config.yaml", "Makefile")
+        if "ruff" in configured:
+            style_commands.append(f"{_LINTERS['ruff'].command} --force-exclude")
+            if re.search(r"ruff[-. ]format", tasks):
+                style_commands.append("ruff format --check --force-exclude")
+        if re.search(r"\[tool\.black\]|id: black\b", tasks):
+            style_commands.append("black --check")
+        for style_command in style_commands:
+            stages.append(Stage(StageKind.LINT, style_command, is_advisory=True, file_suffixes=self.suffixes))
+        return stages
+
+    def build_for_dependents(self) -> str | None:
+        if "ext_modules" in self.text("setup.py") and self.matching(_EXTENSION_SOURCE):
+            return "python3 setup.py -q build_ext --inplace --force"
+        return None
+
+    def requirements(self, stage: Stage) -> list[Requirement]:
+        requirements = []
+        if "-m pytest" in stage.command:
+            problem = (
+                "pytest is not installed. Install it in the project's environment, or have sandbox.setup install it "
+                "(`autodev init` proposes the commands)."
+            )
+            requirements.append(Requirement(f"python3 -c {quote(_FIND_MODULE)} pytest", problem))
+        for folder in self._packages_that_need_installing(stage):
+            name = posixpath.basename(folder)
+            problem = (
+                f"The tests would import `{name}` from {{output}}, and not from the repository. Install the project "
+                "as editable in its own environment: `python3 -m venv .venv && .venv/bin/pip install -e .`."
+            )
+            probe = f"python3 -c {quote(_FIND_OTHER_COPY)} {quote(name)} {quote(folder)}"
+            requirements.append(Requirement(probe, problem, tests_another_copy=True))
+        return requirements
+
+    def suite_files(self) -> list[str]:
+        command = self.test(Target())
+        if command == _DJANGO_OWN_RUNNER:
+            paths = self.matching(r"^tests/[^/]+/(.*/)?test[^/]*\.py$")
+            return [path for path in paths if not path.startswith(_NOT_IN_DJANGO_SUITE)]
+        if command == _SYMPY_RUNNER:
+            return self.matching(r"^sympy/.*/test_[^/]*\.py$")
+        if "-m pytest" not in (command or ""):
+            return self.matching(r"(^|/)test[^/]*\.py$")
+        # pytest runs any file that it is given, even one that the project's settings leave out.
+        patterns = python_settings.list_setting(self, "python_files", *PYTEST_SETTINGS) or ["test_*.py", "*_test.py"]
+        folders = python_settings.list_setting(self, "testpaths", *PYTEST_SETTINGS)
+        folder_patterns = [f"{posixpath.normpath(folder)}/*".removeprefix("./") for folder in folders] or ["*"]
+        left_out = python_settings.list_setting(self, "norecursedirs", *PYTEST_SETTINGS)
+        left_out += re.findall(r"--ignore(?:-glob)?[= ]([\w./*-]+)", self.text(*PYTEST_SETTINGS))
+        return [
+            path
+            for path in self.matching(r"\.py$")
+            if any(PurePosixPath(path).match(pattern) for pattern in patterns)
+            and any(fnmatchcase(f"{path}/", pattern) for pattern in folder_patterns)
+            and not any(fnmatchcase(f"/{path}/", f"*/{pattern.strip('/')}/*") for pattern in left_out)
+        ]
+
+    def select_tests(self, stage: Stage, paths: Sequence[str]) -> str | None:
+        if stage.command == _SYMPY_RUNNER or self.is_plain_test_command(stage.command):
+            return " ".join([stage.command, *map(quote_argument, paths)])
+        if stage.command != self.test(Target()):
+            return None
+        if stage.command in (_DJANGO_OWN_RUNNER, _DJANGO_RUNNER):
+            root = "tests" if stage.command == _DJANGO_OWN_RUNNER else "."
+            return " ".join([stage.command, *(quote_argument(_module_name(path, root)) for path in paths)])
+        root = str(self._import_root(PurePosixPath(paths[0])))
+        search_path = "" if root == "." else f"PYTHONPATH={quote(root)} "
+        return " ".join(
+            [f"{search_path}python3 -m unittest", *(quote_argument(_module_name(path, root)) for path in paths)]
+        )
+
+    @classmethod
+    def import_names(cls, path: str, files: Files) -> Iterable[str]:
+        return python_imports.module_names(path, files.paths)
+
+    @classmethod
+    def imports(cls, path: str, text: str) -> Iterable[str]:
+        return python_imports.imported_names(path, text)
+
     @classmethod
     def append_targets(cls, command: str, targets: Sequence[Target]) -> str | None:
         if not targets or not cls.is_plain_test_command(command):
@@ -190,6 +317,30 @@ class Python(Project):
     def included_manifests(cls, text: str) -> list[str]:
         return _REQUIREMENTS_INCLUDE.findall(text)
 
+    def _mypy_command(self) -> str:
+        """Return the command that checks the files that the project has mypy check."""
+        if python_settings.mypy_lists_its_files(self):
+            return "mypy"
+        if declared := python_settings.declared_mypy_command(self):
+            return declared
+        return " ".join(["mypy", *map(quote_argument, self._top_level_packages() or ["."])])
+
+    def _top_level_packages(self) -> list[str]:
+        """Return the folders of the project's importable packages, without those of its tests and examples."""
+        markers = self.matching(r"^(src/)?(?!(tests?|testing|docs?|examples?|benchmarks?)/)\w+/__init__\.py$")
+        return [posixpath.dirname(path) for path in markers]
+
+    def _packages_that_need_installing(self, stage: Stage) -> list[str]:
+        """Return the folders of the packages that the tests can import only from where they are installed."""
+        if stage.command == _DJANGO_OWN_RUNNER:
+            return self._top_level_packages()
+        extends_path = python_settings.list_setting(self, "pythonpath", *PYTEST_SETTINGS) or "sys.path" in self.text(
+            "conftest.py", "tests/conftest.py", "tests/__init__.py"
+        )
+        if extends_path or self.matching(r"^src/.*(conftest|/test_[^/]*)\.py$"):
+            return []
+        return [folder for folder in self._top_level_packages() if folder.startswith("src/")]
+
     def _test_extras(self) -> list[str]:
         """Return the project's optional dependencies that its tests are likely to need."""
         try:
@@ -199,7 +350,7 @@ class Python(Project):
             return []  # it has none, or the file is invalid, which pip will report
 
     def _configured_linters(self) -> list[str]:
-        settings = self.text(*_SHARED_SETTINGS)
+        settings = self.text(*SHARED_SETTINGS)
         return [
             name
             for name, linter in _LINTERS.items()
@@ -207,18 +358,21 @@ class Python(Project):
         ]
 
     def _command_without_pytest(self, target: Target) -> str | None:
-        """Return the command for Django's runner or for unittest, if the project shows no sign of using pytest."""
+        """Return the command for the project's own runner, or for unittest if it shows no sign of using pytest."""
         if "django" in self.text("tests/runtests.py"):
-            return _django_command("python3 tests/runtests.py", "tests", target)
+            return _django_command(_DJANGO_OWN_RUNNER, "tests", target)
+        if "sympy" in self.text("bin/test"):
+            paths = [quote_argument(target.path)] if target.path else []
+            return " ".join([_SYMPY_RUNNER, *paths, *_case_filter(target)])
         test_files = self.matching(r"(^|/)test[^/]*\.py$")
-        settings = self.text(*_SHARED_SETTINGS, *self.matching(r"^requirements[^/]*\.txt$"))
+        settings = self.text(*SHARED_SETTINGS, *self.matching(r"^requirements[^/]*\.txt$"))
         if not test_files or "pytest" in settings or self.matching(_ONLY_FOR_PYTEST):
             return None
         samples = [self.text(path) for path in test_files[:_MAX_TEST_FILES_SAMPLED]]
         if any(_PYTEST_STYLE.search(text) for text in samples):
             return None
         if self.has("manage.py"):
-            return _django_command("python3 manage.py test", ".", target)
+            return _django_command(_DJANGO_RUNNER, ".", target)
         # unittest finds only the tests that it can import from one folder.
         roots = {str(self._import_root(PurePosixPath(path))) for path in test_files}
         if len(roots) > 1 or not any("unittest" in text for text in samples):

@@ -2,14 +2,14 @@
 
 import pkgutil
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pathlib import PurePosixPath
 
 from autodev.languages.base import Files, Patterns, Project, Target
 from autodev.languages.general import AnyLanguage
 from autodev.languages.splitting import FileSplitter
-from autodev.workspace.git.objects import SnapshotStore
+from autodev.workspace.git.objects import Blob, SnapshotStore
 
 # If one folder holds several kinds of project, the earlier in this list is preferred.
 _REGISTERED = (
@@ -17,8 +17,10 @@ _REGISTERED = (
     "autodev.languages.rust:Cargo",
     "autodev.languages.go:Go",
     "autodev.languages.java:Maven",
+    "autodev.languages.java:Gradle",
     "autodev.languages.javascript:Npm",
     "autodev.languages.c:CMake",
+    "autodev.languages.c:Autotools",
     "autodev.languages.c:Make",
 )
 
@@ -26,6 +28,7 @@ PROJECT_TYPES: tuple[type[Project], ...] = tuple(pkgutil.resolve_name(name) for 
 SOURCE_SUFFIXES = tuple(suffix for kind in PROJECT_TYPES for suffix in kind.suffixes)
 FOLDER_MODULES = tuple(stem for kind in PROJECT_TYPES for stem in kind.folder_modules)
 INTERPRETERS = tuple(kind.interpreter for kind in PROJECT_TYPES if kind.interpreter)
+_FILES_PER_READ = 500
 _SPLITTERS = {name: splitter for kind in PROJECT_TYPES for name, splitter in kind.splitters.items()}
 _DOCTESTS = {suffix: kind.doctest for kind in PROJECT_TYPES if kind.doctest for suffix in kind.suffixes}
 
@@ -43,6 +46,11 @@ def _path_pattern(select: Callable[[type[Project]], Patterns]) -> re.Pattern[str
 _TEST_PATH = _path_pattern(lambda kind: kind.test_paths + kind.test_files)
 _TEST_FILE = _path_pattern(lambda kind: kind.test_files)
 _RUNNER_SETTING = _path_pattern(lambda kind: kind.runner_settings)
+_CHECKER_SETTING = _path_pattern(lambda kind: kind.checker_settings)
+_PROSE = re.compile(
+    r"\.(md|mdx|rst|adoc)$|^docs?/.*\.(txt|png|svg|jpe?g|gif)$|(^|/)\.(changeset|github)/|(^|/)\.(mailmap|gitignore)$"
+    r"|(^|/)(README|CHANGE(S|LOG)|NEWS|HISTORY|AUTHORS|CONTRIBUTORS|LICEN[SC]E|COPYING|NOTICE)(\.txt)?$"
+)
 _MANIFEST = _path_pattern(lambda kind: kind.manifests + kind.lock_files)
 _LOCK_FILE = _path_pattern(lambda kind: kind.lock_files)
 _DEPENDENCY_LIST = _path_pattern(lambda kind: kind.dependency_lists)
@@ -66,7 +74,13 @@ def files_of(trees: SnapshotStore, tree: str) -> Files:
     def read(path: str) -> str:
         return trees.git("cat-file", "blob", blobs[path]).decode("utf-8-sig", errors="replace")
 
-    return Files(blobs, read)
+    def read_batch(paths: Sequence[str]) -> Iterator[str]:
+        for start in range(0, len(paths), _FILES_PER_READ):
+            batch = [Blob(mode=0, id=blobs[path]) for path in paths[start : start + _FILES_PER_READ]]
+            contents = trees.read(batch)
+            yield from (contents[blob].decode("utf-8-sig", errors="replace") for blob in batch)
+
+    return Files(blobs, read, read_batch)
 
 
 def projects_at(files: Files, path: str) -> list[Project]:
@@ -91,18 +105,6 @@ def default_image(files: Files, folder: str) -> str:
     preferred = with_tests or with_code
     image = preferred[0].image if preferred else Project.image
     return f"docker.io/library/{image}"  # Podman accepts no short names
-
-
-def test_commands(files: Files, folder: str, changed_paths: Iterable[str] = ()) -> Iterator[str]:
-    """Yield the test command of the nearest project that has one, then those of other languages with a changed file."""
-    untested = set(changed_paths)
-    is_first = True
-    for project in projects_at(files, folder):
-        in_language = {path for path in untested if path.endswith(project.suffixes)}
-        if (is_first or in_language) and (command := project.test(Target())):
-            yield project.started_in(folder, command)
-            untested -= in_language
-            is_first = False
 
 
 def looks_like_test_command(command: str) -> bool:
@@ -130,6 +132,16 @@ def belongs_to_tests(path: str, files: Files) -> bool:
 def is_runner_setting(path: str) -> bool:
     """Whether the file can change how tests run, as `conftest.py` and `Makefile` can."""
     return bool(_RUNNER_SETTING.search(path))
+
+
+def is_checker_setting(path: str) -> bool:
+    """Whether the file can change what a type checker reports, as `tsconfig.json` can."""
+    return bool(_CHECKER_SETTING.search(path))
+
+
+def is_prose(path: str) -> bool:
+    """Whether the file is documentation, or something else that is written for people and that tests seldom read."""
+    return bool(_PROSE.search(path)) and not is_test_path(path)
 
 
 def is_manifest(path: str) -> bool:

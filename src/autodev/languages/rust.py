@@ -1,6 +1,7 @@
 """Rust, with Cargo. Unit tests live inside source files, so this module also splits such files, item by item."""
 
 import re
+import tomllib
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 from shlex import quote
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from autodev.languages.base import Files, Grammar, Project, Target, parse_with
 from autodev.languages.splitting import FileSplitter, section_splitter
+from autodev.languages.stages import Manifest, Stage, StageKind, strings_in, table_at
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -148,6 +150,42 @@ class Cargo(Project):
 
     def fallback_linters(self, path: str) -> list[str]:
         return [f"cargo {command} -q --all-targets --message-format=short" for command in ("clippy", "check")]
+
+    def manifest(self) -> Manifest:
+        document = tomllib.loads(self.text("Cargo.toml"))
+        workspace = table_at(document, "workspace")
+        sections = [document, *table_at(document, "target").values()]
+        entries = [
+            (name, table_at(entry))
+            for section in sections
+            for key in ("dependencies", "dev-dependencies", "build-dependencies")
+            for name, entry in table_at(section, key).items()
+        ]
+        renamed = {}  # the workspace may declare a dependency under another name than its package's
+        for folder in reversed((PurePosixPath(self.folder), *PurePosixPath(self.folder).parents)):
+            outer = tomllib.loads(Cargo(self.files, str(folder)).text("Cargo.toml"))
+            for name, entry in table_at(outer, "workspace", "dependencies").items():
+                renamed[name] = table_at(entry).get("package", name)
+        excluded = [f"!{pattern}" for pattern in strings_in(workspace.get("exclude"))]
+        return Manifest(
+            name=str(table_at(document, "package").get("name", "")),
+            dependencies=frozenset(str(entry.get("package", renamed.get(name, name))) for name, entry in entries),
+            dependency_folders=tuple(str(entry["path"]) for _, entry in entries if "path" in entry),
+            members=(*strings_in(workspace.get("members")), *excluded),
+        )
+
+    def stages(self) -> list[Stage]:
+        text = self.text("Cargo.toml")
+        stages = []
+        is_only_a_workspace = "[workspace" in text and not re.search(r"^\[package\]", text, re.MULTILINE)
+        if not is_only_a_workspace:
+            # In a workspace's root, `cargo test` alone would run its `default-members`.
+            name = re.search(r'^name *= *"([\w-]+)"', text, re.MULTILINE)
+            selection = f" -p {name[1]}" if name and "default-members" in text else ""
+            stages.append(Stage(StageKind.TESTS, f"cargo test -q{selection}"))
+        if self.has("rustfmt.toml", ".rustfmt.toml"):
+            stages.append(Stage(StageKind.LINT, "cargo fmt --all --check -- -l", is_advisory=True))
+        return stages
 
     @classmethod
     def is_declared_as_test(cls, path: str, files: Files) -> bool:

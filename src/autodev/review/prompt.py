@@ -71,6 +71,7 @@ def _describe_checks(verdict: VerdictResult, max_output: int) -> Iterator[str]:
         "Tests that were changed or no longer run": evidence.changed_tests,
         "New tests that pass on the old source too": evidence.passing_before,
         "Changed lines that no test ran": lines_not_run,
+        "New lint findings": evidence.lint_findings,
     }
     for heading, names in lists.items():
         if names:

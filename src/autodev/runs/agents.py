@@ -162,6 +162,7 @@ async def _log_prompt(run: ActiveRun, agent: Agent, agent_settings: AgentSetting
     checks = [check.command for check in await run.verifier.checks(run.workspace.base)]
     writer = PromptWriter(agent_settings, settings, agent.parser, agent.executor.ctx, run.workspace.copy.files, checks)
     prompt = await writer.first_prompt(run.record.started.objective)
+    obstacles = await run.verifier.obstacles(agent.executor.ctx.sandbox)
     if run.log.steps == 0:
         run.log.append(prompt)
     else:
@@ -170,6 +171,9 @@ async def _log_prompt(run: ActiveRun, agent: Agent, agent_settings: AgentSetting
             await agent.compactor.compact(history_is_refused=True)
             run.log.append(prompt)
         run.log.append(writer.reminder_on_resume(work_was_lost))
+    if obstacles:
+        advice = "That is not your doing, and you cannot fix it. Do the work, and mention it when you stop."
+        run.log.append(SystemReminder(agent.name, "\n".join([*obstacles, advice])))
     if run.controls.planning:
         run.log.append(SystemReminder(agent.name, load_prompt("plan")))
 

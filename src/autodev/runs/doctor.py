@@ -144,7 +144,7 @@ class Doctor:
                 self._say("checks", "failed", "No tests were found. Name a check with --check.", _EXIT_UNVERIFIED)
             for check in checks:
                 self._progress(f"Running {check.command}")
-                report = await verifier.check_runner.run(check.command, workspace.base, "")
+                report = await verifier.check_runner.run(check, workspace.base, "")
                 self._report_check(check.command, report.run)
 
     def _report_sandbox(self, backend: Backend) -> None:

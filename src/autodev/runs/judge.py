@@ -43,6 +43,7 @@ class Judge:
             _OUTPUT_BYTES,
             self.log,
             store.baselines,
+            someone_waits=self.someone_waits,
         )
         try:
             verification = await verifier.verify(tree)

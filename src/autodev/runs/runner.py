@@ -119,7 +119,7 @@ class Runner:
                 tree = await shielded(run.recorder.save_work())
             ending = replace(ending, judgement=await self._verify(run, tree, ending.stop_reason))
         except asyncio.CancelledError:
-            ending = replace(ending, stop_reason=StopReason.INTERRUPTED)
+            ending = replace(ending, stop_reason=StopReason.INTERRUPTED, judgement=run.verifier.result_so_far())
         except Exception as error:
             # Whoever left the run alone still gets its work and a result.
             failure = to_user_error(error)

@@ -1,7 +1,7 @@
 """What a tool is: one typed async function with traits. Its JSON Schema and its text form derive from the function."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, Protocol, Self
@@ -38,7 +38,7 @@ class ProjectCommands:
     """What a tool needs in order to build, test or lint the project as the checks do."""
 
     files: Callable[[str], Files]  # the files of a snapshot; this blocks
-    checks: Callable[[str], Awaitable[tuple[Check, ...]]]  # the checks that would judge a snapshot
+    checks: Callable[[str], Awaitable[Sequence[Check]]]  # the checks that would judge a snapshot
     overrides: CommandOverrides
     timeout: float
     folder: str  # where commands start, relative to the repository

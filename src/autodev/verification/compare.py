@@ -27,6 +27,8 @@ class Outcome(Enum):
     BROKEN = auto()
     STILL_FAILING = auto()
     UNREACHED = auto()  # it fails, and the baseline stopped before it
+    UNEXPLAINED = auto()  # it fails in the whole suite, and the budget allowed no run that says whether it did before
+    NO_ANSWER = auto()  # it is new or changed, and needs a module that is not installed
     REWRITTEN = auto()  # its original version fails on the new source, and the patch's changes to tests hide that
     EXPECTED_CHANGE = auto()  # it is rewritten as the user expects, and its new form fails on the old source
     DROPPED = auto()  # it was deleted or is skipped
@@ -68,7 +70,10 @@ class CheckComparison:
     reports: CheckReports
     flaky: Collection[str]
     outcomes: Sequence[tuple[str, Outcome]]
-    is_partial: bool = False  # only the tests related to the patch ran
+    is_partial: bool = False  # only some of the suite's files ran, or they did not run on every version
+    is_scan: bool = False  # it ran only with the patch, to find failures, which other comparisons account for
+    distant_failures: Collection[str] = ()  # old failures in files that have no direct tie to the patch
+    missing_modules: Sequence[str] = ()  # what its tests with `NO_ANSWER` need
 
     def names(self, *outcomes: Outcome) -> list[str]:
         """Return the tests that have any of these outcomes."""
@@ -85,6 +90,15 @@ class CheckComparison:
     @cached_property
     def new(self) -> list[str]:
         return self.names(*_NEW)
+
+    @property
+    def depends_on_source(self) -> bool:
+        """Whether a test's result differs between the old source and the new, so the check must see the source."""
+        reports = self.reports
+        if self.fixed or self.names(Outcome.REWRITTEN, Outcome.EXPECTED_CHANGE):
+            return True
+        on_old_source = reports.with_old_source or reports.before
+        return any(on_old_source.status(name) == "passed" for name in self.broken)
 
     @property
     def result(self) -> CheckResult:
@@ -104,14 +118,30 @@ class CheckComparison:
         """Whether the check gives no answer, both with and without the patch. It then says nothing about the patch."""
         before = self.reports.before.run.status
         after = self.reports.after.run.status
-        if after in ("passed", "failed"):
+        if after in ("passed", "failed") or self.is_scan:
             return False
         return after == before or {after, before} <= {"no_tests", "no_report"}
+
+    @property
+    def has_no_tests(self) -> bool:
+        return self.is_inconclusive and self.reports.after.run.status == "no_tests"
+
+    @property
+    def ran_no_test(self) -> bool:
+        """Whether the check got nowhere, both with and without the patch, so that it cannot show a broken test."""
+        if self.is_scan or self.is_partial:
+            return False
+        runs = (self.reports.before, self.reports.after)
+        statuses = {result.status for report in runs for result in report.cases.values()}
+        reported_only_errors = bool(statuses) and not statuses & {"passed", "failed"}
+        return self.is_inconclusive or (reported_only_errors and not any(report.run.passed for report in runs))
 
     @property
     def passes(self) -> bool:
         """Whether the check passes with the patch, or fails only in flaky tests."""
         after = self.reports.after
+        if self.is_scan:
+            return not self.outcomes
         if after.run.passed:
             return True
         return bool(after.failing) and all(name in self.flaky for name in after.failing)
@@ -248,7 +278,7 @@ def _group_outcomes(of_tests: CheckComparison) -> list[tuple[str, Outcome]]:
         emptied = _unbuilt_groups(reports.before) - _groups_that_run_tests(reports.before, after)
         emptied -= {*after.failing, *of_tests.names(Outcome.REWRITTEN)}
         outcomes += [(name, Outcome.DROPPED) for name in sorted(emptied) if re.search("(?i)test|spec", name)]
-    if reports.with_old_source and not of_tests.fixed:
+    if reports.with_old_source and not of_tests.fixed and not of_tests.names(Outcome.REWRITTEN):
         # Some existing test in the group uses the new code. The reports do not say which, so the group counts.
         repaired = _unbuilt_groups(reports.with_old_source) & _groups_that_run_tests(reports.with_old_source, after)
         outcomes += [(name, Outcome.FIXED_BUILD) for name in sorted(repaired - set(after.failing))]

@@ -91,8 +91,10 @@ def definitions(texts: Mapping[str, bytes], names: set[str]) -> Iterator[Coverag
     for path, text in texts.items():
         # Searching the text first saves parsing most files.
         if names.intersection(re.findall(r"\b(?:def|class) (\w+)", text.decode(errors="replace"))):
-            for node in ast.walk(_parse(text)):
-                if isinstance(node, _DEFINITIONS) and node.name in names:
+            named = [node for node in ast.walk(_parse(text)) if isinstance(node, _DEFINITIONS) and node.name in names]
+            for node in named:
+                # In `Cart.total`, the class only says where the method is.
+                if not (isinstance(node, ast.ClassDef) and any(member in named for member in node.body)):
                     yield _target(f"{path}::{node.name}", {path: node})
 
 

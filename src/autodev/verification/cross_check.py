@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from autodev.core.concurrency import run_in_thread
+from autodev.verification.checks import Check
 from autodev.verification.classify import ClassifiedPatch, combine_source_and_tests
 from autodev.verification.compare import CheckComparison, Outcome
 from autodev.verification.reports.report import WHOLE_CHECK
@@ -15,7 +16,7 @@ class AttemptTests:
     """The tests that one attempt wrote."""
 
     files: dict[str, tuple[int, bytes]]  # the mode and content of each file that holds new or changed tests
-    tests: dict[str, list[str]]  # for each check, the new tests that pass on the attempt's patch
+    tests: dict[Check, list[str]]  # for each check, the new tests that pass on the attempt's patch
 
 
 async def collect_attempt_tests(verifier: Verifier, tree: str) -> AttemptTests:
@@ -29,7 +30,7 @@ async def collect_attempt_tests(verifier: Verifier, tree: str) -> AttemptTests:
     if files and not verification.judgement.evidence.changed_tests:
         for comparison in verification.facts.comparisons:
             if names := _passing_new_tests(comparison):
-                tests[comparison.check.command] = names
+                tests[comparison.check] = names
     return AttemptTests(files, tests)
 
 
@@ -38,15 +39,15 @@ async def count_failures(verifier: Verifier, tree: str, other: AttemptTests, lab
     patch = (await verifier.verify(tree)).facts.patch
     combined = await run_in_thread(_swap_tests, verifier.check_runner.workspace.trees, tree, patch, other)
     failures = []
-    for command, names in other.tests.items():
-        report = await verifier.check_runner.run(command, combined, f"with the tests of {label}")
+    for check, names in other.tests.items():
+        report = await verifier.check_runner.run(check, combined, f"with the tests of {label}")
         failures += [name for name in names if report.status(name) != "passed"]
     return len(failures)
 
 
 def _passing_new_tests(comparison: CheckComparison) -> list[str]:
     after = comparison.reports.after
-    names = [WHOLE_CHECK]
+    names = [] if comparison.is_scan else [WHOLE_CHECK]
     if after.cases:
         in_source = set(comparison.names(Outcome.NEW_IN_SOURCE))
         names = [name for name in comparison.new if name not in in_source]

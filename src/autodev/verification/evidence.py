@@ -11,7 +11,10 @@ from autodev.verification.definitions import ChangedLines, ChangedTestFiles
 from autodev.verification.expected_changes import new_forms
 from autodev.verification.instrument import describe_run
 from autodev.verification.reports.report import WHOLE_CHECK
+from autodev.verification.stage_plan import StageComparison
 
+_FAILING_BUT_NOT_BROKEN = (Outcome.STILL_FAILING, Outcome.UNREACHED, Outcome.UNEXPLAINED, Outcome.NO_ANSWER)
+_MAX_LINT_FINDINGS = 100
 _MAX_NAMES_SHOWN = 3
 _MAX_NAME_LENGTH = 200
 _MAX_MESSAGE_LENGTH = 2000
@@ -32,7 +35,7 @@ def build_evidence(comparisons: Sequence[CheckComparison], patch: ClassifiedPatc
         checks=tuple(comparison.result for comparison in comparisons),
         fixed=names(lambda check: check.fixed),
         broken=names(lambda check: check.broken),
-        still_failing=names(lambda check: check.names(Outcome.STILL_FAILING) + check.names(Outcome.UNREACHED)),
+        still_failing=names(lambda check: check.names(*_FAILING_BUT_NOT_BROKEN)),
         changed_tests=_changed_tests(comparisons, patch),
         flaky=tuple(sorted(names(lambda check: check.flaky))),
         new_tests=names(lambda check: check.new),
@@ -40,6 +43,29 @@ def build_evidence(comparisons: Sequence[CheckComparison], patch: ClassifiedPatc
         passing_before=names(lambda check: check.names(Outcome.NEW_PASSING_BEFORE)),
         notes=(*_notes(comparisons, patch), *extra.notes),
         messages=_messages(comparisons),
+    )
+
+
+def with_stages(evidence: Evidence, stages: Sequence[StageComparison]) -> Evidence:
+    """Add what the type checkers, builds and linters showed. One that the patch breaks is named by its command."""
+    failing = [stage for stage in stages if stage.new_findings and not stage.check.is_advisory]
+    messages = {
+        stage.check.command: truncate_middle("\n".join(stage.new_findings), _MAX_MESSAGE_LENGTH) for stage in failing
+    }
+    lint_findings = [finding for stage in stages if stage.check.is_advisory for finding in stage.new_findings]
+    notes = [
+        f"`{stage.check.command}` fails without the patch too, and reports nothing new."
+        for stage in stages
+        if stage.after.status == "failed" and not stage.new_findings and not stage.gives_no_answer
+    ]
+    return replace(
+        evidence,
+        checks=(*evidence.checks, *(stage.result for stage in stages)),
+        broken=(*evidence.broken, *(stage.check.command for stage in failing if not stage.hiding_settings)),
+        changed_tests=(*evidence.changed_tests, *(path for stage in failing for path in stage.hiding_settings)),
+        messages=evidence.messages | messages,
+        lint_findings=tuple(truncate_middle(text, _MAX_MESSAGE_LENGTH) for text in lint_findings[:_MAX_LINT_FINDINGS]),
+        notes=(*evidence.notes, *notes),
     )
 
 
@@ -96,11 +122,7 @@ def _messages(comparisons: Sequence[CheckComparison]) -> dict[str, str]:
     """Return why each broken or still failing test fails: its message, or else its group's, or else the output."""
     messages: dict[str, str] = {}
     broken = [(comparison, name) for comparison in comparisons for name in comparison.broken]
-    failing = [
-        (comparison, name)
-        for comparison in comparisons
-        for name in comparison.names(Outcome.STILL_FAILING, Outcome.UNREACHED)
-    ]
+    failing = [(comparison, name) for comparison in comparisons for name in comparison.names(*_FAILING_BUT_NOT_BROKEN)]
     for comparison, name in broken + failing:
         after = comparison.reports.after
         result = after.cases.get(name) or after.cases.get(after.group_of(name) or name)
@@ -114,8 +136,8 @@ def _notes(comparisons: Sequence[CheckComparison], patch: ClassifiedPatch) -> It
     for comparison in comparisons:
         command = comparison.check.command
         after = comparison.reports.after
-        if comparison.is_partial:
-            yield f"`{command}` is slow, and the tests related to the patch fail, so the rest did not run."
+        if comparison.is_scan:
+            continue
         if comparison.is_inconclusive:
             yield f"`{command}` {describe_run(after.run)}, with the patch and without it."
         elif after.status(WHOLE_CHECK) == "failed" and after.run.status != "failed":

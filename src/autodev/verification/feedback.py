@@ -11,8 +11,10 @@ from autodev.verification.instrument import describe_run
 from autodev.verification.reports.report import WHOLE_CHECK, TestReport
 
 if TYPE_CHECKING:  # commands that only print a stored run import this module, and need no verifier
+    from autodev.verification.stage_plan import StageComparison
     from autodev.verification.verifier import Verification
 
+MISSING_DEPENDENCY = "a new dependency is not installed"  # the reason, in `NotRun`
 _MAX_FAILURES_EXPLAINED = 10
 _MAX_FAILURES_NAMED = 30
 _MIN_EXPLANATION_LENGTH = 600
@@ -35,12 +37,23 @@ def build_feedback(
         advice = "Correct that, or do without it. If it is right as it is, say so and stop again."
         return FeedbackMessage(f"{error}\n\n{advice}", requests=("dependency",))
 
-    budget_per_check = budget // max(len(facts.comparisons), 1)
+    if outside_cause := _cause_outside_the_patch(verification):
+        if "environment" in already_asked or facts.obstacle:
+            return None  # the agent was told of an obstacle at the start, and cannot remove it
+        advice = "You cannot install it. Do without it, or say why it is needed and stop again."
+        return FeedbackMessage(f"{outside_cause}\n\n{advice}", requests=("environment",))
+
+    failing = [
+        comparison for comparison in facts.comparisons if not comparison.passes or comparison.names(Outcome.REWRITTEN)
+    ]
+    failing_stages = [stage for stage in facts.stages if stage.new_findings and not stage.check.is_advisory]
+    budget_per_check = budget // max(len(failing) + len(failing_stages), 1)
     problems = [
         problem
         for comparison in facts.comparisons
         if (problem := _describe_problem(comparison, verification, already_asked, budget_per_check))
     ]
+    problems += [_describe_findings(stage, budget_per_check) for stage in failing_stages if not stage.hiding_settings]
     if problems:
         heading = "Not done yet. On a clean copy that holds only your patch:"
         advice = "Find what is wrong in the code, and write a fix."
@@ -54,6 +67,24 @@ def build_feedback(
         closing = "If there is good reason to leave it as it is, say so and stop again."
         return FeedbackMessage("\n\n".join([*requests.values(), closing]), requests=tuple(requests))
     return None
+
+
+def _cause_outside_the_patch(verification: "Verification") -> str | None:
+    """Return the verdict's summary if what decided it is something that is missing from the environment."""
+    facts = verification.facts
+    judgement = verification.judgement
+    lacks_dependency = any(entry.reason == MISSING_DEPENDENCY for entry in judgement.evidence.not_run)
+    lacks_module = judgement.verdict is Verdict.UNVERIFIED and facts.tests_with(Outcome.NO_ANSWER)
+    return judgement.summary if facts.obstacle or lacks_dependency or lacks_module else None
+
+
+def _describe_findings(stage: "StageComparison", budget: int) -> str:
+    findings = truncate_middle("\n".join(stage.new_findings), budget)
+    if stage.hiding_settings:
+        return (
+            f"`{stage.check.command}` reports this unless {join_limited(stage.hiding_settings)} is changed:\n{findings}"
+        )
+    return f"`{stage.check.command}` reports this, and did not before your change:\n{findings}"
 
 
 def _describe_problem(
@@ -80,8 +111,10 @@ def _describe_problem(
     evidence = verification.judgement.evidence
     shows_its_effect = evidence.fixed or evidence.rewritten or evidence.changed_tests
     may_keep_old_failures = not comparison.check.named and shows_its_effect
-    if not still_failing or comparison.is_inconclusive or may_keep_old_failures:
+    if not still_failing or comparison.ran_no_test or may_keep_old_failures:
         return None
+    if verification.judgement.verdict is Verdict.PASSING:
+        return None  # they are far from the patch, and no objective is about them
     history = "It did not pass before, either."
     if patch.source and not comparison.check.named:
         history += " If that has nothing to do with the objective, add a test that shows your change."
@@ -116,6 +149,8 @@ def _one_time_requests(verification: "Verification", budget_per_check: int) -> d
     requests = {}
     if question := describe_changed_tests(verification, budget_per_check):
         requests["changed_tests"] = question
+    if findings := [stage for stage in facts.stages if stage.new_findings]:
+        requests["lint"] = "\n\n".join(_describe_findings(stage, budget_per_check) for stage in findings)
     changes_code = any(change.path.endswith(SOURCE_SUFFIXES) for change in facts.patch.source)
     has_no_tests = all(comparison.reports.after.run.status == "no_tests" for comparison in facts.comparisons)
     if changes_code and (verification.judgement.verdict is Verdict.PASSING or has_no_tests):

@@ -46,7 +46,7 @@ async def find_installed_copy(
         return None
     tree_without_them = await run_in_thread(runner.workspace.trees.edited, tree, dict.fromkeys(copies))
     for check in checks:
-        report = await runner.run(check.command, tree_without_them, "without the changed files")
+        report = await runner.run(check, tree_without_them, "without the changed files")
         if not report.run.passed:
             return None
     return InstalledCopy(*next(iter(copies.items())))

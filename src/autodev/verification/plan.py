@@ -1,4 +1,4 @@
-"""Runs one check on one patch: decides which versions of the files to run it on, and which failures to run again."""
+"""Runs a check's tests on one patch: decides which versions of the files they run on, and which failures to repeat."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -6,29 +6,31 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import PurePosixPath
 
-from autodev.core.concurrency import run_in_thread
+from autodev.core.concurrency import gather_or_cancel, run_in_thread
 from autodev.core.results import CheckRun
 from autodev.languages.base import Files
-from autodev.languages.registry import is_test_file
 from autodev.verification.checks import Check
 from autodev.verification.classify import ClassifiedPatch
 from autodev.verification.compare import CheckComparison, CheckReports, Outcome, compare
 from autodev.verification.expected_changes import ExpectedChanges, new_forms
 from autodev.verification.instrument import CoverageRequest
+from autodev.verification.missing_modules import excuse_missing_modules
 from autodev.verification.reports.report import FAILING, WHOLE_CHECK, TestReport
-from autodev.verification.runner import BASELINE_LABEL, CheckRunner
-from autodev.verification.selection import command_for_files, files_of_tests, related_test_files
+from autodev.verification.runner import BASELINE_LABEL, PATCH_LABEL, CheckRunner
 from autodev.workspace.git.objects import Change
 
+WHOLE_SUITE: Sequence[str] = ()
+SELECT_ABOVE_SECONDS = 5.0  # a quicker suite always runs whole, which tells more
 _NOTHING_RAN = TestReport(CheckRun("no_tests", exit_code=0, seconds=0, output=""))
-_WHOLE_SUITE: Sequence[str] = ()
+_MAX_FILES_SELECTED = 200
+_COVERAGE_IS_TOO_LOW = re.compile(r"(?i)coverage.*(threshold|not reached|less than|fail.under)")
 
 
 class _Version(StrEnum):
     """A version of the files that a check runs on. The value is how the log and the terminal name it."""
 
     BEFORE = BASELINE_LABEL
-    AFTER = "with the patch"
+    AFTER = PATCH_LABEL
     OLD_TESTS = "with the old tests"
     OLD_SOURCE = "with the old source"
 
@@ -46,49 +48,51 @@ class CheckPlan:
     expected: ExpectedChanges
 
     def __post_init__(self) -> None:
-        self._is_slow = False
         self._trees = {_Version.BEFORE: self.runner.workspace.base, _Version.AFTER: self.tree}
 
-    async def run(self) -> CheckComparison:
-        """Run the check and compare its results. A slow suite stops early if a test related to the patch is broken."""
-        self._is_slow = await self.runner.is_slow(self.check.command)
-        if self.tree == self.runner.workspace.base:
-            baseline = await self.runner.baseline(self.check.command)
-            return compare(self.check, CheckReports(before=baseline, after=baseline), self.patch)
-        if self._is_slow:
-            related = related_test_files(self.patch, await run_in_thread(self.files, self.tree))
-            if await self._command_for(self.tree, related):
-                comparison = await self._run_and_compare(related)
-                if comparison.broken:
-                    return replace(comparison, is_partial=True)
-        return await self._run_and_compare(_WHOLE_SUITE)
-
-    async def _run_and_compare(self, paths: Sequence[str]) -> CheckComparison:
+    async def compare(self, paths: Sequence[str]) -> CheckComparison:
         """Run the test files in `paths`, or the whole suite if there are none, on each version. Repeat the failures."""
+        if self.tree == self.runner.workspace.base:
+            baseline = await self.runner.baseline(self.check)
+            return compare(self.check, CheckReports(before=baseline, after=baseline), self.patch)
         reports = await self._run_versions(paths)
-        first_try = await run_in_thread(self.expected.apply, compare(self.check, reports, self.patch))
+        first_try = await run_in_thread(self._outcomes, self.check, reports, set())
         flaky = await self._find_flaky(first_try, paths)
-        is_whole_suite = not paths
-        if is_whole_suite and self.runner.is_baseline_cached(self.check.command) and set(first_try.broken) - flaky:
+        if paths:
+            selected = await self.select(paths) or self.check
+            return replace(await run_in_thread(self._outcomes, selected, reports, flaky), is_partial=True)
+        if self.runner.is_baseline_cached(self.check) and set(first_try.broken) - flaky:
             # The machine may have changed since the baseline was cached, and the patch is not to blame for that.
             reports = replace(reports, before=await self._run(_Version.BEFORE, paths, again=True))
-        return await run_in_thread(self.expected.apply, compare(self.check, reports, self.patch, flaky))
+        return await run_in_thread(self._outcomes, self.check, reports, flaky)
+
+    async def select(self, paths: Sequence[str], tree: str | None = None) -> Check | None:
+        """Return the check that runs only those of the test files that exist with the patch, or else in `tree`."""
+        files = await run_in_thread(self.files, tree or self.tree)
+        return await run_in_thread(self.check.selecting, files, [path for path in paths if path in files.paths])
+
+    async def files_of_tests(self, report: TestReport, names: Sequence[str]) -> list[str]:
+        """Return the files of these tests. Return none unless all are known, and the runner can run just those."""
+        known = (await run_in_thread(self.files, self.tree)).paths
+        paths = list(dict.fromkeys(file_of_test(report, name) for name in names))
+        if len(paths) <= _MAX_FILES_SELECTED and all(path in known for path in paths) and await self.select(paths):
+            return paths
+        return []
+
+    def _outcomes(self, check: Check, reports: CheckReports, flaky: set[str]) -> CheckComparison:
+        comparison = self.expected.apply(compare(check, reports, self.patch, flaky))
+        return excuse_missing_modules(comparison, self.patch, self.files(self.tree))
 
     async def _run_versions(self, paths: Sequence[str]) -> CheckReports:
-        if paths:
-            before = await self._run(_Version.BEFORE, paths)
-        else:
-            before = await self.runner.baseline(self.check.command)
-        after = await self._run(_Version.AFTER, paths, self.coverage)
+        run_before = self._run(_Version.BEFORE, paths) if paths else self.runner.baseline(self.check)
+        before, after = await gather_or_cancel(run_before, self._run(_Version.AFTER, paths, self.coverage))
         if before.cases and after.run.passed and after.run.tests is None:
             # The runner reported its tests before, so exiting 0 without a report is no pass.
             after = replace(after, run=replace(after.run, status="no_report"))
-        return CheckReports(
-            before=before,
-            after=after,
-            with_old_tests=await self._run_with_old_tests(paths, before, after),
-            with_old_source=await self._run_with_old_source(paths, after),
+        with_old_tests, with_old_source = await gather_or_cancel(
+            self._run_with_old_tests(paths, before, after), self._run_with_old_source(paths, after)
         )
+        return CheckReports(before, after, with_old_tests, with_old_source)
 
     async def _run_with_old_tests(
         self, paths: Sequence[str], before: TestReport, after: TestReport
@@ -109,10 +113,11 @@ class CheckPlan:
         if not (self.patch.source and self.patch.tests) or not (after.run.passed or after.cases):
             return None
         self._trees[_Version.OLD_SOURCE] = await self._tree_without(self.patch.source)
-        if self._is_slow and not paths:
-            # Only the patch's test files need this run.
+        if not paths and after.run.seconds > SELECT_ABOVE_SECONDS:
+            # Only the patch's test files need this run, unless it also changes what other tests use.
             patch_tests = [change.path for change in self.patch.tests if change.new]
-            if all(is_test_file(path) for path in patch_tests) and await self._command_for(self.tree, patch_tests):
+            selections = [await self.select([path]) for path in patch_tests[:_MAX_FILES_SELECTED]]
+            if all(selections) and len(selections) == len(patch_tests):
                 paths = patch_tests
         return await self._run(_Version.OLD_SOURCE, paths)
 
@@ -154,7 +159,7 @@ class CheckPlan:
         failed = [name for name in names if report.status(name) == "failed" or name in report.failing]
         if not failed or report.run.status not in ("failed", "crashed"):
             return set()
-        if self._is_slow and await self._fail_again_alone(version, failed):
+        if report.run.seconds > SELECT_ABOVE_SECONDS and await self._fail_again_alone(version, report, failed):
             return set()
         second = await self._run(version, paths, again=True)
         flaky = {name for name in report.cases if {report.status(name), second.status(name)} == {"passed", "failed"}}
@@ -162,12 +167,12 @@ class CheckPlan:
             flaky.update(report.failing)
         return flaky
 
-    async def _fail_again_alone(self, version: _Version, failed: Sequence[str]) -> bool:
+    async def _fail_again_alone(self, version: _Version, first: TestReport, failed: Sequence[str]) -> bool:
         """Whether the tests fail again when only their files run.
 
         A test that passes here is not yet flaky, because it may fail only after another test.
         """
-        paths = files_of_tests(failed, await run_in_thread(self.files, self._trees[version]))
+        paths = await self.files_of_tests(first, failed)
         if not paths:
             return False
         report = await self._run(version, paths, again=True)
@@ -177,18 +182,27 @@ class CheckPlan:
         self, version: _Version, paths: Sequence[str], coverage: CoverageRequest | None = None, again: bool = False
     ) -> TestReport:
         tree = self._trees[version]
-        command = await self._command_for(tree, paths) if paths else self.check.command
-        if not command:
+        check = await self.select(paths, tree) if paths else self.check
+        if not check:
             return _NOTHING_RAN
-        return await self.runner.run(command, tree, version.value, coverage, again)
-
-    async def _command_for(self, tree: str, paths: Sequence[str]) -> str | None:
-        """Return the command that runs only those of the test files that exist in `tree`, if there is one."""
-        files = await run_in_thread(self.files, tree)
-        present = [path for path in paths if path in files.paths]
-        return await run_in_thread(command_for_files, self.check.command, files, self.runner.workspace.folder, present)
+        report = await self.runner.run(check, tree, version.value, coverage, again)
+        if (
+            paths
+            and report.cases
+            and report.failing == [WHOLE_CHECK]
+            and _COVERAGE_IS_TOO_LOW.search(report.run.output)
+        ):
+            # A part of a suite cannot reach the coverage that the project demands of the whole.
+            return replace(report, run=replace(report.run, status="passed"))
+        return report
 
     async def _tree_without(self, changes: Sequence[Change]) -> str:
         """Return the patched files with these changes undone."""
         edits = {change.path: change.old for change in changes}
         return await run_in_thread(self.runner.workspace.trees.edited, self.tree, edits)
+
+
+def file_of_test(report: TestReport, name: str) -> str:
+    """Return a test's file as its runner gives it, or else the start of its name, which often is that file."""
+    result = report.cases.get(name)
+    return result.file if result and result.file else name.partition("::")[0]

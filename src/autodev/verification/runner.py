@@ -4,8 +4,8 @@ import asyncio
 import hashlib
 import json
 import time
-from collections.abc import AsyncIterator, Awaitable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
@@ -17,14 +17,17 @@ from autodev.core.events import CheckStarted, Notice
 from autodev.core.log import Log
 from autodev.core.results import CheckRun
 from autodev.core.system import write_atomically
+from autodev.sandbox.output import organize, readable_text
 from autodev.sandbox.protocol import Sandbox
+from autodev.verification.budget import Budget
+from autodev.verification.checks import Check
 from autodev.verification.dependencies import Dependencies
-from autodev.verification.instrument import CoverageRequest, run_instrumented
+from autodev.verification.instrument import CoverageRequest, run_instrumented, status_of
 from autodev.verification.reports.report import TestReport, TestResult
 from autodev.workspace.workspace import Workspace
 
 BASELINE_LABEL = "without the patch"
-SLOW_SECONDS = 20.0
+PATCH_LABEL = "with the patch"
 _MAX_REPORTS_KEPT = 32
 _MAX_CACHE_AGE_SECONDS = 24 * 3600  # the cache's key cannot hold everything that a test may depend on
 _cache_locks: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
@@ -38,18 +41,19 @@ class _RunKey(NamedTuple):
     is_second_try: bool
 
 
-class _BaselineTask(NamedTuple):
-    """A baseline that runs in the background."""
-
-    task: asyncio.Task[TestReport]
-    started: float  # by `time.monotonic`
-
-
 class CheckRunner:
     """Runs commands on versions of the files, each time in a new sandbox, and remembers the latest reports."""
 
     def __init__(
-        self, workspace: Workspace, dependencies: Dependencies, timeout: float, output_bytes: int, log: Log, cache: Path
+        self,
+        workspace: Workspace,
+        dependencies: Dependencies,
+        timeout: float,
+        output_bytes: int,
+        log: Log,
+        cache: Path,
+        *,
+        shares_network: bool,
     ) -> None:
         self.workspace = workspace
         self._dependencies = dependencies
@@ -58,93 +62,131 @@ class CheckRunner:
         self._log = log
         self._cache_folder = cache
         self._reports: dict[_RunKey, TestReport] = {}
-        self._baselines: dict[str, _BaselineTask] = {}
+        self._baselines: dict[str, asyncio.Task[TestReport]] = {}
         self._cached_baselines: set[str] = set()
         self._announced_baselines: set[str] = set()
-        self._one_baseline_at_a_time = asyncio.Lock()
+        self._background_baseline_lock = asyncio.Lock()
+        # Runs that can reach the same server or port could disturb each other, so they take turns.
+        self._turn = asyncio.Lock() if shares_network else nullcontext()
 
     async def run(
-        self, command: str, tree: str, label: str, coverage: CoverageRequest | None = None, again: bool = False
+        self,
+        check: Check,
+        tree: str,
+        label: str,
+        coverage: CoverageRequest | None = None,
+        again: bool = False,
+        budget: Budget | None = None,
     ) -> TestReport:
-        """Run a command on `tree`, unless it has run there. `label` names that version, as in "with the patch"."""
-        key = _RunKey(command, tree, is_second_try=again)
-        if key not in self._reports:
-            self._log.append(CheckStarted(command, f"{label}, again" if again else label))
-            self._reports[key] = await self._run_in_sandbox(command, tree, coverage)
-            if len(self._reports) > _MAX_REPORTS_KEPT:
-                oldest = next(iter(self._reports))
-                del self._reports[oldest]
-        return self._reports[key]
+        """Run a check on `tree`, unless it has run there. `label` names that version, as in "with the patch"."""
+        key = _RunKey(check.command, tree, is_second_try=again)
+        if key in self._reports:
+            return self._reports[key]
+        self._log.append(CheckStarted(check.command, f"{label}, again" if again else label))
+        report = await self._run_in_sandbox(check, tree, coverage, budget)
+        if report.run.status != "stopped":
+            self._reports[key] = report
+        if len(self._reports) > _MAX_REPORTS_KEPT:
+            oldest = next(iter(self._reports))
+            del self._reports[oldest]
+        return report
+
+    async def run_checker(self, check: Check, tree: str, label: str, budget: Budget) -> tuple[CheckRun, str]:
+        """Run a type checker, a build or a linter on `tree`. Return how it ended, and all that it printed."""
+        self._log.append(CheckStarted(check.command, label))
+        async with self._turn, self.open_sandbox(tree, check.package_folder) as sandbox:
+            # A failure with the patch is worth a little more time, to learn whether it is new.
+            seconds = budget.for_comparing_failures if tree == self.workspace.base else budget.remaining
+            started = time.monotonic()
+            result = await sandbox.execute(check.command, min(self._timeout, seconds))
+            elapsed = round(time.monotonic() - started, 3)
+        status = status_of(check.command, result)
+        if status == "timed_out" and seconds < self._timeout:
+            status = "stopped"
+        excerpt = organize(result.output, self._output_bytes, failed=status != "passed")
+        printed = readable_text(result.output).replace(f"{sandbox.root}/", "")
+        return CheckRun(status, result.exit_code, elapsed, self._log.mask(excerpt)), self._log.mask(printed)
 
     @asynccontextmanager
-    async def open_sandbox(self, tree: str) -> AsyncIterator[Sandbox]:
-        """Open a sandbox on a clean copy of `tree`, with that version's dependencies installed."""
+    async def open_sandbox(self, tree: str, package: str | None = None) -> AsyncIterator[Sandbox]:
+        """Open a sandbox on a clean copy of `tree`, with that version's dependencies and a package's environment."""
         installed = await self._dependencies.install_for_patch(tree, lambda text: self._log.append(Notice(text)))
-        async with self.workspace.open_clean(tree, installed) as sandbox:
+        async with self.workspace.open_clean(tree, installed, package) as sandbox:
             yield sandbox
 
     def forget(self, tree: str) -> None:
         """Drop the reports of `tree`, so that its checks run again."""
         self._reports = {key: report for key, report in self._reports.items() if key.tree != tree}
 
-    def start_baseline(self, command: str, coverage: CoverageRequest | None) -> None:
-        """Start a command on the original files, in the background, unless it has been started."""
-        if command not in self._baselines:
-            task = asyncio.create_task(self._load_or_run_baseline(command, coverage))
-            self._baselines[command] = _BaselineTask(task, started=time.monotonic())
+    def start_baseline(self, check: Check, coverage: CoverageRequest | None) -> None:
+        """Start a check on the original files, in the background, unless it has been started."""
 
-    def baseline(self, command: str) -> Awaitable[TestReport]:
-        """Wait for a baseline that has been started. Cancelling the wait leaves the baseline running."""
-        return asyncio.shield(self._baselines[command].task)
+        async def run_in_turn() -> TestReport:
+            async with self._background_baseline_lock:
+                return await self._load_or_run_baseline(check, coverage)
 
-    def is_baseline_cached(self, command: str) -> bool:
-        """Whether the command's baseline was measured by an earlier run."""
-        return command in self._cached_baselines
+        if check.command not in self._baselines:
+            self._baselines[check.command] = asyncio.create_task(run_in_turn())
 
-    async def is_slow(self, command: str) -> bool:
-        """Whether the command's baseline takes over `SLOW_SECONDS`. This waits no longer than that."""
-        task, started = self._baselines[command]
+    async def baseline(self, check: Check) -> TestReport:
+        """Return a check's report on the original files. Cancelling the wait leaves the baseline running."""
+        if check.command not in self._baselines:
+            self._baselines[check.command] = asyncio.create_task(self._load_or_run_baseline(check, coverage=None))
         # A baseline is announced only when someone waits for it. Any earlier would interrupt the agent's steps.
-        if command not in self._announced_baselines:
-            self._announced_baselines.add(command)
-            self._log.append(CheckStarted(command, BASELINE_LABEL))
-        await asyncio.wait([task], timeout=max(started + SLOW_SECONDS - time.monotonic(), 0))
-        return not task.done() or task.result().run.seconds > SLOW_SECONDS
+        if check.command not in self._announced_baselines:
+            self._announced_baselines.add(check.command)
+            self._log.append(CheckStarted(check.command, BASELINE_LABEL))
+        return await asyncio.shield(self._baselines[check.command])
 
-    async def stop(self) -> None:
+    def finished_baseline(self, check: Check) -> TestReport | None:
+        """Return a check's baseline if it is there without waiting."""
+        task = self._baselines.get(check.command)
+        return task.result() if task and task.done() else None
+
+    def is_baseline_cached(self, check: Check) -> bool:
+        """Whether the check's baseline was measured by an earlier run."""
+        return check.command in self._cached_baselines
+
+    async def stop(self, but_for: Collection[Check] = ()) -> None:
         """Cancel the baselines that are still running, and keep those that have finished."""
-        tasks = [baseline.task for baseline in self._baselines.values()]
-        for task in tasks:
+        spared = {check.command for check in but_for}
+        tasks = {command: task for command, task in self._baselines.items() if command not in spared}
+        for task in tasks.values():
             task.cancel()
-        await shielded(asyncio.gather(*tasks, return_exceptions=True))
-        self._baselines = {
-            command: baseline
-            for command, baseline in self._baselines.items()
-            if not baseline.task.cancelled() and not baseline.task.exception()
-        }
+        await shielded(asyncio.gather(*tasks.values(), return_exceptions=True))
+        for command, task in tasks.items():
+            if task.cancelled() or task.exception():
+                self._baselines.pop(command, None)
 
-    async def _load_or_run_baseline(self, command: str, coverage: CoverageRequest | None) -> TestReport:
+    async def _load_or_run_baseline(self, check: Check, coverage: CoverageRequest | None) -> TestReport:
         workspace = self.workspace
-        key = [workspace.base, command, self._output_bytes, await run_in_thread(workspace.environment_key)]
-        entry = _CachedBaseline(self._cache_folder, key)
-        async with self._one_baseline_at_a_time, entry.lock:
+        environment = await run_in_thread(workspace.environment_key, check.package_folder)
+        entry = _CachedBaseline(self._cache_folder, [workspace.base, check.command, self._output_bytes, environment])
+        async with entry.lock:
             cached = None if coverage else await run_in_thread(entry.load)  # the cache holds no coverage
             if cached and cached.run.seconds < self._timeout:
-                self._cached_baselines.add(command)
+                self._cached_baselines.add(check.command)
                 await workspace.prepare_clean_copy()
                 return cached
-            report = await self._run_in_sandbox(command, workspace.base, coverage)
+            report = await self._run_in_sandbox(check, workspace.base, coverage)
             names = "\n".join(report.cases)
             if self._log.mask(names) == names:  # a test's name may hold a secret, which must not reach the disk
                 await run_in_thread(entry.save, report)
             return report
 
-    async def _run_in_sandbox(self, command: str, tree: str, coverage: CoverageRequest | None) -> TestReport:
-        async with self.open_sandbox(tree) as sandbox:
-            report, _ = await run_instrumented(sandbox, command, self._timeout, self._output_bytes, coverage)
+    async def _run_in_sandbox(
+        self, check: Check, tree: str, coverage: CoverageRequest | None, budget: Budget | None = None
+    ) -> TestReport:
+        async with self._turn, self.open_sandbox(tree, check.package_folder) as sandbox:
+            seconds = min(self._timeout, budget.for_finding_failures) if budget else self._timeout
+            report, _ = await run_instrumented(sandbox, check.command, seconds, self._output_bytes, coverage)
             notices = await sandbox.drain_limit_notices(poll_now=True)
-        output = report.run.output + "".join(f"\n[{notice}]" for notice in notices)
-        return replace(report, run=replace(report.run, output=self._log.mask(output)))
+        run = replace(
+            report.run, output=self._log.mask(report.run.output + "".join(f"\n[{notice}]" for notice in notices))
+        )
+        if run.status == "timed_out" and seconds < self._timeout:
+            run = replace(run, status="stopped")
+        return replace(report, run=run)
 
 
 class _CachedBaseline:

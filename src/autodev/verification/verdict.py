@@ -4,23 +4,27 @@
 manual's first rule is missing: a run that stops before its work is checked never gets here, and keeps `NOT_CHECKED`.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Callable
 
-from autodev.core.results import CheckRun, Evidence, Verdict, VerdictResult
-from autodev.core.text import join_limited, pluralize
+from autodev.core.results import CheckRun, Evidence, NotRun, Verdict, VerdictResult
+from autodev.core.text import join_limited, truncate_end
 from autodev.languages.registry import MISSING_DEPENDENCY_OUTPUT
-from autodev.verification.classify import ClassifiedPatch
 from autodev.verification.compare import CheckComparison, Outcome
-from autodev.verification.dependencies import DependencyChanges
-from autodev.verification.evidence import build_evidence, display_names, quote_names
-from autodev.verification.installed_copies import InstalledCopy
+from autodev.verification.evidence import display_names, quote_names
+from autodev.verification.facts import (
+    MAX_OUTPUT_LINE_LENGTH,
+    Facts,
+    describe_dependency_changes,
+    describe_end,
+    describe_not_run,
+    describe_what_still_fails,
+    not_installed_message,
+)
+from autodev.verification.feedback import MISSING_DEPENDENCY
 from autodev.verification.instrument import describe_run
 from autodev.verification.reports.report import FAILING
+from autodev.verification.stage_plan import StageComparison
 
-_MAX_DEPENDENCIES_SHOWN = 5
-_MAX_OUTPUT_LINE_LENGTH = 200
 _ADVICE_BY_STATUS = {
     "not_runnable": "Install what it needs with sandbox.setup (`autodev init` proposes it), or in the project's .venv.",
     "timed_out": "Allow it more time with --check-timeout.",
@@ -30,44 +34,6 @@ _ADVICE_BY_STATUS = {
     "bad_report": "Fix the report, or have the check write none.",
     "no_report": "Make it run to its end, or name another with --check.",
 }
-
-
-@dataclass(frozen=True)
-class Facts:
-    """Everything that the rules may look at. `Verifier` finds these facts, and the rules only read them."""
-
-    patch: ClassifiedPatch = field(default_factory=ClassifiedPatch)
-    comparisons: Sequence[CheckComparison] = ()  # one for each check
-    extra_evidence: Evidence = field(default_factory=Evidence)  # coverage and scratch files, which decide nothing
-    is_conversation_without_patch: bool = False
-    is_review_without_patch: bool = False
-    reviewed_branch: VerdictResult | None = None  # the verdict that the branch under review got
-    setup_error: str | None = None  # why the setup commands fail with the patch
-    dependencies: DependencyChanges = field(default_factory=DependencyChanges)
-    installed_copy: InstalledCopy | None = None  # the checks pass without this changed file, and it has a copy
-
-    @cached_property
-    def evidence(self) -> Evidence:
-        evidence = build_evidence(self.comparisons, self.patch, self.extra_evidence)
-        if self.dependencies.are_not_installed:
-            return replace(evidence, notes=(*evidence.notes, _not_installed_message(self.dependencies)))
-        return evidence
-
-    @property
-    def failing_named_checks(self) -> list[CheckComparison]:
-        return [comparison for comparison in self.comparisons if comparison.check.named and not comparison.passes]
-
-    @property
-    def inconclusive_checks(self) -> list[CheckComparison]:
-        return [comparison for comparison in self.comparisons if comparison.is_inconclusive]
-
-    def tests_with(self, outcome: Outcome) -> list[str]:
-        """Return the tests, of all checks, that have this outcome."""
-        return display_names(self.comparisons, lambda comparison: comparison.names(outcome))
-
-    def result(self, verdict: Verdict, summary: str) -> VerdictResult:
-        """Return a verdict with the evidence attached."""
-        return VerdictResult(verdict, summary, self.evidence)
 
 
 def conversation_changed_nothing(facts: Facts) -> VerdictResult | None:
@@ -90,7 +56,7 @@ def setup_fails(facts: Facts) -> VerdictResult | None:
     """Setup fails with the patch."""
     if facts.setup_error is None:
         return None
-    change = _describe_dependency_changes(facts.dependencies)
+    change = describe_dependency_changes(facts.dependencies)
     return facts.result(Verdict.UNVERIFIED, f"{change}, and that cannot be installed. {facts.setup_error}")
 
 
@@ -103,8 +69,12 @@ def patch_is_empty(facts: Facts) -> VerdictResult | None:
 
 def there_is_no_check(facts: Facts) -> VerdictResult | None:
     """There is no check."""
-    if facts.comparisons:
+    if facts.comparisons or facts.chosen.tests or facts.evidence.broken or facts.chosen.untestable:
         return None
+    if facts.stages:
+        return facts.result(
+            Verdict.UNVERIFIED, "No tests were detected, so nothing ran the patch. Name a check with --check."
+        )
     summary = "No check was named or detected, so nothing tested the patch. Name one with --check."
     return facts.result(Verdict.UNVERIFIED, summary)
 
@@ -116,30 +86,73 @@ def new_dependency_is_not_installed(facts: Facts) -> VerdictResult | None:
     """
     if not facts.dependencies.are_not_installed:
         return None
-    later_rules = RULES[RULES.index(new_dependency_is_not_installed) + 1 :]
-    if _first_result(later_rules, facts).verdict is not Verdict.FAILED:
+    blamed = [
+        comparison
+        for comparison in facts.comparisons
+        if comparison.broken
+        or comparison.names(Outcome.DROPPED, Outcome.NO_ANSWER)
+        or comparison in facts.failing_named_checks
+    ]
+    outputs = [_all_messages(comparison) for comparison in blamed if not comparison.passes]
+    outputs += [
+        "\n".join(stage.new_findings) for stage in facts.stages if stage.new_findings and not stage.check.is_advisory
+    ]
+    if not outputs or not all(MISSING_DEPENDENCY_OUTPUT.search(output) for output in outputs):
         return None
-    failed_runs = [check.after for check in facts.evidence.checks if not check.after.passed]
-    if not failed_runs or not all(MISSING_DEPENDENCY_OUTPUT.search(run.output) for run in failed_runs):
-        return None
-    summary = _not_installed_message(facts.dependencies)
-    other_notes = tuple(note for note in facts.evidence.notes if note != summary)
-    return VerdictResult(Verdict.UNVERIFIED, summary, replace(facts.evidence, notes=other_notes))
+    summary = not_installed_message(facts)
+    evidence = facts.evidence
+    not_run = [NotRun("check", comparison.check.command, MISSING_DEPENDENCY) for comparison in blamed]
+    # The tests that could not even be imported are neither broken nor changed.
+    evidence = Evidence(
+        checks=evidence.checks,
+        scratch_files=evidence.scratch_files,
+        notes=tuple(note for note in evidence.notes if note != summary),
+        not_run=(*not_run, *evidence.not_run),
+    )
+    return VerdictResult(Verdict.UNVERIFIED, summary, evidence)
+
+
+def check_imports_an_installed_copy(facts: Facts) -> VerdictResult | None:
+    """A check imports an installed copy of the project."""
+    return facts.result(Verdict.UNVERIFIED, facts.obstacle.problem) if facts.obstacle else None
 
 
 def patch_breaks_a_test(facts: Facts) -> VerdictResult | None:
     """The patch breaks a test."""
-    broken = facts.evidence.broken
+    broken = dict.fromkeys(display_names(facts.comparisons, lambda comparison: comparison.broken))
     if not broken:
         return None
     if set(broken) <= set(facts.evidence.new_tests):
         return facts.result(Verdict.FAILED, f"Of the patch's new tests, these fail: {quote_names(broken)}.")
+    failing = [comparison for comparison in facts.comparisons if comparison.broken]
+    if all(comparison.reports.before.cases and not comparison.reports.after.cases for comparison in failing):
+        cause = f"`{failing[0].check.command}` {describe_run(failing[0].reports.after.run)}"
+        return facts.result(Verdict.FAILED, f"With the patch, {cause} before any of its tests reports.")
     return facts.result(Verdict.FAILED, f"The patch breaks {quote_names(broken)}.")
+
+
+def patch_breaks_a_stage(facts: Facts) -> VerdictResult | None:
+    """The patch adds an error to a type check, a build or another stage of the test script."""
+    for stage in facts.stages:
+        if stage.new_findings and not stage.check.is_advisory and not stage.hiding_settings:
+            first, *others = stage.new_findings
+            if "\n" in first:  # it is the whole output, in which no single finding could be told apart
+                return facts.result(Verdict.FAILED, f"The patch breaks `{stage.check.command}`.")
+            report = truncate_end(first, MAX_OUTPUT_LINE_LENGTH)
+            if others:
+                report += f" (and {len(others):,} more)"
+            return facts.result(Verdict.FAILED, f"The patch makes `{stage.check.command}` report: {report}")
+    return None
 
 
 def changed_tests_hide_a_failure(facts: Facts) -> VerdictResult | None:
     """The tests pass only because the patch changes them."""
     if not facts.tests_with(Outcome.REWRITTEN):
+        for stage in facts.stages:
+            if stage.hiding_settings:
+                files = join_limited(stage.hiding_settings)
+                summary = f"`{stage.check.command}` reports new errors, which the patch's changes to {files} hide."
+                return facts.result(Verdict.UNVERIFIED, summary)
         return None
     changed = join_limited(facts.patch.edited_test_files) or "how they run"
     return facts.result(Verdict.UNVERIFIED, f"The tests pass only because the patch changes {changed}.")
@@ -174,6 +187,63 @@ def unreached_test_fails(facts: Facts) -> VerdictResult | None:
     return facts.result(Verdict.UNVERIFIED, summary)
 
 
+def failure_is_unexplained(facts: Facts) -> VerdictResult | None:
+    """A test fails or may hang, and the budget ended before that was explained."""
+    advice = "Pass --check-budget 0 to find out."
+    if unexplained := dict.fromkeys(facts.tests_with(Outcome.UNEXPLAINED)):
+        summary = f"Failing with the patch, and not known to fail without it: {quote_names(unexplained)}. {advice}"
+        return facts.result(Verdict.UNVERIFIED, summary)
+    if facts.hanging_commands:
+        summary = f"{quote_names(facts.hanging_commands)} takes far longer with the patch, and may hang. {advice}"
+        return facts.result(Verdict.UNVERIFIED, summary)
+    return None
+
+
+def new_test_needs_a_missing_module(facts: Facts) -> VerdictResult | None:
+    """A test of the patch needs a module that is not installed."""
+    tests = dict.fromkeys(facts.tests_with(Outcome.NO_ANSWER))
+    if not tests:
+        return None
+    modules = dict.fromkeys(module for comparison in facts.comparisons for module in comparison.missing_modules)
+    summary = f"These need {quote_names(modules)}, which is not installed, and so give no answer: {quote_names(tests)}."
+    return facts.result(Verdict.UNVERIFIED, summary)
+
+
+def check_gives_no_answer(facts: Facts) -> VerdictResult | None:
+    """A check gives no answer, both with and without the patch."""
+    runs = [(comparison.check, comparison.reports.after.run) for comparison in facts.inconclusive_checks]
+    runs += [(stage.check, stage.after) for stage in facts.stages if _is_undecided(stage)]
+    if not runs:
+        return None
+    check, run = runs[0]
+    if run.status == "failed":
+        summary = (
+            f"`{check.command}` fails with the patch, and there was no time to run it without. Pass --check-budget 0."
+        )
+        return facts.result(Verdict.UNVERIFIED, summary)
+    return facts.result(Verdict.UNVERIFIED, explain_inconclusive(check.command, run))
+
+
+def affected_package_is_not_tested(facts: Facts) -> VerdictResult | None:
+    """The tests of an affected package did not run."""
+    if untestable := facts.chosen.untestable:
+        summary = f"The tests in `{untestable[0].name}` did not run, as {untestable[0].reason}."
+        return facts.result(Verdict.UNVERIFIED, summary)
+    for comparison in facts.comparisons:
+        before = comparison.reports.before
+        has_only_an_exit_code = not before.cases and not comparison.reports.after.cases
+        is_stuck = comparison.ran_no_test or (has_only_an_exit_code and comparison.names(Outcome.STILL_FAILING))
+        if is_stuck and not comparison.has_no_tests and facts.shows_an_effect:
+            summary = (
+                f"`{comparison.check.command}` fails both with and without the patch, before any test has a result."
+            )
+            return facts.result(Verdict.UNVERIFIED, summary)
+    runs = [comparison.reports.after.run for comparison in facts.comparisons]
+    if all(run.status == "stopped" and not (run.tests or {}).get("passed") for run in runs):
+        return facts.result(Verdict.UNVERIFIED, "No test ended within the check budget. Raise it with --check-budget.")
+    return None
+
+
 def patch_fixes_a_test(facts: Facts) -> VerdictResult | None:
     """The patch fixes a test, or changes one as expected, and every named check passes."""
     effects = []
@@ -183,25 +253,20 @@ def patch_fixes_a_test(facts: Facts) -> VerdictResult | None:
         effects.append(f"changes {quote_names(expected)} as expected")
     if not effects or facts.failing_named_checks:
         return None
-    rest = "every check passes"
-    if old_failures := len(facts.evidence.still_failing) or len(facts.inconclusive_checks):
-        rest = f"breaks nothing, but leaves {pluralize(old_failures, 'old failure')}"
-    return facts.result(Verdict.VERIFIED, f"The patch {', '.join(effects)}, and {rest}.")
-
-
-def check_gives_no_answer(facts: Facts) -> VerdictResult | None:
-    """A check gives no answer, both with and without the patch."""
-    if not facts.inconclusive_checks:
-        return None
-    first = facts.inconclusive_checks[0]
-    return facts.result(Verdict.UNVERIFIED, explain_inconclusive(first.check.command, first.reports.after.run))
+    rest = "every check that ran passes" if facts.evidence.not_run else "every check passes"
+    if remains := describe_what_still_fails(facts):
+        scope = " that ran" if facts.evidence.not_run else ""
+        rest = f"breaks nothing{scope}, but leaves {remains}"
+    return facts.result(Verdict.VERIFIED, f"The patch {', '.join(effects)}, and {rest}.{describe_not_run(facts)}")
 
 
 def old_failures_remain(facts: Facts) -> VerdictResult | None:
     """Old failures remain."""
-    failing_checks = [comparison.check.command for comparison in facts.comparisons if not comparison.passes]
-    failures = facts.evidence.still_failing or failing_checks
-    if not failures:
+    failing = [comparison for comparison in facts.comparisons if not comparison.passes and not comparison.has_no_tests]
+    failures = facts.evidence.still_failing or [comparison.check.command for comparison in failing]
+    distant = display_names(facts.comparisons, lambda comparison: comparison.distant_failures)
+    # An objective may be about any failing test. Without one, a failure far from the patch says nothing about it.
+    if not failures or (not facts.has_objective and set(failures) <= set(distant)):
         return None
     return facts.result(Verdict.UNVERIFIED, f"Failing both with and without the patch: {quote_names(failures)}.")
 
@@ -237,7 +302,14 @@ def checks_run_another_copy(facts: Facts) -> VerdictResult | None:
 
 def every_check_passes(facts: Facts) -> VerdictResult:
     """Otherwise."""
-    return facts.result(Verdict.PASSING, "Every check passes, but none depends on a change to the source.")
+    scope = " that ran" if facts.evidence.not_run else ""
+    summary = f"Every check{scope} passes, but none depends on a change to the source."
+    if remains := describe_what_still_fails(facts):
+        summary = f"The patch breaks nothing{scope}, and leaves {remains}. No check depends on a change to the source."
+    uncovered = set(facts.chosen.uncovered_files)
+    if all(change.path in uncovered for change in (*facts.patch.source, *facts.patch.tests)):
+        summary += " No check is known to cover the files that it changes."
+    return facts.result(Verdict.PASSING, summary + describe_not_run(facts))
 
 
 VerdictRule = Callable[[Facts], VerdictResult | None]
@@ -249,13 +321,18 @@ RULES: tuple[VerdictRule, ...] = (
     patch_is_empty,
     there_is_no_check,
     new_dependency_is_not_installed,
+    check_imports_an_installed_copy,
     patch_breaks_a_test,
+    patch_breaks_a_stage,
     changed_tests_hide_a_failure,
     original_test_is_dropped,
     named_check_still_fails,
     unreached_test_fails,
-    patch_fixes_a_test,
+    failure_is_unexplained,
+    new_test_needs_a_missing_module,
     check_gives_no_answer,
+    affected_package_is_not_tested,
+    patch_fixes_a_test,
     old_failures_remain,
     old_failure_is_flaky,
     checks_run_another_copy,
@@ -265,31 +342,20 @@ RULES: tuple[VerdictRule, ...] = (
 
 def judge(facts: Facts) -> VerdictResult:
     """Return the verdict of the first rule that applies. The last rule always does."""
-    return _first_result(RULES, facts)
-
-
-def _first_result(rules: Sequence[VerdictRule], facts: Facts) -> VerdictResult:
-    return next(result for rule in rules if (result := rule(facts)))
+    return next(result for rule in RULES if (result := rule(facts)))
 
 
 def explain_inconclusive(command: str, run: CheckRun) -> str:
     """Say why a check gives no answer, and what to do about it."""
-    cause = f"`{command}` {describe_run(run)} in the sandbox"
-    if last_line := run.output.strip().rpartition("\n")[2]:
-        cause += f" ({last_line[:_MAX_OUTPUT_LINE_LENGTH]})"
-    return f"{cause}. {_ADVICE_BY_STATUS[run.status]}"
+    return f"`{command}` {describe_end(run)}. {_ADVICE_BY_STATUS[run.status]}"
 
 
-def _describe_dependency_changes(changes: DependencyChanges) -> str:
-    if not changes.files:
-        return "The patch changes what setup builds"
-    text = f"The patch changes the dependencies in {join_limited(changes.files)}"
-    if changes.added:
-        added = join_limited((f"`{entry}`" for entry in changes.added), _MAX_DEPENDENCIES_SHOWN)
-        text += f" ({added})"
-    return text
+def _is_undecided(stage: StageComparison) -> bool:
+    """Whether a stage may have a new error. One that is missing, or fails alike on both versions, is only listed."""
+    ran_out_of_time = stage.after.status == "timed_out" or stage.before.status in ("stopped", "timed_out")
+    return ran_out_of_time and not stage.check.is_advisory
 
 
-def _not_installed_message(changes: DependencyChanges) -> str:
-    change = _describe_dependency_changes(changes)
-    return f"{change}, and nothing was installed for it. Give the commands for that in sandbox.setup."
+def _all_messages(comparison: CheckComparison) -> str:
+    after = comparison.reports.after
+    return "\n".join([after.run.output, *(result.message for result in after.cases.values())])

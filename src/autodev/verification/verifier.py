@@ -7,11 +7,13 @@ from pathlib import Path
 
 from autodev.core.concurrency import run_in_thread
 from autodev.core.errors import SetupFailed
-from autodev.core.events import RunFinished
+from autodev.core.events import Notice, RunFinished
 from autodev.core.log import Log
-from autodev.core.results import Evidence, Verdict, VerdictResult
+from autodev.core.results import NOT_CHECKED, Evidence, Verdict, VerdictResult
 from autodev.core.settings import Settings
-from autodev.languages.registry import files_of, test_commands
+from autodev.languages.registry import files_of
+from autodev.sandbox.protocol import Sandbox
+from autodev.verification.budget import DEFAULT_SECONDS_WHEN_SOMEONE_WAITS, Budget
 from autodev.verification.checks import Check, CommandOverrides
 from autodev.verification.classify import ClassifiedPatch, classify_patch, files_with_tests, find_scratch_files
 from autodev.verification.compare import CheckComparison
@@ -26,15 +28,21 @@ from autodev.verification.coverage import (
 )
 from autodev.verification.definitions import ChangedTestFiles
 from autodev.verification.dependencies import Dependencies
+from autodev.verification.detection import ChosenChecks, check_for_command, detect_checks, install_command
 from autodev.verification.evidence import rewritten_tests
 from autodev.verification.expected_changes import ExpectedChanges
+from autodev.verification.facts import Facts
 from autodev.verification.installed_copies import find_installed_copy
 from autodev.verification.instrument import CoverageRequest
-from autodev.verification.plan import CheckPlan
+from autodev.verification.nearness import MAX_FILES_OF_SMALL_SUITE, ImportGraph
+from autodev.verification.patch_run import PatchRun
+from autodev.verification.readiness import Obstacle, find_obstacle, find_obstacles_at_start, requirements_of
 from autodev.verification.runner import CheckRunner
-from autodev.verification.verdict import Facts, judge
+from autodev.verification.verdict import judge
 from autodev.workspace.git.objects import Change
 from autodev.workspace.workspace import Workspace
+
+_MAX_BASELINES_IN_ADVANCE = 3  # in a larger workspace, most packages will not be affected
 
 
 @dataclass(frozen=True)
@@ -59,10 +67,20 @@ class Verifier:
         cache: Path,
         *,
         is_conversation: bool = False,
+        someone_waits: bool = False,
     ) -> None:
         self.timeout = settings.check_timeout
         self.overrides = CommandOverrides(settings.commands)
-        self._new_check_runner = partial(CheckRunner, workspace, dependencies, self.timeout, output_bytes, log, cache)
+        self._new_check_runner = partial(
+            CheckRunner,
+            workspace,
+            dependencies,
+            self.timeout,
+            output_bytes,
+            log,
+            cache,
+            shares_network=settings.sandbox == "none" or bool(settings.hosts),
+        )
         self.check_runner = self._new_check_runner()
         self.files = lru_cache(maxsize=4)(partial(files_of, workspace.trees))
         self._workspace = workspace
@@ -71,7 +89,15 @@ class Verifier:
         self._goal = settings.goal
         self._expect_change = settings.expect_change
         self._is_conversation = is_conversation
-        self._named_checks = tuple(Check(command, named=True) for command in dict.fromkeys(settings.checks))
+        self._log = log
+        self._named_commands = tuple(dict.fromkeys(settings.checks))
+        self._budget_seconds: float = settings.check_budget or 0
+        if settings.check_budget is None and (someone_waits or is_conversation):
+            self._budget_seconds = DEFAULT_SECONDS_WHEN_SOMEONE_WAITS
+        self._imports = lru_cache(maxsize=1)(lambda tree: ImportGraph(self.files(tree)))
+        self._chosen = lru_cache(maxsize=2)(self._choose_checks)
+        self._obstacles: list[str] | None = None
+        self._patch_run: PatchRun | None = None  # the one in progress
         self._reviewed_branch = _last_checked_verdict(log) if settings.goal == "review" else None
         self._targets: list[CoverageTarget] | None = None
         self._latest: dict[str, Verification] = {}  # of one tree at most
@@ -91,20 +117,27 @@ class Verifier:
             self._latest = {tree: Verification(judge(facts), facts)}
         return self._latest[tree]
 
-    async def checks(self, tree: str) -> tuple[Check, ...]:
-        """Return the named checks, or else the test command of the rules, or else the detected test commands."""
-        if self._named_checks:
-            return self._named_checks
-        if override := self.overrides.command("test"):
-            return (Check(override, named=False),)
-        changed_paths = [change.path for change in await self.changes(tree)]
+    def result_so_far(self) -> VerdictResult:
+        """Return `unverified`, with what the checks had shown when a verdict was interrupted."""
+        if not self._patch_run:
+            return NOT_CHECKED
+        self._patch_run.skip_rest("the run was interrupted")
+        summary = "The run stopped before its checks had finished."
+        return VerdictResult(Verdict.UNVERIFIED, summary, self._facts_of(self._patch_run).evidence)
 
-        def detect(version: str) -> tuple[Check, ...]:
-            commands = test_commands(self.files(version), self._workspace.folder, changed_paths)
-            return tuple(Check(command, named=False) for command in commands)
+    async def checks(self, tree: str) -> list[Check]:
+        """Return the checks that run tests: the named ones, or else the rules' test command, or else those detected."""
+        return (await run_in_thread(self._chosen, tree)).tests
 
-        # The original files come first, so that a patch cannot choose the checks that judge it.
-        return await run_in_thread(lambda: detect(self._workspace.base) or detect(tree))
+    async def obstacles(self, sandbox: Sandbox) -> list[str]:
+        """Log and return what would keep the checks from testing any patch, as far as quick probes show."""
+        base = self._workspace.base
+        if self._obstacles is None:
+            files = await run_in_thread(self.files, base)
+            self._obstacles = await find_obstacles_at_start(sandbox, await self.checks(base), files)
+            for sentence in self._obstacles:
+                self._log.append(Notice(sentence))
+        return self._obstacles
 
     async def changes(self, tree: str) -> list[Change]:
         """Return the files in which `tree` differs from the base."""
@@ -113,12 +146,36 @@ class Verifier:
         return await run_in_thread(self._workspace.trees.changes, self._workspace.base, tree)
 
     async def start_baselines(self, tree: str) -> None:
-        """Start the checks on the original files, in the background."""
+        """Start the checks on the original files, in the background, where a verdict is likely to need that."""
         if self._goal == "review" and tree == self._workspace.base:
             return
         coverage = request_for_targets(await self._coverage_targets())
-        for check in await self.checks(tree):
-            self.check_runner.start_baseline(check.command, coverage)
+        checks = await self.checks(tree)
+        for check in checks:
+            is_likely = len(checks) <= _MAX_BASELINES_IN_ADVANCE and not await run_in_thread(
+                self._may_exceed_budget, check
+            )
+            if coverage or check.named or is_likely:
+                self.check_runner.start_baseline(check, coverage)
+
+    def _may_exceed_budget(self, check: Check) -> bool:
+        if not self._budget_seconds or not check.package:
+            return False
+        project = check.package.kind(self.files(self._workspace.base), check.package.folder)
+        return len(project.suite_files()) > MAX_FILES_OF_SMALL_SUITE
+
+    def _choose_checks(self, tree: str) -> ChosenChecks:
+        base = self._workspace.base
+        folder = self._workspace.folder
+        files = self.files(base)
+        if self._named_commands:
+            return ChosenChecks(
+                [check_for_command(command, files, folder, named=True) for command in self._named_commands]
+            )
+        if override := self.overrides.command("test"):
+            return ChosenChecks([check_for_command(override, files, folder, named=False)])
+        changed = [change.path for change in self._workspace.trees.changes(base, tree)] if tree != base else []
+        return detect_checks(files, self.files(tree), folder, changed, self._imports(tree))
 
     async def _find_facts(self, tree: str) -> Facts:
         is_review = self._goal == "review"
@@ -128,54 +185,108 @@ class Verifier:
                 is_review_without_patch=is_review,
                 reviewed_branch=self._reviewed_branch,
             )
+        budget = Budget(self._budget_seconds if self._goal != "tests" else 0)
         try:
-            facts = await self._run_checks(tree)
+            facts = await self._run_checks(tree, budget)
             # If no check depends on the patch, the checks may not see it. They may be testing something that setup
             # built from the old source, or a copy of the source that is installed elsewhere.
             if _is_only_passing(facts) and facts.patch.source and self._dependencies.has_build_products:
                 self._dependencies.require_rebuild(tree)
                 self.check_runner.forget(tree)
-                facts = await self._run_checks(tree)
+                facts = await self._run_checks(tree, budget)
             if _is_only_passing(facts) and self._dependencies.may_hold_source:
-                copy = await find_installed_copy(facts.patch.source, tree, await self.checks(tree), self.check_runner)
+                checks = [comparison.check for comparison in facts.comparisons if not comparison.is_scan]
+                copy = await find_installed_copy(facts.patch.source, tree, checks, self.check_runner)
                 facts = replace(facts, installed_copy=copy)
+            facts = replace(facts, obstacle=await self._find_other_copy(tree, facts))
         except SetupFailed as error:
-            return Facts(setup_error=str(error), dependencies=await run_in_thread(self._dependencies.changes, tree))
+            facts = Facts(setup_error=str(error), dependencies=await run_in_thread(self._dependencies.changes, tree))
+        self._patch_run = None
         return facts
 
-    async def _run_checks(self, tree: str) -> Facts:
-        await self.start_baselines(tree)
-        checks = await self.checks(tree)
+    async def _run_checks(self, tree: str, budget: Budget) -> Facts:
+        chosen = await run_in_thread(self._chosen, tree)
+        await self.check_runner.stop(but_for=chosen.tests)
+        target_coverage = request_for_targets(await self._coverage_targets())
+        if target_coverage:
+            await self.start_baselines(tree)
         changes = await self.changes(tree)
         base_files = await run_in_thread(self.files, self._workspace.base)
-        classify = partial(classify_patch, changes, checks, self._workspace.trees, base_files)
+        classify = partial(classify_patch, changes, chosen.tests, self._workspace.trees, base_files)
 
         patch = await run_in_thread(classify)
         changed_lines = await run_in_thread(changed_statements, patch.source, self._workspace.trees)
-        coverage = request_for_targets(await self._coverage_targets()) or CoverageRequest(changed_lines)
-        comparisons = await self._compare(checks, tree, patch, coverage)
+        start_run = partial(self._start_run, chosen, tree, target_coverage or CoverageRequest(changed_lines), budget)
+        run = start_run(patch)
+        try:
+            await run.run_nearest()
+            # The baseline may have found tests in a file whose path looks like source. That file counts as tests.
+            baseline_tests = [name for comparison in run.comparisons for name in comparison.reports.before.cases]
+            if test_files := files_with_tests(baseline_tests, patch.source):
+                await run.close()
+                run = start_run(await run_in_thread(classify, test_files))
+                await run.run_nearest()
+            await run.run_rest()
+        finally:
+            await run.close()
+        await self.check_runner.stop()
 
-        # The baseline may have found tests in a file whose path looks like source. Its changes are changes to tests.
-        baseline_tests = [name for comparison in comparisons for name in comparison.reports.before.cases]
-        if test_files := files_with_tests(baseline_tests, patch.source):
-            patch = await run_in_thread(classify, test_files)
-            comparisons = await self._compare(checks, tree, patch, coverage)
-
+        comparisons = run.comparisons
         extra_evidence = await self._extra_evidence(tree, changes, changed_lines, comparisons)
-        rewritten = await run_in_thread(rewritten_tests, comparisons, ChangedTestFiles(patch, self._workspace.trees))
+        rewritten = await run_in_thread(
+            rewritten_tests, comparisons, ChangedTestFiles(run.patch, self._workspace.trees)
+        )
+        dependencies = await run_in_thread(self._dependencies.changes, tree)
+        facts = replace(
+            self._facts_of(run), extra_evidence=replace(extra_evidence, rewritten=rewritten), dependencies=dependencies
+        )
+        if dependencies.are_not_installed:
+            command = await run_in_thread(install_command, self.files(tree), dependencies.files, self._workspace.folder)
+            facts = replace(facts, install_command=command)
+        return facts
+
+    def _start_run(
+        self, chosen: ChosenChecks, tree: str, coverage: CoverageRequest, budget: Budget, patch: ClassifiedPatch
+    ) -> PatchRun:
+        self._patch_run = PatchRun(
+            chosen,
+            tree,
+            patch,
+            coverage=coverage,
+            expected=ExpectedChanges(self._expect_change, ChangedTestFiles(patch, self._workspace.trees)),
+            imports=self._imports(tree),
+            runner=self.check_runner,
+            files=self.files,
+            budget=budget,
+            notify=lambda text: self._log.append(Notice(text)),
+        )
+        return self._patch_run
+
+    def _facts_of(self, run: PatchRun) -> Facts:
         return Facts(
-            patch=patch,
-            comparisons=comparisons,
-            extra_evidence=replace(extra_evidence, rewritten=rewritten),
-            dependencies=await run_in_thread(self._dependencies.changes, tree),
+            patch=run.patch,
+            chosen=run.chosen,
+            comparisons=run.comparisons,
+            stages=run.stages,
+            cut_short=run.not_run,
+            hanging_commands=run.hanging_commands,
+            has_objective=bool(self._objective.strip()),
         )
 
-    async def _compare(
-        self, checks: Sequence[Check], tree: str, patch: ClassifiedPatch, coverage: CoverageRequest
-    ) -> list[CheckComparison]:
-        expected = ExpectedChanges(self._expect_change, ChangedTestFiles(patch, self._workspace.trees))
-        plans = [CheckPlan(check, tree, patch, coverage, self.check_runner, self.files, expected) for check in checks]
-        return [await plan.run() for plan in plans]
+    async def _find_other_copy(self, tree: str, facts: Facts) -> Obstacle | None:
+        """Return why a check would import an installed copy of the source, unless its tests show that it does not."""
+        if not facts.patch.source:
+            return None
+        for check in facts.chosen.tests:
+            of_check = [comparison for comparison in facts.comparisons if comparison.check.package == check.package]
+            if any(comparison.depends_on_source for comparison in of_check):
+                continue
+            requirements = await run_in_thread(requirements_of, check, await run_in_thread(self.files, tree))
+            if requirements := [requirement for requirement in requirements if requirement.tests_another_copy]:
+                async with self.check_runner.open_sandbox(tree, check.package_folder) as sandbox:
+                    if obstacle := await find_obstacle(sandbox, check, requirements):
+                        return obstacle
+        return None
 
     async def _extra_evidence(
         self, tree: str, changes: Sequence[Change], changed_lines: Lines, comparisons: Sequence[CheckComparison]

@@ -14,13 +14,15 @@ from autodev.config.trust import Trust, grants
 from autodev.core.errors import UsageError
 from autodev.core.system import naming_errors
 from autodev.languages.base import Files
-from autodev.languages.registry import projects_at, test_commands
+from autodev.languages.registry import projects_at
 from autodev.runs.doctor import Diagnosis, Doctor
 from autodev.runs.settings import KNOWN_NAMES, RULES_FILE, find_rules
 from autodev.store.store import Store
 from autodev.ui.cli.launch import request_from_flags, run_until_signal
 from autodev.ui.render.progress import PlainProgress
 from autodev.ui.render.terminal import emit, print_line
+from autodev.verification.detection import detect_checks
+from autodev.verification.nearness import MAX_FILES_OF_SMALL_SUITE, ImportGraph
 from autodev.workspace.git.repository import find_repository, list_contents
 
 _STATE_STYLES = {"ok": "green", "note": "yellow", "failed": "red", "skipped": "dim"}
@@ -37,10 +39,15 @@ def init(directory: Path) -> None:
         raise UsageError(f"{existing} already exists, and was left as it is. Edit it, or move it away first.")
     paths = {path for path in list_contents(repository).files if not (repository / path).is_symlink()}
     files = Files(paths, lambda path: (repository / path).read_text("utf-8-sig", errors="replace"))
-    checks = list(test_commands(files, ".", paths))
+    detected = detect_checks(files, files, ".", (), ImportGraph(files)).tests
+    checks = [check.command for check in detected]
+    suite_size = sum(
+        len(check.package.kind(files, check.package.folder).suite_files()) for check in detected if check.package
+    )
+    is_long = suite_size > MAX_FILES_OF_SMALL_SUITE
     projects = projects_at(files, ".")
     builds = [command for project in projects if (command := project.build())]
-    linters = [command for project in projects for command in project.linters(".")]
+    linters = dict.fromkeys(command for project in projects for command in project.linters("."))
     setup = list(dict.fromkeys(command for project in projects for command in project.setup()))
     commands = {
         "build": builds[0] if builds else "make",
@@ -49,8 +56,16 @@ def init(directory: Path) -> None:
     }
     _create(repository / RULES_FILE, _fill_template(checks, setup, commands))
 
-    found = f"The check is: {'; '.join(checks)}" if checks else "No tests were found, so name a check in it."
+    found = (
+        f"The tests that AutoDev detects: {'; '.join(checks)}"
+        if checks
+        else "No tests were found, so name a check in it."
+    )
     print_line(f"Wrote {repository / RULES_FILE}. {found}")
+    if is_long:
+        print_line(
+            f"The suite has {suite_size:,} test files. To limit how long a verdict takes, uncomment check_budget."
+        )
     if setup:
         print_line(f"To have the dependencies installed, uncomment sandbox.setup in it: {'; '.join(setup)}")
 
@@ -70,7 +85,7 @@ def _fill_template(checks: list[str], setup: list[str], commands: dict[str, str]
     template = Template((resources.files("autodev.config") / "template.yaml").read_text(encoding="utf-8"))
     # A JSON string is also a YAML string.
     return template.substitute(
-        checks=f"checks: {json.dumps(checks)}" if checks else '# checks: ["make test"]',
+        checks=json.dumps(checks or ["make test"]),
         setup="\n".join(f"#     - {json.dumps(command)}" for command in setup or ["make dependencies"]),
         commands="\n".join(f"#   {name}: {json.dumps(command)}" for name, command in commands.items()),
     )

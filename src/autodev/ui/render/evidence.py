@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from autodev.core.escaping import markdown_block, markdown_code, markdown_row, markdown_text, one_line
 from autodev.core.results import AttemptRank, CheckResult, CheckRun, Evidence, TargetCoverage
-from autodev.core.text import pluralize, truncate_end
+from autodev.core.text import join_limited, pluralize, truncate_end
 from autodev.store.record import RunRecord
 from autodev.ui.render.changed_tests import rewritten_lines, rewritten_table
 from autodev.ui.render.terminal import Line
@@ -77,6 +77,15 @@ def evidence_lines(evidence: Evidence) -> Iterator[Line]:
                 yield from (row("", f"| {line}", "dim") for line in key_lines(evidence.messages.get(name, "")))
         if len(names) > _MAX_ITEMS_IN_TERMINAL:
             yield row(name_list.label, f"and {len(names) - _MAX_ITEMS_IN_TERMINAL:,} more", name_list.style)
+    for finding in evidence.lint_findings[:_MAX_ITEMS_IN_TERMINAL]:
+        yield row("lint", truncate_end(finding, _MAX_NAME_LENGTH), "yellow")
+    if len(evidence.lint_findings) > _MAX_ITEMS_IN_TERMINAL:
+        yield row("lint", f"and {len(evidence.lint_findings) - _MAX_ITEMS_IN_TERMINAL:,} more", "yellow")
+    for entry in evidence.not_run:
+        if entry.kind != "file":
+            yield row("not run", f"{entry.name}: {entry.reason}", "yellow")
+    if files := [entry.name for entry in evidence.not_run if entry.kind == "file"]:
+        yield row("not run", join_limited(files, 3), "yellow")
     for path, lines in list(evidence.lines_not_run.items())[:_MAX_ITEMS_IN_TERMINAL]:
         yield row("not run", f"{path}: {_describe_lines(lines)} (changed, and no test ran it)", "yellow")
     for target in evidence.targets:
@@ -151,6 +160,9 @@ def _markdown_blocks(record: RunRecord) -> Iterator[str]:
         yield "### Original tests that fail with the change"
         yield rewritten_table(evidence.rewritten)
     yield from _messages(evidence)
+    yield from _section("New lint findings", [_as_code(finding) for finding in evidence.lint_findings])
+    left_out = [f"{_as_code(entry.name)}: {markdown_text(entry.reason)}" for entry in evidence.not_run]
+    yield from _section("Not run, or not to the end", left_out)
     not_run = [f"{_as_code(path)}: {_describe_lines(lines)}" for path, lines in evidence.lines_not_run.items()]
     yield from _section("Changed lines that no test ran", not_run)
     targets = [f"{_as_code(target.name)}: {_describe_coverage(target)}" for target in evidence.targets]

@@ -67,6 +67,8 @@ function evidenceView({evidence, report}) {
       h("pre", {tabindex: 0}, `Old:\n${test.old}\n\nNew:\n${test.new}`)]),
     listCard("Why they fail", "plain", Object.entries(evidence.messages),
       ([name, message]) => [named(name), h("pre", {tabindex: 0}, message)]),
+    listCard("New lint findings", "warn", evidence.lint_findings, named),
+    listCard("Not run, or not to the end", "warn", evidence.not_run, entry => named(entry.name, entry.reason)),
     evidence.checks.length ? evidence.checks.map(checkView) : empty("No check has given a result."),
     listCard("Changed lines that no test ran", "warn", Object.entries(evidence.lines_not_run),
       ([path, lines]) => named(path, lineRanges(lines))),

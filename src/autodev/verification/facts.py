@@ -1,0 +1,133 @@
+"""Everything that the verdict rules may look at, and the phrases in which their summaries state it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from autodev.core.results import CheckRun, Evidence, NotRun, Verdict, VerdictResult
+from autodev.core.text import join_limited, pluralize
+from autodev.verification.classify import ClassifiedPatch
+from autodev.verification.compare import CheckComparison, Outcome
+from autodev.verification.dependencies import DependencyChanges
+from autodev.verification.detection import ChosenChecks
+from autodev.verification.evidence import build_evidence, display_names, quote_names, with_stages
+from autodev.verification.installed_copies import InstalledCopy
+from autodev.verification.instrument import describe_run
+from autodev.verification.readiness import Obstacle
+from autodev.verification.stage_plan import StageComparison
+
+_MAX_DEPENDENCIES_SHOWN = 5
+
+
+MAX_OUTPUT_LINE_LENGTH = 200
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Everything that the rules may look at. `Verifier` finds these facts, and the rules only read them."""
+
+    patch: ClassifiedPatch = field(default_factory=ClassifiedPatch)
+    chosen: ChosenChecks = field(default_factory=ChosenChecks)
+    comparisons: Sequence[CheckComparison] = ()  # one for each check of tests, or for each part of it that ran
+    stages: Sequence[StageComparison] = ()  # one for each type checker, build and linter that ran
+    cut_short: Sequence[NotRun] = ()  # what the budget, an earlier failure or an interrupt left out
+    hanging_commands: Sequence[str] = ()  # the budget ended them, long after they had finished without the patch
+    has_objective: bool = True
+    obstacle: Obstacle | None = None  # why a check imports an installed copy of the source
+    install_command: str | None = None  # with which the user would install the patch's new dependencies
+    extra_evidence: Evidence = field(default_factory=Evidence)  # coverage and scratch files, which decide nothing
+    is_conversation_without_patch: bool = False
+    is_review_without_patch: bool = False
+    reviewed_branch: VerdictResult | None = None  # the verdict that the branch under review got
+    setup_error: str | None = None  # why the setup commands fail with the patch
+    dependencies: DependencyChanges = field(default_factory=DependencyChanges)
+    installed_copy: InstalledCopy | None = None  # the checks pass without this changed file, and it has a copy
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        evidence = with_stages(build_evidence(self.comparisons, self.patch, self.extra_evidence), self.stages)
+        notes = [*evidence.notes, *self.chosen.notes]
+        if self.dependencies.are_not_installed:
+            notes.append(not_installed_message(self))
+        silent = [
+            comparison for comparison in self.comparisons if comparison.ran_no_test and not comparison.has_no_tests
+        ]
+        without_answer = [(comparison.check, comparison.reports.after.run) for comparison in silent]
+        without_answer += [(stage.check, stage.after) for stage in self.stages if stage.gives_no_answer]
+        not_run = [NotRun("check", check.command, f"it {describe_end(run)}") for check, run in without_answer]
+        not_run = [*self.chosen.untestable, *not_run, *self.cut_short, *self.chosen.skipped]
+        return replace(evidence, notes=tuple(dict.fromkeys(notes)), not_run=tuple(not_run))
+
+    @property
+    def failing_named_checks(self) -> list[CheckComparison]:
+        return [comparison for comparison in self.comparisons if comparison.check.named and not comparison.passes]
+
+    @property
+    def inconclusive_checks(self) -> list[CheckComparison]:
+        """The checks that give no answer. A package that has no tests is none of them, if another's tests ran."""
+        inconclusive = [comparison for comparison in self.comparisons if comparison.is_inconclusive]
+        if len(inconclusive) == len(self.comparisons):
+            return inconclusive
+        return [comparison for comparison in inconclusive if comparison.check.named or not comparison.has_no_tests]
+
+    @property
+    def shows_an_effect(self) -> bool:
+        """Whether the patch fixes a test, or changes one as the user expects."""
+        return bool(self.evidence.fixed or self.tests_with(Outcome.EXPECTED_CHANGE))
+
+    def tests_with(self, outcome: Outcome) -> list[str]:
+        """Return the tests, of all checks, that have this outcome."""
+        return display_names(self.comparisons, lambda comparison: comparison.names(outcome))
+
+    def result(self, verdict: Verdict, summary: str) -> VerdictResult:
+        """Return a verdict with the evidence attached."""
+        return VerdictResult(verdict, summary, self.evidence)
+
+
+def describe_end(run: CheckRun) -> str:
+    """Say how a run ended, with the last line of its output."""
+    text = f"{describe_run(run)} in the sandbox"
+    if last_line := run.output.strip().rpartition("\n")[2]:
+        text += f" ({last_line[:MAX_OUTPUT_LINE_LENGTH]})"
+    return text
+
+
+def describe_what_still_fails(facts: Facts) -> str:
+    """Return words such as "2 old failures" for what fails although the verdict is good. Empty if nothing does."""
+    failing_stages = [stage for stage in facts.stages if stage.after.status == "failed" and not stage.gives_no_answer]
+    parts = []
+    if old_failures := len(facts.evidence.still_failing) + sum(1 for stage in failing_stages if not stage.new_findings):
+        parts.append(pluralize(old_failures, "old failure"))
+    if findings := sum(len(stage.new_findings) for stage in failing_stages):
+        parts.append(pluralize(findings, "new lint finding"))
+    return " and ".join(parts)
+
+
+def describe_not_run(facts: Facts) -> str:
+    """Return a sentence, with a space before it, on what the verdict left out. Empty if it left out nothing."""
+    not_run = facts.evidence.not_run
+    if not not_run:
+        return ""
+    names = quote_names(entry.name for entry in not_run if entry.kind != "file")
+    if files := sum(1 for entry in not_run if entry.kind == "file"):
+        names += f", with {pluralize(files, 'test file')} left"
+    cause = f" ({facts.cut_short[-1].reason.partition(',')[0]})" if facts.cut_short else ""
+    return f" Not run, or not to the end: {names}{cause}."
+
+
+def describe_dependency_changes(changes: DependencyChanges) -> str:
+    if not changes.files:
+        return "The patch changes what setup builds"
+    text = f"The patch changes the dependencies in {join_limited(changes.files)}"
+    if changes.added:
+        added = join_limited((f"`{entry}`" for entry in changes.added), _MAX_DEPENDENCIES_SHOWN)
+        text += f" ({added})"
+    return text
+
+
+def not_installed_message(facts: Facts) -> str:
+    change = describe_dependency_changes(facts.dependencies)
+    advice = "Give the commands for that in sandbox.setup"
+    if facts.install_command:
+        advice += f", or run `{facts.install_command}` with the patch in place and verify it again"
+    return f"{change}, and nothing was installed for it. {advice}."

@@ -1,0 +1,215 @@
+"""Runs one suite on a patch: the nearest tests first, and then the rest for as long as the budget lasts."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from autodev.core.concurrency import run_in_thread, shielded
+from autodev.core.results import NOT_RUN, NotRun
+from autodev.core.text import pluralize
+from autodev.verification.budget import Budget
+from autodev.verification.checks import Check
+from autodev.verification.classify import ClassifiedPatch
+from autodev.verification.compare import CheckComparison, CheckReports, Outcome
+from autodev.verification.feedback import format_test_counts
+from autodev.verification.nearness import MAX_FILES_OF_SMALL_SUITE, TestOrder
+from autodev.verification.plan import WHOLE_SUITE, CheckPlan, file_of_test
+from autodev.verification.reports.report import FAILING, WHOLE_CHECK, TestReport
+from autodev.verification.runner import PATCH_LABEL
+
+QUICK_SECONDS = 20.0  # a small suite that ends within this time is simply run whole
+_HANG_FACTOR = 2  # a suite that takes this many times its baseline's time, and `_HANG_SECONDS` more, may hang
+_HANG_SECONDS = 10
+
+
+class SuiteRun:
+    """One check of tests on one patch. Call `run_nearest`, then `run_rest` or `skip_rest`, and always `close`."""
+
+    def __init__(self, plan: CheckPlan, order: TestOrder, budget: Budget, notify: Callable[[str], None]) -> None:
+        self.check = plan.check
+        self.not_run: list[NotRun] = []
+        self.may_hang = False  # the budget ended it, long after it had finished without the patch
+        self.is_finished = False
+        self._comparisons: list[CheckComparison] = []
+        self._plan = plan
+        self._runner = plan.runner
+        self._order = order
+        self._budget = budget
+        self._notify = notify
+        self._early_run: asyncio.Task[TestReport] | None = None  # of the whole suite, with the patch
+
+    @property
+    def comparisons(self) -> list[CheckComparison]:
+        """What the runs so far show."""
+        return [self._with_distant_failures(comparison) for comparison in self._comparisons]
+
+    async def run_nearest(self) -> None:
+        """Run the nearest tests, or the whole suite if it is named or quick, or if no part of it can be chosen."""
+        nearest = self._order.nearest
+        can_select = not self.check.named and bool(await self._plan.select(self._order.suite[:1]))
+        if not can_select or len(nearest) >= len(self._order.suite) or await self._is_quick():
+            await self._compare_whole_suite()
+            return
+        if not nearest:
+            return
+        comparison = await self._plan.compare(nearest)
+        reports = comparison.reports
+        if not any(
+            result.status == "passed" for run in (reports.before, reports.after) for result in run.cases.values()
+        ):
+            await self._compare_whole_suite()  # the runner may not take these files as AutoDev gave them
+            return
+        self._comparisons = [comparison]
+        counts = format_test_counts(reports.after.run) or "no test ran"
+        broken = f" {len(comparison.broken):,} of them did not fail before." if comparison.broken else ""
+        self._notify(
+            f"The nearest tests of `{self.check.command}`, in {pluralize(len(nearest), 'file')}: {counts}.{broken}"
+        )
+
+    async def run_rest(self) -> None:
+        if self.is_finished:
+            return
+        if not self._budget.is_limited:
+            await self._compare_whole_suite()
+            return
+        if not self._early_run and self._budget.for_finding_failures and (next_nearest := await self._next_nearest()):
+            await self._explain_failures(next_nearest, await self._scan(next_nearest))
+            if any(comparison.broken for comparison in self._comparisons):
+                self.skip_rest("nearer tests already fail")
+                return
+        if not self._early_run and not self._budget.for_finding_failures:
+            self.skip_rest(self._budget.reason)
+            return
+
+        report = await self._finish_early_run() or await self._scan(self.check)
+        baseline = self._runner.finished_baseline(self.check)
+        has_ended = report.run.status != "stopped"
+        if has_ended and baseline and self._has_time_for(report):
+            await self._compare_whole_suite()
+            return
+        await self._explain_failures(self.check, report)
+        if has_ended and self._comparisons[-1].names(Outcome.UNEXPLAINED) and self._has_time_for(report):
+            await self._compare_whole_suite()
+        elif has_ended:
+            self.is_finished = True
+        else:
+            self.may_hang = bool(baseline and report.run.seconds > baseline.run.seconds * _HANG_FACTOR + _HANG_SECONDS)
+            self.skip_rest(self._budget.reason)
+
+    def skip_rest(self, reason: str) -> None:
+        """Record that the suite did not run to its end, and which of its files gave no result."""
+        if self.is_finished:
+            return
+        self.is_finished = True
+        reports = [comparison.reports.after for comparison in self._comparisons]
+        ran = {file_of_test(report, name) for report in reports for name in report.cases}
+        self.not_run = [NotRun("check", self.check.command, f"{reason}, so only a part of it ran" if ran else reason)]
+        if ran.intersection(self._order.suite):  # some runners do not say which file a test is in
+            self.not_run += [NotRun("file", path, reason) for path in self._order.suite if path not in ran]
+
+    async def close(self) -> None:
+        if self._early_run:
+            self._early_run.cancel()
+            await shielded(asyncio.gather(self._early_run, return_exceptions=True))
+
+    async def _is_quick(self) -> bool:
+        """Start a small suite whole, with and without the patch, and return whether both runs soon end."""
+        if len(self._order.suite) > MAX_FILES_OF_SMALL_SUITE or not self._budget.for_finding_failures:
+            return False
+        self._early_run = asyncio.create_task(self._scan(self.check))
+        baseline = asyncio.ensure_future(self._runner.baseline(self.check))
+        try:
+            _, pending = await asyncio.wait(
+                [self._early_run, baseline], timeout=min(QUICK_SECONDS, self._budget.remaining)
+            )
+        finally:
+            baseline.cancel()  # this ends only the wait for it
+        return not pending and self._early_run.result().run.status != "stopped"
+
+    async def _finish_early_run(self) -> TestReport | None:
+        return await self._early_run if self._early_run else None
+
+    async def _compare_whole_suite(self) -> None:
+        await self._finish_early_run()  # the runner then has its report, unless the budget ended it
+        self._comparisons = [await self._plan.compare(WHOLE_SUITE)]
+        self.is_finished = True
+
+    def _has_time_for(self, report: TestReport) -> bool:
+        return self._budget.for_finding_failures > report.run.seconds
+
+    async def _next_nearest(self) -> Check | None:
+        """Return the check of the tests that reach the patch indirectly, found by the runner itself if it can."""
+        files = await run_in_thread(self._plan.files, self._plan.tree)
+        sources = [change.path for change in self._plan.patch.source if change.new]
+        related = await run_in_thread(self.check.related_to, files, sources)
+        return related or await self._plan.select(self._order.next)
+
+    async def _scan(self, check: Check) -> TestReport:
+        """Run tests with the patch alone, until the budget ends. Most pass, and so need no run on the old source."""
+        plan = self._plan
+        return await self._runner.run(check, plan.tree, PATCH_LABEL, plan.coverage, budget=self._budget)
+
+    async def _explain_failures(self, check: Check, report: TestReport) -> None:
+        """Add a scan to the comparisons, after running the files of its new failures with and without the patch."""
+        failures = self._new_failures(check, report)
+        paths = await self._plan.files_of_tests(report, failures) if failures else []
+        if paths:
+            # These files are far from the patch's own tests, so the versions that mix old and new add nothing.
+            plan = replace(self._plan, patch=ClassifiedPatch(source=self._plan.patch.source), coverage=None)
+            try:
+                comparison = await asyncio.wait_for(plan.compare(paths), self._budget.for_comparing_failures)
+            except TimeoutError:
+                pass
+            else:
+                self._comparisons.append(comparison)
+                failures = self._new_failures(check, report)
+        outcomes = [(name, Outcome.UNEXPLAINED) for name in failures]
+        reports = CheckReports(before=TestReport(NOT_RUN), after=report)
+        self._comparisons.append(CheckComparison(check, reports, (), outcomes, is_partial=True, is_scan=True))
+
+    def _new_failures(self, check: Check, report: TestReport) -> list[str]:
+        """Return the failures in a scan that no comparison accounts for."""
+        failures = report.failing
+        if report.run.status == "stopped":
+            failures = [name for name, result in report.cases.items() if result.status in ("failed", "unbuilt")]
+        elif check != self.check:
+            failures = [name for name in failures if name != WHOLE_CHECK]  # the run of the whole suite will tell
+        known: set[str] = set()
+        for comparison in self._comparisons:
+            if not comparison.is_scan:
+                known.update(
+                    comparison.flaky, (name for name in comparison.reports.after.failing if name != WHOLE_CHECK)
+                )
+                known.update(name for name in failures if name and comparison.reports.before.status(name) in FAILING)
+        return [name for name in failures if name not in known]
+
+    def _with_distant_failures(self, comparison: CheckComparison) -> CheckComparison:
+        """Mark the old failures in files that neither import a changed file nor are named after one."""
+        order = self._order
+        near = {*order.own, *order.direct, *order.nearest}
+        if self.check.named or order.is_unknown or not near:
+            return comparison
+        distant_files = set(order.suite) - near
+        after = comparison.reports.after
+        distant = [
+            name for name in comparison.names(Outcome.STILL_FAILING) if file_of_test(after, name) in distant_files
+        ]
+        return replace(comparison, distant_failures=distant)
+
+
+async def compare_removed_stage(plan: CheckPlan) -> CheckComparison:
+    """Run a stage of tests that the patch removes, on the new source with the old tests and settings."""
+    edits = {change.path: change.old for change in plan.patch.tests}
+    tree = await run_in_thread(plan.runner.workspace.trees.edited, plan.tree, edits)
+    source_only = replace(plan, tree=tree, patch=ClassifiedPatch(source=plan.patch.source), coverage=None)
+    comparison = await source_only.compare(WHOLE_SUITE)
+    outcomes = [
+        (name, Outcome.REWRITTEN if name in comparison.broken else outcome) for name, outcome in comparison.outcomes
+    ]
+    reports = replace(comparison.reports, with_old_tests=comparison.reports.after)
+    return replace(comparison, reports=reports, outcomes=outcomes)
+
+
+def broken_in(runs: Sequence[SuiteRun]) -> bool:
+    """Whether any of these suites has shown a broken test."""
+    return any(comparison.broken for run in runs for comparison in run.comparisons)

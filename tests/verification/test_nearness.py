@@ -1,0 +1,119 @@
+"""The order in which a suite's files run, and the commands that run only some of them."""
+
+import json
+
+import pytest
+
+from autodev.languages.base import Files
+from autodev.languages.go import Go
+from autodev.languages.javascript import Npm
+from autodev.languages.python import Python
+from autodev.verification.classify import ClassifiedPatch
+from autodev.verification.detection import detect_checks
+from autodev.verification.nearness import ImportGraph, order_tests
+from support.reports import changed
+
+SHOP = {
+    "pyproject.toml": "",
+    "src/shop/__init__.py": "from .money import Money",
+    "src/shop/money.py": "class Money: pass",
+    "src/shop/cart.py": "from . import money",
+    "src/shop/unused.py": "",
+    "src/shop/mail/send.py": "",
+    "src/shop/mail/letter.html": "",
+    "tests/test_money.py": "",
+    "tests/test_direct.py": "import shop.money",
+    "tests/test_exported.py": "from shop import (\n    Money,\n)",
+    "tests/test_checkout.py": "from shop.cart import Cart",
+    "tests/mail/conftest.py": "",
+    "tests/mail/test_post.py": "from shop.mail import send",
+}
+JEST = {
+    "package.json": json.dumps({"scripts": {"test": "jest --ci"}}),
+    "src/a/index.ts": "",
+    "src/b.ts": "export * from './a/index.js'",
+    "x.test.ts": "const a = require('@/a')",
+    "y.test.ts": "import b from './src/b'",
+    "z.test.ts": "",
+}
+GO = {
+    "go.mod": "module m",
+    "a/a.go": "",
+    "a/x_test.go": "",
+    "b/b.go": 'import (\n\t"m/a"\n)',
+    "b/y_test.go": "",
+    "c/z_test.go": "",
+}
+
+
+def files(contents):
+    return Files(contents, contents.__getitem__)
+
+
+def order(contents=SHOP, kind=Python, **patch):
+    classified = ClassifiedPatch(**{name: changed(path) for name, path in patch.items()})
+    return order_tests(kind(files(contents), "."), classified, ImportGraph(files(contents)), ())
+
+
+@pytest.mark.parametrize(
+    ("contents", "kind", "source", "direct", "indirect"),
+    [
+        (
+            SHOP,
+            Python,
+            "src/shop/money.py",
+            ["tests/test_money.py", "tests/test_direct.py", "tests/test_exported.py"],
+            ["tests/test_checkout.py"],
+        ),
+        (SHOP, Python, "src/shop/mail/letter.html", ["tests/mail/test_post.py"], []),
+        (JEST, Npm, "src/a/index.ts", ["x.test.ts"], ["y.test.ts"]),
+        (GO, Go, "a/a.go", ["a/x_test.go"], ["b/y_test.go"]),
+    ],
+)
+def test_tests_are_ordered_by_how_they_reach_a_changed_file(contents, kind, source, direct, indirect):
+    found = order(contents, kind, source=source)
+    assert found.direct == direct
+    assert found.indirect == indirect
+
+
+def test_a_changed_helper_makes_all_the_tests_beside_it_the_patchs_own():
+    assert order(changed_tests="tests/mail/conftest.py").nearest == ["tests/mail/test_post.py"]
+
+
+@pytest.mark.parametrize(
+    "patch", [{"source": "src/shop/unused.py"}, {"source": "pyproject.toml"}, {"changed_tests": "conftest.py"}]
+)
+def test_a_change_that_cannot_be_traced_makes_the_whole_suite_nearest(patch):
+    found = order(**patch)
+    assert sorted(found.nearest) == found.suite
+
+
+def test_no_test_is_near_to_documentation():
+    assert order(source="README.md").nearest == []
+
+
+def test_files_that_pytests_settings_leave_out_are_not_in_the_suite():
+    settings = "[pytest]\ntestpaths = tests\nnorecursedirs = mail\npython_files = test_m*.py test_p*.py"
+    assert order(SHOP | {"pytest.ini": settings, "other/test_me.py": ""}).suite == ["tests/test_money.py"]
+
+
+@pytest.mark.parametrize(
+    ("contents", "path", "command"),
+    [
+        (SHOP, "tests/test_money.py", "python3 -m pytest -q --tb=short tests/test_money.py"),
+        (SHOP, "tests/mail/conftest.py", None),
+        (
+            {"tests/runtests.py": "django", "tests/a/tests.py": ""},
+            "tests/a/tests.py",
+            "python3 tests/runtests.py a.tests",
+        ),
+        ({"t/test_a.py": "import unittest"}, "t/test_a.py", "PYTHONPATH=t python3 -m unittest test_a"),
+        (JEST, "x.test.ts", "jest --ci ./x.test.ts"),
+        (JEST | {"package.json": json.dumps({"scripts": {"test": "jest unit"}})}, "x.test.ts", None),
+        (GO, "a/x_test.go", "go test ./a"),
+    ],
+)
+def test_a_check_runs_only_some_files_if_its_runner_takes_them(contents, path, command):
+    (check,) = detect_checks(files(contents), files(contents), ".", (), ImportGraph(files(contents))).checks
+    selected = check.selecting(files(contents), [path])
+    assert (selected and selected.command) == command
