@@ -30,5 +30,6 @@ The rule for trials, which does not depend on what AutoDev says:
                     package. Only a repository of several packages has such commits.
 
 4. The search for a kind ends after its truth has ruled out 6 candidates. If a project then has fewer than five trials,
-   further `commit` trials make up the number. Every candidate that was passed over is listed, with the reason.
+   further `undone` trials of any candidate make up the number, and after them `commit` trials. Every candidate that was
+   passed over is listed, with the reason.
 """

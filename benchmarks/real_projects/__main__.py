@@ -10,9 +10,10 @@ from pathlib import Path
 from benchmarks import real_projects
 from benchmarks.real_projects.history import CheckoutHistory, HistoryCommit
 from benchmarks.real_projects.projects import CorpusProject, read_projects
-from benchmarks.real_projects.report import make_report
+from benchmarks.real_projects.report import BY_HAND, make_report
 from benchmarks.real_projects.scoring import run_trial
 from benchmarks.real_projects.trials import HistoryTrial, TrialChooser
+from benchmarks.real_projects.truth import run_stages_uncached
 
 
 def _parse_options() -> argparse.Namespace:
@@ -40,6 +41,12 @@ def _load_trials(project: CorpusProject, history: CheckoutHistory) -> list[Histo
     return [HistoryTrial(**trial | {"commit": HistoryCommit(**trial["commit"])}) for trial in stored]
 
 
+def _time_by_hand(project: CorpusProject, history: CheckoutHistory, path: Path) -> None:
+    """Time the owner's commands once more, so that they and AutoDev are measured under the same load."""
+    if not project.is_partial and not path.exists():
+        path.write_text(str(run_stages_uncached(project, history, history.newest).seconds))
+
+
 def _run_project(project: CorpusProject, options: argparse.Namespace) -> None:
     history = CheckoutHistory(project)
     for trial in _load_trials(project, history):
@@ -47,8 +54,10 @@ def _run_project(project: CorpusProject, options: argparse.Namespace) -> None:
         is_selected = not options.trial or trial.id.startswith(tuple(options.trial))
         if options.truth_only or not is_selected or (path.exists() and not options.again):
             continue
-        result = run_trial(project, history, trial, os.path.abspath(options.autodev))
         path.parent.mkdir(exist_ok=True)
+        if not options.trial:
+            _time_by_hand(project, history, path.with_name(BY_HAND))
+        result = run_trial(project, history, trial, os.path.abspath(options.autodev))
         path.write_text(json.dumps(asdict(result), indent=1))
         summary = result.answer.get("summary") or result.answer.get("error") or result.stderr[-300:]
         print(f"{project.name} {trial.id}: {result.score}, {result.seconds:.1f} s. {summary}", file=sys.stderr)

@@ -55,7 +55,8 @@ class CheckoutHistory:
             "GIT_LITERAL_PATHSPECS": "1",
         }
         self.newest = self.tree("HEAD")
-        self._packages = {PurePosixPath(path).parent for path in self.files(self.newest) if _MANIFEST.search(path)}
+        manifests = [path for path in self.files(self.newest) if _MANIFEST.search(path) and not _TEST.search(path)]
+        self._packages = {PurePosixPath(path).parent for path in manifests}
 
     def tree(self, revision: str) -> str:
         return self._git("rev-parse", f"{revision}^{{tree}}").decode().strip()

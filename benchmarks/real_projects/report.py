@@ -9,6 +9,7 @@ from typing import Any
 from benchmarks.real_projects.projects import CorpusProject
 from benchmarks.real_projects.scoring import SCORES
 
+BY_HAND = "seconds-by-hand.txt"
 _DEFAULT_BUDGET_SECONDS = 120
 
 
@@ -38,18 +39,21 @@ def make_report(folder: Path, projects: list[CorpusProject], results: str) -> st
         dropped += [f"- {project.name}: {reason}" for reason in plan["dropped"]]
         for trial_id, trial in plan["trials"].items():
             cells = [project.name, trial_id, _truth(project, trial)]
+            by_hand = trial["seconds_by_hand"]
+            if (project.data / results / BY_HAND).exists():
+                by_hand = float((project.data / results / BY_HAND).read_text())
             result_path = project.data / results / f"{trial_id}.json"
             if result_path.exists():
                 result = json.loads(result_path.read_text())
                 scores[result["score"]] += 1
                 times.append(result["seconds"])
                 if not project.is_partial:
-                    shares_of_target.append(result["seconds"] / (2 * trial["seconds_by_hand"] + 3))
+                    shares_of_target.append(result["seconds"] / (2 * by_hand + 3))
                 cells += [f"`{result['answer'].get('verdict')}`", result["score"], f"{result['seconds']:.1f}"]
             else:
                 not_run += 1
                 cells += ["", "not run", ""]
-            lines.append(f"| {' | '.join(cells)} | {trial['seconds_by_hand']:.1f} |")
+            lines.append(f"| {' | '.join(cells)} | {by_hand:.1f} |")
 
     lines += ["", "Dropped:", "", *dropped, ""]
     counts = ", ".join(f"{scores[name]} {name}" for name in SCORES)

@@ -59,10 +59,12 @@ class TrialChooser:
                 return TrialPlan(dropped=[f"The project: its stage `{newest.failed_stage}` fails with no change."])
         candidates = self._history.candidates()
         self._search(candidates)
-        missing = _MIN_TRIALS - len(self._plan.trials)
-        if missing > 0:
-            self._wanted = Counter(commit=missing)
-            self._search(candidates)
+        for kind in ("undone", "commit"):
+            missing = _MIN_TRIALS - len(self._plan.trials)
+            if missing > 0:
+                self._wanted = Counter({kind: missing})
+                self._ruled_out.clear()
+                self._search(candidates)
         if len(self._plan.trials) < _MIN_TRIALS:
             self._plan.dropped.append(f"The history gives only {len(self._plan.trials)} trials.")
         self._plan.dropped = list(dict.fromkeys(self._plan.dropped))

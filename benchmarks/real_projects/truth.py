@@ -49,7 +49,15 @@ def run_stages(project: CorpusProject, history: CheckoutHistory, tree: str, test
     cache = project.data / "truth" / f"{key[:16]}.json"
     if cache.exists():
         return StagesResult(**json.loads(cache.read_text()))
+    result = run_stages_uncached(project, history, tree, arguments)
+    cache.parent.mkdir(exist_ok=True)
+    cache.write_text(json.dumps(asdict(result), indent=1))
+    return result
 
+
+def run_stages_uncached(
+    project: CorpusProject, history: CheckoutHistory, tree: str, arguments: Sequence[str] = ()
+) -> StagesResult:
     failed_stage = None
     output = ""
     with open_copy(project, committed=b"", uncommitted=history.diff(history.newest, tree)) as copy:
@@ -64,7 +72,4 @@ def run_stages(project: CorpusProject, history: CheckoutHistory, tree: str, test
     type_errors = []
     if failed_stage == TYPES_STAGE:
         type_errors = [re.sub(r"\d+", "", line) for line in process.stdout.splitlines() if "error" in line]
-    result = StagesResult(failed_stage, seconds, output[-_MAX_OUTPUT:], type_errors)
-    cache.parent.mkdir(exist_ok=True)
-    cache.write_text(json.dumps(asdict(result), indent=1))
-    return result
+    return StagesResult(failed_stage, seconds, output[-_MAX_OUTPUT:], type_errors)
