@@ -73,7 +73,7 @@ class Go(Project):
             raise ValueError("go.mod names no module")
         return Manifest(
             name=module[1],
-            dependencies=frozenset(re.findall(r"(\S+) v\d", text)),
+            dependencies=frozenset(re.findall(r"(?<!\S)(\S+) v\d", text)),
             dependency_folders=tuple(re.findall(r"=> *(\.\S*)", text)),
             members=tuple(re.findall(r"(?:^|\s)(\.\S*)", self.text("go.work"))),
         )

@@ -1,5 +1,6 @@
 """Everything that the verdict rules may look at, and the phrases in which their summaries state it."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,6 +17,7 @@ from autodev.verification.instrument import describe_run
 from autodev.verification.readiness import Obstacle
 from autodev.verification.stage_plan import StageComparison
 
+_STATES_AN_ERROR = re.compile(r"(Error|error|ERROR)\b[^:]{0,30}:|not found")
 _MAX_DEPENDENCIES_SHOWN = 5
 
 
@@ -85,10 +87,11 @@ class Facts:
 
 
 def describe_end(run: CheckRun) -> str:
-    """Say how a run ended, with the last line of its output."""
+    """Say how a run ended, with the line of its output that most likely gives the cause."""
     text = f"{describe_run(run)} in the sandbox"
-    if last_line := run.output.strip().rpartition("\n")[2]:
-        text += f" ({last_line[:MAX_OUTPUT_LINE_LENGTH]})"
+    lines = [line.strip() for line in run.output.splitlines() if line.strip()]
+    if causes := [line for line in lines if _STATES_AN_ERROR.search(line)] or lines:
+        text += f" ({causes[-1][:MAX_OUTPUT_LINE_LENGTH]})"
     return text
 
 
