@@ -163,7 +163,7 @@ async def averify(
     )
 
     async def work() -> RunRecord:
-        return (await verify_change(await run_in_thread(find), request, observer, someone_waits=False)).record
+        return await verify_change(await run_in_thread(find), request, observer, someone_waits=False)
 
     return await _result_of(work(), observer)
 

@@ -20,6 +20,7 @@ from autodev.workspace.git.patch_file import apply_patch_file
 from autodev.workspace.repository_copy import RepositoryCopy
 
 Note = Callable[[str], None]
+SUBMODULES_NOTE = "Changes to submodules are not checked"
 
 
 class CopiedChange(NamedTuple):
@@ -76,7 +77,7 @@ class BranchChange:
         def find_base(tree: str) -> str:
             base, submodules = self.branch.undo(trees, tree)
             if submodules:
-                note(f"Changes to submodules are not checked: {join_limited(submodules)}.")
+                note(f"{SUBMODULES_NOTE}: {join_limited(submodules)}.")
             return base
 
         copy = RepositoryCopy(
@@ -110,7 +111,7 @@ class PatchChange:
         tree = apply_patch_file(trees, copy.base, self.patch, self.folder)
         paths = [change.path for change in trees.changes(copy.base, tree)]
         # The user's ignored files are put into each clean copy, and a link in their place could lead that astray.
-        if ignored := [path for path in paths if _is_within(path, copy.snapshots.ignored)]:
+        if ignored := [path for path in paths if is_within(path, copy.snapshots.ignored)]:
             raise UsageError(
                 f"The patch writes where you have ignored or hidden files: {join_limited(ignored)}. "
                 "Take those paths out of the patch, or move your files away."
@@ -149,5 +150,6 @@ class StoredChange:
         return CopiedChange(copy, record.tree)
 
 
-def _is_within(path: str, paths: set[str]) -> bool:
+def is_within(path: str, paths: set[str]) -> bool:
+    """Whether `path`, or a folder that holds it, is one of `paths`."""
     return path in paths or any(str(folder) in paths for folder in PurePosixPath(path).parents)

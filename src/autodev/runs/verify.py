@@ -26,7 +26,6 @@ from autodev.store.log_file import log_writer
 from autodev.store.record import RunRecord
 from autodev.store.scratch import lock_scratch, recover_if_killed
 from autodev.store.store import RunDirectory, Store
-from autodev.verification.verifier import Verification
 from autodev.workspace.git.merge_base import BranchDiff
 from autodev.workspace.git.patch_file import MAX_PATCH_BYTES
 from autodev.workspace.git.repository import find_repository
@@ -48,14 +47,6 @@ class PatchFile:
                 return cls(replace_surrogates(path.name), file.read(MAX_PATCH_BYTES + 1))
         except OSError as error:
             raise UsageError(f"Cannot read the patch in {path}: {error.strerror}. Check the path.") from None
-
-
-@dataclass(frozen=True)
-class VerifiedChange:
-    """A stored verification, with the facts behind its verdict if the checks came to one."""
-
-    record: RunRecord
-    verification: Verification | None = None
 
 
 def find_change(
@@ -81,7 +72,7 @@ def is_in_ci() -> bool:
 
 async def verify_change(
     source: ChangeSource, request: RunRequest, observer: Observer, *, someone_waits: bool, kind: RunKind = "verify"
-) -> VerifiedChange:
+) -> RunRecord:
     """Judge a change, and store the result. This raises only for bad input; later errors end up in the record."""
     directory = request.store.new_run()
     try:
@@ -98,6 +89,11 @@ def with_notes(verdict: VerdictResult, notes: Sequence[str]) -> VerdictResult:
     return replace(verdict, evidence=replace(verdict.evidence, notes=(*verdict.evidence.notes, *notes)))
 
 
+def _title(description: str) -> str:
+    """Return what lists show for a verification that has no objective."""
+    return f"Verify {description}"
+
+
 @dataclass
 class _VerifyJob:
     """The steps of one verification, in a run's folder that is locked."""
@@ -110,7 +106,7 @@ class _VerifyJob:
     kind: RunKind
     cleanup: AsyncExitStack
 
-    async def execute(self) -> VerifiedChange:
+    async def execute(self) -> RunRecord:
         directory = self.directory
         notes: list[str] = []
         notices = PendingNotices()
@@ -127,7 +123,6 @@ class _VerifyJob:
         log = self._open_log(change, settings)
         notices.deliver_to(log)
         ending = RunFinished(StopReason.FINISHED, VerdictResult(Verdict.UNVERIFIED, self.source.summary_if_empty))
-        verification = None
         try:
             if change.tree != change.copy.base:
                 await run_in_thread(change.copy.trees.keep_patch, change.copy.base, change.tree)
@@ -149,13 +144,15 @@ class _VerifyJob:
             failure = to_user_error(error)
             ending = RunFinished(failure.reason, _NOT_CHECKED, replace_surrogates(str(failure)))
         await log.append_synced(replace(ending, judgement=with_notes(ending.judgement, notes)))
-        return VerifiedChange(RunRecord(directory, log.events), verification)
+        return RunRecord(directory, log.events)
 
     @property
     def _objective(self) -> str:
-        if not self.request.message and isinstance(self.source, StoredChange):
-            return self.source.record.started.objective
-        return self.request.message
+        """What the change is meant to do, or nothing if nobody has said."""
+        if self.request.message or not isinstance(self.source, StoredChange):
+            return self.request.message
+        started = self.source.record.started
+        return "" if started.objective == _title(started.compared) else started.objective
 
     def _open_log(self, change: CopiedChange, settings: Settings) -> Log:
         directory = self.directory
@@ -165,7 +162,7 @@ class _VerifyJob:
         description = replace_surrogates(self.source.description)
         started = RunStarted(
             run_id=directory.id,
-            objective=self._objective or f"Verify {description}",
+            objective=self._objective or _title(description),
             repository=str(copy.repository),
             folder=copy.folder,
             origin=replace(copy.origin, tree=copy.base),

@@ -146,6 +146,11 @@ class Store:
         return self.home / "baselines"
 
     @property
+    def hooks(self) -> Path:
+        """The hook's records of the files at each session's latest prompt."""
+        return self.home / "hooks"
+
+    @property
     def indexes(self) -> Path:
         """The search indexes of `retrieve`."""
         return self.home / "indexes"

@@ -56,6 +56,10 @@ class SecretFilter:
             ignored.extend(self._parts_without(path, set(secrets)))
         contents.ignored = ignored
 
+    def hides(self, path: str) -> bool:
+        """Whether this file would be left out if git does not track it."""
+        return self._is_secret(path)
+
     def _tracked_files(self, prefix: str) -> list[str]:
         """List the files that the repository at `prefix` tracks. If git cannot tell, all count as untracked."""
         return Git.of_user(self.repository / prefix).optional("--git-dir=.git", "ls-files", "-z").split("\0")

@@ -22,9 +22,9 @@ from autodev.ui.chat.screen import Screen
 from autodev.ui.chat.transcript import Transcript, diff_lines, limit_lines, verdict_and_evidence
 from autodev.ui.cli import stored
 from autodev.ui.cli.launch import request_from_flags, run_until_signal
-from autodev.ui.render.changed_tests import patterns_to_accept
 from autodev.ui.render.events import INDENT, report_not_yet_shown
 from autodev.ui.render.terminal import Line, print_line, quoted
+from autodev.verification.accept_flags import patterns_to_accept
 from autodev.workspace.git.repository import find_repository
 
 _HELP = """\

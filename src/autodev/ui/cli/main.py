@@ -29,6 +29,7 @@ _directory_flag = click.option(
     "-C", "directory", type=click.Path(path_type=Path), default=".", metavar="DIR", help="Act as if started in DIR."
 )
 _run_argument = click.argument("run", required=False, shell_complete=complete_run)
+_program_argument = click.argument("program", type=click.Choice(["claude", "codex", "gemini"]))
 _all_flag = click.option("--all", "everywhere", is_flag=True, help="Include the runs of every repository.")
 
 
@@ -123,6 +124,39 @@ def verify_command(
         base=base, directory=directory, patch=patch, run=run, objective=objective, as_json=as_json, github=github
     )
     return verify(arguments, flags)
+
+
+@autodev.group("hook", invoke_without_command=True)
+@click.pass_context
+def hook_command(context: click.Context) -> None:
+    """Verify another agent's work when it wants to stop.
+
+    With no command, it reads one event of Claude Code, Codex or Gemini CLI as JSON, and answers in JSON.
+    """
+    if not context.invoked_subcommand:
+        from autodev.ui.cli.hook import answer_event
+
+        answer_event()
+
+
+@hook_command.command("install")
+@_program_argument
+@_directory_flag
+def hook_install_command(program: str, directory: Path) -> None:
+    """Add the hook to this repository's settings for that program."""
+    from autodev.ui.cli.hook import install_hook
+
+    install_hook(program, directory)
+
+
+@hook_command.command("uninstall")
+@_program_argument
+@_directory_flag
+def hook_uninstall_command(program: str, directory: Path) -> None:
+    """Take the hook out of this repository's settings for that program."""
+    from autodev.ui.cli.hook import uninstall_hook
+
+    uninstall_hook(program, directory)
 
 
 @autodev.command("resume")
@@ -366,6 +400,8 @@ def main() -> NoReturn:
 
 def _exit_with_error(error: AutoDevError) -> NoReturn:
     print_error(str(error))
+    if sys.argv[1:2] == ["hook"] and sys.argv[2:3] not in (["install"], ["uninstall"]):
+        sys.exit(1)  # an agent's program reads 2 as an order to send its agent back, again and again
     # The flag is looked for by hand, as the error may be that the arguments did not parse.
     if "--json" in sys.argv and sys.argv[1] != "runs":
         try:

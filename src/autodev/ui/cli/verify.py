@@ -72,7 +72,7 @@ def _verify(arguments: VerifyArguments, flags: dict[str, Any]) -> RunRecord:
         patch = PatchFile.read(Path(arguments.patch))
     source = find_change(arguments.directory, request.store, base=arguments.base, patch=patch, run=arguments.run)
     with open_progress(stream_events=False) as progress:
-        return run_until_signal(verify_change(source, request, progress, someone_waits=not is_in_ci())).record
+        return run_until_signal(verify_change(source, request, progress, someone_waits=not is_in_ci()))
 
 
 def _next_steps(record: RunRecord, arguments: VerifyArguments) -> Iterator[Line]:

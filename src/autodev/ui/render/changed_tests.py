@@ -1,6 +1,5 @@
 """The tests that a patch rewrites: their old and new lines side by side, and the flags that accept them."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from textwrap import wrap
@@ -8,10 +7,10 @@ from textwrap import wrap
 from autodev.core.escaping import markdown_code, markdown_row, one_line
 from autodev.core.results import Evidence, RewrittenTest
 from autodev.ui.render.terminal import Line
+from autodev.verification.accept_flags import accept_command
 
 _MAX_TESTS_IN_TERMINAL = 8
 _MAX_TESTS_IN_MARKDOWN = 50
-_MAX_TESTS_NAMED_IN_FLAGS = 8
 _MAX_COLUMN_WIDTH = 52
 _MAX_NAME_LENGTH = 300
 _MARGIN = " " * 12
@@ -49,20 +48,6 @@ def rewritten_table(tests: Sequence[RewrittenTest]) -> str:
     if len(tests) > _MAX_TESTS_IN_MARKDOWN:
         rows.append(markdown_row([f"and {len(tests) - _MAX_TESTS_IN_MARKDOWN:,} more", "", ""]))
     return "\n".join(rows)
-
-
-def patterns_to_accept(evidence: Evidence) -> list[str]:
-    """Return the values of --expect-change that accept the rewritten tests: their names, or their files if many."""
-    tests = [entry for entry in evidence.rewritten if entry.status == "acceptable"]
-    if len(tests) <= _MAX_TESTS_NAMED_IN_FLAGS:
-        return [entry.test for entry in tests]
-    return list(dict.fromkeys(entry.test.partition("::")[0] if "::" in entry.test else entry.test for entry in tests))
-
-
-def accept_command(command: Sequence[str], evidence: Evidence) -> str | None:
-    """Return `command` with the flags that accept the rewritten tests, or None if no flag would accept any."""
-    flags = [word for pattern in patterns_to_accept(evidence) for word in ("--expect-change", pattern)]
-    return one_line(shlex.join([*command, *flags])) if flags else None
 
 
 def accept_lines(command: Sequence[str], evidence: Evidence) -> Iterator[Line]:

@@ -60,7 +60,8 @@ class BranchDiff:
         The merge base's own tree would not do. A snapshot has the files as they are on disk, so every submodule, LFS
         file and converted line end would look changed.
         """
-        committed = {change.path: change for change in trees.changes(self.commit, _resolve_commit(self._git, "HEAD"))}
+        head = _resolve_commit(self._git, "HEAD") or self.commit
+        committed = {change.path: change for change in trees.changes(self.commit, head)}
         uncommitted = uncommitted_paths(self.repository)
         changes = [
             change

@@ -11,6 +11,10 @@ from autodev.workspace.generated import PATTERNS
 from autodev.workspace.git.client import Git, GitError
 
 
+class NoRepositoryError(UsageError):
+    """A path is in no git working tree."""
+
+
 @dataclass
 class Contents:
     """What a working tree holds, as relative paths. Submodules and nested repositories count as plain folders."""
@@ -38,12 +42,12 @@ class History:
 def find_repository(start: Path) -> Path:
     """Return the root of the git working tree that contains `start`."""
     if not start.is_dir():
-        raise UsageError(f"{start} is not a folder. Pass the repository's folder with -C.")
+        raise NoRepositoryError(f"{start} is not a folder. Pass the repository's folder with -C.")
     try:
         return Path(Git.of_user(start).line("rev-parse", "--show-toplevel"))
     except GitError as error:
         if "not a git repository" in error.stderr or "work tree" in error.stderr:
-            raise UsageError(
+            raise NoRepositoryError(
                 f"{start.absolute()} is not in a git working tree. Pass one with -C, or run `git init` there."
             ) from None
         raise UsageError(f"git cannot read {start.absolute()}: {error.stderr}") from None
