@@ -18,7 +18,7 @@ demo: setup
 test: setup
 	.venv/bin/pytest -q -n auto -m "$(MARKERS)"
 
-test-slow: setup .venv/js
+test-slow: setup .venv/js .venv/agents
 	.venv/bin/pytest -q -n auto -m slow
 
 # On PYTHON, with the oldest release of each dependency that pyproject.toml allows and that has a wheel. Needs uv.
@@ -49,6 +49,11 @@ setup: .venv/installed
 .venv/js: .venv/installed
 	npm install --silent --prefix $@ jest@29.7.0 vitest@3.2.7 vite@6 acpx@0.1.15
 	ln -sf ../js/node_modules/.bin/jest ../js/node_modules/.bin/vitest ../js/node_modules/.bin/acpx .venv/bin/
+	@touch $@
+
+# The programs that the hook is tested with. They are kept off the PATH, and run only in a sandbox with no network.
+.venv/agents: .venv/installed
+	npm install --silent --ignore-scripts --prefix $@ @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 @google/gemini-cli@0.72.0
 	@touch $@
 
 .venv/installed: pyproject.toml constraints.txt
