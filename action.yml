@@ -1,20 +1,23 @@
 name: AutoDev
-description: Turn a labelled issue into a draft pull request with evidence, or review a pull request.
+description: Turn a labelled issue into a draft pull request with evidence, or review or verify a pull request.
 
 inputs:
+  mode:
+    description: "`verify` judges a pull request with no model and no secret. `agent` resolves an issue or reviews a pull request."
+    default: agent
   arguments:
-    description: Flags for `autodev run` or `autodev review`, quoted as in a shell.
+    description: Flags for `autodev run`, `review` or `verify`, quoted as in a shell.
     default: ""
   github-token:
-    description: Reads the issue, pushes the branch and opens the pull request. A review uses none.
+    description: Reads the issue, pushes the branch and opens the pull request. A review or a verification uses none.
     default: ${{ github.token }}
 
 outputs:
   verdict:
-    description: For an issue, verified, passing, failed or unverified.
+    description: For an issue or a verification, verified, passing, failed or unverified.
     value: ${{ steps.work.outputs.verdict }}
   exit-code:
-    description: That of `autodev run` or `autodev review`.
+    description: That of `autodev run`, `review` or `verify`.
     value: ${{ steps.work.outputs.exit-code }}
   pull-request:
     description: The URL of the pull request, if one was opened.
@@ -40,6 +43,7 @@ runs:
       shell: bash
       # This step alone starts a sandbox. It gets no token, even one that the job has set for every step.
       env:
+        MODE: ${{ inputs.mode }}
         ARGUMENTS: ${{ inputs.arguments }}
         GH_TOKEN: ""
         GITHUB_TOKEN: ""

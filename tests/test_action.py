@@ -35,7 +35,7 @@ def github(project, tmp_path, monkeypatch):
     assert not (tmp_path / "trapped").exists()
 
 
-def run_action(project, event_name, event, flags, installed=True):
+def run_action(project, event_name, event, flags, installed=True, mode="agent"):
     """Run the Action as GitHub's runner would: each step's condition, environment and script, until one fails."""
     temporary = project.path.parent / "runner/autodev"
     temporary.mkdir(parents=True, exist_ok=True)
@@ -46,7 +46,8 @@ def run_action(project, event_name, event, flags, installed=True):
     job = {name: value for name, value in os.environ.items() if name not in ("GH_HOST", "GH_TOKEN", "AUTODEV_HOME")}
     job |= {"GITHUB_EVENT_NAME": event_name, "GITHUB_EVENT_PATH": event_file, "GITHUB_SERVER_URL": f"http://{HOST}"}
     job |= {"RUNNER_TEMP": temporary.parent, "GITHUB_ACTION_PATH": CHECKOUT, "GITHUB_TOKEN": TOKEN}
-    context = {"inputs.arguments": shlex.join(map(str, flags)), "inputs.github-token": TOKEN}
+    job["GITHUB_STEP_SUMMARY"] = temporary.parent / "summary.md"
+    context = {"inputs.arguments": shlex.join(map(str, flags)), "inputs.github-token": TOKEN, "inputs.mode": mode}
 
     def expanded(text):
         return re.sub(r"\$\{\{ (\S+) }}", lambda name: context.get(name[1], ""), text)
@@ -149,6 +150,29 @@ def test_a_forks_code_never_runs(project, github, event_name, code, message):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("check", "code", "verdict"),
+    [("grep -q '*' calc.py", 0, "verified"), ("grep -q ' - ' calc.py", 1, "failed"), ("absent", 3, "unverified")],
+)
+def test_a_forks_pull_request_is_verified_with_no_secret_and_fails_on_any_exit_but_0(
+    project, github, check, code, verdict
+):
+    project.git("checkout", "-q", "--detach")
+    project.commit({"calc.py": "def add(a, b):\n    return a * b\n"})
+    done = run_action(project, "pull_request", pull_request("stranger/calc"), ["--check", check], mode="verify")
+    assert done.code == code, done.log
+    assert done.outputs["verdict"] == verdict
+    assert f"verdict: {verdict}" in (project.path.parent / "runner/summary.md").read_text()
+    assert github.requests == []
+
+
+def test_a_verification_is_refused_where_a_fork_would_get_secrets(project, github):
+    done = run_action(project, "pull_request_target", pull_request("stranger/calc"), [], mode="verify")
+    assert done.code == 1
+    assert "not on `pull_request_target`" in done.log
+
+
+@pytest.mark.slow
 def test_the_action_installs_itself(project, github, monkeypatch):
     with monkeypatch.context() as patch:
         # pip needs its index, which the mock would refuse. A fork's pull request calls nothing else.
@@ -170,6 +194,6 @@ def test_the_workflows_pass_actionlint_and_expand_nothing_in_a_script(project):
     done = subprocess.run(["actionlint", *local, *WORKFLOWS], cwd=project.path, capture_output=True, text=True)
     assert done.returncode == 0
     assert done.stdout == ""
-    assert len(WORKFLOWS) == 2
+    assert len(WORKFLOWS) == 3
     jobs = [job for path in WORKFLOWS for job in yaml.safe_load(path.read_text())["jobs"].values()]
     assert not any("${{" in step.get("run", "") for job in (*jobs, ACTION["runs"]) for step in job["steps"])

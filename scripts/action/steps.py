@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -19,6 +20,7 @@ _WORK_FOLDER = Path(os.environ["RUNNER_TEMP"], "autodev")
 _OBJECTIVE = _WORK_FOLDER / "objective.txt"
 _SERVER = os.environ["GITHUB_SERVER_URL"]
 _EXIT_UNVERIFIED = 3
+_VERDICT_ANNOTATION = re.compile(r"::\w+ title=AutoDev's checks%3A (\w+)::")
 # The token stays in the environment: it is in no file, and on no command line.
 _CREDENTIAL_HELPER = '!f() { echo username=x-access-token; echo "password=$GH_TOKEN"; }; f'
 
@@ -31,12 +33,19 @@ def read(event: dict[str, Any]) -> int:
 
 
 def work(event: dict[str, Any]) -> int:
-    """Resolve the issue or review the pull request, whichever started the workflow."""
+    """Resolve the issue, or review or verify the pull request, whichever started the workflow."""
     try:
         flags = shlex.split(os.environ["ARGUMENTS"], comments=True)
     except ValueError as error:
         raise UsageError(f"The input `arguments` cannot be read: {error}. Look at its quoting.") from None
+    mode = os.environ["MODE"]
+    if mode not in ("agent", "verify"):
+        raise UsageError(f"The input `mode` is `agent` or `verify`, and not `{mode}`. Correct it.")
     match os.environ["GITHUB_EVENT_NAME"]:
+        case "pull_request" if mode == "verify":
+            return _verify(event["pull_request"], flags)
+        case other if mode == "verify":
+            raise UsageError(f"The mode `verify` runs on `pull_request`, and not on `{other}`. Change `on:`.")
         case "issues":
             return _resolve(flags)
         case "pull_request":
@@ -88,6 +97,15 @@ def _review(pull: dict[str, Any], flags: list[str]) -> int:
     print(annotations, end="")
     _set_outputs({"exit-code": code})
     return 0 if code == _EXIT_UNVERIFIED else code
+
+
+def _verify(pull: dict[str, Any], flags: list[str]) -> int:
+    """Verify the pull request, a fork's too: no secret is needed, and its code runs only in the sandbox."""
+    code, annotations = _autodev("verify", f"refs/remotes/origin/{pull['base']['ref']}", "--github", *flags)
+    print(annotations, end="")
+    title = _VERDICT_ANNOTATION.match(annotations)
+    _set_outputs({"exit-code": code, "verdict": title[1] if title else "unverified"})
+    return code
 
 
 def _sign_in() -> None:

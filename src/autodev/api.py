@@ -93,6 +93,7 @@ async def arun(
     base_url: str | None = None,
     checks: Sequence[str] = (),
     expect_change: Sequence[str] = (),
+    check_budget: int | None = None,
     preset: str | None = None,
     config: str | Path | None = None,
     sandbox: str | None = None,
@@ -108,7 +109,9 @@ async def arun(
     `limits` are named as their flags are: `max_steps`, `max_minutes`, `max_tokens` and `max_cost`.
     """
     texts = {"model": model, "base_url": base_url, "preset": preset, "sandbox": sandbox, "image": image}
-    overrides = _overrides(texts, {"checks": checks, "expect_change": expect_change}, price, limits)
+    overrides = _overrides(
+        texts, {"checks": checks, "expect_change": expect_change}, price, limits | {"check_budget": check_budget}
+    )
     folder = _validate("repo", repo, Path)
     rules = _validate("config", config, Path | None)
     attempts = _validate("attempts", attempts, Count)
@@ -138,6 +141,7 @@ async def averify(
     objective: str = "",
     checks: Sequence[str] = (),
     expect_change: Sequence[str] = (),
+    check_budget: int | None = None,
     config: str | Path | None = None,
     sandbox: str | None = None,
     image: str | None = None,
@@ -148,7 +152,9 @@ async def averify(
     It raises `AutoDevError` only if there is nothing that it could judge, as for a patch that does not apply.
     """
     lists = {"checks": checks, "expect_change": expect_change}
-    overrides = _overrides({"sandbox": sandbox, "image": image}, lists, price=None, limits={})
+    overrides = _overrides(
+        {"sandbox": sandbox, "image": image}, lists, price=None, limits={"check_budget": check_budget}
+    )
     objective = clean_message(_validate("objective", objective, str), "objective")
     request = RunRequest(objective, overrides=overrides, config=_validate("config", config, Path | None))
     observer = _observer_for(on_event)
@@ -214,7 +220,7 @@ def _overrides(
     overrides |= {name: _validate(name, value, tuple[str, ...]) for name, value in lists.items()}
     if prices := _validate("price", price, tuple[NonNegativeFloat, NonNegativeFloat] | None):
         overrides["price"] = TokenPrices(input=prices[0], output=prices[1], cache_read=prices[0], cache_write=prices[0])
-    known_limits = {option.field: option for option in OPTIONS if option.is_budget}
+    known_limits = {option.field: option for option in OPTIONS if option.is_budget or option.field == "check_budget"}
     for name, value in limits.items():
         if name not in known_limits:
             raise TypeError(f"arun() got an unexpected keyword argument {name!r}")

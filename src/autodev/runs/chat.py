@@ -116,7 +116,7 @@ class ChatSession:
 
     async def accept_changed_tests(self, patterns: Sequence[str], observer: Observer) -> RunRecord:
         """Judge the latest run's patch again, with these tests expected to change. No model is called."""
-        request = RunRequest("", overrides={"expect_change": tuple(patterns)}, store=self.request.store)
+        request = replace(self.request, overrides={"expect_change": tuple(patterns)}, config=None)
         self.records[-1] = await resume(self.records[-1].directory, request, observer)
         return self.records[-1]
 

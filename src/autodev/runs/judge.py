@@ -1,10 +1,11 @@
 """Reaching a verdict on a finished change, with no model. `verify`, the hook, `review` and `resume` all come here."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from autodev.core.concurrency import run_in_thread
 from autodev.core.log import Log
+from autodev.core.results import NOT_CHECKED, VerdictResult
 from autodev.core.settings import Settings
 from autodev.runs.environment import prepare_environment
 from autodev.sandbox.protocol import Backend
@@ -16,7 +17,7 @@ from autodev.workspace.repository_copy import RepositoryCopy
 _OUTPUT_BYTES = 16_000
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class Judge:
     """Prepares the environment of a copy, and runs the checks on one version of its files."""
 
@@ -28,6 +29,11 @@ class Judge:
     notice: Callable[[str], None]
     objective: str = ""
     someone_waits: bool = False  # a person waits for the verdict, as at a hook or in a terminal
+    _verifier: Verifier | None = field(default=None, init=False)
+
+    def result_so_far(self) -> VerdictResult:
+        """Return `unverified`, with what the checks had shown when `verify` was interrupted."""
+        return self._verifier.result_so_far() if self._verifier else NOT_CHECKED
 
     async def verify(self, copy: RepositoryCopy, tree: str) -> Verification:
         """Return the verdict on `tree`, against the copy's base. This raises if the sandbox or its setup fails."""
@@ -45,6 +51,7 @@ class Judge:
             store.baselines,
             someone_waits=self.someone_waits,
         )
+        self._verifier = verifier
         try:
             verification = await verifier.verify(tree)
         finally:

@@ -46,7 +46,7 @@ async def resume(directory: RunDirectory, request: RunRequest, observer: Observe
             if settings.expect_change == record.settings.expect_change:
                 observer.event(events.Notice("This run has finished. To go on with it, give a follow-up message."))
             if record.tree_range:
-                record = await _judge_again(record, settings, observer)
+                record = await _judge_again(record, settings, observer, request.controls.is_conversation)
             directory.mark_resumed()
             return record
 
@@ -58,7 +58,7 @@ async def resume(directory: RunDirectory, request: RunRequest, observer: Observe
         return await Runner(ResumedRun(record, settings, messages), request, observer).execute()
 
 
-async def _judge_again(record: RunRecord, settings: Settings, observer: Observer) -> RunRecord:
+async def _judge_again(record: RunRecord, settings: Settings, observer: Observer, someone_waits: bool) -> RunRecord:
     """Run the checks on a finished run's patch, with no model, and store the new verdict.
 
     The stored verdict would not do, as the user may since have installed what the checks lacked. The log is written
@@ -84,6 +84,7 @@ async def _judge_again(record: RunRecord, settings: Settings, observer: Observer
         progress=observer.progress,
         notice=notice,
         objective=record.started.objective,
+        someone_waits=someone_waits,
     )
     verification = await judge.verify(copy, record.tree)
 

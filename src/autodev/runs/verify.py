@@ -11,7 +11,7 @@ from autodev.core.concurrency import run_in_thread, start_task
 from autodev.core.errors import UsageError, to_user_error
 from autodev.core.events import RunFinished, RunKind, RunStarted, Snapshot
 from autodev.core.log import Log
-from autodev.core.results import StopReason, Verdict, VerdictResult
+from autodev.core.results import Evidence, StopReason, Verdict, VerdictResult
 from autodev.core.settings import Settings
 from autodev.core.system import remove_folder
 from autodev.core.text import join_limited, replace_surrogates
@@ -22,6 +22,7 @@ from autodev.runs.location import locate_in
 from autodev.runs.notices import PendingNotices
 from autodev.runs.request import Observer, RunRequest
 from autodev.runs.settings import secret_mask, without_models
+from autodev.sandbox.protocol import Backend
 from autodev.store.log_file import log_writer
 from autodev.store.record import RunRecord
 from autodev.store.scratch import lock_scratch, recover_if_killed
@@ -123,28 +124,41 @@ class _VerifyJob:
         log = self._open_log(change, settings)
         notices.deliver_to(log)
         ending = RunFinished(StopReason.FINISHED, VerdictResult(Verdict.UNVERIFIED, self.source.summary_if_empty))
-        try:
-            if change.tree != change.copy.base:
-                await run_in_thread(change.copy.trees.keep_patch, change.copy.base, change.tree)
-                judge = Judge(
-                    directory=directory,
-                    settings=settings,
-                    backend=choosing.result(),
-                    log=log,
-                    progress=self.observer.progress,
-                    notice=notices.add,
-                    objective=self._objective,
-                    someone_waits=self.someone_waits,
-                )
-                verification = await judge.verify(change.copy, change.tree)
-                ending = RunFinished(StopReason.FINISHED, verification.judgement)
-        except asyncio.CancelledError:
-            ending = RunFinished(StopReason.INTERRUPTED, _NOT_CHECKED)
-        except Exception as error:
-            failure = to_user_error(error)
-            ending = RunFinished(failure.reason, _NOT_CHECKED, replace_surrogates(str(failure)))
+        if change.tree != change.copy.base:
+            ending = await self._judge(change, settings, choosing, log, notices)
         await log.append_synced(replace(ending, judgement=with_notes(ending.judgement, notes)))
         return RunRecord(directory, log.events)
+
+    async def _judge(
+        self,
+        change: CopiedChange,
+        settings: Settings,
+        choosing: asyncio.Task[Backend],
+        log: Log,
+        notices: PendingNotices,
+    ) -> RunFinished:
+        """Run the checks, and return how that ended. An interruption keeps what they had shown."""
+        judge = None
+        try:
+            await run_in_thread(change.copy.trees.keep_patch, change.copy.base, change.tree)
+            judge = Judge(
+                directory=self.directory,
+                settings=settings,
+                backend=choosing.result(),
+                log=log,
+                progress=self.observer.progress,
+                notice=notices.add,
+                objective=self._objective,
+                someone_waits=self.someone_waits,
+            )
+            verification = await judge.verify(change.copy, change.tree)
+        except asyncio.CancelledError:
+            evidence = judge.result_so_far().evidence if judge else Evidence()
+            return RunFinished(StopReason.INTERRUPTED, replace(_NOT_CHECKED, evidence=evidence))
+        except Exception as error:
+            failure = to_user_error(error)
+            return RunFinished(failure.reason, _NOT_CHECKED, replace_surrogates(str(failure)))
+        return RunFinished(StopReason.FINISHED, verification.judgement)
 
     @property
     def _objective(self) -> str:
