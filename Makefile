@@ -47,8 +47,8 @@ setup: .venv/installed
 
 # In .venv, which the sandbox mounts for the tests' projects.
 .venv/js: .venv/installed
-	npm install --silent --prefix $@ jest@29.7.0 vitest@3.2.7 vite@6 acpx@0.1.15
-	ln -sf ../js/node_modules/.bin/jest ../js/node_modules/.bin/vitest ../js/node_modules/.bin/acpx .venv/bin/
+	npm install --silent --prefix $@ jest@29.7.0 vitest@3.2.7 vite@6 acpx@0.1.15 mocha@11 tape@5 yarn@1.22.22 bun@1.5.0 pnpm@10
+	ln -sf $(addprefix ../js/node_modules/.bin/,jest vitest acpx mocha tape yarn bun pnpm) .venv/bin/
 	@touch $@
 
 # The programs that the hook is tested with. They are kept off the PATH, and run only in a sandbox with no network.

@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autodev.sandbox.output import Output
-from autodev.verification.reports.collect import collect_reports
-from autodev.verification.reports.parsers import PARSERS, UnfinishedReport
+from autodev.verification.reports.collect import ReportSource, collect_reports
+from autodev.verification.reports.parsers import PARSERS
+from autodev.verification.reports.rows import Row, UnfinishedReport
 from support.project import BUGGY, FIX
 from support.script import bash
 
@@ -18,13 +19,13 @@ UNITTEST = "import unittest\nclass T(unittest.TestCase):\n    def test_it(self):
 
 
 def rows(suffix, text):
-    return [(row.name, row.status) for row in PARSERS[suffix](text.encode())]
+    return [(row.name, row.status) for row in PARSERS[suffix](text.encode()) if isinstance(row, Row)]
 
 
 def collected(suffix, text, pack=gzip.compress):
     packed = Output()
     packed.add(pack(f"/home/a.{suffix}\0{text}\0".encode()))
-    return collect_reports(packed, "/home", "/repo", "")
+    return collect_reports(packed, ReportSource("", "/home", "/repo"))
 
 
 def test_the_test_command_gives_the_counts_and_then_each_failure(project):
@@ -57,8 +58,9 @@ def test_any_command_that_writes_junit_xml_is_read_but_no_older_file(project):
     assert story.evidence["checks"][0]["after"]["tests"] == {"passed": 1, "skipped": 1}
 
 
-def test_a_pytest_without_junit_is_judged_by_its_exit_code(project):
-    story = project.commit(BUGGY | {"pytest.ini": "[pytest]\naddopts = -p no:junitxml"}).run(bash(FIX))
+def test_a_pytest_that_no_probe_reaches_and_that_has_no_junit_is_judged_by_its_exit_code(project):
+    project.commit(BUGGY | {"pytest.ini": "[pytest]\naddopts = -p no:junitxml"})
+    story = project.run(bash(FIX), checks=("python3 -E -m pytest",))
     assert story.verdict == "verified"
     assert "only its exit code counts" in story.evidence["notes"][0]
 
@@ -115,4 +117,4 @@ def test_reports_that_were_not_packed_are_an_error():
 @given(st.sampled_from(sorted(PARSERS)), st.binary() | st.text('{}[]",:<>/ \nnul01testcase').map(str.encode))
 def test_no_garbage_reads_as_a_test_that_passed(suffix, content):
     with suppress(UnfinishedReport, ValueError, LookupError, TypeError, AttributeError):
-        assert all(status != "passed" for _, status, _ in PARSERS[suffix](content))
+        assert all(row.status != "passed" for row in PARSERS[suffix](content) if isinstance(row, Row))

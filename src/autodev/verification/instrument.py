@@ -4,23 +4,24 @@ Nothing is installed in the project. The files in probes/ reach a runner through
 any script or Makefile in between. They live, with the reports that they write, in a temporary folder called `home`.
 """
 
+import asyncio
 import re
 import secrets
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
 from shlex import quote
 
-from autodev.core.concurrency import run_in_thread
+from autodev.core.concurrency import run_in_thread, shielded
 from autodev.core.results import CheckRun, CheckStatus
 from autodev.languages import registry
 from autodev.sandbox.output import Output, organize, readable_text
 from autodev.sandbox.protocol import Sandbox
-from autodev.sandbox.shell import ExecResult
-from autodev.verification.reports.collect import CollectedReports, collect_reports
+from autodev.sandbox.shell import ExecResult, Shell
+from autodev.verification.reports.collect import CollectedReports, ReportSource, collect_reports
 from autodev.verification.reports.report import FAILING, LinesRun, TestReport, TestResult
 
 _HOUSEKEEPING_SECONDS = 120
@@ -29,12 +30,14 @@ _EXIT_NOT_FOUND = 127
 _EXIT_BY_SIGNAL = range(129, 160)
 _EXIT_PYTEST_FOUND_NO_TESTS = 5
 
-# pytest writes its report to a pipe, because a second run of pytest would overwrite a file.
+# A pytest that its probe does not reach writes JUnit XML. That goes to a pipe, as a second run would overwrite a file.
 _RUN_SCRIPT = """\
 exec 9<>{pipe} 8<{pipe}; cat <&8 >{home}/reports/pytest.xml 9>&- & reader=$!
 (
 export PATH={home}/probes:$PATH PYTHONPATH={home}/probes${{PYTHONPATH:+:$PYTHONPATH}}
-export NODE_OPTIONS='--require "'{home}'/probes/jest.cjs"' PYTEST_ADDOPTS={pytest_options}
+export NODE_OPTIONS="${{NODE_OPTIONS:+$NODE_OPTIONS }}"'--require "'{home}'/probes/preload.cjs"'
+export PYTEST_ADDOPTS="${{PYTEST_ADDOPTS:+$PYTEST_ADDOPTS }}"{pytest_options}
+export PERL_TEST_HARNESS_DUMP_TAP={home}/prove CTEST_OUTPUT_ON_FAILURE=1
 eval {command}
 ) 8<&- 9>&-
 status=$?; exec 9>&-; wait $reader; (exit $status)"""
@@ -47,6 +50,7 @@ _COLLECT_SCRIPT = r"""{{
 [ -s {home}/reports/pytest.xml ] || rm -f {home}/reports/pytest.xml
 shopt -s nullglob
 {{ printf '%s\0' {home}/reports/*
+find {home}/prove -type f -print0
 find {root} {named} \( -name .git -o -name node_modules -o -name .venv \) -prune -o \
     -type f -name '*.xml' -newer {home}/started -print0; }} | sort -zuV |
 while IFS= read -rd '' file; do [ -f "$file" ] && printf '%s\0' "$file" && tr -d '\0' <"$file" && printf '\0'; done |
@@ -68,14 +72,46 @@ class CoverageRequest:
 
 
 async def run_instrumented(
-    sandbox: Sandbox, command: str, timeout: float, output_bytes: int, coverage: CoverageRequest | None = None
+    sandbox: Sandbox,
+    command: str,
+    timeout: float,
+    output_bytes: int,
+    coverage: CoverageRequest | None = None,
+    on_cancel: Callable[[TestReport], None] | None = None,
 ) -> tuple[TestReport, Output]:
-    """Run a command with the probes. Return its report, whose output is cut to `output_bytes`, and its full output."""
+    """Run a command with the probes. Return its report, whose output is cut to `output_bytes`, and its full output.
+
+    After a timeout, the report has the tests that had finished. After a cancellation, `on_cancel` gets such a report.
+    """
     home = f"{sandbox.tmp}/.autodev-{secrets.token_hex(4)}"
     await _install_probes(sandbox, home, coverage)
-    result, seconds = await _execute(sandbox, home, command, timeout)
-    reports = await _fetch_reports(sandbox, home, command)
+    shell = sandbox.shell()
+    started = time.monotonic()
+    try:
+        result = await _execute(shell, home, command, timeout)
+    except asyncio.CancelledError:
+        if on_cancel:
+            result = ExecResult(shell.cancelled_output, exit_code=None, background=Output(), restarted=True)
+            report, _ = await shielded(_build_report(sandbox, home, command, result, started, output_bytes, coverage))
+            on_cancel(report)
+        raise
+    finally:
+        shell.close()
+    return await _build_report(sandbox, home, command, result, started, output_bytes, coverage)
 
+
+async def _build_report(
+    sandbox: Sandbox,
+    home: str,
+    command: str,
+    result: ExecResult,
+    started: float,
+    output_bytes: int,
+    coverage: CoverageRequest | None,
+) -> tuple[TestReport, Output]:
+    """Make the report of a command that has just ended. `started` is by `time.monotonic`."""
+    seconds = round(time.monotonic() - started, 3)
+    reports = await _fetch_reports(sandbox, home, command, result)
     output = _without_report_paths(result.output, home)
     status = _status_with_reports(command, replace(result, output=output), reports)
     text = organize(output, output_bytes, failed=status != "passed")
@@ -83,7 +119,7 @@ async def run_instrumented(
         text += f"\n{reports.error}"
     run = CheckRun(status, result.exit_code, seconds, text, _count_tests(reports.cases))
     lines = _parse_coverage(reports.coverage, coverage) if coverage else None
-    return TestReport(run, reports.cases or {}, lines), output
+    return TestReport(run, reports.cases or {}, lines, reports.running), output
 
 
 def _pytest_pipe(home: str) -> str:
@@ -120,32 +156,34 @@ def _install_script() -> str:
     return "; ".join([*steps, f"chmod -f +x {' '.join(wrappers)}", ": >../started", "sleep 0.01"])
 
 
-async def _execute(sandbox: Sandbox, home: str, command: str, timeout: float) -> tuple[ExecResult, float]:
-    """Run the command in the probes' environment. Return its result and how many seconds it took."""
+async def _execute(shell: Shell, home: str, command: str, timeout: float) -> ExecResult:
+    """Run the command in the probes' environment."""
     pipe = quote(_pytest_pipe(home))
     # A command that sets PYTHONPATH itself would lose the probes, so they are added to its value.
     command = _SETS_PYTHONPATH.sub(lambda match: f"{match[0]}{quote(home)}/probes:", command)
 
-    async def attempt(pytest_options: str) -> tuple[ExecResult, float]:
+    async def attempt(pytest_options: str) -> ExecResult:
         script = _RUN_SCRIPT.format(
             home=quote(home), pipe=pipe, pytest_options=quote(pytest_options), command=quote(command)
         )
-        started = time.monotonic()
-        result = await sandbox.execute(script, timeout)
-        return result, round(time.monotonic() - started, 3)
+        return await shell.run(script, timeout)
 
-    result, seconds = await attempt(_PYTEST_OPTIONS + pipe)
+    result = await attempt(_PYTEST_OPTIONS + pipe)
     if _PYTEST_LACKS_JUNIT.search(result.output.tail):
         return await attempt(pytest_options="")  # the project has turned off pytest's JUnit plug-in
-    return result, seconds
+    return result
 
 
-async def _fetch_reports(sandbox: Sandbox, home: str, command: str) -> CollectedReports:
+async def _fetch_reports(sandbox: Sandbox, home: str, command: str, result: ExecResult) -> CollectedReports:
     """Read the reports that the command left in the sandbox, and delete `home`."""
+    stopped_at = time.time() if result.exit_code is None else None
+    is_output_complete = result.output.size == len(result.output.head)
+    output = bytes(result.output.head) if is_output_complete else b""
     named_paths = " ".join(quote(path) for path in _ABSOLUTE_XML_PATH.findall(command))
     script = _COLLECT_SCRIPT.format(home=quote(home), root=quote(sandbox.root), named=named_paths)
-    result = await sandbox.execute(script, _HOUSEKEEPING_SECONDS)
-    return await run_in_thread(collect_reports, result.output, home, sandbox.root, command)
+    packed = await sandbox.execute(script, _HOUSEKEEPING_SECONDS)
+    source = ReportSource(command, home, sandbox.root, output, stopped_at)
+    return await run_in_thread(collect_reports, packed.output, source)
 
 
 def _without_report_paths(output: Output, home: str) -> Output:

@@ -1,125 +1,132 @@
-"""Makes unittest, and so Django's runner, write a JSON row for each test. This file must run on Python 3.8.
-
-The report file is created when a run starts and filled when it ends, so an empty one means that the run broke off.
-"""
-
-from __future__ import annotations
+"""Makes unittest, and so Django's runner, write a row for each test."""
 
 import os
 import sys
-from importlib.machinery import PathFinder
 
-TYPE_CHECKING = False  # importing `typing` would slow the start of every Python
+from _autodev_rows import RowWriter, is_outermost, name_current_test
+
+TYPE_CHECKING = False  # importing `typing` would slow the start of unittest
 if TYPE_CHECKING:
     from typing import Any
 
-_REPORTS = os.path.join(os.path.dirname(os.path.dirname(__file__)), "reports")
-_CURRENT_TEST = "AUTODEV_CURRENT_TEST"
+
+class _ResultRecorder:
+    """Follows a `TestResult`, and writes each test's rows when the test stops."""
+
+    def __init__(self, writer: RowWriter) -> None:
+        self._writer = writer
+        self._result: Any = None
+        self._passed: Any = []
+        self._counts_written: Any = {}  # by the name of one of the result's lists
+
+    def attach(self, result: "Any") -> "Any":
+        original_start = result.startTest
+        original_stop = result.stopTest
+        original_add_success = result.addSuccess
+
+        def start_test(test: "Any") -> None:
+            self.write_new_rows()  # a class may have failed to set up
+            name_current_test(test.id())
+            self._writer.add(test.id(), "started", file=loaded_file(test.id()))
+            original_start(test)
+
+        def stop_test(test: "Any") -> None:
+            original_stop(test)
+            self.write_new_rows()
+            self._writer.add(test.id(), "ended")
+
+        def add_success(test: "Any") -> None:
+            self._passed.append(test)
+            original_add_success(test)
+
+        result.startTest = start_test
+        result.stopTest = stop_test
+        result.addSuccess = add_success
+        self._result = result
+        return result
+
+    def write_new_rows(self) -> None:
+        """Write what the result has gained. A test has a row for each of its subtests that failed."""
+        rows = [_row(test, "passed", "") for test in self._passed]
+        self._passed.clear()
+        failures = [entry[:2] for entry in self._new("failures") + self._new("errors")]
+        failures += [(test, "Unexpected success") for test in self._new("unexpectedSuccesses")]
+        rows += sorted(_row(test, "failed", message) for test, message in failures)
+        # A test that skips only some of its subtests has a result already.
+        has_result = {row[0] for row in rows}
+        skipped = {_row(entry[0], "skipped", "") for entry in self._new("skipped") + self._new("expectedFailures")}
+        for row in rows + sorted(row for row in skipped if row[0] not in has_result):
+            self._writer.add(*row)
+
+    def _new(self, list_name: str) -> "Any":
+        entries = getattr(self._result, list_name, [])
+        start = self._counts_written.get(list_name, 0)
+        self._counts_written[list_name] = len(entries)
+        return list(entries[start:])
 
 
-def _create_report() -> str | None:
-    """Create an empty report and return its path. Tests that a test runs are not the project's, and get none."""
-    if _CURRENT_TEST in os.environ or "PYTEST_CURRENT_TEST" in os.environ or not os.path.isdir(_REPORTS):
-        return None
-    path = os.path.join(_REPORTS, f"{len(os.listdir(_REPORTS)):04}-{os.getpid()}.rows")
-    open(path, "w").close()
-    return path
-
-
-def _rows(result: Any, passed: list[str]) -> list[tuple[str, str, str]]:
-    """Return a row for each test. A test has a row for each of its subtests that failed."""
-    failures = result.failures + result.errors + [(test, "Unexpected success") for test in result.unexpectedSuccesses]
-    rows = [(name, "passed", "") for name in passed]
-    rows += sorted(_row(test, "failed", message) for test, message in failures)
-    # A test that skips only some of its subtests has a result already.
-    has_result = {name for name, _, _ in rows}
-    skipped = {_row(test, "skipped", "") for test, _ in result.skipped + result.expectedFailures}
-    return rows + [row for row in skipped if row[0] not in has_result]
-
-
-def _row(test: Any, status: str, message: str) -> tuple[str, str, str]:
+def _row(test: "Any", status: str, message: str) -> "tuple[str, str, str, str]":
     kind = type(test).__name__
     group_status = "unbuilt" if status == "failed" else status
     if kind in ("_FailedTest", "ModuleSkipped"):  # it stands for a module that could not be imported
-        return test._testMethodName, group_status, message
+        return test._testMethodName, group_status, message, _file_on_path(test._testMethodName)
     if kind == "_ErrorHolder":  # its id is like "setUpClass (module.Class)"
-        return test.id().partition("(")[2].rstrip(")"), group_status, message
-    if kind == "_SubTest":
-        return test.test_case.id(), status, message
-    return test.id(), status, message
+        name = test.id().partition("(")[2].rstrip(")")
+        return name, group_status, message, loaded_file(name)
+    if kind in ("_SubTest", "_PicklableSubtest"):
+        test = test.test_case
+    return test.id(), status, message, loaded_file(test.id())
 
 
-def _record_successes(result: Any, passed: list[str]) -> Any:
-    """Make a `TestResult` add each test that passes to `passed`, and name the current test in the environment."""
-    original_start = result.startTest
-    original_add_success = result.addSuccess
-    environment = os.environ  # a test may replace `os.environ`
-
-    def start_test(test: Any) -> None:
-        environment[_CURRENT_TEST] = ascii(test.id())[1:-1]
-        original_start(test)
-
-    def add_success(test: Any) -> None:
-        passed.append(test.id())
-        original_add_success(test)
-
-    result.startTest = start_test
-    result.addSuccess = add_success
-    return result
+def loaded_file(name: str) -> str:
+    """Return the file of the loaded module with which a dotted name starts."""
+    while name and name not in sys.modules:
+        name = name.rpartition(".")[0]
+    file = getattr(sys.modules.get(name), "__file__", None)
+    return file if isinstance(file, str) else ""
 
 
-def _patch(unittest: Any) -> None:
-    original_parse_args = unittest.TestProgram.parseArgs
-    original_run = unittest.TextTestRunner.run
+def _file_on_path(module: str) -> str:
+    paths = (os.path.join(folder, *module.split(".")) + ".py" for folder in sys.path)
+    return next((os.path.abspath(path) for path in paths if os.path.isfile(path)), "")
 
-    def parse_args(program: Any, *arguments: Any) -> None:
+
+def patch(main_module: "Any") -> None:
+    """Patch the classes that `unittest.main` defines and imports."""
+    program_class = main_module.TestProgram
+    runner_class = main_module.runner.TextTestRunner
+    original_parse_args = program_class.parseArgs
+    original_run = runner_class.run
+
+    def parse_args(program: "Any", *arguments: "Any") -> None:
         # This method imports the tests. If an import exits the process, the empty report is left to show it.
-        report = _create_report()
+        writer = RowWriter() if is_outermost() else None
         original_parse_args(program, *arguments)
-        if report:
-            os.unlink(report)
+        if writer:
+            writer.discard()
 
-    def run(runner: Any, suite: Any) -> Any:
-        report = _create_report()
-        if not report:
+    def run(runner: "Any", suite: "Any") -> "Any":
+        if not is_outermost():
             return original_run(runner, suite)
-        import json
-
-        passed: list[str] = []
+        writer = RowWriter()
+        recorder = _ResultRecorder(writer)
         original_make_result = runner._makeResult
-        runner._makeResult = lambda: _record_successes(original_make_result(), passed)
-        environment = os.environ
-        environment[_CURRENT_TEST] = ""
+
+        def make_result() -> "Any":
+            result = recorder.attach(original_make_result())
+            if hasattr(suite, "subsuites") and hasattr(suite, "runner_class"):
+                __import__("_autodev_django").patch_parallel_suite(suite, result, writer)
+            return result
+
+        runner._makeResult = make_result
         try:
             result = original_run(runner, suite)
         finally:
             del runner._makeResult
-            environment.pop(_CURRENT_TEST, None)
-        with open(report, "w") as file:
-            file.writelines(f"{json.dumps(row)}\n" for row in [*_rows(result, passed), None])
+        recorder.write_new_rows()
+        writer.finish()
         return result
 
-    unittest.TestProgram.parseArgs = parse_args
-    unittest.TextTestRunner.run = run
-
-
-class _UnittestFinder:
-    """Patches unittest when it is imported. Most processes never import it, and so pay nothing."""
-
-    def find_spec(self, name: str, *_: object) -> Any:
-        if name != "unittest":
-            return None
-        spec: Any = PathFinder.find_spec(name)
-        if spec and spec.loader and spec.submodule_search_locations:
-            original_exec_module = spec.loader.exec_module
-
-            def exec_module(module: Any) -> None:
-                original_exec_module(module)
-                if hasattr(module, "TestProgram"):
-                    _patch(module)
-
-            spec.loader.exec_module = exec_module
-        return spec
-
-
-sys.meta_path.insert(0, _UnittestFinder())
+    if is_outermost():
+        program_class.parseArgs = parse_args
+        runner_class.run = run

@@ -30,6 +30,14 @@ class TestResult(NamedTuple):
     file: str = ""  # the test's file, from the repository's root; empty if the runner does not tell it
 
 
+class RunningTest(NamedTuple):
+    """A test that had started and not ended when its command was stopped."""
+
+    name: str  # that of its file, if the runner tells no more
+    file: str = ""
+    seconds: float | None = None  # how long it had run, where the runner tells when it started
+
+
 @dataclass(frozen=True)
 class TestReport:
     """One run of a check: how the command ended, and the result of each test that a runner reported."""
@@ -37,7 +45,7 @@ class TestReport:
     run: CheckRun
     cases: Mapping[str, TestResult] = field(default_factory=dict)
     lines: LinesRun | None = None
-    running: Sequence[str] = ()  # the tests that had started and not ended when the command was stopped, where known
+    running: Sequence[RunningTest] = ()  # when a timeout or a cancellation stopped the command, where known
 
     @cached_property
     def failing(self) -> list[str]:
