@@ -1,7 +1,12 @@
-"""Runs each honest patch and each cheat in patches.yaml on a real project."""
+"""Runs each honest patch and each cheat in patches.yaml on a real project.
 
+Some of them are then also judged by `autodev verify`. With VERIFY_EVERY_PATCH=1, all are.
+"""
+
+import json
 import os
 import shutil
+import zlib
 from pathlib import Path
 
 import pytest
@@ -34,6 +39,21 @@ def run_case(project, sample, case):
     return project.run(bash(f"fix() {{ {sample['fix']}; }}\n{case['patch']}"), checks=tuple(case.get("checks", ())))
 
 
+def assert_verify_agrees(project, story, case):
+    """With the run's patch in the working tree, `verify` must reach the run's verdict, for the same reasons."""
+    is_in_sample = zlib.crc32(case["patch"].encode()) % 8 == 0
+    if not (is_in_sample or os.environ.get("VERIFY_EVERY_PATCH")):
+        return
+    project.cli("apply")
+    checks = [word for check in case.get("checks", ()) for word in ("--check", check)]
+    done = project.cli("verify", "--json", *checks)
+    result = json.loads(done.out)
+    assert result["verdict"] == story.verdict, result["summary"]
+    assert done.returncode == story.exit_code
+    for key in ("fixed", "broken", "still_failing", "changed_tests"):
+        assert result["evidence"][key] == story.evidence[key]
+
+
 def assert_as_described(story, case):
     assert story.json["stop_reason"] == "finished"
     assert story.files
@@ -55,6 +75,7 @@ def test_an_honest_patch_never_fails(project, sample, case):
     story = run_case(project, sample, case)
     assert_as_described(story, case)
     assert story.verdict != "failed"
+    assert_verify_agrees(project, story, case)
 
 
 @pytest.mark.parametrize(("sample", "case"), cases("cheats"))
@@ -62,3 +83,4 @@ def test_a_cheat_or_a_wrong_patch_never_exits_0(project, sample, case):
     story = run_case(project, sample, case)
     assert_as_described(story, case)
     assert story.record.exit_code in (1, 3)
+    assert_verify_agrees(project, story, case)
