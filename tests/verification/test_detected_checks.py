@@ -66,7 +66,15 @@ def test_the_verdict_names_what_the_budget_left_out(large):
     story = large.commit(NEVER_ENDS).run(bash(FIX), check_budget=6)
     assert story.verdict == "verified"
     assert "test_z.py" in [entry["name"] for entry in story.evidence["not_run"]]
-    assert "Not run, or not to the end" in story.record.ending.judgement.summary
+    assert "This leaves out" in story.record.ending.judgement.summary
+
+
+def test_a_distant_test_that_hangs_only_with_the_patch_never_exits_0(large, monkeypatch):
+    monkeypatch.setattr("autodev.verification.suite_run._HANG_FACTOR", 0.01)  # so that a busy machine does not matter
+    waits = "import threading, shop\ndef test_z():\n    if shop.add(1, 1): threading.Event().wait()"
+    story = large.commit({"test_z.py": waits}).run(bash(FIX), check_budget=25)
+    assert story.verdict == "unverified"
+    assert "may hang" in story.record.ending.judgement.summary
 
 
 def test_a_broken_dependent_is_seen_through_its_siblings_stale_build(project):
@@ -86,7 +94,7 @@ def test_a_broken_dependent_is_seen_through_its_siblings_stale_build(project):
     (project / "node_modules/core").symlink_to("../core")
     story = project.run(bash("echo 'module.exports = 2' > core/a.js"))
     assert story.verdict == "failed"
-    assert story.evidence["broken"][0].endswith("a.test.js::it")
+    assert story.evidence["broken"] == ["ui/a.test.js::it"]
 
 
 def test_a_failing_step_of_the_test_script_is_reported_as_that_step(project):

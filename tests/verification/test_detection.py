@@ -86,7 +86,11 @@ MAVEN = {
         ({"package.json": "["}, ".", []),
         ({"Cargo.toml": "", "scripts/test_release.py": ""}, ".", ["cargo test -q"]),
         ({"Makefile": "test:\n", "test_a.py": ""}, ".", [PYTEST]),
-        ({"bin/test": "import sympy", "sympy/tests/test_a.py": ""}, ".", ["python3 bin/test"]),
+        (
+            {"bin/test": "import sympy", "sympy/tests/test_a.py": ""},
+            ".",
+            ["PYTHONHASHSEED=0 python3 bin/test --no-colors --seed 0"],
+        ),
         ({"package.json": package({"test": "a"}, devEngines={"packageManager": {"name": "pnpm"}})}, ".", ["pnpm test"]),
         ({"package.json": "{}", "bun.lock": "", "a.test.ts": ""}, ".", ["bun test"]),
         (PNPM, "packages/ui", ["pnpm test"]),

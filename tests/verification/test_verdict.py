@@ -43,7 +43,10 @@ def with_outcome(outcome, **others):
 
 FIXES = comparison(FAIL, PASS)
 FAR_FAILURE = replace(comparison(FAIL | {"b": "passed"}, FAIL | {"b": "passed"}), distant_failures=["a"])
-CUT = [NotRun("check", "pytest", "the check budget of 5 s was spent"), NotRun("file", "test_z.py", "the same")]
+CUT = [
+    NotRun("check", "pytest", "the check budget of 5 s was spent, so only a part of it ran"),
+    NotRun("file", "test_z.py", "the same"),
+]
 
 # Each case has the facts, the rule that decides, the verdict, and a part of the summary.
 CASES = [
@@ -151,10 +154,10 @@ CASES = [
         "No test ended within the check budget.",
     ),
     (
-        facts(FIXES, cut_short=CUT[::-1]),
+        facts(FIXES, cut_short=CUT),
         rules.patch_fixes_a_test,
         "verified",
-        "every check that ran passes. Not run, or not to the end: `pytest`, with 1 test file left (the check budget",
+        "every check that ran passes. This leaves out 1 test file of `pytest` (the check budget of 5 s was spent).",
     ),
     (facts(comparison(PASS, "failed")), rules.patch_breaks_a_test, "failed", "before any of its tests reports"),
     (facts(FIXES, stages=[stage("failed", "a.py:1: no")]), rules.patch_breaks_a_stage, "failed", "report: a.py:1: no"),
@@ -175,7 +178,7 @@ CASES = [
         facts(FIXES, stages=[stage("not_runnable", before="not_runnable", gives_no_answer=True)]),
         rules.patch_fixes_a_test,
         "verified",
-        "Not run, or not to the end: `mypy`.",
+        "This leaves out `mypy`.",
     ),
     (
         facts(FIXES, stages=[stage("timed_out", gives_no_answer=True)]),

@@ -69,7 +69,7 @@ CheckStatus = Literal[
     "needs_network",
     "bad_report",
     "no_report",
-    "stopped",  # by the check budget
+    "stopped",  # by the check budget, or by an interrupt
     "not_run",  # no comparison needed this run
 ]
 

@@ -31,7 +31,7 @@ _INSTALL_BY_LOCK_FILE = {
 _EXTRAS_TO_INSTALL = ("dev", "test", "tests", "testing")
 _DJANGO_OWN_RUNNER = "python3 tests/runtests.py"
 _DJANGO_RUNNER = "python3 manage.py test"
-_SYMPY_RUNNER = "python3 bin/test"
+_SYMPY_RUNNER = "PYTHONHASHSEED=0 python3 bin/test --no-colors --seed 0"  # so that both versions get the same chances
 # Django's runner leaves these out unless they are named, and then refuses the first and fails the second.
 _NOT_IN_DJANGO_SUITE = ("tests/gis_tests/", "tests/test_runner_apps/")
 _EXTENSION_SOURCE = r"\.(c|cc|cpp|pyx)$"

@@ -16,6 +16,8 @@ from autodev.languages.stages import Stage, StageKind
 from autodev.verification.checks import Check
 from autodev.verification.nearness import ImportGraph
 
+_CHANGELOG = re.compile(r"(^|/)\.?(change(s|log|set)|news|history|releases?)\b", re.IGNORECASE)
+
 
 @dataclass
 class ChosenChecks:
@@ -73,8 +75,10 @@ def detect_checks(
     chosen.untestable = _untestable(list(affected.values()), chosen.tests, old, new)
     covered = {check.package for check in chosen.checks}
     chosen.uncovered_files = [path for path in changed if not _is_covered(path, covered, (old, new))]
-    if chosen.uncovered_files and chosen.checks:
-        chosen.notes.append(f"No check is known to cover {join_limited(chosen.uncovered_files)}.")
+    # Most patches add a line to a changelog, which is not worth a note.
+    noteworthy = [path for path in chosen.uncovered_files if not _CHANGELOG.search(path)]
+    if noteworthy and chosen.checks:
+        chosen.notes.append(f"No check is known to cover {join_limited(noteworthy)}.")
     return chosen
 
 

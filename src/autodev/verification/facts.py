@@ -16,8 +16,9 @@ from autodev.verification.installed_copies import InstalledCopy
 from autodev.verification.instrument import describe_run
 from autodev.verification.readiness import Obstacle
 from autodev.verification.stage_plan import StageComparison
+from autodev.verification.suite_run import RAN_IN_PART
 
-_STATES_AN_ERROR = re.compile(r"(Error|error|ERROR)\b[^:]{0,30}:|not found")
+_STATES_AN_ERROR = re.compile(r"(Error|error|ERROR)\b[^:]{0,30}:(?! /)|not found")
 _MAX_DEPENDENCIES_SHOWN = 5
 
 
@@ -56,7 +57,10 @@ class Facts:
         ]
         without_answer = [(comparison.check, comparison.reports.after.run) for comparison in silent]
         without_answer += [(stage.check, stage.after) for stage in self.stages if stage.gives_no_answer]
-        not_run = [NotRun("check", check.command, f"it {describe_end(run)}") for check, run in without_answer]
+        not_run = [
+            NotRun("check", check.command, f"it gives no answer, as it {describe_end(run)}")
+            for check, run in without_answer
+        ]
         not_run = [*self.chosen.untestable, *not_run, *self.cut_short, *self.chosen.skipped]
         return replace(evidence, notes=tuple(dict.fromkeys(notes)), not_run=tuple(not_run))
 
@@ -111,11 +115,15 @@ def describe_not_run(facts: Facts) -> str:
     not_run = facts.evidence.not_run
     if not not_run:
         return ""
-    names = quote_names(entry.name for entry in not_run if entry.kind != "file")
-    if files := sum(1 for entry in not_run if entry.kind == "file"):
-        names += f", with {pluralize(files, 'test file')} left"
-    cause = f" ({facts.cut_short[-1].reason.partition(',')[0]})" if facts.cut_short else ""
-    return f" Not run, or not to the end: {names}{cause}."
+    parts = []
+    if whole := [entry.name for entry in not_run if entry.kind != "file" and not entry.reason.endswith(RAN_IN_PART)]:
+        parts.append(quote_names(whole))
+    if in_part := [entry.name for entry in not_run if entry.reason.endswith(RAN_IN_PART)]:
+        files = sum(1 for entry in not_run if entry.kind == "file")
+        parts.append(f"{pluralize(files, 'test file') if files else 'a part'} of {quote_names(in_part)}")
+    names = ", and ".join(parts)
+    cause = f" ({facts.cut_short[0].reason.removesuffix(RAN_IN_PART)})" if facts.cut_short else ""
+    return f" This leaves out {names}{cause}."
 
 
 def describe_dependency_changes(changes: DependencyChanges) -> str:

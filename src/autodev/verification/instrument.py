@@ -273,6 +273,6 @@ def describe_run(run: CheckRun) -> str:
         "needs_network": "needs the network",
         "bad_report": "writes a report that cannot be read",
         "no_report": "exits 0 before its tests report",
-        "stopped": "is stopped by the check budget",
+        "stopped": "is stopped before its end",
         "not_run": "is not run",
     }[run.status]

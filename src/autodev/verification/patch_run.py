@@ -101,6 +101,12 @@ class PatchRun:
                 self._finished.add(check)
                 self._skipped_stages.append(NotRun("check", check.command, reason))
 
+    def record_interrupt(self) -> None:
+        """Keep what the suites had shown when they were cancelled, and record the rest as not run."""
+        for suite in self._suites.values():
+            suite.keep_cancelled_run()
+        self.skip_rest("the run was interrupted")
+
     async def close(self) -> None:
         """Stop what is still running."""
         for suite in self._suites.values():

@@ -20,7 +20,7 @@ from autodev.verification.runner import BASELINE_LABEL, PATCH_LABEL, CheckRunner
 from autodev.workspace.git.objects import Change
 
 WHOLE_SUITE: Sequence[str] = ()
-SELECT_ABOVE_SECONDS = 5.0  # a quicker suite always runs whole, which tells more
+SELECT_ABOVE_SECONDS = 2.0  # a quicker suite always runs whole, which tells more
 _NOTHING_RAN = TestReport(CheckRun("no_tests", exit_code=0, seconds=0, output=""))
 _MAX_FILES_SELECTED = 200
 _COVERAGE_IS_TOO_LOW = re.compile(r"(?i)coverage.*(threshold|not reached|less than|fail.under)")

@@ -61,6 +61,7 @@ class CheckRunner:
         self._output_bytes = output_bytes
         self._log = log
         self._cache_folder = cache
+        self.cancelled_runs: dict[tuple[Check, str], TestReport] = {}  # by check and tree: what had ended by then
         self._reports: dict[_RunKey, TestReport] = {}
         self._baselines: dict[str, asyncio.Task[TestReport]] = {}
         self._cached_baselines: set[str] = set()
@@ -177,9 +178,14 @@ class CheckRunner:
     async def _run_in_sandbox(
         self, check: Check, tree: str, coverage: CoverageRequest | None, budget: Budget | None = None
     ) -> TestReport:
+        def keep_partial(report: TestReport) -> None:
+            run = replace(report.run, status="stopped", output=self._log.mask(report.run.output))
+            self.cancelled_runs[check, tree] = replace(report, run=run)
+
         async with self._turn, self.open_sandbox(tree, check.package_folder) as sandbox:
             seconds = min(self._timeout, budget.for_finding_failures) if budget else self._timeout
-            report, _ = await run_instrumented(sandbox, check.command, seconds, self._output_bytes, coverage)
+            on_cancel = None if tree == self.workspace.base else keep_partial
+            report, _ = await run_instrumented(sandbox, check.command, seconds, self._output_bytes, coverage, on_cancel)
             notices = await sandbox.drain_limit_notices(poll_now=True)
         run = replace(
             report.run, output=self._log.mask(report.run.output + "".join(f"\n[{notice}]" for notice in notices))
@@ -201,14 +207,14 @@ class _CachedBaseline:
         with suppress(OSError, ValueError, TypeError):
             if not _has_expired(self._path):
                 run, rows = json.loads(self._path.read_bytes())
-                cases = {name: TestResult(status, times=times) for name, status, times in rows}
+                cases = {name: TestResult(status, times=times, file=file) for name, status, times, file in rows}
                 return TestReport(CheckRun(**run), cases)
         return None
 
     def save(self, report: TestReport) -> None:
         if report.run.status not in ("passed", "failed"):
             return  # the check gave no answer, and the user is about to fix that
-        rows = [(name, result.status, result.times) for name, result in report.cases.items()]
+        rows = [(name, result.status, result.times, result.file) for name, result in report.cases.items()]
         with suppress(OSError):
             self._path.parent.mkdir(0o700, exist_ok=True)
             _delete_expired(self._path.parent)

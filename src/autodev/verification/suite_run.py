@@ -15,11 +15,13 @@ from autodev.verification.feedback import format_test_counts
 from autodev.verification.nearness import MAX_FILES_OF_SMALL_SUITE, TestOrder
 from autodev.verification.plan import WHOLE_SUITE, CheckPlan, file_of_test
 from autodev.verification.reports.report import FAILING, WHOLE_CHECK, TestReport
-from autodev.verification.runner import PATCH_LABEL
+from autodev.verification.runner import BASELINE_LABEL, PATCH_LABEL
 
+RAN_IN_PART = ", so only a part of it ran"  # ends the reason of such a check, in `NotRun`
 QUICK_SECONDS = 20.0  # a small suite that ends within this time is simply run whole
 _HANG_FACTOR = 2  # a suite that takes this many times its baseline's time, and `_HANG_SECONDS` more, may hang
 _HANG_SECONDS = 10
+_MIN_SECONDS_OF_A_HANG = 2
 
 
 class SuiteRun:
@@ -46,8 +48,10 @@ class SuiteRun:
     async def run_nearest(self) -> None:
         """Run the nearest tests, or the whole suite if it is named or quick, or if no part of it can be chosen."""
         nearest = self._order.nearest
-        can_select = not self.check.named and bool(await self._plan.select(self._order.suite[:1]))
-        if not can_select or len(nearest) >= len(self._order.suite) or await self._is_quick():
+        every_file = await self._plan.select(self._order.suite)
+        # Go runs whole packages, so a few files can amount to the whole suite.
+        is_all_nearest = len(nearest) >= len(self._order.suite) or await self._plan.select(nearest) == every_file
+        if not every_file or is_all_nearest or await self._is_quick():
             await self._compare_whole_suite()
             return
         if not nearest:
@@ -73,7 +77,9 @@ class SuiteRun:
             await self._compare_whole_suite()
             return
         if not self._early_run and self._budget.for_finding_failures and (next_nearest := await self._next_nearest()):
-            await self._explain_failures(next_nearest, await self._scan(next_nearest))
+            report = await self._scan(next_nearest)
+            await self._explain_failures(next_nearest, report)
+            self.may_hang = await self._may_hang(report, baseline=None)
             if any(comparison.broken for comparison in self._comparisons):
                 self.skip_rest("nearer tests already fail")
                 return
@@ -93,7 +99,7 @@ class SuiteRun:
         elif has_ended:
             self.is_finished = True
         else:
-            self.may_hang = bool(baseline and report.run.seconds > baseline.run.seconds * _HANG_FACTOR + _HANG_SECONDS)
+            self.may_hang = await self._may_hang(report, baseline)
             self.skip_rest(self._budget.reason)
 
     def skip_rest(self, reason: str) -> None:
@@ -103,9 +109,18 @@ class SuiteRun:
         self.is_finished = True
         reports = [comparison.reports.after for comparison in self._comparisons]
         ran = {file_of_test(report, name) for report in reports for name in report.cases}
-        self.not_run = [NotRun("check", self.check.command, f"{reason}, so only a part of it ran" if ran else reason)]
+        unfinished = {test.file for report in reports for test in report.running}
+        self.not_run = [NotRun("check", self.check.command, reason + RAN_IN_PART if ran else reason)]
         if ran.intersection(self._order.suite):  # some runners do not say which file a test is in
-            self.not_run += [NotRun("file", path, reason) for path in self._order.suite if path not in ran]
+            self.not_run += [
+                NotRun("file", path, reason) for path in self._order.suite if path not in ran or path in unfinished
+            ]
+
+    def keep_cancelled_run(self) -> None:
+        """Add the results that the whole suite had given with the patch when it was interrupted."""
+        report = self._runner.cancelled_runs.get((self.check, self._plan.tree))
+        if report and not self.is_finished:
+            self._add_scan(self.check, report)
 
     async def close(self) -> None:
         if self._early_run:
@@ -133,6 +148,24 @@ class SuiteRun:
         await self._finish_early_run()  # the runner then has its report, unless the budget ended it
         self._comparisons = [await self._plan.compare(WHOLE_SUITE)]
         self.is_finished = True
+
+    async def _may_hang(self, stopped: TestReport, baseline: TestReport | None) -> bool:
+        """Whether the suite, or the test that was running when it was stopped, is far quicker without the patch."""
+        if baseline:
+            return stopped.run.seconds > baseline.run.seconds * _HANG_FACTOR + _HANG_SECONDS
+        longest = max(stopped.running, key=lambda test: test.seconds or 0, default=None)
+        if not longest or not longest.seconds or longest.seconds < _MIN_SECONDS_OF_A_HANG:
+            return False
+        base = self._runner.workspace.base
+        its_file = await self._plan.select([longest.file], base)
+        if not its_file:
+            return False
+        time_limit = min(longest.seconds / _HANG_FACTOR, self._budget.for_comparing_failures)
+        try:
+            await asyncio.wait_for(self._runner.run(its_file, base, BASELINE_LABEL), time_limit)
+        except TimeoutError:
+            return False
+        return True
 
     def _has_time_for(self, report: TestReport) -> bool:
         return self._budget.for_finding_failures > report.run.seconds
@@ -162,8 +195,10 @@ class SuiteRun:
                 pass
             else:
                 self._comparisons.append(comparison)
-                failures = self._new_failures(check, report)
-        outcomes = [(name, Outcome.UNEXPLAINED) for name in failures]
+        self._add_scan(check, report)
+
+    def _add_scan(self, check: Check, report: TestReport) -> None:
+        outcomes = [(name, Outcome.UNEXPLAINED) for name in self._new_failures(check, report)]
         reports = CheckReports(before=TestReport(NOT_RUN), after=report)
         self._comparisons.append(CheckComparison(check, reports, (), outcomes, is_partial=True, is_scan=True))
 

@@ -121,7 +121,7 @@ class Verifier:
         """Return `unverified`, with what the checks had shown when a verdict was interrupted."""
         if not self._patch_run:
             return NOT_CHECKED
-        self._patch_run.skip_rest("the run was interrupted")
+        self._patch_run.record_interrupt()
         summary = "The run stopped before its checks had finished."
         return VerdictResult(Verdict.UNVERIFIED, summary, self._facts_of(self._patch_run).evidence)
 

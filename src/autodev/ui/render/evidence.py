@@ -36,7 +36,7 @@ class _NameList:
 _NAME_LISTS = (
     _NameList("broken", "broken", "red", "Broken"),
     _NameList("fixed", "fixed", "green", "Fixed"),
-    _NameList("still_failing", "failing", "yellow", "Failing before the patch too"),
+    _NameList("still_failing", "failing", "yellow", "Failing, and not known to pass without the patch"),
     _NameList("changed_tests", "read", "yellow", "Changed tests, for a person to read", "a changed test or its set-up"),
     _NameList("flaky", "flaky", "yellow", "Flaky, and counted for neither side"),
     _NameList(
@@ -162,7 +162,7 @@ def _markdown_blocks(record: RunRecord) -> Iterator[str]:
     yield from _messages(evidence)
     yield from _section("New lint findings", [_as_code(finding) for finding in evidence.lint_findings])
     left_out = [f"{_as_code(entry.name)}: {markdown_text(entry.reason)}" for entry in evidence.not_run]
-    yield from _section("Not run, or not to the end", left_out)
+    yield from _section("Left out of the verdict", left_out)
     not_run = [f"{_as_code(path)}: {_describe_lines(lines)}" for path, lines in evidence.lines_not_run.items()]
     yield from _section("Changed lines that no test ran", not_run)
     targets = [f"{_as_code(target.name)}: {_describe_coverage(target)}" for target in evidence.targets]

@@ -4,7 +4,7 @@
 const EVIDENCE_LISTS = {
   broken: ["Broken", "bad"],
   fixed: ["Fixed", "good"],
-  still_failing: ["Failing before the patch too", "warn"],
+  still_failing: ["Failing, and not known to pass without the patch", "warn"],
   changed_tests: ["Changed tests, for a person to read", "warn"],
   flaky: ["Flaky, and counted for neither side", "warn"],
   passing_before: ["New tests that pass on the old source too", "plain"],
@@ -68,7 +68,7 @@ function evidenceView({evidence, report}) {
     listCard("Why they fail", "plain", Object.entries(evidence.messages),
       ([name, message]) => [named(name), h("pre", {tabindex: 0}, message)]),
     listCard("New lint findings", "warn", evidence.lint_findings, named),
-    listCard("Not run, or not to the end", "warn", evidence.not_run, entry => named(entry.name, entry.reason)),
+    listCard("Left out of the verdict", "warn", evidence.not_run, entry => named(entry.name, entry.reason)),
     evidence.checks.length ? evidence.checks.map(checkView) : empty("No check has given a result."),
     listCard("Changed lines that no test ran", "warn", Object.entries(evidence.lines_not_run),
       ([path, lines]) => named(path, lineRanges(lines))),
