@@ -1,4 +1,4 @@
-"""What `autodev verify` and `autodev hook` cost beyond the tests' own time, on a repository of one file and a large one.
+"""What `autodev verify` and `autodev hook` cost beyond the time of the tests, on a small and a large repository.
 
 The check is a `grep` that only the change passes. It takes no time itself, and runs without the change, with it, and
 again without it. Each figure is the median of several launches. Memory is the peak of the largest process.

@@ -144,6 +144,13 @@ def test_python_gets_the_same_result_and_imports_no_model_sdk(project):
     assert not {"anthropic", "openai", "genai_prices"}.intersection(modules)
 
 
+def test_the_copies_of_a_large_repository_are_removed_in_the_background(project, tmp_path, monkeypatch):
+    monkeypatch.setattr("autodev.runs.judge.MIN_FILES_TO_REMOVE_IN_BACKGROUND", 1)
+    autodev.verify(repo=project.commit(BUGGY).write(FIXED).path, checks=["mkdir -p a/b; chmod 0 a"])
+    assert not os.listdir(tmp_path / "store/scratch")
+    assert eventually(lambda: not os.listdir(tmp_path / "store/trash"))
+
+
 def test_python_raises_for_bad_input(project):
     with pytest.raises(autodev.AutoDevError, match="no branch or commit"):
         autodev.verify("nowhere", repo=project.commit(BUGGY).path)

@@ -9,12 +9,13 @@ from autodev.core.results import NOT_CHECKED, VerdictResult
 from autodev.core.settings import Settings
 from autodev.runs.environment import prepare_environment
 from autodev.sandbox.protocol import Backend
-from autodev.store.scratch import check_disk
+from autodev.store.scratch import check_disk, remove_clean_copies_in_background
 from autodev.store.store import RunDirectory
 from autodev.verification.verifier import Verification, Verifier
 from autodev.workspace.repository_copy import RepositoryCopy
 
 _OUTPUT_BYTES = 16_000
+MIN_FILES_TO_REMOVE_IN_BACKGROUND = 1000
 
 
 @dataclass(kw_only=True)
@@ -58,5 +59,7 @@ class Judge:
             await verifier.check_runner.stop()
             await run_in_thread(environment.dependencies.discard)
         check_disk(self.directory)  # checks that ran on a full disk prove nothing
+        if len(copy.files) >= MIN_FILES_TO_REMOVE_IN_BACKGROUND:
+            await run_in_thread(remove_clean_copies_in_background, self.directory)
         await run_in_thread(environment.workspace.drop_clean_copies)
         return verification

@@ -54,6 +54,8 @@ def prune(store: Store, repository: Path | None, older_than_days: float | None) 
 
 
 def _prune_caches(store: Store) -> None:
+    for folder in store.trash.glob("*"):
+        remove_folder(folder)
     for cache in (store.setups, store.recipes):
         SetupCache(cache).expire()
     in_use = {Path(started["repository"]).parent for _, started in store.runs()}

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -62,6 +63,24 @@ def free_disk(run: RunDirectory) -> None:
     (run.scratch / "reserve").unlink(missing_ok=True)
     for folder in (*run.scratch.glob("side-*"), *run.scratch.glob("agent/sandbox-*/tmp")):
         remove_folder(folder)
+
+
+def remove_clean_copies_in_background(run: RunDirectory) -> None:
+    """Move the checks' copies to the store's trash, and start a process that empties it. No check may be running.
+
+    Removing the copies of a large repository takes seconds, for which nobody should wait. If that process is killed,
+    the next one removes what is left.
+    """
+    trash = run.store.trash
+    trash.mkdir(0o700, exist_ok=True)
+    for folder in run.scratch.glob("check-*"):
+        folder.rename(trash / f"{run.id}-{folder.name}")
+    # A check may have left folders that are closed even to their owner.
+    script = 'set -- "$1"/*; (rm -rf -- "$@" || { chmod -R u+rwx -- "$@"; rm -rf -- "$@"; }) &'
+    quiet = subprocess.DEVNULL
+    subprocess.run(
+        ["/bin/sh", "-c", script, "sh", trash], stdin=quiet, stdout=quiet, stderr=quiet, cwd="/", start_new_session=True
+    )
 
 
 def recover_if_killed(run: RunDirectory) -> None:

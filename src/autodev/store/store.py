@@ -151,6 +151,11 @@ class Store:
         return self.home / "hooks"
 
     @property
+    def trash(self) -> Path:
+        """The copies that a process in the background is removing."""
+        return self.home / "trash"
+
+    @property
     def indexes(self) -> Path:
         """The search indexes of `retrieve`."""
         return self.home / "indexes"

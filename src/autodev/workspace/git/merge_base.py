@@ -10,6 +10,7 @@ from autodev.workspace.git.client import Git
 from autodev.workspace.git.objects import Blob, Change, SnapshotStore
 from autodev.workspace.git.repository import uncommitted_paths
 
+_MAX_PATHSPECS = 200
 _SUBMODULE_MODE = 0o160000
 
 
@@ -72,7 +73,7 @@ class BranchDiff:
             path for path, change in committed.items() if _is_submodule(change.old) or _is_submodule(change.new)
         }
         submodules |= {change.path for change in changes if _is_submodule(change.old)}
-        crlf_paths = self._paths_converted_to_crlf() if changes else set()
+        crlf_paths = self._paths_converted_to_crlf([change.path for change in changes]) if changes else set()
         originals = {
             change.path: _with_crlf(trees, change.old) if change.path in crlf_paths else change.old
             for change in changes
@@ -84,12 +85,14 @@ class BranchDiff:
     def _git(self) -> Git:
         return Git.of_user(self.repository)
 
-    def _paths_converted_to_crlf(self) -> set[str]:
-        """Return the files that git stores with LF and checks out with CRLF."""
+    def _paths_converted_to_crlf(self, wanted: list[str]) -> set[str]:
+        """Return files that git stores with LF and checks out with CRLF: at least those among `wanted`."""
         git = self._git
+        # git reads each file that it lists. With no path it lists them all, which beats a very long command line.
+        pathspecs = [f":(literal){path}" for path in wanted] if len(wanted) <= _MAX_PATHSPECS else []
         has_autocrlf = git.optional("config", "--type=bool-or-str", "core.autocrlf") in ("true", "input")
         paths = set()
-        for record in git.records("ls-files", "--eol", "-z"):
+        for record in git.records("ls-files", "--eol", "-z", "--", *pathspecs):
             line_ends, path = record.split("\t", 1)
             in_index, on_disk, attribute, *_ = line_ends.split()
             has_attribute = attribute != "attr/"
