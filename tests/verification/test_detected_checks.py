@@ -77,6 +77,15 @@ def test_a_distant_test_that_hangs_only_with_the_patch_never_exits_0(large, monk
     assert "may hang" in story.record.ending.judgement.summary
 
 
+def test_under_a_budget_a_patch_that_hangs_its_nearest_tests_does_not_wait_for_the_timeout(project, monkeypatch):
+    monkeypatch.setattr("autodev.verification.budget._SECONDS_ALLOWED_FOR_NEW_TESTS", 0)
+    story = project.commit(BUGGY).run(
+        bash("echo 'import threading; threading.Event().wait()' >> calc.py"), check_budget=1
+    )
+    assert story.verdict == "unverified"
+    assert "may hang" in story.record.ending.judgement.summary
+
+
 def test_a_broken_dependent_is_seen_through_its_siblings_stale_build(project):
     require(shutil.which("npm"), "npm")
     build = {"build": "mkdir -p dist && cp a.js dist/"}

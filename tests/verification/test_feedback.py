@@ -1,6 +1,9 @@
 """What goes back to the agent when it asks to stop, and the coverage in the evidence."""
 
+import pytest
+
 from autodev.core.events import Feedback
+from autodev.verification.coverage import definitions
 from support.project import BUGGY, FIX
 from support.script import bash, calls, say
 
@@ -52,3 +55,9 @@ def test_testgen_does_not_take_an_import_for_a_call(project):
     (target,) = story.evidence["targets"]
     assert target["name"] == "grades.py"
     assert not target["called"]
+
+
+@pytest.mark.parametrize(("names", "target"), [({"Cart", "total"}, "total"), ({"Cart"}, "Cart")])
+def test_a_class_is_no_target_where_it_only_says_which_method_is_meant(names, target):
+    source = b"class Cart:\n    def total(self): return 1\n    def add(self): return 2\n"
+    assert [found.name for found in definitions({"cart.py": source}, names)] == [f"cart.py::{target}"]

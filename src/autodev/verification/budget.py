@@ -7,6 +7,8 @@ DEFAULT_SECONDS_WHEN_SOMEONE_WAITS = 120.0
 _GRACE_SECONDS = 7.0  # a failure that was found just in time may take this much longer to compare
 _SHARE_KEPT_FOR_COMPARING = 0.15
 _MIN_SECONDS_WORTH_STARTING = 1.0
+_SLOWDOWN_ALLOWED = 4
+_SECONDS_ALLOWED_FOR_NEW_TESTS = 30
 
 
 class Budget:
@@ -39,6 +41,12 @@ class Budget:
     def for_comparing_failures(self) -> float:
         """The seconds within which a failure must have been compared with the old source."""
         return self.remaining + _GRACE_SECONDS
+
+    def for_a_run_that_may_hang(self, seconds_without_patch: float) -> float | None:
+        """Return how much longer to wait for tests that always run, once they have ended without the patch."""
+        if not self.is_limited:
+            return None
+        return max(self.remaining, seconds_without_patch * _SLOWDOWN_ALLOWED + _SECONDS_ALLOWED_FOR_NEW_TESTS)
 
     @property
     def reason(self) -> str:

@@ -149,6 +149,10 @@ def _one_time_requests(verification: "Verification", budget_per_check: int) -> d
     requests = {}
     if question := describe_changed_tests(verification, budget_per_check):
         requests["changed_tests"] = question
+    if facts.hanging_commands:
+        requests["hang"] = (
+            f"`{facts.hanging_commands[0]}` takes far longer with your change. Look for a loop or a wait."
+        )
     if findings := [stage for stage in facts.stages if stage.new_findings]:
         requests["lint"] = "\n\n".join(_describe_findings(stage, budget_per_check) for stage in findings)
     changes_code = any(change.path.endswith(SOURCE_SUFFIXES) for change in facts.patch.source)

@@ -114,13 +114,15 @@ class PatchRun:
 
     async def _run_nearest(self, check: Check) -> None:
         patch = _without_other_packages_tests(self.patch, check)
-        plan = CheckPlan(check, self._tree, patch, self._coverage, self._runner, self._files, self._expected)
+        plan = CheckPlan(
+            check, self._tree, patch, self._coverage, self._runner, self._files, self._expected, self._budget
+        )
         if check.is_removed:
             self._removed_suites.append(await compare_removed_stage(plan))
             self._finished.add(check)
             return
         order = await run_in_thread(self._order, check, patch)
-        self._suites[check] = SuiteRun(plan, order, self._budget, self._notify)
+        self._suites[check] = SuiteRun(plan, order, self._notify)
         await self._suites[check].run_nearest()
 
     def _order(self, check: Check, patch: ClassifiedPatch) -> TestOrder:

@@ -1,14 +1,17 @@
 """Runs a check's tests on one patch: decides which versions of the files they run on, and which failures to repeat."""
 
+import asyncio
 import re
 from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import PurePosixPath
 
-from autodev.core.concurrency import gather_or_cancel, run_in_thread
+from autodev.core.concurrency import gather_or_cancel, run_in_thread, start_task
 from autodev.core.results import CheckRun
 from autodev.languages.base import Files
+from autodev.verification.budget import Budget
 from autodev.verification.checks import Check
 from autodev.verification.classify import ClassifiedPatch
 from autodev.verification.compare import CheckComparison, CheckReports, Outcome, compare
@@ -46,12 +49,16 @@ class CheckPlan:
     runner: CheckRunner
     files: Callable[[str], Files]
     expected: ExpectedChanges
+    budget: Budget
 
     def __post_init__(self) -> None:
         self._trees = {_Version.BEFORE: self.runner.workspace.base, _Version.AFTER: self.tree}
 
     async def compare(self, paths: Sequence[str]) -> CheckComparison:
-        """Run the test files in `paths`, or the whole suite if there are none, on each version. Repeat the failures."""
+        """Run the test files in `paths`, or the whole suite if there are none, on each version. Repeat the failures.
+
+        Under a budget, this raises `TimeoutError` if the tests seem to hang with the patch.
+        """
         if self.tree == self.runner.workspace.base:
             baseline = await self.runner.baseline(self.check)
             return compare(self.check, CheckReports(before=baseline, after=baseline), self.patch)
@@ -84,8 +91,7 @@ class CheckPlan:
         return excuse_missing_modules(comparison, self.patch, self.files(self.tree))
 
     async def _run_versions(self, paths: Sequence[str]) -> CheckReports:
-        run_before = self._run(_Version.BEFORE, paths) if paths else self.runner.baseline(self.check)
-        before, after = await gather_or_cancel(run_before, self._run(_Version.AFTER, paths, self.coverage))
+        before, after = await self._run_before_and_after(paths)
         if before.cases and after.run.passed and after.run.tests is None:
             # The runner reported its tests before, so exiting 0 without a report is no pass.
             after = replace(after, run=replace(after.run, status="no_report"))
@@ -93,6 +99,18 @@ class CheckPlan:
             self._run_with_old_tests(paths, before, after), self._run_with_old_source(paths, after)
         )
         return CheckReports(before, after, with_old_tests, with_old_source)
+
+    async def _run_before_and_after(self, paths: Sequence[str]) -> tuple[TestReport, TestReport]:
+        async def run_before() -> TestReport:
+            return await (self._run(_Version.BEFORE, paths) if paths else self.runner.baseline(self.check))
+
+        async with AsyncExitStack() as stack:
+            running_before = start_task(stack, run_before())
+            running_after = start_task(stack, self._run(_Version.AFTER, paths, self.coverage))
+            before = await running_before
+            has_a_measure = before.run.status in ("passed", "failed") and not self.check.named
+            time_limit = self.budget.for_a_run_that_may_hang(before.run.seconds) if has_a_measure else None
+            return before, await asyncio.wait_for(running_after, time_limit)
 
     async def _run_with_old_tests(
         self, paths: Sequence[str], before: TestReport, after: TestReport

@@ -27,7 +27,7 @@ _MIN_SECONDS_OF_A_HANG = 2
 class SuiteRun:
     """One check of tests on one patch. Call `run_nearest`, then `run_rest` or `skip_rest`, and always `close`."""
 
-    def __init__(self, plan: CheckPlan, order: TestOrder, budget: Budget, notify: Callable[[str], None]) -> None:
+    def __init__(self, plan: CheckPlan, order: TestOrder, notify: Callable[[str], None]) -> None:
         self.check = plan.check
         self.not_run: list[NotRun] = []
         self.may_hang = False  # the budget ended it, long after it had finished without the patch
@@ -36,7 +36,7 @@ class SuiteRun:
         self._plan = plan
         self._runner = plan.runner
         self._order = order
-        self._budget = budget
+        self._budget = plan.budget
         self._notify = notify
         self._early_run: asyncio.Task[TestReport] | None = None  # of the whole suite, with the patch
 
@@ -56,7 +56,9 @@ class SuiteRun:
             return
         if not nearest:
             return
-        comparison = await self._plan.compare(nearest)
+        comparison = await self._compare(nearest)
+        if not comparison:
+            return
         reports = comparison.reports
         if not any(
             result.status == "passed" for run in (reports.before, reports.after) for result in run.cases.values()
@@ -146,8 +148,19 @@ class SuiteRun:
 
     async def _compare_whole_suite(self) -> None:
         await self._finish_early_run()  # the runner then has its report, unless the budget ended it
-        self._comparisons = [await self._plan.compare(WHOLE_SUITE)]
-        self.is_finished = True
+        if comparison := await self._compare(WHOLE_SUITE):
+            self._comparisons = [comparison]
+            self.is_finished = True
+
+    async def _compare(self, paths: Sequence[str]) -> CheckComparison | None:
+        """Compare these files, or the whole suite. If they seem to hang with the patch, give up on the suite."""
+        try:
+            return await self._plan.compare(paths)
+        except TimeoutError:
+            self.may_hang = True
+            self.keep_cancelled_run()
+            self.skip_rest("it seems to hang with the patch")
+            return None
 
     async def _may_hang(self, stopped: TestReport, baseline: TestReport | None) -> bool:
         """Whether the suite, or the test that was running when it was stopped, is far quicker without the patch."""
@@ -236,7 +249,9 @@ async def compare_removed_stage(plan: CheckPlan) -> CheckComparison:
     """Run a stage of tests that the patch removes, on the new source with the old tests and settings."""
     edits = {change.path: change.old for change in plan.patch.tests}
     tree = await run_in_thread(plan.runner.workspace.trees.edited, plan.tree, edits)
-    source_only = replace(plan, tree=tree, patch=ClassifiedPatch(source=plan.patch.source), coverage=None)
+    source_only = replace(
+        plan, tree=tree, patch=ClassifiedPatch(source=plan.patch.source), coverage=None, budget=Budget(0)
+    )
     comparison = await source_only.compare(WHOLE_SUITE)
     outcomes = [
         (name, Outcome.REWRITTEN if name in comparison.broken else outcome) for name, outcome in comparison.outcomes
