@@ -90,6 +90,16 @@ def test_the_readmes_session_works_as_written(shop):
     assert shop.git("status", "--short") == " M cart.py\n"
 
 
+@pytest.mark.slow
+def test_the_readmes_first_commands_need_no_key(shop, monkeypatch):
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    (session,) = (block for block in blocks(CHECKOUT / "README.md", "sh") if "autodev hook install" in block)
+    shop.write({"cart.py": (shop / "cart.py").read_text().replace("price + quantity", "price * quantity")})
+    verified, installed = (shop.cli(*shlex.split(line, comments=True)[1:]) for line in session.splitlines())
+    assert "VERIFIED" in verified.out
+    assert installed.returncode == 0
+
+
 @pytest.mark.parametrize(("number", "printed"), [(0, "verified ['cart.py']"), (1, "developer bash\nThe patch fixes")])
 def test_the_python_examples_work_as_written(shop, number, printed):
     examples = blocks(CHECKOUT / "docs/python.md", "python")

@@ -105,6 +105,21 @@ def test_bad_input_exits_2_with_its_cause_and_stores_nothing(project, arguments,
     assert project.cli("runs", "--json").out == "[]\n"
 
 
+def test_a_shallow_clone_that_lacks_the_base_says_how_to_get_it(project, tmp_path):
+    project.commit(BUGGY).commit(FIXED).git("clone", "-q", "--depth=1", project.path.as_uri(), tmp_path / "clone")
+    assert "git fetch --unshallow" in verify(project, "HEAD~", "-C", tmp_path / "clone").json["error"]
+
+
+def test_a_pre_push_hook_stops_a_push_that_breaks_a_check(project, tmp_path):
+    project.commit(FIXED | {"autodev.yaml": "checks: [grep -q + calc.py]\n"}).git("checkout", "-qb", "feature")
+    project.commit(BUGGY).git("init", "-q", "--bare", tmp_path / "remote")
+    project.write({".git/hooks/pre-push": "#!/bin/sh\nexec autodev verify\n"})
+    (project / ".git/hooks/pre-push").chmod(0o755)
+    with pytest.raises(AssertionError, match="failed to push"):
+        project.git("push", tmp_path / "remote", "feature")
+    assert json.loads(project.cli("show", "--json").out)["verdict"] == "failed"
+
+
 def test_a_setup_that_fails_exits_5(project):
     project.commit(BUGGY | {"autodev.yaml": "sandbox: {setup: ['false']}\n"}).write(FIXED)
     done = verify(project)

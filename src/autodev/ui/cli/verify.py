@@ -77,7 +77,8 @@ def _verify(arguments: VerifyArguments, flags: dict[str, Any]) -> RunRecord:
 
 def _next_steps(record: RunRecord, arguments: VerifyArguments) -> Iterator[Line]:
     evidence = record.ending.judgement.evidence
-    if any(not check.after.passed for check in evidence.checks) and not arguments.github:
+    has_output_to_read = record.exit_code != 0 and any(check.after.status == "failed" for check in evidence.checks)
+    if has_output_to_read and not arguments.github:
         yield Line(f"Read the checks' output: autodev show {record.id}")
     if arguments.patch == "-":
         yield from accept_lines(["autodev", "verify", "--run", record.id], evidence)

@@ -102,7 +102,8 @@ def key_lines(message: str) -> list[str]:
         lines = marked
     elif frames := [index for index, line in enumerate(lines) if line.startswith('  File "')]:
         lines = [line for line in lines[frames[-1] :] if not line.startswith("  ")] or lines
-    return [truncate_end(line.strip(), _MAX_MESSAGE_LINE_LENGTH) for line in lines[:_MAX_MESSAGE_LINES]]
+    distinct = list(dict.fromkeys(line.strip() for line in lines if line.strip()))
+    return [truncate_end(line, _MAX_MESSAGE_LINE_LENGTH) for line in distinct[:_MAX_MESSAGE_LINES]]
 
 
 def ranking_lines(ranking: Sequence[AttemptRank], run_id: str) -> Iterator[Line]:

@@ -36,14 +36,11 @@ class BranchDiff:
         base_tip = _resolve_commit(git, base)
         if not base_tip:
             names = git.line("for-each-ref", "--format=%(refname:short)", "refs/heads", "refs/remotes").split()
-            advice = suggestion(base_name, names) or " Fetch it, or name another."
-            raise UsageError(f'There is no branch or commit "{base_name}".{advice}')
+            advice = suggestion(base_name, names).strip() or _advice_if_shallow(git) or "Fetch it, or name another."
+            raise UsageError(f'There is no branch or commit "{base_name}". {advice}')
         merge_base = git.optional("merge-base", base_tip, head)
         if not merge_base:
-            if git.optional("rev-parse", "--is-shallow-repository") == "true":
-                advice = "The clone is shallow: run `git fetch --unshallow`, or check out with `fetch-depth: 0`."
-            else:
-                advice = "Name the branch that it came from."
+            advice = _advice_if_shallow(git) or "Name the branch that it came from."
             raise UsageError(f"This branch shares no history with {base_name}. {advice}")
         branch = git.optional("symbolic-ref", "--quiet", "--short", "HEAD") or head[:12]
         return cls(repository, base=base_name, commit=merge_base, branch=branch)
@@ -105,6 +102,12 @@ def _resolve_commit(git: Git, name: str) -> str:
     """Return the id of the commit that `name` stands for, or "" if it is not a single commit."""
     commit = git.optional("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
     return commit if commit.isalnum() else ""
+
+
+def _advice_if_shallow(git: Git) -> str:
+    if git.optional("rev-parse", "--is-shallow-repository") != "true":
+        return ""
+    return "The clone is shallow: run `git fetch --unshallow`, or check out with `fetch-depth: 0`."
 
 
 def _default_base(git: Git) -> str:
