@@ -65,6 +65,7 @@ def test_a_patch_applies_in_each_form(apply, form):
         ("Some words.\n", "holds no diff"),
         (GIT.replace("-two", "-other"), "does not apply .patch failed: src/a.txt:1"),
         (GIT.replace("-two\n+three", "-zero\n+two"), "already hold this patch"),
+        (GIT.replace("\n", "\n\x1b[1m"), "colour codes"),
         (GIT[:-10], "does not apply .corrupt patch"),
         ("--- /dev/null\n+++ b/../outside\n@@ -0,0 +1 @@\n+x\n", "does not apply"),
         ("--- /dev/null\n+++ b/.git/hooks/x\n@@ -0,0 +1 @@\n+x\n", "does not apply"),

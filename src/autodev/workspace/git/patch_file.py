@@ -38,6 +38,8 @@ def apply_patch_file(trees: SnapshotStore, tree: str, patch: bytes, folder: str)
     if new_tree := _try_to_apply(trees, tree, _with_crlf_in_hunks(patch)):
         return new_tree
 
+    if re.search(rb"^\x1b\[[\d;]*m", patch, re.MULTILINE):
+        raise UsageError("The patch holds a terminal's colour codes. Make it again with `git diff --no-color`.")
     if "No valid patches" in stderr or "unrecognized input" in stderr:
         raise UsageError("The patch holds no diff. Make one with `git diff`, `git format-patch` or `diff -u`.")
     if _try_to_apply(trees, tree, patch, "--reverse"):
