@@ -130,6 +130,12 @@ def test_an_example_that_no_workspace_lists_is_named_as_left_out():
     assert [entry.name for entry in detect(CARGO, "src/lib.rs").skipped] == ["fuzz"]
 
 
+def test_an_example_without_tests_is_not_built_for_a_change_to_what_it_uses():
+    example = package({"build": "vite build"}, dependencies={"core": "*"})
+    base = PNPM | {"pnpm-workspace.yaml": "packages: ['packages/*', 'examples/*']", "examples/a/package.json": example}
+    assert [entry.name for entry in detect(base, "packages/core/src/a.ts").skipped] == ["examples/a"]
+
+
 def test_a_manifest_that_does_not_parse_widens_the_check_and_is_named():
     chosen = detect(UV | {"libs/c/pyproject.toml": "["}, "libs/a/a.py")
     assert len(chosen.checks) == 3
@@ -180,6 +186,7 @@ def test_a_file_that_no_check_covers_is_named(path):
         ),
         ({"test": "nyc mocha && nyc check-coverage"}, ["tests: nyc mocha && nyc check-coverage"]),
         ({"test": "tape t.js", "posttest": "npm audit"}, ["tests: tape t.js", "build: npm run posttest"]),
+        ({"test:watch": "vitest", "test:lib": "vitest run"}, ["tests: npm run test:lib"]),
         ({"test": "cd a && jest"}, ["tests: npm test"]),
         ({"test": "jest -t 'a && b'"}, ["tests: npm test"]),
         ({"test": "npm test"}, ["tests: npm test"]),

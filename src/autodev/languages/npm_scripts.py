@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from functools import cached_property
 
 from autodev.languages.stages import Stage, StageKind
 
@@ -40,6 +41,8 @@ _PROGRAMS = {
         r"(vue-)?tsc|tsup|tsdown|tshy|rollup|unbuild|babel|webpack|esbuild|swc|microbundle|(vite|bun) build|rimraf|rm"
     ),
 }
+_UNIT_TEST_RUNNER = re.compile(r"(jest|vitest|mocha|ava|tap|node --test|bun test)\b")
+_NOT_FOR_EVERY_DAY = re.compile(r"watch|dev|debug|e2e|browser|integration|update|bench|:ui")
 _READS_COVERAGE = re.compile(r"\b(nyc|c8|istanbul|coverage)\b")
 _RUNS_TESTS = re.compile(r"\b(jest|vitest|_?mocha|ava|tape?|uvu|jasmine|karma|borp|qunit|tests?|spec)\b")
 
@@ -88,11 +91,15 @@ class Scripts:
         """Return the command that runs a part of a script."""
         return f"yarn exec {shlex.quote(text)}" if self.needs_manager else text
 
-    @property
+    @cached_property
     def test_script(self) -> str | None:
         """The name of the script that runs the tests."""
         for name in _TEST_SCRIPTS:
             if self.bodies.get(name) and "no test specified" not in self.bodies[name]:  # `npm init` writes that
+                return name
+        for name in self.bodies:
+            is_candidate = name.startswith("test:") and not _NOT_FOR_EVERY_DAY.search(name)
+            if is_candidate and any(_UNIT_TEST_RUNNER.match(program_of(step.text)) for step in self._own_steps(name)):
                 return name
         return None
 

@@ -38,9 +38,9 @@ class Package:
     project: Project
     manifest: Manifest = field(default_factory=Manifest)
     manifest_error: str | None = None
-    is_auxiliary: bool = False  # an example or a benchmark that no workspace lists
+    is_auxiliary: bool = False  # it is not installed with the rest, like an example that no workspace lists
 
-    @property
+    @cached_property
     def id(self) -> PackageId:
         return PackageId(type(self.project), self.project.folder)
 
@@ -56,6 +56,10 @@ class Package:
     def has_tests(self) -> bool:
         return any(stage.kind is StageKind.TESTS for stage in self.stages)
 
+    @property
+    def looks_like_example(self) -> bool:
+        return bool(_AUXILIARY_FOLDER.search(f"{self.folder}/"))
+
     def contains(self, path: str) -> bool:
         """Whether a file or a folder, named from the repository's root, is this package's folder or lies in it."""
         return self.folder == "." or f"{path}/".startswith(f"{self.folder}/")
@@ -69,7 +73,7 @@ class Package:
             return False
         if self.manifest_error or other.manifest_error:
             return True
-        return other.manifest.name in self.manifest.dependencies or other.folder in self._dependency_folders
+        return other.manifest.name in self.manifest.dependencies or other.folder in self.dependency_folders
 
     def lists_as_member(self, folder: str) -> bool:
         """Whether this package's workspace includes a folder, which is named from the repository's root."""
@@ -81,7 +85,7 @@ class Package:
         return is_member
 
     @cached_property
-    def _dependency_folders(self) -> set[str]:
+    def dependency_folders(self) -> set[str]:
         return {self.project.from_root(folder) for folder in self.manifest.dependency_folders}
 
 
@@ -92,9 +96,11 @@ class PackageGraph:
         self._files = files
         self._start_folder = start_folder
         self.packages = _find_packages(files, start_folder)
+        self._by_id = {package.id: package for package in self.packages}
+        self._leaves_tests_to_members: dict[PackageId, bool] = {}
 
     def get(self, package_id: PackageId) -> Package | None:
-        return next((package for package in self.packages if package.id == package_id), None)
+        return self._by_id.get(package_id)
 
     def owners(self, path: str) -> list[Package]:
         """Return the packages that a file belongs to: the nearest of its language, or else all the nearest."""
@@ -135,6 +141,11 @@ class PackageGraph:
 
     def leaves_tests_to_members(self, package: Package) -> bool:
         """Whether all of a package's test files lie in nested packages that run them, or among its examples."""
+        if package.id not in self._leaves_tests_to_members:
+            self._leaves_tests_to_members[package.id] = self._has_only_members_tests(package)
+        return self._leaves_tests_to_members[package.id]
+
+    def _has_only_members_tests(self, package: Package) -> bool:
         members = [
             other for other in self.packages if package.encloses(other) and other.has_tests and not other.is_auxiliary
         ]
@@ -213,12 +224,19 @@ def _find_packages(files: Files, start_folder: str) -> list[Package]:
         if not is_around_start and not any(outer.lists_as_member(folder) for outer in outer_packages):
             if _FOREIGN_FOLDER.search(f"{folder}/") or registry.is_test_path(f"{folder}/"):
                 continue  # it is someone else's code, or the data of a test
-            package.is_auxiliary = bool(_AUXILIARY_FOLDER.search(f"{folder}/"))
+            is_outside_workspace = any(outer.manifest.members for outer in outer_packages)
+            package.is_auxiliary = is_outside_workspace or package.looks_like_example
         try:
             package.manifest = package.project.manifest()
         except (ValueError, RecursionError) as error:
             package.manifest_error = str(error)
         packages.append(package)
+
+    # Cargo takes a member's path dependencies into its workspace, listed or not.
+    used = {folder for package in packages if not package.is_auxiliary for folder in package.dependency_folders}
+    for package in packages:
+        if package.folder in used:
+            package.is_auxiliary = False
     return packages
 
 

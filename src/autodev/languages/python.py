@@ -226,9 +226,9 @@ class Python(Project):
         tasks = self.text(*SHARED_SETTINGS, ".pre-commit-config.yaml", "Makefile")
         if "ruff" in configured:
             style_commands.append(f"{_LINTERS['ruff'].command} --force-exclude")
-            if re.search(r"ruff[-. ]format", tasks):
-                style_commands.append("ruff format --check --force-exclude")
-        if re.search(r"\[tool\.black\]|id: black\b", tasks):
+        if "ruff" in configured and re.search(r"ruff[-. ]format", tasks):
+            style_commands.append("ruff format --check --force-exclude")
+        elif re.search(r"\[tool\.black\]|id: black\b", tasks):
             style_commands.append("black --check")
         for style_command in style_commands:
             stages.append(Stage(StageKind.LINT, style_command, is_advisory=True, file_suffixes=self.suffixes))

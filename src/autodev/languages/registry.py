@@ -28,6 +28,7 @@ PROJECT_TYPES: tuple[type[Project], ...] = tuple(pkgutil.resolve_name(name) for 
 SOURCE_SUFFIXES = tuple(suffix for kind in PROJECT_TYPES for suffix in kind.suffixes)
 FOLDER_MODULES = tuple(stem for kind in PROJECT_TYPES for stem in kind.folder_modules)
 INTERPRETERS = tuple(kind.interpreter for kind in PROJECT_TYPES if kind.interpreter)
+_MARKERS = {marker for kind in PROJECT_TYPES for marker in kind.markers}
 _FILES_PER_READ = 500
 _SPLITTERS = {name: splitter for kind in PROJECT_TYPES for name, splitter in kind.splitters.items()}
 _DOCTESTS = {suffix: kind.doctest for kind in PROJECT_TYPES if kind.doctest for suffix in kind.suffixes}
@@ -71,7 +72,15 @@ def files_of(trees: SnapshotStore, tree: str) -> Files:
     blobs = trees.blobs(tree)
 
     @cache
+    def manifests() -> dict[str, str]:
+        # A workspace can have hundreds, and a git process for each would take seconds.
+        paths = [path for path in blobs if path.rpartition("/")[2] in _MARKERS]
+        return dict(zip(paths, read_batch(paths), strict=True))
+
+    @cache
     def read(path: str) -> str:
+        if path.rpartition("/")[2] in _MARKERS:
+            return manifests()[path]
         return trees.git("cat-file", "blob", blobs[path]).decode("utf-8-sig", errors="replace")
 
     def read_batch(paths: Sequence[str]) -> Iterator[str]:

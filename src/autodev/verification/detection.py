@@ -3,6 +3,7 @@
 Packages and stages are taken from both the base and the patch, so that deleting one hides nothing.
 """
 
+import posixpath
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -58,9 +59,8 @@ def detect_checks(
     for package_id in dict.fromkeys([*affected, *others]):
         package = new.get(package_id) or old.get(package_id)
         assert package
-        if package.is_auxiliary and package_id not in owners:
-            if package.has_tests:
-                reason = "it depends on a changed package, but looks like an example, and no workspace lists it"
+        if package_id not in owners and package_id in affected and (reason := _why_dependent_is_skipped(package)):
+            if package.has_tests or (package.stages and not package.is_auxiliary):
                 chosen.skipped.append(NotRun("package", package.folder, reason))
             continue
         checks = _checks_of(package_id, old, new, to_rebuild, folder)
@@ -74,7 +74,7 @@ def detect_checks(
 
     chosen.untestable = _untestable(list(affected.values()), chosen.tests, old, new)
     covered = {check.package for check in chosen.checks}
-    chosen.uncovered_files = [path for path in changed if not _is_covered(path, covered, (old, new))]
+    chosen.uncovered_files = _uncovered(changed, covered, (old, new))
     # Most patches add a line to a changelog, which is not worth a note.
     noteworthy = [path for path in chosen.uncovered_files if not _CHANGELOG.search(path)]
     if noteworthy and chosen.checks:
@@ -99,6 +99,14 @@ def install_command(files: Files, manifests: Sequence[str], folder: str) -> str 
             is_its_manifest = any(re.search(f"(^|/)({pattern})$", path) for pattern in project.manifests)
             if is_its_manifest and (command := project.install(project.relative_path(path))):
                 return project.started_in(folder, command)
+    return None
+
+
+def _why_dependent_is_skipped(package: Package) -> str | None:
+    if package.is_auxiliary:
+        return "it depends on a changed package, but no workspace lists it, so it is not installed with the rest"
+    if package.looks_like_example and not package.has_tests:
+        return "it depends on a changed package, but is an example without tests"
     return None
 
 
@@ -135,9 +143,8 @@ def _checks_of(
             continue
         if old_stages.get(command, stage).script != stage.script:
             stage = replace(stage, script="")  # no one command runs a part of it in both versions
-        needs_builds = stage.kind is not StageKind.LINT or not stage.file_suffixes
         check = Check(command, named=False, package=package_id, stage=stage, start_folder=folder, is_removed=is_removed)
-        if needs_builds:
+        if not stage.is_advisory:
             check = replace(check, builds=tuple(builds))
         checks.append(check.running(command))
     return checks
@@ -178,6 +185,19 @@ def _untestable(
                 NotRun("package", package.folder, "it has test files, but no command was found that runs them")
             )
     return found
+
+
+def _uncovered(changed: Sequence[str], checked: set[PackageId | None], graphs: Sequence[PackageGraph]) -> list[str]:
+    answers: dict[object, bool] = {}  # files of one type in one package share an answer, which is slow to find
+    uncovered = []
+    for path in changed:
+        owners = tuple(package.id for graph in graphs for package in graph.owners(path))
+        key = (owners, posixpath.splitext(path)[1], registry.is_prose(path))
+        if key not in answers:
+            answers[key] = _is_covered(path, checked, graphs)
+        if not answers[key]:
+            uncovered.append(path)
+    return uncovered
 
 
 def _is_covered(path: str, checked: set[PackageId | None], graphs: Sequence[PackageGraph]) -> bool:
