@@ -1,6 +1,7 @@
 """Reaching a verdict on a finished change, with no model. `verify`, the hook, `review` and `resume` all come here."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from autodev.core.concurrency import run_in_thread
@@ -55,11 +56,12 @@ class Judge:
         self._verifier = verifier
         try:
             verification = await verifier.verify(tree)
+            check_disk(self.directory)  # checks that ran on a full disk prove nothing
         finally:
             await verifier.check_runner.stop()
             await run_in_thread(environment.dependencies.discard)
-        check_disk(self.directory)  # checks that ran on a full disk prove nothing
-        if len(copy.files) >= MIN_FILES_TO_REMOVE_IN_BACKGROUND:
-            await run_in_thread(remove_clean_copies_in_background, self.directory)
-        await run_in_thread(environment.workspace.drop_clean_copies)
+            if len(copy.files) >= MIN_FILES_TO_REMOVE_IN_BACKGROUND:
+                with suppress(OSError):  # they are then removed below
+                    await run_in_thread(remove_clean_copies_in_background, self.directory)
+            await run_in_thread(environment.workspace.drop_clean_copies)
         return verification

@@ -185,5 +185,6 @@ class _VerifyJob:
             compared=description,
         )
         log.append(started)
-        log.append(Snapshot(0, change.tree))
+        log.append(Snapshot(0, copy.base))
+        log.append(Snapshot(1, change.tree))
         return log

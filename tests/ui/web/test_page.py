@@ -5,6 +5,7 @@ import io
 import json
 import shutil
 
+import pytest
 from PIL import Image as Picture
 
 from autodev.core.messages import Image
@@ -44,6 +45,19 @@ def test_the_page_stands_alone_and_hostile_text_stays_text(project, tab, tmp_pat
     assert tab.texts("img") == []
     assert tab.texts("aside") == []
     assert [request["url"] for request in tab.requests if not request["url"].startswith(("file:", "data:"))] == []
+
+
+@pytest.mark.slow
+def test_a_verification_shows_its_change_and_why_it_fails(project, tab, tmp_path):
+    project.commit({"value": "good\n"}).write({"value": "bad\n"}).cli(
+        "verify", "--check", "grep good value || ! echo No."
+    )
+    opened(tab, project.cli("show", "--html").out, tmp_path)
+    tab.click(".tabs a", "changes")
+    tab.shows(".line.added", "bad")
+    tab.click(".tabs a", "evidence")
+    tab.shows(".names pre", "No.")
+    tab.click(".tabs a", "usage")
 
 
 def test_attempts_stand_side_by_side_even_if_one_was_deleted(project, tab, tmp_path):

@@ -17,8 +17,8 @@ _MAX_ERROR_LENGTH = 600
 _NO_FILE = "/dev/null"
 _GIT_HEADER = re.compile(rb"^diff --git (.*)", re.MULTILINE)
 _HEADER_WITH_CRLF = re.compile(rb"^(diff --git |@@ -\d[\d,]* \+\d[\d,]* @@).*\r$", re.MULTILINE)
-_PLAIN_HEADER = re.compile(rb"^--- ([^\t\n]+)(.*)\n\+\+\+ ([^\t\n]+)(.*)\n(?=@@ )", re.MULTILINE)
-_HUNK_LINES = re.compile(rb"^@@ .*\n((?:(?!--- .*\n\+\+\+ )[-+ \\].*\n)+)", re.MULTILINE)
+_PLAIN_HEADER = re.compile(rb"^--- ([^\t\n]++)(.*)\n\+\+\+ ([^\t\n]++)(.*)\n(?=@@ )", re.MULTILINE)
+_HUNK_LINES = re.compile(rb"^@@ .*\n((?:(?!--- .*\n\+\+\+ )[-+ \\].*\n)++)", re.MULTILINE)
 _LINE_END_IN_HUNK = re.compile(rb"^([-+ ].*)(?<!\r)\n(?!\\)", re.MULTILINE)
 
 

@@ -47,7 +47,7 @@ function titleView(summary) {
   ];
   return [
     h("h1", {tabindex: -1}, title),
-    h("ul.details", details.map(detail => h("li", detail))),
+    h("ul.details", details.filter(Boolean).map(detail => h("li", detail))),
     (title !== summary.objective.trim() || title.length > 120) &&
       disclosure(".folded", "The whole objective", () => h("pre", {tabindex: 0}, summary.objective)),
   ];
@@ -56,7 +56,7 @@ function titleView(summary) {
 function verdictView(summary) {
   const state = stateOf(summary);
   const reason = summary.stop_reason;
-  const whileRunning = EMBEDDED ? "The run was still whileRunning when this page was made." : "New steps appear as they happen.";
+  const whileRunning = EMBEDDED ? "The run was still running when this page was made." : "New steps appear as they happen.";
   return h(`div.verdict.${TONES[state]}`, badge(state), h("div.prose",
     h("p", prose(state === "running" ? whileRunning : summary.summary)),
     !["finished", "running"].includes(reason) && h("p", h("b", `Stopped: ${withSpaces(reason)}. `), prose(summary.error ?? ""))));
