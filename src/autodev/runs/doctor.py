@@ -22,6 +22,7 @@ from autodev.runs.models import open_models
 from autodev.runs.request import RunRequest
 from autodev.runs.settings import layered_settings, secret_mask, with_model
 from autodev.sandbox.protocol import Backend
+from autodev.sandbox.toolchains import Toolchains
 from autodev.store.scratch import temporary_run
 from autodev.verification.feedback import format_test_counts
 from autodev.verification.verdict import explain_inconclusive
@@ -127,6 +128,8 @@ class Doctor:
             async with environment.workspace.open() as sandbox:
                 await sandbox.execute("true", _TIMEOUT_SECONDS)
             self._report_sandbox(backend)
+            if backend.name == "bwrap":
+                self._report_mounts(await run_in_thread(environment.workspace.toolchains))
             if self._settings.setup:
                 self._say("setup", "ok", "; ".join(self._settings.setup))
             return environment
@@ -152,6 +155,21 @@ class Doctor:
             self._say("sandbox", "note", "There is no sandbox, so commands can reach your files and the network.")
         else:
             self._say("sandbox", "ok", backend.name)
+
+    def _report_mounts(self, toolchains: Toolchains) -> None:
+        if toolchains.environment:
+            self._say("sandbox", "ok", f"The project's Python environment is {toolchains.environment.path}.")
+        paths_by_heading = {
+            "Mounted read-only, beside the system's folders:": toolchains.mounted,
+            "Shown without credentials:": list(toolchains.files),
+        }
+        for heading, paths in paths_by_heading.items():
+            if paths:
+                self._say("sandbox", "ok", "\n".join([heading, *map(str, paths)]))
+        if toolchains.left_out:
+            scripts = join_limited(map(str, toolchains.left_out))
+            remedy = "If the checks need one, move it to ~/.local/bin."
+            self._say("sandbox", "note", f"Not mounted, as a personal script may hold a secret: {scripts}. {remedy}")
 
     def _report_check(self, command: str, run: CheckRun) -> None:
         counts = f": {format_test_counts(run)}" if run.tests else ""

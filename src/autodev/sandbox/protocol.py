@@ -19,6 +19,7 @@ class Mount:
     source: Path
     target: str  # relative to the copy or to the home folder; or absolute, and then the same as `source`
     access: Literal["read", "overlay", "write"] = "read"  # an overlay is writable, but the original never changes
+    layer: Path | None = None  # where an overlay's writes are kept, if they are to outlast the sandbox
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +49,7 @@ class MountLayout:
     home_mounts: tuple[Mount, ...] = ()  # within the home folder
     image: str = ""  # for a container
     package: str | None = None  # the folder whose environment is activated, if that is not `folder`
+    ignored: frozenset[str] = frozenset()  # the ignored paths of the user's repository
 
     @property
     def package_folder(self) -> str:

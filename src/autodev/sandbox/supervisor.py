@@ -38,7 +38,7 @@ class LaunchSpec:
     pipes_inside: str  # where the sandbox sees that folder
     root: str  # where the sandbox sees the copy
     folder: str  # where commands start
-    package: str = ""  # the folder whose environment is activated, as seen inside; by default `folder`
+    activation: str = ""  # for a confined sandbox, a script that activates the project's environment
 
 
 class Supervisor:

@@ -1,4 +1,4 @@
-"""Finds the user's interpreters, compilers and package caches, which a sandbox mounts read-only.
+"""Finds the user's interpreters, compilers, package caches and project environment, which a sandbox mounts read-only.
 
 They often lie in the home folder, beside keys and personal files. So only the parts that a toolchain needs are
 mounted, and the credential files that are known to lie within those parts are hidden.
@@ -6,13 +6,20 @@ mounted, and the credential files that are known to lie within those parts are h
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from autodev.sandbox.environment import VIRTUAL_ENVIRONMENTS
-
-SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")
+from autodev.sandbox import tool_settings
+from autodev.sandbox.host_paths import SYSTEM_FOLDERS, is_within, user_path
+from autodev.sandbox.programs import Programs
+from autodev.sandbox.python_environments import (
+    PythonEnvironment,
+    find_environment,
+    is_environment,
+    task_runner_environments,
+)
+from autodev.sandbox.tool_settings import ToolSettings
 
 
 @dataclass(frozen=True)
@@ -23,9 +30,13 @@ class _ToolFolder:
     default: str  # relative to the home folder
     parts: tuple[str, ...] = (".",)  # the subfolders to mount
 
-    def paths(self, home: Path) -> list[Path]:
-        root = os.environ.get(self.variable) or home / self.default
-        return [Path(root, part) for part in self.parts]
+    def roots(self) -> list[Path]:
+        """Return where it may be. Some tools follow the XDG variables, and some do not."""
+        return [user_path(self.default, self.variable), Path.home() / self.default]
+
+    def root(self) -> Path:
+        moved, default = self.roots()
+        return moved if os.environ.get(self.variable) or os.path.isdir(moved) else default
 
 
 _VERSION_MANAGERS = (
@@ -36,154 +47,200 @@ _VERSION_MANAGERS = (
     _ToolFolder("PYTHONUSERBASE", ".local", ("bin", "lib")),
     _ToolFolder("NVM_DIR", ".nvm", ("versions",)),
     _ToolFolder("VOLTA_HOME", ".volta", ("bin", "tools")),
+    _ToolFolder("BUN_INSTALL", ".bun", ("bin", "install/global/node_modules")),
+    _ToolFolder("PNPM_HOME", ".local/share/pnpm", ("pnpm", "pnpx", "bin", ".tools", "global", "nodejs")),
     _ToolFolder("RUSTUP_HOME", ".rustup"),
     _ToolFolder("CARGO_HOME", ".cargo", ("bin",)),
     _ToolFolder("GOPATH", "go", ("bin",)),
     _ToolFolder("SDKMAN_DIR", ".sdkman", ("candidates",)),
     _ToolFolder("RBENV_ROOT", ".rbenv"),
+    _ToolFolder("ASDF_DIR", ".asdf"),
     _ToolFolder("ASDF_DATA_DIR", ".asdf"),
-    _ToolFolder("MISE_DATA_DIR", ".local/share/mise", ("installs", "shims")),
+    _ToolFolder("MISE_DATA_DIR", ".local/share/mise", ("installs", "shims", "plugins")),
 )
 _PACKAGE_CACHES = (
     _ToolFolder("npm_config_cache", ".npm", ("_cacache",)),
+    _ToolFolder("COREPACK_HOME", ".cache/node/corepack"),
+    _ToolFolder("YARN_GLOBAL_FOLDER", ".yarn/berry", ("cache",)),
+    _ToolFolder("YARN_GLOBAL_FOLDER", ".local/share/yarn/berry", ("cache",)),
+    _ToolFolder("PNPM_HOME", ".local/share/pnpm", ("store",)),
+    _ToolFolder("PLAYWRIGHT_BROWSERS_PATH", ".cache/ms-playwright"),
     _ToolFolder("CARGO_HOME", ".cargo", ("registry", "git")),
     _ToolFolder("GOPATH", "go", ("pkg/mod",)),
     _ToolFolder("GOMODCACHE", "go/pkg/mod"),
     _ToolFolder("MAVEN_USER_HOME", ".m2", ("repository", "wrapper")),
 )
 _INSTALLATION_VARIABLES = ("JAVA_HOME", "GOROOT")
-_VERSION_VARIABLES = ("PYENV_VERSION", "RBENV_VERSION", "RUSTUP_TOOLCHAIN")
-# A folder on PATH that holds one of these belongs to a toolchain, and is not a folder of personal scripts.
-_PROGRAMS = ("python3", "python", "node", "bun", "deno", "go", "rustc", "java", "mvn", "gradle", "ruby", "cc", "cmake")
-# An installation has one of these beside its `bin`. The parent of a project's or a person's `bin` has none.
-_SIGNS_OF_INSTALLATION = ("pyvenv.cfg", "lib", "libexec", "pkg/tool")
-_CREDENTIAL_FILES = ("pip.conf", ".condarc", "condarc", ".npmrc", "etc/npmrc", ".netrc", ".git/config")
+_VERSION_VARIABLE = re.compile(r"(PYENV|RBENV|ASDF_\w+|MISE_\w+)_VERSION|RUSTUP_TOOLCHAIN")
+_CREDENTIAL_FILES = (
+    *(
+        "pip.conf",
+        ".condarc",
+        "condarc",
+        ".mambarc",
+        "conda-meta/state",
+        ".npmrc",
+        "etc/npmrc",
+        ".netrc",
+        ".git/config",
+    ),
+    *("auth.toml", "credentials", "credentials.toml", "gradle.properties", "bin/postactivate"),
+)
 
 
 @dataclass(frozen=True)
 class Toolchains:
     """What a sandbox needs to run the user's toolchains."""
 
-    mounted: tuple[Path, ...]  # the folders to mount read-only
-    hidden: tuple[Path, ...]  # the credential files within them
+    mounted: tuple[Path, ...]  # the folders and single programs to mount read-only
+    links: dict[Path, Path]  # the links to make, each with its target
+    files: dict[Path, str]  # the content to show at each path: settings without credentials, or nothing
     search_path: tuple[Path, ...]  # PATH inside
     variables: dict[str, str]
+    script: str  # runs when the sandbox starts
+    environment: PythonEnvironment | None
+    left_out: tuple[Path, ...]  # the personal scripts on the user's PATH
 
 
-def find_toolchains(repository: Path, folder: str, with_caches: bool = True) -> Toolchains:
-    """Find the toolchains for commands that start in `folder`, which is relative to `repository`."""
-    search_path = _host_search_path(repository, folder)
-    mounted = _safe_to_mount(_toolchain_folders(search_path, with_caches), repository)
-    host_folders = [*map(Path, SYSTEM_FOLDERS), *mounted]
-    search_path = [path for path in search_path if _is_within(path, [repository, *host_folders])]
+def find_toolchains(
+    repository: Path, folder: str, with_caches: bool = True, ignored: Collection[str] = ()
+) -> Toolchains:
+    """Find the toolchains for the package in `folder`, which is relative to `repository`.
 
-    hidden = [
-        path
-        for path in _credential_files({*mounted, *(path.parent for path in search_path)})
-        if _is_within(path, host_folders) and not path.is_relative_to(repository)
-    ]
-    return Toolchains(tuple(mounted), tuple(hidden), tuple(search_path), _variables(search_path, with_caches))
+    Without `with_caches`, setup downloads the dependencies, so the user's caches, mirrors and environments stay out.
+    `ignored` holds the repository's ignored paths. Only a link among those is known to be the user's.
+    """
+    tools = _VERSION_MANAGERS + _PACKAGE_CACHES if with_caches else _VERSION_MANAGERS
+    programs = Programs([tool.root() / part for tool in tools for part in tool.parts])
+    programs.needed += [Path(os.environ[name]) for name in _INSTALLATION_VARIABLES if os.environ.get(name)]
+    search_path = _host_search_path()
+    for bin_folder in search_path:
+        if bin_folder.is_relative_to(repository):
+            programs.add_interpreter_of(bin_folder.parent)
+        else:
+            programs.add_folder_on_path(bin_folder)
+
+    environment = find_environment(repository, folder, ignored)
+    if environment and not with_caches and not environment.path.is_relative_to(repository):
+        environment = None
+    if environment:
+        _add_project_environment(programs, environment, repository)
+    for path in task_runner_environments(repository / folder):
+        programs.add_interpreter_of(path)
+
+    settings = _user_settings(repository, programs.needed, with_caches)
+    mounted = _safe_to_mount([*programs.needed, *settings.folders], repository)
+    visible = [*map(Path, SYSTEM_FOLDERS), *mounted]
+    links = {link: target for link, target in programs.links.items() if not is_within(link, [repository, *visible])}
+    has_programs = {path.parent for path in (*mounted, *links)}
+    search_path = [path for path in search_path if path in has_programs or is_within(path, [repository, *visible])]
+
+    roots = {*mounted, *programs.needed, *(path.parent for path in search_path)}
+    files = {path: "" for path in _credential_files(roots) if is_within(path, visible)}
+    files |= {path: text for path, text in settings.files.items() if _can_replace(path, visible)}
+    files = {path: text for path, text in files.items() if not path.is_relative_to(repository)}
+
+    variables = _variables(tools, search_path) | settings.variables
+    return Toolchains(
+        mounted=tuple(mounted),
+        links=links,
+        files=_with_aliases(files, mounted),
+        search_path=tuple(search_path),
+        variables=variables,
+        script=settings.script,
+        environment=environment,
+        left_out=tuple(programs.left_out),
+    )
 
 
-def _host_search_path(repository: Path, folder: str) -> list[Path]:
-    """Return the folders of the user's PATH that exist. The project's environment comes first, as if activated."""
-    start = repository / folder
-    nearest_first = [path for path in (start, *start.parents) if path.is_relative_to(repository)]
-    venvs = [path / name for path in nearest_first for name in VIRTUAL_ENVIRONMENTS]
-    nearest_venv = next((venv for venv in venvs if _is_venv(venv)), None)
+def user_variables() -> dict[str, str]:
+    """Return the user's variables that locate a toolchain or choose its version, for commands that run on the host."""
+    return _variables(_VERSION_MANAGERS + _PACKAGE_CACHES, _host_search_path())
 
-    paths = [nearest_venv / "bin"] if nearest_venv else []
-    paths += [path / "node_modules/.bin" for path in nearest_first]
-    paths += [Path(path) for path in (*os.get_exec_path(), "/usr/local/bin", "/usr/bin", "/bin")]
+
+def _host_search_path() -> list[Path]:
+    """Return the folders of the user's PATH that exist."""
+    paths = [Path(os.path.normpath(path)) for path in (*os.get_exec_path(), "/usr/local/bin", "/usr/bin", "/bin")]
     return [path for path in dict.fromkeys(paths) if path.is_absolute() and os.path.isdir(path)]
 
 
-def _toolchain_folders(search_path: list[Path], with_caches: bool) -> list[Path]:
-    """Return every folder that may hold a toolchain, whether or not it exists."""
-    home = Path.home()
-    tools = _VERSION_MANAGERS + _PACKAGE_CACHES if with_caches else _VERSION_MANAGERS
-    folders = [path for tool in tools for path in tool.paths(home)]
-    folders += [Path(os.environ[name]) for name in _INSTALLATION_VARIABLES if os.environ.get(name)]
-    for bin_folder in search_path:
-        folders += _installations(bin_folder, known=folders)
-    return folders
+def _add_project_environment(programs: Programs, environment: PythonEnvironment, repository: Path) -> None:
+    if environment.path.is_relative_to(repository):
+        programs.add_interpreter_of(environment.path)
+    else:
+        programs.add_environment(environment.path)
+    for path in environment.companions:
+        programs.needed.append(path)
+        programs.add_environment(path)
 
 
-def _safe_to_mount(folders: list[Path], repository: Path) -> list[Path]:
-    """Return the folders, and their real paths, that exist, expose no private folder and are not visible already."""
+def _user_settings(repository: Path, installations: list[Path], with_caches: bool) -> ToolSettings:
+    settings = ToolSettings()
+    tool_settings.add_version_settings(settings, repository)
+    if with_caches:
+        tool_settings.add_cargo_settings(settings, repository)
+        tool_settings.add_gradle_settings(settings)
+        tool_settings.add_go_settings(settings)
+    mavens = [*installations, *user_path(".sdkman", "SDKMAN_DIR").glob("candidates/maven/*")]
+    tool_settings.add_maven_settings(settings, list(dict.fromkeys(mavens)), with_user_file=with_caches)
+    return settings
+
+
+def _safe_to_mount(paths: list[Path], repository: Path) -> list[Path]:
+    """Return the paths, and their real paths, that exist, expose no private folder and are not visible already."""
     home = Path.home()
-    private_folders = (home, home / ".local/share", repository.parent, Path("/tmp"))
-    existing = {folder for folder in folders if os.path.isdir(folder)}
-    existing |= {folder.resolve() for folder in existing}
+    private_folders = [home / name for name in (".local/share", ".config", ".cache", ".m2", ".gradle", ".cargo")]
+    private_folders += [home, home.resolve(), repository.parent, Path("/tmp")]
+    exposing = {folder for private in private_folders for folder in (private, *private.parents)}
+    existing = {Path(os.path.normpath(path)) for path in set(paths) if path.is_absolute() and os.path.exists(path)}
+    real_paths = {path: path.resolve() for path in existing}
+    safe = {found for path, real in real_paths.items() if real not in exposing for found in (path, real)}
 
     already_visible = [repository, *map(Path, SYSTEM_FOLDERS)]
     mounted: list[Path] = []
-    for path in sorted(existing):  # a folder sorts before those within it
-        if not path.is_absolute() or any(private.is_relative_to(path) for private in private_folders):
-            continue
-        if not _is_within(path, already_visible + mounted):
+    for path in sorted(safe - exposing):  # a folder sorts before those within it
+        if not is_within(path, already_visible + mounted):
             mounted.append(path)
     return mounted
 
 
-def _variables(search_path: list[Path], with_caches: bool) -> dict[str, str]:
-    """Return the user's variables that locate a toolchain or choose its version."""
-    variables = {name: os.environ[name] for name in _VERSION_VARIABLES if name in os.environ}
-    locations = [tool.variable for tool in _VERSION_MANAGERS + _PACKAGE_CACHES]
-    for name in (*locations, *_INSTALLATION_VARIABLES):
+def _variables(tools: tuple[_ToolFolder, ...], search_path: list[Path]) -> dict[str, str]:
+    """Return the variables that locate a toolchain or choose its version."""
+    variables = {name: value for name, value in os.environ.items() if _VERSION_VARIABLE.fullmatch(name)}
+    for tool in tools:
+        if tool.root() != Path.home() / tool.default:
+            variables[tool.variable] = str(tool.root())
+    for name in (*(tool.variable for tool in tools), *_INSTALLATION_VARIABLES):
         if value := os.environ.get(name):
             variables[name] = value
-    if not with_caches:
+    if tools == _VERSION_MANAGERS:
         for cache in _PACKAGE_CACHES:
             variables.pop(cache.variable, None)  # so that downloads go to the sandbox's home folder
     for bin_folder in search_path:
-        if _is_venv(bin_folder.parent):
+        if os.path.isfile(bin_folder.parent / "pyvenv.cfg"):
             variables["VIRTUAL_ENV"] = str(bin_folder.parent)
             break
+    if "CONDA_PREFIX" in os.environ and is_environment(Path(os.environ["CONDA_PREFIX"])):
+        variables |= {name: os.environ.get(name, "") for name in ("CONDA_PREFIX", "CONDA_DEFAULT_ENV")}
     return variables
 
 
 def _credential_files(roots: set[Path]) -> list[Path]:
-    candidates = (root / name for root in roots for name in _CREDENTIAL_FILES)
-    return sorted({path.resolve() for path in candidates if os.path.isfile(path)})
+    candidates = (f"{root}/{name}" for root in roots for name in _CREDENTIAL_FILES)
+    return sorted({Path(path).resolve() for path in candidates if os.path.isfile(path)})
 
 
-def _installations(bin_folder: Path, known: list[Path]) -> list[Path]:
-    """Return the folders that the toolchain programs in one folder of PATH need, following their links."""
-    folders = []
-    for name in _PROGRAMS:
-        for program in _link_chain(bin_folder / name):
-            if _is_within(program, known):
-                continue
-            # Links often pass through /etc/alternatives, but each back end decides what is visible of /etc.
-            if not program.is_relative_to("/etc"):
-                folders.append(program.parent)
-            root = program.parent.parent
-            if program.parent.name == "bin" and any(os.path.exists(root / sign) for sign in _SIGNS_OF_INSTALLATION):
-                folders.append(root)
-
-    if _is_venv(bin_folder.parent):
-        folders.append(bin_folder.parent)
-        # An environment made with --copies has no link to its interpreter.
-        config = (bin_folder.parent / "pyvenv.cfg").read_text(errors="replace")
-        if interpreter := re.search(r"^home *= *(.+)/bin$", config, re.MULTILINE):
-            folders.append(Path(interpreter[1]))
-    return folders
+def _can_replace(path: Path, visible: list[Path]) -> bool:
+    """Tell whether a file can be mounted at `path`. In a read-only folder, that takes a plain file to cover."""
+    return not is_within(path, visible) or (path.is_file() and not path.is_symlink())
 
 
-def _link_chain(path: Path) -> Iterator[Path]:
-    """Yield `path`, and then each path that its links pass through. Yield nothing if it does not lead to a file."""
-    while os.path.isfile(path):
-        yield path
-        if not path.is_symlink():
-            return
-        path = Path(os.path.normpath(path.parent.resolve() / path.readlink()))
-
-
-def _is_venv(folder: Path) -> bool:
-    return os.path.isfile(folder / "pyvenv.cfg")
-
-
-def _is_within(path: Path, folders: list[Path]) -> bool:
-    """Tell whether `path` is in any of `folders`. Comparing text is much quicker than `Path.is_relative_to`."""
-    return f"{path}/".startswith(tuple(f"{folder}/" for folder in folders))
+def _with_aliases(files: dict[Path, str], mounted: list[Path]) -> dict[Path, str]:
+    """Add each file under its other paths. A folder that is reached by a link is mounted at both of its paths."""
+    with_aliases = dict(files)
+    for folder in mounted:
+        real_folder = folder.resolve()
+        for path, text in files.items():
+            if is_within(path, [real_folder]):
+                with_aliases[folder / path.relative_to(real_folder)] = text
+    return with_aliases

@@ -11,6 +11,9 @@ from pathlib import Path
 # These are not worth copying from the user's repository either.
 CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis")
 DEPENDENCY_FOLDERS = (".venv", "node_modules", ".tox", ".nox")
+_OUTPUT_FOLDER = re.compile(
+    r"dist|build|target|out|lib|esm?|cjs|coverage|\.next|\.nuxt|\.svelte-kit|(dist|build)[-_].*"
+)
 
 # In the syntax of .gitignore.
 PATTERNS = (
@@ -40,6 +43,16 @@ def generated_folder(path: str) -> str | None:
 def holds_dependencies(folder: Path) -> bool:
     """Tell whether a folder holds installed packages, as `node_modules` and a virtual environment do."""
     return folder.name in DEPENDENCY_FOLDERS or os.path.isfile(folder / "pyvenv.cfg")
+
+
+def is_build_output(folder: Path) -> bool:
+    """Tell whether an ignored folder is one that a build writes, and may first delete."""
+    return bool(_OUTPUT_FOLDER.fullmatch(folder.name)) and not holds_dependencies(folder)
+
+
+def is_cargo_output(folder: Path) -> bool:
+    """Tell whether a folder is Cargo's `target`, which is large, and which a build does not delete."""
+    return folder.name == "target" and os.path.isfile(folder.parent / "Cargo.toml")
 
 
 def is_generated(name: str) -> bool:

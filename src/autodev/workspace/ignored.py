@@ -1,7 +1,8 @@
 """Getting ignored files, such as `.venv` and `target`, into a copy without changing the originals.
 
-A small path is copied. A large folder is mounted as an overlay, to which commands can write. Where overlays are not
-available, far more is copied, and only what is too large even for that is mounted read-only.
+A small path is copied. So is a build's output, because a build may delete its folder, and a mount cannot be deleted.
+Any other large folder is mounted as an overlay, to which commands can write. Where overlays are not available, far more
+is copied, and only what is too large even for that is mounted read-only.
 """
 
 import os
@@ -25,6 +26,7 @@ class _CopyLimit(NamedTuple):
 
 _LIMIT_WITH_OVERLAY = _CopyLimit(files=100, bytes=2**20)  # up to here, a copy is cheaper than a mount
 _LIMIT_FOR_DEPENDENCIES = _CopyLimit(files=5_000, bytes=100 * 2**20)  # these mostly work when read-only
+_LIMIT_FOR_OUTPUT = _CopyLimit(files=20_000, bytes=500 * 2**20)
 _LIMIT_FOR_OTHER_PATHS = _CopyLimit(files=100_000, bytes=2 * 2**30)
 _MAX_OVERLAYS = 100
 _PATHS_PER_COMMAND = 500
@@ -37,6 +39,7 @@ class IgnoredFiles:
     repository: Path
     copied: list[str] = field(default_factory=list)
     mounts: list[Mount] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)  # output that is too large to copy, and could not be built again
 
     @classmethod
     def plan(cls, repository: Path, paths: list[str], overlays: bool, are_caches: bool = False) -> "IgnoredFiles":
@@ -46,17 +49,22 @@ class IgnoredFiles:
             source = repository / path
             if source.name in generated.CACHES or not os.path.lexists(source):
                 continue
-            if overlays and len(plan.mounts) < _MAX_OVERLAYS and _can_overlay(source):
+            is_output = not are_caches and generated.is_build_output(source)
+            if overlays and len(plan.mounts) < _MAX_OVERLAYS and can_overlay(source):
                 mount = Mount(source, path, "overlay")
-                limit = _LIMIT_WITH_OVERLAY
+                limit = (
+                    _LIMIT_FOR_OUTPUT if is_output and not generated.is_cargo_output(source) else _LIMIT_WITH_OVERLAY
+                )
             else:
                 mount = Mount(source, path, "read")
                 are_dependencies = are_caches or generated.holds_dependencies(source)
                 limit = _LIMIT_FOR_DEPENDENCIES if are_dependencies else _LIMIT_FOR_OTHER_PATHS
-            if _exceeds(source, limit):
-                plan.mounts.append(mount)
-            else:
+            if not _exceeds(source, limit):
                 plan.copied.append(path)
+            elif is_output and mount.access == "read":
+                plan.left_out.append(path)
+            else:
+                plan.mounts.append(mount)
         return plan
 
     @property
@@ -68,13 +76,13 @@ class IgnoredFiles:
         """Copy the small paths. What the user cannot read, or has deleted since, is skipped."""
         for start in range(0, len(self.copied), _PATHS_PER_COMMAND):
             batch = self.copied[start : start + _PATHS_PER_COMMAND]
-            paths = [path for path in batch if _can_create(copy, path)]
+            paths = [path for path in batch if can_create(copy, path)]
             for command in _copy_commands(paths, copy):
                 subprocess.run(command, cwd=self.repository, capture_output=True, start_new_session=True)
 
     def mounts_in(self, copy: Path) -> list[Mount]:
         """Return the mounts whose source still exists and whose target is free in `copy`."""
-        return [mount for mount in self.mounts if _can_create(copy, mount.target) and os.path.exists(mount.source)]
+        return [mount for mount in self.mounts if can_create(copy, mount.target) and os.path.exists(mount.source)]
 
 
 def _copy_commands(paths: list[str], copy: Path) -> Iterator[list[str | Path]]:
@@ -87,7 +95,7 @@ def _copy_commands(paths: list[str], copy: Path) -> Iterator[list[str | Path]]:
         yield ["cp", "-RPp", "--", path, copy / path]
 
 
-def _can_create(copy: Path, path: str) -> bool:
+def can_create(copy: Path, path: str) -> bool:
     """Tell that no patch has put a file or a link in the way. A link could lead the write anywhere on the host."""
     target = copy / path
     if os.path.lexists(target):
@@ -96,7 +104,7 @@ def _can_create(copy: Path, path: str) -> bool:
     return os.path.realpath(nearest_parent) == str(nearest_parent) and nearest_parent.is_dir()
 
 
-def _can_overlay(path: Path) -> bool:
+def can_overlay(path: Path) -> bool:
     """Tell whether a path is a folder of this user and group. An overlay cannot write over the files of others."""
     status = path.lstat()
     is_folder = path.is_dir() and not path.is_symlink()

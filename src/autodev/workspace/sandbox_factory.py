@@ -1,16 +1,22 @@
 """What every sandbox of a run is opened with, and what a copy gets beside the repository's files."""
 
+import os
+import subprocess
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from autodev.core.system import remove_folder
 from autodev.sandbox.protocol import Backend, Mount, MountLayout, Sandbox, SandboxPolicy
 from autodev.workspace.ignored import IgnoredFiles
 
 # Test runners and bundlers write to these folders of node_modules, also where the rest of it is read-only.
 TOOL_CACHES = (".cache", ".vite", ".vite-temp")
+# These fail if they cannot create their folder.
+_TOOLS_THAT_NEED_CACHES = ("vite", "vitest", "nyc", "ava", "webpack", "next", "react-scripts")
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,9 @@ class SandboxFactory:
         self.spec = spec
         self.installed = installed
         self._repository = repository
+        self.ignored = frozenset(ignored)
+        self._with_tool_caches: dict[Path, Path] = {}  # for a read-only node_modules, the folder to mount in its place
+        self._lock = threading.Lock()
         overlays = spec.backend.overlays
         if installed:
             self.plans = [
@@ -61,12 +70,29 @@ class SandboxFactory:
         """Make the scratch and home folders for one sandbox on `copy`, and list its mounts. This blocks."""
         scratch = Path(tempfile.mkdtemp(prefix="sandbox-", dir=copy.parent))
         file_mounts = [mount for plan in self.plans for mount in plan.mounts_in(copy)]
+        file_mounts = [self._with_cache_folders(mount, copy) for mount in file_mounts]
         mounts = (*git_mounts, *file_mounts, *_writable_tool_caches(file_mounts, scratch))
         image = self.installed.image if self.installed else self.spec.image
         layout = MountLayout(copy, self._repository, self.spec.mount_path, folder, scratch, mounts, image=image)
         layout.home.mkdir()
         self._home_plan.copy_into(layout.home)
-        return replace(layout, home_mounts=tuple(self._home_plan.mounts_in(layout.home)))
+        return replace(layout, home_mounts=tuple(self._home_plan.mounts_in(layout.home)), ignored=self.ignored)
+
+    def _with_cache_folders(self, mount: Mount, copy: Path) -> Mount:
+        """Give a read-only node_modules the folders on which tool caches are mounted, without changing the user's."""
+        source = mount.source
+        if mount.access != "read" or source.name != "node_modules" or self.spec.backend.name == "none":
+            return mount
+        has_folders = all(os.path.lexists(source / name) for name in TOOL_CACHES)
+        if has_folders or not any(os.path.lexists(source / ".bin" / tool) for tool in _TOOLS_THAT_NEED_CACHES):
+            return mount
+        with self._lock:
+            linked = self._with_tool_caches.get(source)
+            if not linked:
+                run_scratch = copy.parent.parent  # this outlasts the copy, whose successors use the links too
+                linked = _link_with_cache_folders(source, Path(tempfile.mkdtemp(prefix="links-", dir=run_scratch)))
+                self._with_tool_caches[source] = linked
+        return replace(mount, source=linked)
 
     def open(self, layout: MountLayout) -> AbstractAsyncContextManager[Sandbox]:
         return self.spec.backend.open(layout, self.spec.policy)
@@ -81,6 +107,19 @@ def _not_replaced(ignored: list[str], installed: SetupResult) -> list[str]:
         for path in ignored
         if path not in made and path not in folders_above_made and made.isdisjoint(map(str, Path(path).parents))
     ]
+
+
+def _link_with_cache_folders(source: Path, parent: Path) -> Path:
+    """Rebuild a folder in `parent`, of hard links if it can be, and add the tool caches. Mount it only read-only."""
+    linked = parent / source.name
+    for options in ("-RPpl", "-RPp"):
+        remove_folder(linked)
+        if subprocess.run(["cp", options, source, linked], capture_output=True, start_new_session=True).returncode == 0:
+            break
+    for name in TOOL_CACHES:
+        if not os.path.lexists(linked / name):
+            (linked / name).mkdir(parents=True)
+    return linked
 
 
 def _writable_tool_caches(mounts: list[Mount], scratch: Path) -> Iterator[Mount]:

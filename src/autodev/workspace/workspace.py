@@ -5,14 +5,16 @@ import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from autodev.core.concurrency import run_in_thread
 from autodev.core.system import remove_folder
 from autodev.core.text import join_limited
 from autodev.sandbox.protocol import Sandbox
-from autodev.sandbox.toolchains import find_toolchains
+from autodev.sandbox.toolchains import Toolchains, find_toolchains
+from autodev.workspace import generated
+from autodev.workspace.build_caches import BuildCaches, CachePaths
 from autodev.workspace.clean_copy import CleanCopy
 from autodev.workspace.git.refs import read_refs
 from autodev.workspace.permissions import Permissions
@@ -75,10 +77,10 @@ class Workspace:
         if installed:
             factory = await run_in_thread(SandboxFactory, factory.spec, self.repository, self.copy.ignored, installed)
         clean = self._idle_copies.pop() if self._idle_copies else self._new_clean_copy()
-        await run_in_thread(clean.reset_to, tree)
+        await run_in_thread(clean.reset_to, tree, self._outputs)
         await run_in_thread(self.copy.add_extras, clean.path, factory)
         try:
-            async with self._open(clean.path, factory, package) as sandbox:
+            async with self._open(clean.path, factory, package, clean.caches) as sandbox:
                 yield sandbox
         finally:
             for sandbox_scratch in set(clean.path.parent.glob("sandbox-*")) - {clean.path}:
@@ -127,6 +129,7 @@ class Workspace:
             "Not hidden, as the run already has them": copy.exposed_secrets,
             "Not hidden, as git tracks them": copy.secrets.tracked,
             "Too large to copy, so mounted read-only": [mount.target for mount in mounts if mount.access == "read"],
+            "Too large to copy, so built afresh": [path for plan in self._factory.plans for path in plan.left_out],
             left_out: sorted(copy.snapshots.left_out),
             "Left out of the patch, as git does not allow their names": sorted(copy.snapshots.refused),
         }
@@ -135,25 +138,53 @@ class Workspace:
             warnings.append(f"The agent's commits and stashes are lost, as {self.trees.git_state} is damaged.")
         return warnings
 
+    def toolchains(self, package: str | None = None) -> Toolchains:
+        """Return what bubblewrap mounts of the host for a package, by default the run's folder. This blocks."""
+        folder = self.folder if package is None else package
+        return find_toolchains(self.repository, folder, self._factory.spec.policy.mounts_caches, self._factory.ignored)
+
     def environment_key(self, package: str | None = None) -> list[object]:
         """Return what a check's result depends on beside the tree, as far as that can be told quickly."""
         spec = self._factory.spec
-        toolchains = find_toolchains(self.repository, self.folder if package is None else package)
+        toolchains = self.toolchains(package)
         ignored = (plan.repository / path for plan in self._factory.plans for path in plan.paths)
         paths = [*toolchains.search_path, *toolchains.mounted, *ignored]
-        paths += [found for path in toolchains.search_path for found in path.parent.glob("lib/python*/*-packages")]
+        prefixes = [path.parent for path in toolchains.search_path]
+        if toolchains.environment:
+            prefixes.append(toolchains.environment.path)
+        paths += [found for prefix in prefixes for found in prefix.glob("lib/python*/*-packages")]
+        projects = [self.repository / folder for folder in (package or self.folder, ".")]
+        paths += [folder / "node_modules/.bin" for folder in projects]
         times = {str(path): path.stat().st_mtime_ns for path in paths if os.path.exists(path)}
         # A callback's repr holds its address, which differs in every run, so a fixed one stands in for it.
         policy = repr(replace(spec.policy, on_refusal=print))
         sandbox = [spec.backend.name, spec.image, str(spec.mount_path), policy]
         return [sandbox, str(self.repository), self.folder, self.copy.origin.head, toolchains.variables, times]
 
+    @cached_property
+    def _outputs(self) -> list[Path]:
+        """The user's ignored build products."""
+        paths = (self.repository / path for path in self.copy.ignored)
+        return [
+            path for path in paths if generated.is_build_output(path) or path.suffix in (".o", ".a", ".so", ".class")
+        ]
+
+    @cached_property
+    def _cache_paths(self) -> CachePaths:
+        return CachePaths.of(self.copy.files)
+
     def _new_clean_copy(self) -> CleanCopy:
         folder = Path(tempfile.mkdtemp(prefix="check-", dir=self.copy.scratch))
-        return CleanCopy(folder / self.repository.name, self.trees, self.base, self.copy.empty_folders)
+        path = folder / self.repository.name
+        caches = BuildCaches(folder / f".{path.name}.caches", self._cache_paths, self._factory.spec.backend.overlays)
+        return CleanCopy(path, self.trees, self.base, self.copy.empty_folders, caches)
 
     @asynccontextmanager
-    async def _open(self, path: Path, factory: SandboxFactory, package: str | None = None) -> AsyncIterator[Sandbox]:
+    async def _open(
+        self, path: Path, factory: SandboxFactory, package: str | None = None, caches: BuildCaches | None = None
+    ) -> AsyncIterator[Sandbox]:
         layout = await run_in_thread(factory.build_layout, path, self.folder, self.copy.git_dir.mounts)
+        if caches:
+            layout = caches.add_to(layout)
         async with factory.open(replace(layout, package=package)) as sandbox:
             yield sandbox

@@ -12,10 +12,12 @@ from pathlib import Path
 
 from autodev.core.errors import SandboxError
 from autodev.sandbox.backends.unconfined import WITH_DEFAULT_SIGNALS
+from autodev.sandbox.environment import activation_script
+from autodev.sandbox.host_paths import SYSTEM_FOLDERS, read_text
 from autodev.sandbox.protocol import Mount, MountLayout, Sandbox, SandboxPolicy
 from autodev.sandbox.shell_sandbox import PIPES, open_confined
 from autodev.sandbox.supervisor import LaunchSpec
-from autodev.sandbox.toolchains import SYSTEM_FOLDERS, Toolchains, find_toolchains
+from autodev.sandbox.toolchains import Toolchains, find_toolchains
 
 # As process 1, the supervisor cannot be signalled from inside, and the kernel ends every other process with it.
 _ISOLATION = shlex.split(
@@ -58,7 +60,9 @@ class Bubblewrap:
             raise SandboxError(f"bubblewrap cannot make a sandbox here ({error}). {self._remedy()}")
 
     def open(self, layout: MountLayout, policy: SandboxPolicy) -> AbstractAsyncContextManager[Sandbox]:
-        toolchains = find_toolchains(layout.repository, layout.package_folder, with_caches=policy.mounts_caches)
+        toolchains = find_toolchains(layout.repository, layout.package_folder, policy.mounts_caches, layout.ignored)
+        root = layout.copy_inside
+        found = toolchains.environment.as_seen_in(root, layout.repository) if toolchains.environment else None
         home = Path.home() if Path.home() != Path("/") else Path("/home/sandbox")
         options = [*_ISOLATION, *_system_mounts(), *_project_mounts(layout, toolchains, home)]
         launch = LaunchSpec(
@@ -69,12 +73,12 @@ class Bubblewrap:
                 "USER": _user_name(),
                 "PATH": os.pathsep.join(map(str, toolchains.search_path)),
             },
-            script=_process_limit_script(policy),
+            script=toolchains.script + _process_limit_script(policy),
             pipes=layout.scratch / "pipes",
             pipes_inside=PIPES,
-            root=str(layout.copy_inside),
-            folder=str(layout.copy_inside / layout.folder),
-            package=str(layout.copy_inside / layout.package_folder),
+            root=str(root),
+            folder=str(root / layout.folder),
+            activation=activation_script(str(root), str(root / layout.package_folder), found),
         )
         return open_confined(launch, policy)
 
@@ -133,7 +137,6 @@ def _project_mounts(layout: MountLayout, toolchains: Toolchains, home: Path) -> 
     scratch = layout.scratch
     (scratch / "tmp").mkdir()
     (scratch / "pipes").mkdir()
-    (scratch / "empty").touch()
     (scratch / "hosts").write_text("127.0.0.1 localhost sandbox\n::1 localhost\n")
 
     # Each item holds the options for one mount, and ends with its target.
@@ -146,7 +149,14 @@ def _project_mounts(layout: MountLayout, toolchains: Toolchains, home: Path) -> 
         ["--bind", str(layout.copy), str(layout.copy_inside)],
     ]
     mounts += [_read_only(path) for path in toolchains.mounted]
-    mounts += [["--ro-bind", str(scratch / "empty"), str(path)] for path in toolchains.hidden]
+    for link, target in toolchains.links.items():
+        is_left_by_setup = link.is_relative_to(home) and os.path.lexists(layout.home / link.relative_to(home))
+        if not is_left_by_setup:
+            mounts.append(["--symlink", str(target), str(link)])
+    for path, text in (toolchains.files | _passwd_with_home(home)).items():
+        substitute = scratch / f"file-{len(mounts)}"
+        substitute.write_bytes(os.fsencode(text))
+        mounts.append(["--ro-bind", str(substitute), str(path)])
     for parent, requested in ((layout.copy_inside, layout.mounts), (home, layout.home_mounts)):
         for mount in requested:
             mounts.append(_mount_options(mount, parent, layer=scratch / f"layer-{len(mounts)}"))
@@ -156,10 +166,20 @@ def _project_mounts(layout: MountLayout, toolchains: Toolchains, home: Path) -> 
     return [option for options in mounts for option in options]
 
 
+def _passwd_with_home(home: Path) -> dict[Path, str]:
+    """Return a substitute for /etc/passwd if that names another home folder than HOME, as Java goes by the file."""
+    passwd = Path("/etc/passwd")
+    text = read_text(passwd)
+    entry = re.search(rf"^[^:\n]*:[^:\n]*:{os.getuid()}:[^:\n]*:[^:\n]*:([^:\n]*):", text, re.MULTILINE)
+    if not entry or entry[1] == str(home):
+        return {}
+    return {passwd: f"{text[: entry.start(1)]}{home}{text[entry.end(1) :]}"}
+
+
 def _mount_options(mount: Mount, parent: Path, layer: Path) -> list[str]:
     target = parent / mount.target
     if mount.access == "overlay":
-        return _overlay(mount.source, layer, target)
+        return _overlay(mount.source, layer, target, upper=mount.layer)
     option = "--bind" if mount.access == "write" else "--ro-bind"
     return [option, str(mount.source), str(target)]
 
@@ -169,10 +189,13 @@ def _read_only(path: Path) -> list[str]:
     return ["--ro-bind-try", str(path), str(path)]
 
 
-def _overlay(source: Path, layer: Path, target: Path) -> list[str]:
-    """Make the folder `layer`, and return the options that show `source` at `target` with all writes going there."""
-    upper = layer / "upper"
+def _overlay(source: Path, layer: Path, target: Path, upper: Path | None = None) -> list[str]:
+    """Make the folder `layer`, and return the options that show `source` at `target`.
+
+    All writes go to `upper`, which by default is in `layer`.
+    """
+    upper = upper or layer / "upper"
     work = layer / "work"
-    upper.mkdir(parents=True)
-    work.mkdir()
+    upper.mkdir(parents=True, exist_ok=True)
+    work.mkdir(parents=True)
     return ["--overlay-src", str(source), "--overlay", str(upper), str(work), str(target)]

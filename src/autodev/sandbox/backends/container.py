@@ -18,6 +18,7 @@ from autodev.core.errors import SandboxError
 from autodev.core.system import boot_id
 from autodev.core.text import join_limited
 from autodev.sandbox.backends.engine import Engine
+from autodev.sandbox.environment import activation_script
 from autodev.sandbox.host_binaries import HostBinaries
 from autodev.sandbox.protocol import Mount, MountLayout, Sandbox, SandboxPolicy
 from autodev.sandbox.shell_sandbox import PIPES, SAVED_VARIABLES, open_confined
@@ -85,7 +86,7 @@ class ContainerBackend:
             pipes_inside=PIPES,
             root=str(layout.copy_inside),
             folder=str(layout.copy_inside / layout.folder),
-            package=str(layout.copy_inside / layout.package_folder),
+            activation=activation_script(str(layout.copy_inside), str(layout.copy_inside / layout.package_folder)),
         )
         exec_shells = _ExecShells(self.engine, name)
         self._container_names[layout.scratch] = name

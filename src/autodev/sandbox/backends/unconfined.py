@@ -8,9 +8,10 @@ from pathlib import Path
 from autodev.core.system import IS_LINUX
 from autodev.sandbox.environment import UNATTENDED, activation_script, export_script
 from autodev.sandbox.protocol import MountLayout, Sandbox, SandboxPolicy
+from autodev.sandbox.python_environments import find_environment
 from autodev.sandbox.shell_sandbox import ShellSandbox
 from autodev.sandbox.supervisor import LaunchSpec, supervise
-from autodev.sandbox.toolchains import find_toolchains
+from autodev.sandbox.toolchains import user_variables
 
 # `&` and nohup make AutoDev ignore signals. Every test inside would inherit that, and bash cannot undo it.
 WITH_DEFAULT_SIGNALS = ("/usr/bin/env", "--default-signal") if IS_LINUX else ()
@@ -31,10 +32,12 @@ class Unconfined:
         _link_mounts(layout)
         root = str(layout.copy)
         package = str(layout.copy / layout.package_folder)
+        environment = find_environment(layout.repository, layout.package_folder, layout.ignored)
+        found = environment.as_seen_in(layout.copy, layout.repository) if environment else None
         launch = LaunchSpec(
             command=[*WITH_DEFAULT_SIGNALS, "bash", "--norc"],
             environment=_environment(layout, tmp),
-            script=export_script(policy.variables) + activation_script(root, package),
+            script=export_script(policy.variables) + activation_script(root, package, found),
             pipes=pipes,
             pipes_inside=str(pipes),
             root=root,
@@ -60,7 +63,7 @@ def _environment(layout: MountLayout, tmp: Path) -> dict[str, str]:
     source_folders = dict.fromkeys([folder / "src", folder, layout.copy / "src", layout.copy])
     return {
         **UNATTENDED,
-        **find_toolchains(layout.repository, layout.package_folder).variables,
+        **user_variables(),
         "HOME": str(Path.home()),
         "SHELL": "/bin/bash",
         "TMPDIR": str(tmp),
