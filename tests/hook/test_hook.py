@@ -93,6 +93,12 @@ def test_only_what_changed_since_the_prompt_is_verified_and_the_repository_is_le
     assert verified_files(project) == ["new", "removed", "reverted"]
 
 
+def test_the_checks_start_at_the_root_wherever_the_agent_is(project):
+    project.commit(GOOD | RULES | {"docs/page": ""})
+    send(project, "UserPromptSubmit", cwd=str(project / "docs"))
+    assert send(project.write(BAD), "Stop", cwd=str(project / "docs"))["decision"] == "block"
+
+
 def test_a_repository_with_no_commit_is_verified_too(project):
     send(project.write(GOOD | RULES), "UserPromptSubmit")
     assert send(project.write(BAD), "Stop")["decision"] == "block"

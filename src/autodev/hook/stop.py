@@ -91,8 +91,8 @@ class TurnChange:
 def judge_turn(turn: Turn, saved: TurnFolder, store: Store) -> HookAnswer:
     """Verify the turn's changes, and return what to tell the agent and the user."""
     repository = Path(turn.repository)
-    folder = Path(turn.folder) if os.path.isdir(turn.folder) else repository
-    source = TurnChange(turn, saved, locate_in(repository, folder, store))
+    # The event's folder follows the agent's `cd`, so the checks start at the root instead.
+    source = TurnChange(turn, saved, locate_in(repository, repository, store))
     record = asyncio.run(_verify_in_time(source, store))
     if record is None or record.ending.stop_reason is StopReason.INTERRUPTED:
         minutes = f"{MAX_SECONDS / 60:g} minutes"
