@@ -40,6 +40,12 @@ OFFLINE = {
     "UV_OFFLINE": "1",
     "npm_config_offline": "true",
 }
+# A package manager that setup ran with `npx` must outrank the host's, whose downloads are then not mounted.
+SETUP_PROGRAMS_SCRIPT = """
+for found in "$HOME"/.npm/_npx/*/node_modules/.bin; do
+    if [ -d "$found" ]; then PATH=$found:$PATH; fi
+done
+"""
 
 
 @dataclass(frozen=True)

@@ -65,10 +65,10 @@ def find_environment(repository: Path, folder: str, ignored: Collection[str]) ->
     if os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_DEFAULT_ENV", "base") != "base":
         return None  # the user has activated one, and it is on PATH
     for project in projects:
-        if environment := _best(list(task_runner_environments(project))):
+        if best := _best(list(task_runner_environments(project))):
             # tox and nox install a copy of the project, which must not be imported in place of the source.
             source = project / "src" if (project / "src").is_dir() else project
-            return PythonEnvironment(environment, repository, source=source)
+            return PythonEnvironment(best, repository, source=source)
     return None
 
 

@@ -14,7 +14,7 @@ from shlex import quote
 from autodev.core.concurrency import run_in_thread
 from autodev.core.settings import Settings
 from autodev.core.text import join_limited
-from autodev.sandbox.environment import OFFLINE, UNATTENDED, export_script
+from autodev.sandbox.environment import OFFLINE, SETUP_PROGRAMS_SCRIPT, UNATTENDED, export_script
 from autodev.sandbox.host_binaries import HostBinaries
 from autodev.sandbox.network.allowlist import Allowlist
 from autodev.sandbox.network.proxy import Proxy
@@ -182,6 +182,7 @@ def _startup_script(launch: LaunchSpec, policy: SandboxPolicy, proxy: Proxy | No
         launch.script,
         "export SHELL=$BASH",
         export_script({**UNATTENDED, **network_variables, **policy.variables}),
+        SETUP_PROGRAMS_SCRIPT,
         launch.activation,
         f"export -p >{SAVED_VARIABLES}",
     ]

@@ -3,20 +3,22 @@
 A patch reuses what was installed at the start of the run, unless it changes a file that the setup commands read.
 """
 
+import asyncio
 import secrets
 import shutil
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from autodev.core.concurrency import run_in_thread
 from autodev.core.errors import SetupFailed
+from autodev.core.text import join_limited
 from autodev.languages.base import Files
 from autodev.languages.manifests import dependency_section, inputs_of_setup, may_be_included, new_entries
-from autodev.languages.registry import INTERPRETERS, files_of, is_install_byproduct, is_manifest
+from autodev.languages.registry import INTERPRETERS, files_of, is_install_byproduct, is_lock_file, is_manifest
 from autodev.workspace import generated
-from autodev.workspace.sandbox_factory import SetupResult
+from autodev.workspace.sandbox_factory import SetupResult, is_plain_file
 from autodev.workspace.setup import Setup, SetupCache
 
 Progress = Callable[[str], None]
@@ -58,6 +60,7 @@ class Dependencies:
         self._salt = secrets.token_hex(8)
         self._trees_to_rebuild: set[str] = set()
         self._patch_installs: dict[Path, SetupResult | SetupFailed] = {}
+        self._one_install_at_a_time = asyncio.Lock()  # checks run side by side, and share an install
 
     async def install_at_start(self, progress: Progress) -> SetupResult | None:
         """Install the dependencies of the original files, or take them from the cache. None if there is no setup."""
@@ -79,11 +82,9 @@ class Dependencies:
                 return None
             inputs = {path: dependency_section(path, contents.new) for path, contents in changed.items()}
         entry = self._cache.entry([self._salt, inputs])
-        if entry not in self._patch_installs:
-            try:
-                self._patch_installs[entry] = await self._cache.install(self._setup, tree, entry, progress)
-            except SetupFailed as error:
-                self._patch_installs[entry] = error
+        async with self._one_install_at_a_time:
+            if entry not in self._patch_installs:
+                self._patch_installs[entry] = await self._install(tree, entry, progress)
         result = self._patch_installs[entry]
         if isinstance(result, SetupFailed):
             raise result
@@ -103,6 +104,27 @@ class Dependencies:
         """Delete what was installed for this run's patches. This blocks."""
         for entry in self._patch_installs:
             self._cache.remove(entry)
+
+    async def _install(self, tree: str, entry: Path, progress: Progress) -> SetupResult | SetupFailed:
+        """Run setup on a patch. An agent with no network cannot lock a dependency, so the checks get setup's locks."""
+        try:
+            installed = await self._cache.install(self._setup, tree, entry, progress)
+        except SetupFailed as error:
+            return error
+        lock_files = await run_in_thread(self._updated_lock_files, tree, installed.copy)
+        if lock_files:
+            progress(f"Setup updated {join_limited(lock_files)} for the checks. The patch does not have that update.")
+        return replace(installed, lock_files=lock_files)
+
+    def _updated_lock_files(self, tree: str, checkout: Path) -> list[str]:
+        trees = self._copy.trees
+        return [
+            path
+            for path, blob in trees.blobs(tree).items()
+            if is_lock_file(path)
+            and is_plain_file(checkout / path)
+            and trees.git.line("hash-object", "--no-filters", "--", checkout / path) != blob
+        ]
 
     def _cache_key_at_start(self) -> list[object]:
         """Return all that the first install depends on: the commands, the files that they read, and where they run."""

@@ -1,10 +1,11 @@
 """What every sandbox of a run is opened with, and what a copy gets beside the repository's files."""
 
 import os
+import shutil
 import subprocess
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -38,6 +39,7 @@ class SetupResult:
     home: Path  # the commands' home folder
     home_paths: list[str]  # what is new in `home`
     image: str  # the container after the commands, or "" without a container
+    lock_files: Sequence[str] = ()  # those that the commands updated in `copy` for a patch's new dependencies
 
 
 class SandboxFactory:
@@ -65,6 +67,10 @@ class SandboxFactory:
         """Copy in those of the ignored and installed files that are not mounted. This blocks."""
         for plan in self.plans:
             plan.copy_into(copy)
+        if self.installed:
+            for path in self.installed.lock_files:
+                if is_plain_file(self.installed.copy / path) and is_plain_file(copy / path):
+                    shutil.copyfile(self.installed.copy / path, copy / path)
 
     def build_layout(self, copy: Path, folder: str, git_mounts: list[Mount]) -> MountLayout:
         """Make the scratch and home folders for one sandbox on `copy`, and list its mounts. This blocks."""
@@ -96,6 +102,11 @@ class SandboxFactory:
 
     def open(self, layout: MountLayout) -> AbstractAsyncContextManager[Sandbox]:
         return self.spec.backend.open(layout, self.spec.policy)
+
+
+def is_plain_file(path: Path) -> bool:
+    """Tell whether a path is a file and passes through no link, which could lead anywhere on the host."""
+    return os.path.realpath(path) == str(path) and os.path.isfile(path)
 
 
 def _not_replaced(ignored: list[str], installed: SetupResult) -> list[str]:

@@ -70,7 +70,7 @@ class Setup:
             for command in self.commands:
                 progress(f"Setting up: {command}")
                 refused_hosts.clear()
-                await _run_command(sandbox, command, refused_hosts)
+                await _run_command(sandbox, command, refused_hosts, keeps_ci="CI" in spec.policy.variables)
             await _refuse_installed_copies(sandbox)
             if isinstance(spec.backend, ContainerBackend):
                 progress("Keeping what setup installed")
@@ -158,10 +158,14 @@ async def acquire_lock(entry: Path, progress: Callable[[str], None]) -> AsyncIte
         yield
 
 
-async def _run_command(sandbox: Sandbox, command: str, refused_hosts: dict[str, None]) -> None:
+async def _run_command(sandbox: Sandbox, command: str, refused_hosts: dict[str, None], keeps_ci: bool) -> None:
     """Run one setup command, and raise SetupFailed if it fails. The proxy fills `refused_hosts` meanwhile."""
     # The environment is activated each time, as the command before may have made it.
-    script = f"{activation_script(sandbox.root, sandbox.root)}eval {quote(command)}"
+    script = activation_script(sandbox.root, sandbox.root)
+    # With CI set, package managers refuse a dependency that a patch adds and could not lock.
+    if not keeps_ci:
+        script += "unset CI\n"
+    script += f"eval {quote(command)}"
     result = await sandbox.execute(script, _COMMAND_TIMEOUT_SECONDS)
     limit_notices = await sandbox.drain_limit_notices(poll_now=True)
     if result.exit_code == 0:
