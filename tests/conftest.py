@@ -80,6 +80,7 @@ def isolated_environment(request, tmp_path, monkeypatch, search_path):
     monkeypatch.setattr("autodev.models.errors.FIRST_WAIT", 0.001)
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     monkeypatch.setenv("PATH", search_path)
 
 

@@ -105,7 +105,7 @@ def test_events_streams_the_log(project, tmp_path):
         ([], ["Work", "--max-step", "1"], 2, "usage_error", "--max-steps"),
         ([], ["Work", "--max-steps", "0"], 2, "usage_error", "--max-steps"),
         ([], ["Work", "-C", "nowhere"], 2, "usage_error", "nowhere is not a folder"),
-        ([], ["Work", "-C", ".."], 2, "usage_error", "run `git init` there"),
+        ([], ["Work", "-C", ".."], 2, "usage_error", "stored inside the repository"),
         ([], ["Work", "--model", "caht:x"], 2, "usage_error", 'Did you mean "chat"?'),
         ([], ["Work", "--model", ""], 2, "usage_error", "No model was given"),
         ([], ["Work", "--preset", "papr"], 2, "usage_error", 'Did you mean "paper"?'),

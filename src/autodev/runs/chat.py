@@ -24,7 +24,7 @@ from autodev.store.record import RunRecord
 from autodev.store.scratch import recover_if_killed
 from autodev.store.store import RunDirectory
 from autodev.workspace.git.client import Git
-from autodev.workspace.git.repository import find_repository, uncommitted_paths
+from autodev.workspace.git.repository import find_project, uncommitted_paths
 
 # A message that starts with this is written by AutoDev, and was never typed by the user.
 RECAP_PREFIX = "For background, this came earlier in our conversation:"
@@ -52,7 +52,7 @@ class ChatSession:
             raise UsageError(f'There is no conversation "{name[:100]}". Start a new one.')
         self.id = name
         store = self.request.store
-        repository = find_repository(self._folder)
+        repository = find_project(self._folder)
         entries = self._index.read_text().split() if self._index.exists() else [store.find(name).id]
         for entry in entries:
             directory = RunDirectory(store.home, entry.removeprefix(_DISCARDED))
@@ -161,7 +161,7 @@ class ChatSession:
 
 def _state_of_files(folder: Path) -> object:
     """Return a value that differs once the user has edited a file, committed or switched branches."""
-    repository = find_repository(folder)
+    repository = find_project(folder)
     paths = [repository / path for path in uncommitted_paths(repository)]
     change_times = {path: path.lstat().st_ctime_ns if os.path.lexists(path) else None for path in paths}
     return Git.of_user(repository).optional("rev-parse", "HEAD"), change_times

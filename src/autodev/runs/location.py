@@ -14,7 +14,8 @@ from autodev.sandbox.backends.images import pull, working_folder
 from autodev.store.store import Store
 from autodev.workspace.apply.writer import refuse_if_half_patched
 from autodev.workspace.from_image import extract_repository
-from autodev.workspace.git.repository import find_repository
+from autodev.workspace.git.plain_folders import state_folder
+from autodev.workspace.git.repository import find_project, find_repository
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,11 @@ class Location:
 async def locate_repository(
     folder: Path, request: RunRequest, scratch: Path, progress: Callable[[str], None]
 ) -> Location:
-    """Find the repository that holds `folder`. If there is none, and the run has an image, look in the image."""
+    """Find the repository that holds `folder`. If there is none, it is in the run's image, or is the folder itself."""
     try:
         repository = find_repository(folder)
     except UsageError as not_found:
-        return await _copy_from_image(folder, request, scratch, progress, not_found)
+        return await _locate_without_git(folder, request, scratch, progress, not_found)
     return locate_in(repository, folder, request.store)
 
 
@@ -57,22 +58,22 @@ def refuse_unsafe_repository(repository: Path, store: Store) -> None:
     if Path.home().resolve().is_relative_to(repository):
         raise UsageError(
             f"The repository at {repository} holds your whole home folder, which an agent should not see. "
-            "Run `git init` in the project's own folder."
+            "Start in the project's own folder. If that is inside this repository, run `git init` there."
         )
     if store.home.is_relative_to(repository):
         raise UsageError(f"Runs would be stored inside the repository, in {store.home}. Set AUTODEV_HOME elsewhere.")
     refuse_if_half_patched(repository)
 
 
-async def _copy_from_image(
+async def _locate_without_git(
     folder: Path, request: RunRequest, scratch: Path, progress: Callable[[str], None], not_found: UsageError
 ) -> Location:
     settings = layered_settings(None, request, lambda _: None)
     if not settings.image or names_a_file(settings.image):
-        raise not_found
+        return _plain_folder(folder, request.store)
     backend = await choose_sandbox(settings, scratch, lambda _: None)
     if not isinstance(backend, ContainerBackend):
-        raise not_found
+        return _plain_folder(folder, request.store)
     image = await pull(backend.engine, settings.image, progress)
     # With no -C, the repository is the image's working folder.
     path = await working_folder(backend.engine, image) if folder == Path() else str(folder)
@@ -80,3 +81,9 @@ async def _copy_from_image(
         raise UsageError(f"{not_found} For one that is inside the image, give -C its whole path there.")
     progress(f"Copying {path} out of the image")
     return Location(await extract_repository(backend, image, path, request.store.images), ".", path)
+
+
+def _plain_folder(folder: Path, store: Store) -> Location:
+    location = locate_in(find_project(folder), folder, store)
+    state_folder(location.repository).mkdir(mode=0o700, parents=True, exist_ok=True)
+    return location

@@ -18,6 +18,7 @@ from autodev.workspace.git.conversion import TAKE_CHANGES_OUT, Converter
 from autodev.workspace.git.export import CommitRewriter, Export, commit_remaining
 from autodev.workspace.git.filters import read_filters
 from autodev.workspace.git.objects import Blob, Change
+from autodev.workspace.git.plain_folders import is_plain_folder
 from autodev.workspace.git.uncommitted import UncommittedWork
 
 
@@ -52,6 +53,8 @@ def export_commits(record: RunRecord, head: str) -> Export:
 def _commit_remaining_work(record: RunRecord) -> str:
     """Return the agents' last commit, or one on top of it with whatever they left uncommitted."""
     refuse_if_from_image(record)
+    if record.repository.is_dir() and is_plain_folder(record.repository):
+        raise ConflictError(f"{record.repository} is not a git repository, so it has no branches. Use `autodev apply`.")
     head = record.head or record.started.origin.head
     with _explaining_git_errors(record):
         return commit_remaining(record.trees, head, record.tree, f"{record.subject}\n", record.last_snapshot.time)

@@ -9,7 +9,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 # These are not worth copying from the user's repository either.
-CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis")
+CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".autodev-replaced")
 DEPENDENCY_FOLDERS = (".venv", "node_modules", ".tox", ".nox")
 _OUTPUT_FOLDER = re.compile(
     r"dist|build|target|out|lib|esm?|cjs|coverage|\.next|\.nuxt|\.svelte-kit|(dist|build)[-_].*"

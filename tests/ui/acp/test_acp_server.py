@@ -118,7 +118,7 @@ def test_a_wrong_request_gets_an_error_that_names_the_cause(project, tmp_path):
             session = (await agent.new_session(cwd=str(project.path), mcp_servers=[])).session_id
             picture = schema.ImageContentBlock(type="image", data="AAAA", mime_type="image/png")
             for request, cause in [
-                (agent.new_session(cwd=str(tmp_path), mcp_servers=[]), "not in a git working tree"),
+                (agent.new_session(cwd=str(tmp_path / "nowhere"), mcp_servers=[]), "is not a folder"),
                 (agent.load_session(cwd=str(project.path), session_id=os.pardir, mcp_servers=[]), "no conversation"),
                 (agent.prompt(session_id="other", prompt=words("Hello")), "no session"),
                 (agent.prompt(session_id=session, prompt=words(" ")), "is empty"),

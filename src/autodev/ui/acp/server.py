@@ -20,7 +20,7 @@ from autodev.runs.chat import ChatSession
 from autodev.runs.request import RunRequest
 from autodev.ui.acp.requests import read_servers
 from autodev.ui.acp.session import AcpSession
-from autodev.workspace.git.repository import find_repository
+from autodev.workspace.git.repository import find_project
 
 # JSON-RPC's error codes.
 _INVALID_PARAMS = -32602
@@ -88,7 +88,7 @@ class _AcpAgent:
             self.sessions[session_id].cancel()
 
     def _new_chat(self, cwd: str, servers: Any) -> ChatSession:
-        find_repository(Path(cwd))  # outside a repository, the error comes now and not at the first prompt
+        find_project(Path(cwd))  # if it is not a folder, the error comes now and not at the first prompt
         controls = UserControls(is_conversation=True)
         return ChatSession(Path(cwd), replace(self._request, servers=read_servers(servers), controls=controls))
 

@@ -25,7 +25,7 @@ from autodev.ui.cli.launch import request_from_flags, run_until_signal
 from autodev.ui.render.events import INDENT, report_not_yet_shown
 from autodev.ui.render.terminal import Line, print_line, quoted
 from autodev.verification.accept_flags import patterns_to_accept
-from autodev.workspace.git.repository import find_repository
+from autodev.workspace.git.repository import find_project
 
 _HELP = """\
 /diff      Show the patch
@@ -49,7 +49,7 @@ def chat(directory: Path, plan: bool, confirm: bool, flags: dict[str, Any]) -> N
     if not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError('A conversation needs a terminal. From a script, use: autodev run "OBJECTIVE"')
     request = request_from_flags(flags)
-    repository = find_repository(directory)
+    repository = find_project(directory)
     # A missing key or a wrong rule shows now, and not after the user has typed an objective. The run gives the notices.
     settings = layered_settings(repository, request, notice=lambda _: None)
     settings = with_model(settings, notice=lambda _: None)

@@ -29,10 +29,10 @@ def complete_run(context: click.Context, _parameter: click.Parameter, typed: str
 
     from autodev.core.escaping import escape_controls
     from autodev.store.store import Store
-    from autodev.workspace.git.repository import find_repository
+    from autodev.workspace.git.repository import find_project
 
     try:
-        runs = Store.from_environment().runs(find_repository(context.params["directory"]))
+        runs = Store.from_environment().runs(find_project(context.params["directory"]))
     except AutoDevError:  # outside a repository there is nothing to offer
         return []
     items = []

@@ -9,14 +9,14 @@ from autodev.core.results import StopReason, Verdict
 from autodev.core.text import pluralize, truncate_end
 from autodev.store.store import RunDirectory, Store
 from autodev.ui.render.terminal import emit, print_line
-from autodev.workspace.git.repository import find_repository
+from autodev.workspace.git.repository import find_project
 
 _OBJECTIVE_LENGTH = 50
 
 
 def list_runs(directory: Path | None, as_json: bool) -> None:
     """Print the runs of the repository that holds `directory`, or with None those of every repository."""
-    repository = find_repository(directory) if directory else None
+    repository = find_project(directory) if directory else None
     rows = [describe_run(run, started) for run, started in Store.from_environment().runs(repository)]
     if as_json:
         emit(json.dumps(rows))
@@ -32,7 +32,7 @@ def prune_runs(directory: Path | None, older_than_days: float | None, as_json: b
     """Free disk space, for the repository that holds `directory` or with None for all, and say how much."""
     from autodev.store.prune import prune
 
-    repository = find_repository(directory) if directory else None
+    repository = find_project(directory) if directory else None
     pruned = prune(Store.from_environment(), repository, older_than_days)
     for run in pruned.interrupted:
         advice = f"In its repository, run `autodev apply {run}` or `autodev apply --undo {run}`."

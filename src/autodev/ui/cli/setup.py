@@ -23,7 +23,7 @@ from autodev.ui.render.progress import PlainProgress
 from autodev.ui.render.terminal import emit, print_line
 from autodev.verification.detection import detect_checks
 from autodev.verification.nearness import MAX_FILES_OF_SMALL_SUITE, ImportGraph
-from autodev.workspace.git.repository import find_repository, list_contents
+from autodev.workspace.git.repository import find_project, list_contents
 
 _STATE_STYLES = {"ok": "green", "note": "yellow", "failed": "red", "skipped": "dim"}
 
@@ -34,7 +34,7 @@ def print_schema() -> None:
 
 def init(directory: Path) -> None:
     """Write a rules file from the template, with the commands that were detected in the repository."""
-    repository = find_repository(directory)
+    repository = find_project(directory)
     if existing := find_rules(repository):
         raise UsageError(f"{existing} already exists, and was left as it is. Edit it, or move it away first.")
     paths = {path for path in list_contents(repository).files if not (repository / path).is_symlink()}
@@ -93,7 +93,7 @@ def _fill_template(checks: list[str], setup: list[str], commands: dict[str, str]
 
 def trust(directory: Path, revoke: bool) -> None:
     """Trust the repository's rules and its devcontainer.json as they are now, and say what that allows."""
-    repository = find_repository(directory)
+    repository = find_project(directory)
     trust_record = Trust(Store.from_environment().home, repository)
     if revoke:
         trust_record.revoke()

@@ -25,7 +25,7 @@ from autodev.ui.render.terminal import emit, print_line, print_lines
 from autodev.workspace.apply.hidden_edits import hidden_edits
 from autodev.workspace.apply.journal import read_journal
 from autodev.workspace.apply.transaction import Settlement
-from autodev.workspace.git.repository import committed_blob, find_repository, uncommitted_paths
+from autodev.workspace.git.repository import committed_blob, find_project, uncommitted_paths
 
 
 def find_run(
@@ -34,7 +34,7 @@ def find_run(
     """Return the named run, or else the latest one of the repository that holds `directory`. See `Store.latest`."""
     if name:
         return store.find(name)
-    repository = find_repository(directory)
+    repository = find_project(directory)
     # After an interruption, `--undo` must not pass over that run and take out an earlier one.
     if prefer_applied and (run := interrupted_run(store, repository)):
         return run
@@ -53,7 +53,7 @@ def open_record(
 def settle_if_run_is_gone(name: str | None, directory: Path, is_undo: bool) -> bool:
     """Settle an interrupted apply or undo whose run is not in the store. Return True if the command is then done."""
     try:
-        repository = find_repository(directory)
+        repository = find_project(directory)
     except UsageError:  # a named run can be applied from outside any repository
         return False
     store = Store.from_environment()
@@ -78,7 +78,7 @@ def settle_if_run_is_gone(name: str | None, directory: Path, is_undo: bool) -> b
 def refuse_other_repository(record: RunRecord, directory: Path) -> None:
     """Refuse to apply a run from inside another repository, where the user would expect the patch to land."""
     try:
-        current = find_repository(directory)
+        current = find_project(directory)
     except UsageError:  # `directory` is in no repository
         return
     if current != record.repository:

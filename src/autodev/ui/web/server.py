@@ -22,7 +22,7 @@ from autodev.ui.render.terminal import emit, print_line
 from autodev.ui.web.page import as_json, content_security_policy, served_page
 from autodev.ui.web.routes import Routes
 from autodev.ui.web.tail import LogTail
-from autodev.workspace.git.repository import find_repository
+from autodev.workspace.git.repository import find_project
 
 _LOOPBACK = "127.0.0.1"
 _IDLE_SECONDS = 2  # a browser keeps the connections of a closed tab, and each holds a thread
@@ -45,7 +45,7 @@ def view(name: str | None, directory: Path, everywhere: bool, port: int, open_br
     elif run:
         repository = Path(LogTail(run).record().started.repository)
     else:
-        repository = find_repository(directory)
+        repository = find_project(directory)
     try:
         viewer = Viewer(Routes(store, repository), port)
     except OSError as error:

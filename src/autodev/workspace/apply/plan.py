@@ -16,6 +16,7 @@ from autodev.workspace.apply.journal import DAMAGE, checked, edits_from_json, ed
 from autodev.workspace.apply.staging import STAGING_PREFIX
 from autodev.workspace.apply.system_calls import sync, write_new_file
 from autodev.workspace.git.merge import Edit
+from autodev.workspace.git.plain_folders import is_plain_folder, state_folder
 
 
 class Phase(StrEnum):
@@ -123,7 +124,7 @@ def common_git_directory(git_directory: Path) -> Path:
 
 def _git_directory(repository: Path) -> Path | None:
     """Find a checkout's git directory without starting git, as every new run does this."""
-    folder = repository / ".git"
+    folder = state_folder(repository) if is_plain_folder(repository) else repository / ".git"
     with suppress(OSError, ValueError):
         if folder.is_file():  # a linked worktree, or a submodule
             folder = _follow(folder, label="gitdir: ")

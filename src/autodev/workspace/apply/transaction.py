@@ -29,6 +29,7 @@ from autodev.workspace.apply.replacement import Replacement
 from autodev.workspace.apply.staging import STAGING_PREFIX, StagingFolder
 from autodev.workspace.apply.system_calls import remove_empty_tree, remove_if_empty, sync, write_new_file
 from autodev.workspace.git.merge import Edit
+from autodev.workspace.git.plain_folders import is_plain_folder
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,9 @@ class Transaction:
         name = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{token}"
         if journal_file.parent.stat().st_dev == repository.stat().st_dev:
             backups = journal_file.parent / "replaced" / name
-        else:  # a file can be renamed only within its file system
+        elif is_plain_folder(repository):  # a file can be renamed only within its file system
+            backups = repository / ".autodev-replaced" / name
+        else:
             backups = common_git_directory(plan_file.folder) / "autodev-replaced" / name
         prefixes = {
             path: f"{_lasting_folder(repository, path, writes.edits)}{STAGING_PREFIX}{token}/{number}"

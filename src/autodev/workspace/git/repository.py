@@ -9,6 +9,7 @@ from pathlib import Path
 from autodev.core.errors import UsageError
 from autodev.workspace.generated import PATTERNS
 from autodev.workspace.git.client import Git, GitError
+from autodev.workspace.git.plain_folders import is_plain_folder, temporary_git_directory
 
 
 class NoRepositoryError(UsageError):
@@ -53,6 +54,18 @@ def find_repository(start: Path) -> Path:
         raise UsageError(f"git cannot read {start.absolute()}: {error.stderr}") from None
 
 
+def find_project(start: Path) -> Path:
+    """Return the root of the git working tree that contains `start`, or else that folder itself."""
+    try:
+        return find_repository(start)
+    except NoRepositoryError:
+        # A git directory, or a checkout whose git directory is damaged, is no plain folder.
+        is_git_directory = start.is_dir() and Git.of_user(start).optional("rev-parse", "--git-dir")
+        if not start.is_dir() or is_git_directory or not is_plain_folder(start):
+            raise
+        return start.resolve()
+
+
 def uncommitted_paths(repository: Path) -> set[str]:
     """Return the paths that `git status` lists. A submodule or a nested repository stands for all that is in it."""
     without_lfs = ("-c", "filter.lfs.required=false")  # otherwise a missing git-lfs would fail the command
@@ -69,6 +82,9 @@ def list_contents(repository: Path) -> Contents:
     """Walk the working tree, without entering ignored folders. Each nested repository adds its ignore rules."""
     contents = Contents()
     ignored: set[str] = set()
+    if is_plain_folder(repository):
+        with temporary_git_directory() as git_directory:
+            ignored.update(ignored_paths(Git.of_user(repository), f"--git-dir={git_directory}", "--work-tree=."))
     pending = [""]
     while pending:
         prefix = pending.pop()
@@ -116,6 +132,11 @@ def ignored_paths(git: Git, *git_options: str) -> list[str]:
 def read_history(repository: Path) -> History:
     """Read the repository's refs and ignore rules, and find where its objects are."""
     git = Git.of_user(repository)
+    if is_plain_folder(repository):
+        excludes = _read_if_exists(repository / _global_ignore_file(git))
+        return History(
+            "", "refs/heads/main", "", shallow=b"", object_format="sha1", object_folders=(), excludes=excludes
+        )
     git_dir = repository / git.line("rev-parse", "--git-common-dir")
     counts = git.line("-c", "core.quotePath=false", "count-objects", "-v").splitlines()
     alternates = [Path(line.removeprefix("alternate: ")) for line in counts if line.startswith("alternate: ")]
