@@ -10,6 +10,7 @@ Beside them are these files, which AutoDev cannot see:
     NAME.yaml           `stages`: the project's own commands by name, in order: its build, tests and type check.
                         The type check comes last and is named `types`. Its errors count only if the base lacks them.
                         `partial: true`, for a long suite, gives them the commit's test files as "$@".
+                        A command that `timeout` ends gives no truth, so its candidate is dropped.
     NAME.dropped        The reason why a project could not be set up, for the report.
 
 The rule for trials, which does not depend on what AutoDev says:

@@ -13,6 +13,7 @@ import yaml
 
 _SYSTEM_FOLDERS = ("/usr", "/etc", "/bin", "/sbin", "/lib", "/lib64")
 _TIMEOUT_SECONDS = 900
+TIMED_OUT = 124  # the exit code of coreutils' `timeout`
 
 # The remote's branches move too, so that the base is the default branch as it was last pulled.
 _APPLY_PATCHES = """
@@ -94,7 +95,7 @@ class CheckoutCopy:
                 timeout=_TIMEOUT_SECONDS,
             )
         except subprocess.TimeoutExpired:
-            return subprocess.CompletedProcess(arguments, 124, "", f"Stopped after {_TIMEOUT_SECONDS} s.")
+            return subprocess.CompletedProcess(arguments, TIMED_OUT, "", f"Stopped after {_TIMEOUT_SECONDS} s.")
 
 
 def _passwd_with_home(home: str) -> str:

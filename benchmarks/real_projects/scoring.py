@@ -74,4 +74,5 @@ def _really_changed(project: CorpusProject, history: CheckoutHistory, trial: His
     with_old_tests = history.revert(trial.after, commit, commit.tests)
     if with_old_tests is None:
         return False
-    return run_stages(project, history, with_old_tests, commit.tests).failed_before_types
+    result = run_stages(project, history, with_old_tests, commit.tests)
+    return result.failed_before_types and not result.timed_out

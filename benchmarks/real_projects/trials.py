@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from benchmarks.real_projects.history import CheckoutHistory, HistoryCommit
 from benchmarks.real_projects.projects import CorpusProject
-from benchmarks.real_projects.truth import run_stages
+from benchmarks.real_projects.truth import StagesResult, run_stages
 
 _WANTED = {"commit": 2, "tests-only": 2, "undone": 1, "dependent": 1}
 _MIN_TRIALS = 5
@@ -110,7 +110,7 @@ class TrialChooser:
 
     def _make_trial(self, kind: str, commit: HistoryCommit, whole: str) -> HistoryTrial:
         """Make a trial from `whole`, a tree that has all of the commit, and check its truth."""
-        with_commit = run_stages(self._project, self._history, whole, commit.tests)
+        with_commit = self._run_stages(whole, commit)
         if with_commit.failed_before_types:
             raise _RuledOutError(f"The stage `{with_commit.failed_stage}` fails with the whole commit.")
 
@@ -139,15 +139,21 @@ class TrialChooser:
 
     def _new_failure(self, commit: HistoryCommit, before: str, after: str) -> str | None:
         """Return the stage that the change from one tree to the other makes fail, if there is one."""
-        new = run_stages(self._project, self._history, after, commit.tests)
+        new = self._run_stages(after, commit)
         if new.failed_stage is None:
             return None
-        old = run_stages(self._project, self._history, before, commit.tests)
+        old = self._run_stages(before, commit)
         if old.failed_before_types:
             raise _RuledOutError(f"The stage `{old.failed_stage}` already fails on the base.")
         if new.has_only_type_errors_of(old):
             return None
         return new.failed_stage
+
+    def _run_stages(self, tree: str, commit: HistoryCommit) -> StagesResult:
+        result = run_stages(self._project, self._history, tree, commit.tests)
+        if result.timed_out:
+            raise _RuledOutError(f"The stage `{result.failed_stage}` reached its time limit.")
+        return result
 
     def _revert(self, tree: str, commit: HistoryCommit, paths: tuple[str, ...]) -> str:
         reverted = self._history.revert(tree, commit, paths)

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 from benchmarks.real_projects.history import CheckoutHistory
-from benchmarks.real_projects.projects import CorpusProject, open_copy
+from benchmarks.real_projects.projects import TIMED_OUT, CorpusProject, open_copy
 
 TYPES_STAGE = "types"
 _MAX_OUTPUT = 6000
@@ -26,6 +26,7 @@ class StagesResult:
     seconds: float
     output: str
     type_errors: Sequence[str] = ()  # the type checker's lines that hold the word "error", without their numbers
+    timed_out: bool = False
 
     @property
     def failed_before_types(self) -> bool:
@@ -72,4 +73,4 @@ def run_stages_uncached(
     type_errors = []
     if failed_stage == TYPES_STAGE:
         type_errors = [re.sub(r"\d+", "", line) for line in process.stdout.splitlines() if "error" in line]
-    return StagesResult(failed_stage, seconds, output[-_MAX_OUTPUT:], type_errors)
+    return StagesResult(failed_stage, seconds, output[-_MAX_OUTPUT:], type_errors, process.returncode == TIMED_OUT)
