@@ -198,6 +198,18 @@ def test_a_script_is_checked_stage_by_stage(scripts, stages):
     assert [f"{'advice' if check.is_advisory else check.kind}: {check.command}" for check in checks] == stages
 
 
+@pytest.mark.parametrize(("workflow", "is_advisory"), [("run: yarn tsc", False), ("run: yarn test", True)])
+def test_typescript_without_a_script_decides_only_if_a_workflow_runs_it(workflow, is_advisory):
+    base = {
+        "package.json": package(devDependencies={"typescript": "5"}),
+        "tsconfig.json": "",
+        ".github/workflows/a.yml": workflow,
+    }
+    (check,) = detect(base, "a.ts").checks
+    assert check.command == "tsc --noEmit"
+    assert check.is_advisory == is_advisory
+
+
 @pytest.mark.parametrize("test", ["require('../dist/a')", "import a from 'lib'", "require('..')"])
 def test_a_package_is_built_first_if_its_own_tests_use_what_it_builds(test):
     base = {

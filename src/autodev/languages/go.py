@@ -38,7 +38,7 @@ class Go(Project):
     no_network_output = ("disabled by GOPROXY=off",)
 
     def setup(self) -> list[str]:
-        return ["go mod download"]
+        return ["go mod download", "go list -mod=mod -test -deps ./... >/dev/null"]  # the second completes go.sum
 
     def build(self) -> str | None:
         return "go build -o /dev/null ./..."

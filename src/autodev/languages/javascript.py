@@ -29,6 +29,7 @@ _DEPENDENCY_KEYS = ("dependencies", "devDependencies", "peerDependencies", "opti
 _ENTRY_KEYS = ("main", "module", "exports", "bin", "types")
 _IMPORT = re.compile(r"""\b(?:from|import|require|mock|requireActual)\s*\(?\s*["']([^"'\n]{1,300})["']""")
 _SOURCE_SUFFIX = re.compile(r"(\.d)?\.[cm]?[jt]sx?$")
+_RUNS_TSC = re.compile(r"\btsc\b")
 _SELECTS_BY_PATH = re.compile(r"(jest|vitest(?: run)?|bun test)(?= |$)")
 # The keys of package.json that decide how tests run.
 _RUNNER_KEYS = (
@@ -57,7 +58,7 @@ class Npm(Project):
     image = "node:22-bookworm"
     interpreter = "node"
 
-    test_paths = (r"(__tests__|__mocks__|__snapshots__)/.*",)
+    test_paths = (r"(__tests__|__mocks__|__snapshots__|__fixtures__)/.*",)
     test_files = (r"[^/]*[._-](test|spec)\.[cm]?[jt]sx?",)
     checker_settings = (r"[tj]sconfig[^/]*\.json",)
     runner_settings = (
@@ -101,10 +102,13 @@ class Npm(Project):
     no_network_output = (r"\bENOTCACHED\b",)
 
     def setup(self) -> list[str]:
+        launcher = "npx --yes corepack" if "packageManager" in self._package else "npx --yes"
+        if self._manager == "bun":
+            return ["npx --yes bun install"]
         if self.has("pnpm-lock.yaml"):
-            return ["npx --yes pnpm install --no-frozen-lockfile"]
+            return [f"{launcher} pnpm install --no-frozen-lockfile"]
         if self.has("yarn.lock"):
-            return ["npx --yes yarn install"]
+            return [f"{launcher} yarn install"]
         # `npm ci` would refuse a patch that adds a dependency, because an agent with no network cannot lock it.
         return ["npm install --no-audit --no-fund"]
 
@@ -178,6 +182,8 @@ class Npm(Project):
         stages = self._scripts.stages()
         if not self._scripts.test_script and (command := self._test_without_script(Target())):
             stages.insert(0, Stage(StageKind.TESTS, command, script=command))
+        if undeclared := self._type_check_without_script(stages):
+            stages.append(undeclared)
         build = self._scripts.build_command()
         if not build or any(build in (stage.command, *stage.needs) for stage in stages):
             return stages
@@ -290,6 +296,20 @@ class Npm(Project):
         if self.matching(_FOUND_BY_NODE_TEST) and not has_members:
             return _node_test_command("node --test", target)
         return None
+
+    def _type_check_without_script(self, stages: Sequence[Stage]) -> Stage | None:
+        """Return a stage for TypeScript if no script runs it. It decides the verdict only if a workflow runs it."""
+        has_typescript = any("typescript" in table_at(self._package, key) for key in _DEPENDENCY_KEYS)
+        commands = [
+            self._script("build"),
+            *(stage.script for stage in stages),
+            *(need for stage in stages for need in stage.needs),
+        ]
+        is_covered = any(stage.kind is StageKind.TYPES for stage in stages) or _RUNS_TSC.search("\n".join(commands))
+        if is_covered or not has_typescript or not self.has("tsconfig.json"):
+            return None
+        tasks = self.text(*self.matching(r"^(\.github/workflows/[^/]+|package-scripts\.c?js|Makefile)$"))
+        return Stage(StageKind.TYPES, self._scripts.direct("tsc --noEmit"), is_advisory=not _RUNS_TSC.search(tasks))
 
     def _member_patterns(self) -> list[str]:
         workspaces = self._package.get("workspaces")

@@ -6,12 +6,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from autodev.languages.base import Files
-from autodev.languages.registry import PROJECT_TYPES, is_lock_file, is_manifest, splitter_for
+from autodev.languages.registry import PROJECT_TYPES, belongs_to_tests, is_lock_file, is_manifest, splitter_for
 
 _MAX_ENTRY_LENGTH = 80
+_FIXTURE_FOLDER = re.compile(r"fixtures?_*/|(^|/)(test)?data/")
 # An entry is only ever shown in a message, so one rough reading serves TOML, JSON, XML and plain lists alike.
 _ENTRY_SEPARATOR = re.compile(r"""[\n\[\]{}()]|(?<=["']),|(?=<[a-z])""")
 _ENTRY_SYNTAX = re.compile(r"""^\s*(<artifactId>|require )|</\w+>|["']""")
+_METADATA = re.compile(r'\s*"?(name|version|private|description|license|main|module|types?|readme|edition)"?\s*[=:] ')
 _NOT_AN_ENTRY = re.compile(
     r"^\s*#|^\W*$|[=:]\s*$|^\s*</?(?!artifactId)\w|^[\w.-]*dependencies$|^require\s*$", re.IGNORECASE
 )
@@ -23,7 +25,7 @@ def inputs_of_setup(files: Files, commands: Sequence[str]) -> list[str]:
     if "make" in words:
         words.add("Makefile")
     found = set()
-    pending = [path for path in files.paths if path in words or is_manifest(path)]
+    pending = [path for path in files.paths if path in words or _declares_dependencies(path, files)]
     while pending:
         path = pending.pop()
         if path in files.paths and path not in found:
@@ -55,6 +57,11 @@ def new_entries(path: str, old: bytes, new: bytes) -> list[str]:
     return [entry[:_MAX_ENTRY_LENGTH] for entry in dict.fromkeys(_entries(new)) if entry not in old_entries]
 
 
+def _declares_dependencies(path: str, files: Files) -> bool:
+    """Whether a file is a manifest of the project, and not one among a test's data."""
+    return is_manifest(path) and not (_FIXTURE_FOLDER.search(path) and belongs_to_tests(path, files))
+
+
 def _included_by(path: str, files: Files) -> Iterator[str]:
     for kind in PROJECT_TYPES:
         if path.endswith(kind.includable_suffixes):
@@ -64,5 +71,5 @@ def _included_by(path: str, files: Files) -> Iterator[str]:
 
 def _entries(content: bytes) -> Iterator[str]:
     for piece in _ENTRY_SEPARATOR.split(content.decode("utf-8-sig", errors="replace")):
-        if not _NOT_AN_ENTRY.search(piece):
+        if not _NOT_AN_ENTRY.search(piece) and not _METADATA.match(piece):
             yield _ENTRY_SYNTAX.sub("", piece).strip(" ,\t\r")

@@ -21,7 +21,7 @@ from autodev.languages.stages import Manifest, Stage, StageKind
 _AUXILIARY_FOLDER = re.compile(
     r"(^|/)(examples?|samples?|demos?|docs?|website|bench(marks?|es)?|fuzz\w*|templates?|playgrounds?)/"
 )
-_FOREIGN_FOLDER = re.compile(r"(^|/)(node_modules|vendor|third[_-]?party|site-packages|__fixtures__)/")
+_FOREIGN_FOLDER = re.compile(r"(^|/)(node_modules|vendor|third[_-]?party|site-packages)/")
 
 
 class PackageId(NamedTuple):

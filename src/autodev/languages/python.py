@@ -135,7 +135,12 @@ class Python(Project):
             return [create_venv, ".venv/bin/pip install uv", ".venv/bin/uv sync --inexact --all-extras"]
         if self.has("poetry.lock") or "[tool.poetry" in self.text("pyproject.toml"):
             install_poetry = "python3 -m venv /tmp/poetry && /tmp/poetry/bin/pip install poetry"
-            return [create_venv, install_poetry, "/tmp/poetry/bin/poetry install --all-extras"]
+            return [
+                create_venv,
+                install_poetry,
+                "/tmp/poetry/bin/poetry lock",
+                "/tmp/poetry/bin/poetry install --all-extras",
+            ]
 
         arguments = [f"-r {quote_argument(path)}" for path in self.matching(_REQUIREMENTS_TO_INSTALL)]
         if self.has("setup.py") or re.search(r"^\[(project|build-system)\]", self.text("pyproject.toml"), re.MULTILINE):

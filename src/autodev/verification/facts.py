@@ -18,7 +18,7 @@ from autodev.verification.readiness import Obstacle
 from autodev.verification.stage_plan import StageComparison
 from autodev.verification.suite_run import RAN_IN_PART
 
-_STATES_AN_ERROR = re.compile(r"(Error|error|ERROR)\b[^:]{0,30}:(?! /)|not found")
+_STATES_AN_ERROR = re.compile(r"(Error|error|ERROR)\b[^:]{0,30}:(?! /)|not found|\bE(NOTFOUND|AI_AGAIN|NOTCACHED)\b")
 _MAX_DEPENDENCIES_SHOWN = 5
 
 
@@ -94,8 +94,9 @@ def describe_end(run: CheckRun) -> str:
     """Say how a run ended, with the line of its output that most likely gives the cause."""
     text = f"{describe_run(run)} in the sandbox"
     lines = [line.strip() for line in run.output.splitlines() if line.strip()]
-    if causes := [line for line in lines if _STATES_AN_ERROR.search(line)] or lines:
-        text += f" ({causes[-1][:MAX_OUTPUT_LINE_LENGTH]})"
+    errors = [line for line in lines if _STATES_AN_ERROR.search(line)]
+    if causes := errors[:1] or lines[-1:]:
+        text += f" ({causes[0][:MAX_OUTPUT_LINE_LENGTH]})"
     return text
 
 
