@@ -46,6 +46,13 @@ def test_a_branch_is_judged_with_its_uncommitted_work_and_stays_as_it_is(project
     assert project.cli("show", "--atif").returncode == 0
 
 
+def test_an_untracked_secret_is_kept_from_the_checks_and_the_patch(project):
+    done = verify(project.commit(BUGGY).write(FIXED | {".env": "KEY=decoy\n"}), "--check", "test ! -e .env")
+    assert done.json["verdict"] == "passing"
+    assert done.json["files"] == ["calc.py"]
+    assert "may hold secrets: .env" in done.err
+
+
 def test_no_change_exits_3_and_runs_no_check(project):
     done = verify(project.commit(BUGGY))
     assert done.returncode == 3

@@ -117,6 +117,8 @@ class _VerifyJob:
         change = await run_in_thread(self.source.copy, directory, settings, notes.append)
         if change.copy.unreadable:
             notes.append(f"Not checked, as you cannot read them: {join_limited(change.copy.unreadable)}.")
+        if hidden := change.copy.secrets.hidden:
+            notices.add(f"Hidden from the checks, as they may hold secrets: {join_limited(hidden)}.")
         await asyncio.wait([choosing])
         if not choosing.exception():
             settings = replace(settings, sandbox=choosing.result().name)
