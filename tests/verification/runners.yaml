@@ -282,3 +282,12 @@ stopped cargo:
   wait_for: [test hangs]
   running: sums::hangs
   results: {"sums::a": passed}
+node behind a shim that runs the next node on PATH:
+  programs: node
+  command: chmod +x shims/node && PATH=${PATH/:/:$PWD/shims:} node --test
+  files:
+    <<: *node
+    shims/node: |
+      #!/bin/bash
+      PATH=${PATH/"${0%/*}:"/} exec node "$@"
+  results: *node_results

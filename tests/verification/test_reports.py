@@ -118,3 +118,36 @@ def test_reports_that_were_not_packed_are_an_error():
 def test_no_garbage_reads_as_a_test_that_passed(suffix, content):
     with suppress(UnfinishedReport, ValueError, LookupError, TypeError, AttributeError):
         assert all(row.status != "passed" for row in PARSERS[suffix](content) if isinstance(row, Row))
+
+
+@pytest.mark.parametrize(
+    ("suffix", "text", "expected"),
+    [
+        (
+            "tap",
+            "# Subtest: a.js\n    # Subtest: one\n        ok 1 - equal\n        not ok 2 - equal\n          ---\n"
+            "          ok 9 - quoted\n          ...\n        1..2\n    not ok 1 - one # time=1ms\n"
+            "    ok 2 - two # SKIP\n    1..2\nnot ok 1 - a.js # time=2ms\n1..1\n",
+            [("a.js::one", "failed"), ("a.js::two", "skipped")],
+        ),
+        (
+            "tap",
+            "TAP version 13\nok 1 - one\nnot ok 2 - two # TODO\nnot ok 3\n1..3\n",
+            [("one", "passed"), ("two", "skipped"), ("3", "failed")],
+        ),
+        (
+            "automake",
+            "PASS: one\nFAIL: a.test 1 - two\nXFAIL: three\nTestsuite summary for a\nFAIL: a.test 1 - two\n",
+            [("one", "passed"), ("a.test::two", "failed"), ("three", "skipped")],
+        ),
+    ],
+)
+def test_printed_results_are_read(suffix, text, expected):
+    assert rows(suffix, text) == expected
+
+
+@pytest.mark.parametrize(("suffix", "text"), [("tap", "1..2\nok 1\n"), ("rows", '["a", "passed", ""]\n["b", "pa')])
+def test_a_report_that_breaks_off_by_itself_gives_no_results(suffix, text):
+    found = collected(suffix, text)
+    assert found.is_unfinished
+    assert found.cases is None
