@@ -127,9 +127,10 @@ class Doctor:
                 return None
             async with environment.workspace.open() as sandbox:
                 await sandbox.execute("true", _TIMEOUT_SECONDS)
-            self._report_sandbox(backend)
             if backend.name == "bwrap":
                 self._report_mounts(await run_in_thread(environment.workspace.toolchains))
+            else:
+                self._report_sandbox(backend)
             if self._settings.setup:
                 self._say("setup", "ok", "; ".join(self._settings.setup))
             return environment
@@ -157,19 +158,21 @@ class Doctor:
             self._say("sandbox", "ok", backend.name)
 
     def _report_mounts(self, toolchains: Toolchains) -> None:
+        lines = ["bwrap"]
         if toolchains.environment:
-            self._say("sandbox", "ok", f"The project's Python environment is {toolchains.environment.path}.")
+            lines.append(f"The project's Python environment is {toolchains.environment.path}.")
         paths_by_heading = {
             "Mounted read-only, beside the system's folders:": toolchains.mounted,
             "Shown without credentials:": list(toolchains.files),
         }
         for heading, paths in paths_by_heading.items():
             if paths:
-                self._say("sandbox", "ok", "\n".join([heading, *map(str, paths)]))
+                lines += [heading, *(f"  {path}" for path in paths)]
         if toolchains.left_out:
             scripts = join_limited(map(str, toolchains.left_out))
             remedy = "If the checks need one, move it to ~/.local/bin."
-            self._say("sandbox", "note", f"Not mounted, as a personal script may hold a secret: {scripts}. {remedy}")
+            lines.append(f"Not mounted, as a personal script may hold a secret: {scripts}. {remedy}")
+        self._say("sandbox", "ok", "\n".join(lines))
 
     def _report_check(self, command: str, run: CheckRun) -> None:
         counts = f": {format_test_counts(run)}" if run.tests else ""

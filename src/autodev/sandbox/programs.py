@@ -50,7 +50,8 @@ class Programs:
     def add_folder_on_path(self, folder: Path) -> None:
         """Add the programs in a folder of the user's PATH."""
         for name in _TOOLCHAINS:
-            self._add_toolchain(folder / name)
+            if os.path.isfile(f"{folder}/{name}"):  # most are missing, and making each path would take longer
+                self._add_toolchain(folder / name)
         self.add_environment(folder.parent)
         if str(folder) in _PACKAGED_FOLDERS:
             return

@@ -30,13 +30,13 @@ class _ToolFolder:
     default: str  # relative to the home folder
     parts: tuple[str, ...] = (".",)  # the subfolders to mount
 
-    def roots(self) -> list[Path]:
-        """Return where it may be. Some tools follow the XDG variables, and some do not."""
-        return [user_path(self.default, self.variable), Path.home() / self.default]
-
-    def root(self) -> Path:
-        moved, default = self.roots()
-        return moved if os.environ.get(self.variable) or os.path.isdir(moved) else default
+    def root(self, home: Path) -> Path:
+        """Return where it is. Some tools follow the XDG variables, and some do not."""
+        if os.environ.get(self.variable):
+            return user_path(self.default, self.variable)
+        if self.default.startswith((".cache/", ".local/share/")) and os.path.isdir(moved := user_path(self.default)):
+            return moved
+        return home / self.default
 
 
 _VERSION_MANAGERS = (
@@ -111,7 +111,10 @@ def find_toolchains(
     `ignored` holds the repository's ignored paths. Only a link among those is known to be the user's.
     """
     tools = _VERSION_MANAGERS + _PACKAGE_CACHES if with_caches else _VERSION_MANAGERS
-    programs = Programs([tool.root() / part for tool in tools for part in tool.parts])
+    home = Path.home()
+    tool_roots = {tool: tool.root(home) for tool in tools}
+    installed = {tool: root for tool, root in tool_roots.items() if os.path.isdir(root)}
+    programs = Programs([root / part for tool, root in installed.items() for part in tool.parts])
     programs.needed += [Path(os.environ[name]) for name in _INSTALLATION_VARIABLES if os.environ.get(name)]
     search_path = _host_search_path()
     for bin_folder in search_path:
@@ -140,7 +143,7 @@ def find_toolchains(
     files |= {path: text for path, text in settings.files.items() if _can_replace(path, visible)}
     files = {path: text for path, text in files.items() if not path.is_relative_to(repository)}
 
-    variables = _variables(tools, search_path) | settings.variables
+    variables = _variables(tools, installed, search_path) | settings.variables
     return Toolchains(
         mounted=tuple(mounted),
         links=links,
@@ -155,7 +158,7 @@ def find_toolchains(
 
 def user_variables() -> dict[str, str]:
     """Return the user's variables that locate a toolchain or choose its version, for commands that run on the host."""
-    return _variables(_VERSION_MANAGERS + _PACKAGE_CACHES, _host_search_path())
+    return _variables(_VERSION_MANAGERS + _PACKAGE_CACHES, {}, _host_search_path())
 
 
 def _host_search_path() -> list[Path]:
@@ -204,12 +207,14 @@ def _safe_to_mount(paths: list[Path], repository: Path) -> list[Path]:
     return mounted
 
 
-def _variables(tools: tuple[_ToolFolder, ...], search_path: list[Path]) -> dict[str, str]:
+def _variables(
+    tools: tuple[_ToolFolder, ...], roots: dict[_ToolFolder, Path], search_path: list[Path]
+) -> dict[str, str]:
     """Return the variables that locate a toolchain or choose its version."""
-    variables = {name: value for name, value in os.environ.items() if _VERSION_VARIABLE.fullmatch(name)}
-    for tool in tools:
-        if tool.root() != Path.home() / tool.default:
-            variables[tool.variable] = str(tool.root())
+    variables = {name: os.environ[name] for name in os.environ if _VERSION_VARIABLE.fullmatch(name)}
+    for tool, root in roots.items():
+        if root != Path.home() / tool.default:  # an XDG variable has moved it, and the sandbox has none of those
+            variables[tool.variable] = str(root)
     for name in (*(tool.variable for tool in tools), *_INSTALLATION_VARIABLES):
         if value := os.environ.get(name):
             variables[name] = value
@@ -226,7 +231,9 @@ def _variables(tools: tuple[_ToolFolder, ...], search_path: list[Path]) -> dict[
 
 
 def _credential_files(roots: set[Path]) -> list[Path]:
-    candidates = (f"{root}/{name}" for root in roots for name in _CREDENTIAL_FILES)
+    candidates = [f"{root}/{name}" for root in roots for name in _CREDENTIAL_FILES]
+    # conda's manual has users set an environment's secrets in such a script.
+    candidates += [f"{root}/etc/conda/activate.d/env_vars.sh" for root in roots]
     return sorted({Path(path).resolve() for path in candidates if os.path.isfile(path)})
 
 

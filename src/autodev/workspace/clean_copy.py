@@ -57,6 +57,9 @@ class CleanCopy:
         self._remove_touched_files()
         self.path.mkdir(exist_ok=True)
         self._trees.check_out(tree, self.path, index=self._index)
+        # git would reread every file that is as new as its index. The signatures show which have been touched.
+        later = time.time() + 1
+        os.utime(self._index, (later, later))
         self._make_empty_folders()
         self._backdate_new_files(tree)
         self._signatures = {path: _signature(status) for path, status in _walk(str(self.path))}

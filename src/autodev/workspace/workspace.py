@@ -158,7 +158,7 @@ class Workspace:
         times = {str(path): path.stat().st_mtime_ns for path in paths if os.path.exists(path)}
         # A callback's repr holds its address, which differs in every run, so a fixed one stands in for it.
         policy = repr(replace(spec.policy, on_refusal=print))
-        sandbox = [spec.backend.name, spec.image, str(spec.mount_path), policy]
+        sandbox = [spec.backend.name, spec.image, str(spec.mount_path), policy, sorted(toolchains.files.values())]
         return [sandbox, str(self.repository), self.folder, self.copy.origin.head, toolchains.variables, times]
 
     @cached_property
