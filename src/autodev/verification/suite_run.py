@@ -119,10 +119,11 @@ class SuiteRun:
             ]
 
     def keep_cancelled_run(self) -> None:
-        """Add the results that the whole suite had given with the patch when it was interrupted."""
-        report = self._runner.cancelled_runs.get((self.check, self._plan.tree))
-        if report and not self.is_finished:
-            self._add_scan(self.check, report)
+        """Add the results that the suite, or a part of it, had given with the patch when it was cancelled."""
+        for (check, tree), report in self._runner.cancelled_runs.items():
+            is_of_this_suite = check.with_command(self.check.command) == self.check and tree == self._plan.tree
+            if is_of_this_suite and not self.is_finished:
+                self._add_scan(check, report)
 
     async def close(self) -> None:
         if self._early_run:

@@ -248,6 +248,7 @@ class Verifier:
     def _start_run(
         self, chosen: ChosenChecks, tree: str, coverage: CoverageRequest, budget: Budget, patch: ClassifiedPatch
     ) -> PatchRun:
+        self.check_runner.cancelled_runs.clear()
         self._patch_run = PatchRun(
             chosen,
             tree,
