@@ -28,6 +28,12 @@ def test_a_check_can_delete_and_rebuild_ignored_output_and_the_next_sees_none_of
     assert files_in(project.path) == before
 
 
+def test_a_test_can_delete_the_output_of_a_cargo_project_among_its_data(project, tmp_path):
+    project.commit({".gitignore": "target/\n", "Cargo.toml": "", "data/Cargo.toml": ""})
+    project.write({f"data/target/{number}": "" for number in range(150)})
+    assert printed(workspace_of(project, tmp_path), "rm -r data/target && echo deleted") == "deleted"
+
+
 def test_what_the_user_builds_during_a_run_is_not_taken_for_current(project, tmp_path):
     project.commit({".gitignore": "dist/\n", "source": ""}).write({"dist/product": ""})
     workspace = workspace_of(project, tmp_path)

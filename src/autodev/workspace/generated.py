@@ -50,9 +50,14 @@ def is_build_output(folder: Path) -> bool:
     return bool(_OUTPUT_FOLDER.fullmatch(folder.name)) and not holds_dependencies(folder)
 
 
-def is_cargo_output(folder: Path) -> bool:
-    """Tell whether a folder is Cargo's `target`, which is large, and which a build does not delete."""
-    return folder.name == "target" and os.path.isfile(folder.parent / "Cargo.toml")
+def is_cargo_output(repository: Path, path: str) -> bool:
+    """Tell whether a path is the `target` of an outermost Cargo project, which is large and is never deleted.
+
+    A project within another may be a test's data, and the test may delete its `target`.
+    """
+    folder = Path(path)
+    projects = [parent for parent in folder.parents if os.path.isfile(repository / parent / "Cargo.toml")]
+    return folder.name == "target" and projects == [folder.parent]
 
 
 def is_generated(name: str) -> bool:

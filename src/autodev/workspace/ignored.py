@@ -52,9 +52,9 @@ class IgnoredFiles:
             is_output = not are_caches and generated.is_build_output(source)
             if overlays and len(plan.mounts) < _MAX_OVERLAYS and can_overlay(source):
                 mount = Mount(source, path, "overlay")
-                limit = (
-                    _LIMIT_FOR_OUTPUT if is_output and not generated.is_cargo_output(source) else _LIMIT_WITH_OVERLAY
-                )
+                limit = _LIMIT_WITH_OVERLAY
+                if is_output and not generated.is_cargo_output(repository, path):
+                    limit = _LIMIT_FOR_OUTPUT
             else:
                 mount = Mount(source, path, "read")
                 are_dependencies = are_caches or generated.holds_dependencies(source)
