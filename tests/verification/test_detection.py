@@ -42,6 +42,11 @@ PNPM = {
 }
 CORE = ["cd packages/core && pnpm test", "cd packages/core && pnpm run build"]
 UI = "(cd packages/core && pnpm run build) && cd packages/ui && pnpm test"
+SIBLINGS = {
+    "a/package.json": package({"test": "jest"}),
+    "b/package.json": package({"test": "jest"}),
+    "b/b.test.js": "require('../shared/a'); require('../a/data.json')",
+}
 CARGO = {
     "Cargo.toml": '[package]\nname = "app"\n[workspace]\nmembers = ["member"]',
     "src/lib.rs": "",
@@ -103,10 +108,15 @@ def test_with_no_change_the_check_is_that_of_the_nearest_project(base, folder, e
 @pytest.mark.parametrize(
     ("base", "changed", "expected"),
     [
-        (PNPM, "packages/core/src/a.ts", [*CORE, UI]),
+        (PNPM, "packages/core/src/a.ts", [CORE[0], UI]),
         (PNPM, "packages/core/a.test.ts", CORE),
         (PNPM, "packages/ui/a.test.ts", ["cd packages/ui && pnpm test"]),
-        (PNPM, "tsconfig.json", [*CORE, "cd packages/other && pnpm test", UI]),
+        (PNPM, "tsconfig.json", [CORE[0], "cd packages/other && pnpm test", UI]),
+        (PNPM, "packages/core/fixtures/helper.js", [CORE[0], UI]),
+        (SIBLINGS, "shared/a.js", ["cd b && npm test"]),
+        (SIBLINGS, "a/data.json", ["cd a && npm test", "cd b && npm test"]),
+        (SIBLINGS, "a/template.md", ["cd a && npm test"]),
+        (UV | {"tests/templates/test_a.py": ""}, "app.py", [PYTEST]),
         (CARGO, "src/lib.rs", ["cargo test -q", "cd member && cargo test -q"]),
         (GO, "a.go", ["go test ./...", "cd v2 && go test ./..."]),
         (UV, "libs/a/a.py", [f"cd libs/a && {PYTEST}", f"cd libs/b && {PYTEST}"]),
@@ -118,6 +128,21 @@ def test_with_no_change_the_check_is_that_of_the_nearest_project(base, folder, e
 )
 def test_a_changed_package_and_its_dependents_are_checked(base, changed, expected):
     assert commands(base, changed) == expected
+
+
+@pytest.mark.parametrize(
+    ("script", "kept"),
+    [
+        ("pnpm -r test && node scripts/integration.js", ["node scripts/integration.js"]),
+        ("pnpm -r run check:all", ["pnpm test"]),
+        ("pnpm --filter './packages/*' run build && turbo run test lint", []),
+        ("nx run-many --targets=test,build", []),
+        ("vitest", []),
+    ],
+)
+def test_a_workspaces_root_runs_what_its_members_do_not(script, kept):
+    base = PNPM | {"package.json": package({"test": script}, packageManager="pnpm@9.0.0")}
+    assert commands(base, "packages/ui/a.test.ts") == [*kept, "cd packages/ui && pnpm test"]
 
 
 def test_dependents_are_checked_whatever_folder_the_run_began_in():
@@ -187,6 +212,9 @@ def test_a_file_that_no_check_covers_is_named(path):
         ({"test": "nyc mocha && nyc check-coverage"}, ["tests: nyc mocha && nyc check-coverage"]),
         ({"test": "tape t.js", "posttest": "npm audit"}, ["tests: tape t.js", "build: npm run posttest"]),
         ({"test:watch": "vitest", "test:lib": "vitest run"}, ["tests: npm run test:lib"]),
+        ({"test": "node test/generate.js && jest"}, ["tests: node test/generate.js && jest"]),
+        ({"test": "eslint . && jest $npm_package_config_tests"}, ["tests: npm test"]),
+        ({"test": "eslint .; node run.js"}, ["tests: npm test"]),
         ({"test": "cd a && jest"}, ["tests: npm test"]),
         ({"test": "jest -t 'a && b'"}, ["tests: npm test"]),
         ({"test": "npm test"}, ["tests: npm test"]),

@@ -50,9 +50,11 @@ def files(contents):
     return Files(contents, contents.__getitem__)
 
 
-def order(contents=SHOP, kind=Python, **patch):
+def order(contents=SHOP, kind=Python, base=None, **patch):
     classified = ClassifiedPatch(**{name: changed(path) for name, path in patch.items()})
-    return order_tests(kind(files(contents), "."), classified, ImportGraph(files(contents)), ())
+    return order_tests(
+        kind(files(contents), "."), files(base or contents), classified, ImportGraph(files(contents)), ()
+    )
 
 
 @pytest.mark.parametrize(
@@ -86,6 +88,10 @@ def test_a_changed_helper_makes_all_the_tests_beside_it_the_patchs_own():
 def test_a_change_that_cannot_be_traced_makes_the_whole_suite_nearest(patch):
     found = order(**patch)
     assert sorted(found.nearest) == found.suite
+
+
+def test_a_test_file_that_the_patch_deletes_is_among_the_nearest():
+    assert "tests/test_gone.py" in order(base=SHOP | {"tests/test_gone.py": ""}, source="src/shop/money.py").nearest
 
 
 def test_no_test_is_near_to_documentation():

@@ -161,7 +161,13 @@ CASES = [
     ),
     (facts(comparison(PASS, "failed")), rules.patch_breaks_a_test, "failed", "before any of its tests reports"),
     (facts(FIXES, stages=[stage("failed", "a.py:1: no")]), rules.patch_breaks_a_stage, "failed", "report: a.py:1: no"),
-    (facts(FIXES, stages=[stage("failed", before="failed")]), rules.patch_fixes_a_test, "verified", "1 old failure"),
+    (facts(FIXES, stages=[stage("failed", before="failed")]), rules.patch_fixes_a_test, "verified", "errors of `mypy`"),
+    (
+        facts(FIXES, stages=[stage("failed", doubtful_findings=["a"])]),
+        rules.failure_is_unexplained,
+        "unverified",
+        "moved",
+    ),
     (
         facts(FIXES, stages=[stage("failed", "a.py:1: ugly", advisory=True)]),
         rules.patch_fixes_a_test,

@@ -75,7 +75,7 @@ class Project:
     test_paths: ClassVar[Patterns] = ()  # what belongs to the tests beside `test_files`, such as their data
     test_files: ClassVar[Patterns] = ()  # files that can be given to the test runner
     runner_settings: ClassVar[Patterns] = ()  # files that decide how tests run
-    checker_settings: ClassVar[Patterns] = ()  # further files that decide what a type checker reports
+    checker_settings: ClassVar[Patterns] = ()  # further files that decide what a type checker or linter reports
     manifests: ClassVar[Patterns] = ()  # files that declare dependencies
     lock_files: ClassVar[Patterns] = ()
     dependency_lists: ClassVar[Patterns] = ()  # manifests that count as source even in a folder of tests
@@ -86,6 +86,7 @@ class Project:
     splitters: ClassVar[Mapping[str, FileSplitter]] = {}  # by the name or suffix of a file that mixes source and tests
     doctest: ClassVar[str | None] = None  # a pattern for one example in the documentation that runs as a test
     folder_modules: ClassVar[tuple[str, ...]] = ()  # a source file with such a stem is named after its folder
+    importable_data: ClassVar[tuple[str, ...]] = ()  # the suffixes of other files that its source can import
     includable_suffixes: ClassVar[tuple[str, ...]] = ()  # of manifests that can include one another
     stdin_syntax_check: ClassVar[str | None] = None  # a command that prints `-:LINE: MESSAGE` for a syntax error
 

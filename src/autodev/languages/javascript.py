@@ -60,7 +60,11 @@ class Npm(Project):
 
     test_paths = (r"(__tests__|__mocks__|__snapshots__|__fixtures__)/.*",)
     test_files = (r"[^/]*[._-](test|spec)\.[cm]?[jt]sx?",)
-    checker_settings = (r"[tj]sconfig[^/]*\.json",)
+    checker_settings = (
+        r"[tj]sconfig[^/]*\.json",
+        r"\.?(eslint|prettier|xo|oxlint)(rc|ignore|\.config)[.\w]*",
+        r"biome\.jsonc?",
+    )
     runner_settings = (
         r"package\.json",
         r"\.npmrc",
@@ -89,6 +93,7 @@ class Npm(Project):
     )
     splitters = {"package.json": FileSplitter(_split_package_json, _join_package_json)}
     folder_modules = ("index",)
+    importable_data = (".json", ".css", ".vue", ".svelte")
 
     plain_test_commands = (r"(npm|pnpm|yarn|bun)( run)? test", r"node --test")
     test_command_words = ("jest", "vitest", "(npm|yarn|pnpm|bun|bun run) test")

@@ -13,7 +13,9 @@ _FIXTURE_FOLDER = re.compile(r"fixtures?_*/|(^|/)(test)?data/")
 # An entry is only ever shown in a message, so one rough reading serves TOML, JSON, XML and plain lists alike.
 _ENTRY_SEPARATOR = re.compile(r"""[\n\[\]{}()]|(?<=["']),|(?=<[a-z])""")
 _ENTRY_SYNTAX = re.compile(r"""^\s*(<artifactId>|require )|</\w+>|["']""")
-_METADATA = re.compile(r'\s*"?(name|version|private|description|license|main|module|types?|readme|edition)"?\s*[=:] ')
+_METADATA = re.compile(
+    r'\s*"?(name|version|private|description|license|main|module|types?|readme|edition)"?\s*[=:](?!=)'
+)
 _NOT_AN_ENTRY = re.compile(
     r"^\s*#|^\W*$|[=:]\s*$|^\s*</?(?!artifactId)\w|^[\w.-]*dependencies$|^require\s*$", re.IGNORECASE
 )
@@ -53,6 +55,9 @@ def new_entries(path: str, old: bytes, new: bytes) -> list[str]:
     """Return the entries that a manifest has gained, as it spells them, such as `requests>=2`."""
     if is_lock_file(path) or dependency_section(path, old) == dependency_section(path, new):
         return []
+    if splitter := splitter_for(path):
+        with suppress(ValueError, RecursionError):
+            new = splitter.join(splitter.split(new)[0], splitter.split(old)[1])  # a new script is no dependency
     old_entries = set(_entries(old))
     return [entry[:_MAX_ENTRY_LENGTH] for entry in dict.fromkeys(_entries(new)) if entry not in old_entries]
 

@@ -29,6 +29,11 @@ _RUNS_IN_MEMBERS = re.compile(
     r"\b(turbo|lerna (run|exec)|nx|wsrun|workspaces (foreach|run))\s"
     r"|\b(npm|pnpm|bun)\b.* (-r|--recursive|--filter|-F|-ws|--workspaces)\b"
 )
+# All that such a command holds beside the names of scripts.
+_OPTIONS_AND_LAUNCHERS = re.compile(
+    r"(?<!\S)(--targets?=|(--filter|-F|--scope|--exclude|--include|--concurrency) +\S+|-\S*"
+    r"|(npm|pnpm|yarn|bun|turbo|lerna|nx|wsrun|workspaces|foreach|run|run-many|affected)(?!\S))"
+)
 # What may stand before a program's name: variables, and commands that only start another.
 _LAUNCHERS = r"(?:(?:\w+=(?:\"[^\"]*\"|'[^']*'|[^\s\"']*)|cross-env|npx|bunx|exec|pnpm|yarn) +)*(?:\S*/)?"
 _PROGRAMS = {
@@ -44,6 +49,7 @@ _PROGRAMS = {
 _UNIT_TEST_RUNNER = re.compile(r"(jest|vitest|mocha|ava|tap|node --test|bun test)\b")
 _NOT_FOR_EVERY_DAY = re.compile(r"watch|dev|debug|e2e|browser|integration|update|bench|:ui")
 _READS_COVERAGE = re.compile(r"\b(nyc|c8|istanbul|coverage)\b")
+_KNOWN_RUNNER = re.compile(r"(^|[ /])(jest|vitest|_?mocha|ava|tape?|uvu|jasmine|karma|borp|qunit|--test|bun test)( |$)")
 _RUNS_TESTS = re.compile(r"\b(jest|vitest|_?mocha|ava|tape?|uvu|jasmine|karma|borp|qunit|tests?|spec)\b")
 
 
@@ -57,6 +63,9 @@ class _Step:
 
     @property
     def kind(self) -> StageKind | None:
+        has_several_commands = re.search(r"&&|;|\|\|", re.sub(_QUOTED, "", self.text))
+        if has_several_commands and (self.script_name in _TEST_SCRIPTS or _KNOWN_RUNNER.search(self.text)):
+            return StageKind.TESTS  # its first program does not say what the others do
         for kind, programs in _PROGRAMS.items():
             if re.match(rf"{_LAUNCHERS}({programs})(\s|$)", self.text):
                 is_type_check = kind is StageKind.BUILD and "tsc" in self.text and self._is_named_as_check
@@ -137,6 +146,8 @@ class Scripts:
             command = self._start(step)
             if last_tests is None and kind is None and step.script_name == self.test_script:
                 kind = StageKind.TESTS  # no step is known to run tests, so each unknown one may
+            elif kind is StageKind.TESTS and number != last_tests and not _KNOWN_RUNNER.search(step.text):
+                kind = None  # it may make files for the tests that follow it, so it runs in their copy
             if kind in (StageKind.TESTS, StageKind.TYPES, StageKind.LINT):
                 stage_needs = () if kind is StageKind.LINT else tuple(needs)
                 stages.append(Stage(kind, command, stage_needs, step.text))
@@ -161,13 +172,14 @@ class Scripts:
         for count, step in enumerate(self._expand(name, callers=())):
             if count > _MAX_STEPS:
                 return [_Step(self.bodies[name], self.command(name), name)]
-            if not (self.is_workspace_root and _RUNS_IN_MEMBERS.search(step.text)):
+            if not (self.is_workspace_root and _repeats_members_stages(step.text)):
                 steps.append(step)
         return steps
 
     def _expand(self, name: str, callers: tuple[str, ...]) -> Iterator[_Step]:
         body = self.bodies[name].strip()
-        if name in callers or len(callers) > _MAX_DEPTH:
+        needs_its_variables = "npm_" in body  # the package manager sets them, as in $npm_package_version
+        if name in callers or len(callers) > _MAX_DEPTH or needs_its_variables:
             yield _Step(body, self.command(name), name)
             return
         hooks = [] if self.needs_manager else [hook for hook in (f"pre{name}", f"post{name}") if self.bodies.get(hook)]
@@ -195,6 +207,15 @@ class Scripts:
         patterns = [word.strip("\"'") for word in command.split()[1:] if not word.startswith("-")]
         matches = [[name for name in self.bodies if _matches_script(name, pattern)] for pattern in patterns]
         return [name for names in matches for name in names] if all(matches) else []
+
+
+def _repeats_members_stages(command: str) -> bool:
+    """Whether all that a command does is to run, in a workspace's members, scripts that are their stages anyway."""
+    if not _RUNS_IN_MEMBERS.search(command):
+        return False
+    words = re.split(r"[\s,]+", _OPTIONS_AND_LAUNCHERS.sub(" ", program_of(command)))
+    scripts = [word.strip("\"'") for word in words if word]
+    return bool(scripts) and all(name in ("test", "build") or _CHECKING_SCRIPT.fullmatch(name) for name in scripts)
 
 
 def _matches_script(name: str, pattern: str) -> bool:

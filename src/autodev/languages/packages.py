@@ -146,22 +146,31 @@ class PackageGraph:
         return self._leaves_tests_to_members[package.id]
 
     def _has_only_members_tests(self, package: Package) -> bool:
-        members = [
-            other for other in self.packages if package.encloses(other) and other.has_tests and not other.is_auxiliary
-        ]
-        has_tests_inside_source = any(suffix in package.project.splitters for suffix in package.project.suffixes)
-        if not members or has_tests_inside_source:
+        # Only a runner that finds test files by itself would repeat the members' tests. A script may do anything.
+        tests = [stage for stage in package.stages if stage.kind is StageKind.TESTS]
+        if not self._tested_members(package) or not all(
+            package.project.select_tests(stage, ["any"]) for stage in tests
+        ):
             return False
-        others = [path for path in self.test_files(package) if not any(member.contains(path) for member in members)]
-        return all(_AUXILIARY_FOLDER.search(package.project.relative_path(path)) for path in others)
+        return all(
+            _AUXILIARY_FOLDER.match(package.project.relative_path(path)) for path in self.own_test_files(package)
+        )
 
-    def test_files(self, package: Package) -> list[str]:
-        """Return the files in a package's folder that look like tests in its language."""
-        paths = (path for path in package.project.files.paths if path.endswith(package.project.suffixes))
+    def own_test_files(self, package: Package) -> list[str]:
+        """Return the files in a package that look like tests in its language, apart from its tested members'."""
+        members = self._tested_members(package)
         return [
             path
-            for path in paths
-            if package.contains(path) and registry.is_test_path(package.project.relative_path(path))
+            for path in self._files.paths
+            if path.endswith(package.project.suffixes)
+            and package.contains(path)
+            and not any(member.contains(path) for member in members)
+            and registry.is_test_path(package.project.relative_path(path))
+        ]
+
+    def _tested_members(self, package: Package) -> list[Package]:
+        return [
+            other for other in self.packages if package.encloses(other) and other.has_tests and not other.is_auxiliary
         ]
 
     def dependencies_of(self, package: Package) -> list[Package]:

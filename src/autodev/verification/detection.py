@@ -17,7 +17,9 @@ from autodev.languages.stages import Stage, StageKind
 from autodev.verification.checks import Check
 from autodev.verification.nearness import ImportGraph
 
-_CHANGELOG = re.compile(r"(^|/)\.?(change(s|log|set)|news|history|releases?)\b", re.IGNORECASE)
+_CHANGELOG = re.compile(
+    r"(^|/)((change(s|log)|news|history)[^/]*$|\.changeset/|changelog(\.d)?/)|^docs?/releases/", re.IGNORECASE
+)
 
 
 @dataclass
@@ -44,11 +46,13 @@ def detect_checks(
     old = PackageGraph(base, folder)
     new = PackageGraph(patched, folder) if changed else old
     relevant = [path for path in changed if not registry.is_prose(path)]
-    tests = [path for path in relevant if registry.is_test_path(path)]
-    source = [path for path in relevant if not registry.is_test_path(path)]
-    tests += _importers_in_other_packages(new, source, imports)
+    # Other packages may import a test's helpers, so those count as source here.
+    source = [path for path in relevant if not registry.is_test_path(path) or _is_test_helper(path)]
+    # Each of these affects only the package that holds it.
+    local = [path for path in changed if path not in relevant and _may_be_read_by_tests(path, new)]
+    local += [*set(relevant).difference(source), *_importers_in_other_packages(new, relevant, imports)]
 
-    affected = {package.id: package for graph in (old, new) for package in graph.affected_by(source, tests)}
+    affected = {package.id: package for graph in (old, new) for package in graph.affected_by(source, local)}
     owners = {package.id for graph in (old, new) for path in relevant for package in graph.owners(path)}
     to_rebuild = {package.id for graph in (old, new) for package in graph.affected_by(source, ())}
     chosen = ChosenChecks(changed_packages=[affected[id].manifest.name for id in to_rebuild])
@@ -70,10 +74,16 @@ def detect_checks(
                 f"The manifest in {_describe(package.folder)} cannot be read ({package.manifest_error}), so every "
                 "package of its kind counts as depending on it."
             )
-    chosen.checks = list({check.command: check for check in chosen.checks}.values())
+        if package_id in owners and new.get(package_id) and new.leaves_tests_to_members(package):
+            reason = "it lies among the examples of a workspace, whose members are tested one by one"
+            chosen.skipped += [NotRun("file", path, reason) for path in new.own_test_files(package)]
+    # A build that runs before a dependent's tests need not run once more by itself.
+    built_anyway = {build for check in chosen.tests for build in check.builds}
+    unique = {check.command: check for check in chosen.checks}
+    chosen.checks = [check for command, check in unique.items() if f"({command})" not in built_anyway]
 
     chosen.untestable = _untestable(list(affected.values()), chosen.tests, old, new)
-    covered = {check.package for check in chosen.checks}
+    covered = {check.package for check in unique.values()}
     chosen.uncovered_files = _uncovered(changed, covered, (old, new))
     # Most patches add a line to a changelog, which is not worth a note.
     noteworthy = [path for path in chosen.uncovered_files if not _CHANGELOG.search(path)]
@@ -110,15 +120,31 @@ def _why_dependent_is_skipped(package: Package) -> str | None:
     return None
 
 
-def _importers_in_other_packages(graph: PackageGraph, source: Sequence[str], imports: ImportGraph) -> list[str]:
-    """Return files that reach the changed source through imports. Manifests do not always declare a sibling."""
-    found = []
-    for kind in {package.id.kind for path in source for package in graph.owners(path)}:
+def _is_test_helper(path: str) -> bool:
+    return (
+        path.endswith(registry.SOURCE_SUFFIXES)
+        and not registry.is_test_file(path)
+        and not registry.is_runner_setting(path)
+    )
+
+
+def _may_be_read_by_tests(prose: str, graph: PackageGraph) -> bool:
+    """Whether a document lies in a package below the root. Those around the starting folder are tested anyway."""
+    return not _CHANGELOG.search(prose) and any(package.folder != "." for package in graph.owners(prose))
+
+
+def _importers_in_other_packages(graph: PackageGraph, changed: Sequence[str], imports: ImportGraph) -> list[str]:
+    """Return files that reach a changed one through imports. Manifests do not always declare a sibling."""
+    found: list[str] = []
+    for kind in {package.id.kind for package in graph.packages}:
         packages = [package for package in graph.packages if package.id.kind is kind and not package.is_auxiliary]
-        if len(packages) > 1:
-            importers = imports.distances(kind, source)
-            nearest = {max((p.folder for p in graph.packages if p.contains(path)), key=len): path for path in importers}
-            found += [nearest[package.folder] for package in packages if package.folder in nearest]
+        if all(package.folder == "." for package in packages):
+            continue
+        by_folder = {}
+        for path in imports.distances(kind, changed):
+            if folders := [package.folder for package in packages if package.contains(path)]:
+                by_folder[max(folders, key=lambda folder: len(folder.strip(".")))] = path
+        found += by_folder.values()
     return found
 
 

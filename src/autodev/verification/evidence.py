@@ -56,7 +56,8 @@ def with_stages(evidence: Evidence, stages: Sequence[StageComparison]) -> Eviden
     notes = [
         f"`{stage.check.command}` fails without the patch too, and reports nothing new."
         for stage in stages
-        if stage.after.status == "failed" and not stage.new_findings and not stage.gives_no_answer
+        if stage.after.status == "failed"
+        and not (stage.new_findings or stage.doubtful_findings or stage.gives_no_answer)
     ]
     return replace(
         evidence,

@@ -104,8 +104,10 @@ def describe_what_still_fails(facts: Facts) -> str:
     """Return words such as "2 old failures" for what fails although the verdict is good. Empty if nothing does."""
     failing_stages = [stage for stage in facts.stages if stage.after.status == "failed" and not stage.gives_no_answer]
     parts = []
-    if old_failures := len(facts.evidence.still_failing) + sum(1 for stage in failing_stages if not stage.new_findings):
-        parts.append(pluralize(old_failures, "old failure"))
+    if facts.evidence.still_failing:
+        parts.append(pluralize(len(facts.evidence.still_failing), "old failure"))
+    if with_old_errors := [stage.check.command for stage in failing_stages if not stage.new_findings]:
+        parts.append(f"the old errors of {quote_names(with_old_errors)}")
     if findings := sum(len(stage.new_findings) for stage in failing_stages):
         parts.append(pluralize(findings, "new lint finding"))
     return " and ".join(parts)
@@ -122,7 +124,7 @@ def describe_not_run(facts: Facts) -> str:
     if in_part := [entry.name for entry in not_run if entry.reason.endswith(RAN_IN_PART)]:
         files = sum(1 for entry in not_run if entry.kind == "file")
         parts.append(f"{pluralize(files, 'test file') if files else 'a part'} of {quote_names(in_part)}")
-    names = ", and ".join(parts)
+    names = ", and ".join(parts) or pluralize(len(not_run), "test file")
     cause = f" ({facts.cut_short[0].reason.removesuffix(RAN_IN_PART)})" if facts.cut_short else ""
     return f" This leaves out {names}{cause}."
 

@@ -7,7 +7,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from autodev.languages import registry
@@ -27,7 +27,7 @@ class TestOrder:
     """One suite's test files, by nearness to a patch. All paths are from the repository's root."""
 
     suite: Sequence[str] = ()
-    own: Sequence[str] = ()  # those that the patch adds or changes, and those whose helpers or data it changes
+    own: Sequence[str] = ()  # those that the patch adds, changes or deletes, or whose helpers or data it changes
     direct: Sequence[str] = ()  # those that are named after a changed file or import one, nearest first
     indirect: Sequence[str] = ()  # those that reach a changed file through other files, nearest first
     is_unknown: bool = False  # the patch changes something that any test may depend on
@@ -59,7 +59,7 @@ class ImportGraph:
 
         `packages` names changed packages, for languages in which one is imported by its name as a whole.
         """
-        distances = {path: 0 for path in changed if path.endswith(kind.suffixes)}
+        distances = {path: 0 for path in changed if path.endswith((*kind.suffixes, *kind.importable_data))}
         names = [name for path in distances for name in kind.import_names(path, self._files)]
         if not names:
             return distances
@@ -95,14 +95,17 @@ class ImportGraph:
         return {name for _, text in self._files.read_all(existing) for name in _DEFINITION.findall(text)}
 
 
-def order_tests(project: Project, patch: ClassifiedPatch, graph: ImportGraph, packages: Iterable[str]) -> TestOrder:
+def order_tests(
+    project: Project, base: Files, patch: ClassifiedPatch, graph: ImportGraph, packages: Iterable[str]
+) -> TestOrder:
     """Order the test files of a project, as the patch leaves it. `packages` names the packages that it changes."""
     suite = [project.from_root(path) for path in project.suite_files()]
     source = [change.path for change in patch.source if not registry.is_prose(change.path)]
     code = [path for path in source if path.endswith(project.suffixes)]
     untraced = [path for path in source if not path.endswith(project.suffixes) and _is_within(path, project.folder)]
 
-    own = set()
+    old_suite = {project.from_root(path) for path in replace(project, files=base).suite_files()}
+    own = old_suite - set(suite)  # the patch deletes these, perhaps because it breaks them
     for change in patch.tests:
         if change.path in suite:
             own.add(change.path)
@@ -112,7 +115,7 @@ def order_tests(project: Project, patch: ClassifiedPatch, graph: ImportGraph, pa
     for path in untraced:
         code += _nearest_neighbours(path, all_code)  # the code beside a data file is the likeliest to read it
 
-    distances = graph.distances(type(project), code, packages)
+    distances = graph.distances(type(project), [*code, *source], packages)
     changed_modules = {_module_name(path) for path in code}
     changed_words = {word for path in code for word in _words(path)}
 

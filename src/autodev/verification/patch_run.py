@@ -129,7 +129,8 @@ class PatchRun:
         if check.named or not check.package or self._tree == self._runner.workspace.base:
             return TestOrder(is_unknown=True)
         project = check.package.kind(self._files(self._tree), check.package.folder)
-        return order_tests(project, patch, self._imports, self.chosen.changed_packages)
+        base = self._files(self._runner.workspace.base)
+        return order_tests(project, base, patch, self._imports, self.chosen.changed_packages)
 
     async def _run_stage(self, check: Check) -> None:
         stage = None

@@ -1,7 +1,6 @@
 """Runs a type checker, a build or a linter on a patch, and finds what it reports only with the patch."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -25,14 +24,21 @@ _FILE_HEADING = re.compile(rf"({_PATH})(:\d+:\d+)?")
 _UNDER_HEADING = re.compile(r"\W*\d+:\d+ +(?P<message>\S.*)")
 # Formatters only name the file.
 _UNFORMATTED = re.compile(rf"(?:\[warn\]|[Ww]ould reformat:?|Diff in) (?P<path>{_PATH})")
+_QUOTED_NAME = re.compile(r"""(["'`])\w+\1""")
 _IS_ONLY_A_REMARK = re.compile(r"(note|info(rmation)?|hint):")
 
 
 class Finding(NamedTuple):
     """One thing that a checker reports."""
 
-    key: str  # the same for the same finding, even if its line or its code has moved
-    text: str
+    path: str
+    message: str  # without numbers, so that it is the same when lines move
+    text: str  # as it was printed
+
+    @property
+    def shape(self) -> str:
+        """The message without the names in it, which is the same when something is renamed."""
+        return _QUOTED_NAME.sub("", self.message)
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,7 @@ class StageComparison:
     before: CheckRun = NOT_RUN  # the old files are checked only if the new ones fail
     new_findings: Sequence[str] = ()
     hiding_settings: Sequence[str] = ()  # the findings appear only when the patch's changes to these files are undone
+    doubtful_findings: Sequence[str] = ()  # each is new in its file, and one like it is gone from another
     gives_no_answer: bool = False
 
     @property
@@ -71,10 +78,11 @@ async def run_stage(
         if after.passed or after.status == "stopped":
             return StageComparison(check, after)
         before, printed_before = await run(runner.workspace.base, BASELINE_LABEL) or (NOT_RUN, "")
-        return compare_findings(check, before, after, printed_before, printed_after)
+        deleted = [change.path for change in changes if not change.new]
+        return compare_findings(check, before, after, printed_before, printed_after, deleted)
 
     comparison = None if check.is_removed else await compare(tree, "with the patch")
-    settings = [change for change in changes if change.old and _is_setting(change.path, check)]
+    settings = [change for change in changes if _is_setting(change.path, check)]
     if not settings or check.stage.is_advisory or (comparison and not comparison.after.passed):
         return comparison
 
@@ -89,9 +97,14 @@ async def run_stage(
 
 
 def compare_findings(
-    check: Check, before: CheckRun, after: CheckRun, printed_before: str, printed_after: str
+    check: Check,
+    before: CheckRun,
+    after: CheckRun,
+    printed_before: str,
+    printed_after: str,
+    deleted: Sequence[str] = (),
 ) -> StageComparison:
-    """Compare two runs, of which the one with the patch fails."""
+    """Compare two runs, of which the one with the patch fails. `deleted` has the files that it removes or moves."""
     comparison = StageComparison(check, after, before)
     findings = list(parse_findings(printed_after))
     if before.status in ("stopped", "timed_out") or after.status == "timed_out":
@@ -102,17 +115,40 @@ def compare_findings(
         return replace(comparison, gives_no_answer=True)
 
     old = list(parse_findings(printed_before))
-    surplus = Counter(finding.key for finding in findings) - Counter(finding.key for finding in old)
-    if before.passed and not surplus:
-        surplus = Counter(finding.key for finding in findings)  # what were warnings now make it fail
-    # Of several findings with one key, those that did not stand word for word in the old output are the new ones.
-    old_texts = {finding.text for finding in old}
-    new_findings = []
-    for finding in sorted(findings, key=lambda finding: finding.text in old_texts):
-        if surplus[finding.key] > 0:
-            surplus[finding.key] -= 1
-            new_findings.append(finding.text)
-    return replace(comparison, new_findings=new_findings)
+
+    def shape_if_moved(finding: Finding) -> object:
+        is_from_deleted_file = any(f"/{path}".endswith(f"/{finding.path}") for path in deleted)
+        return finding.shape if is_from_deleted_file else None
+
+    new, gone = _without_pairs(findings, old, lambda finding: finding.text)
+    new, gone = _without_pairs(new, gone, lambda finding: (finding.path, finding.message))
+    new, gone = _without_pairs(new, gone, lambda finding: (finding.path, finding.shape))
+    new, gone = _without_pairs(new, gone, lambda finding: finding.shape, old_key=shape_if_moved)
+    if before.passed:
+        return replace(comparison, new_findings=[finding.text for finding in new or findings])
+    certain, _ = _without_pairs(new, gone, lambda finding: finding.shape)
+    if certain:
+        return replace(comparison, new_findings=[finding.text for finding in new])
+    return replace(comparison, doubtful_findings=[finding.text for finding in new])
+
+
+def _without_pairs(
+    new: list[Finding],
+    old: list[Finding],
+    key: Callable[[Finding], object],
+    old_key: Callable[[Finding], object] | None = None,
+) -> tuple[list[Finding], list[Finding]]:
+    """Pair each new finding with an old one that has the same key. Return what is left of both lists."""
+    unpaired_old: dict[object, list[Finding]] = {}
+    for finding in old:
+        unpaired_old.setdefault((old_key or key)(finding), []).append(finding)
+    unpaired_new = []
+    for finding in new:
+        if partners := unpaired_old.get(key(finding)):
+            partners.pop()
+        else:
+            unpaired_new.append(finding)
+    return unpaired_new, [finding for partners in unpaired_old.values() for finding in partners]
 
 
 def parse_findings(output: str) -> Iterator[Finding]:
@@ -123,12 +159,14 @@ def parse_findings(output: str) -> Iterator[Finding]:
         if _FILE_HEADING.fullmatch(line):
             heading = line
         elif unformatted := _UNFORMATTED.match(line):
-            yield Finding(unformatted["path"], line)
+            yield Finding(unformatted["path"], f"not formatted: {unformatted['path']}", line)
         elif located := _LOCATED.match(line):
             if not _IS_ONLY_A_REMARK.match(located["message"]):
-                yield Finding(_without_numbers(located["message"]), line)
+                yield Finding(located["path"], _without_numbers(located["message"]), line)
         elif heading and (indented := _UNDER_HEADING.match(line)):
-            yield Finding(_without_numbers(indented["message"]), f"{heading}: {' '.join(line.split())}")
+            yield Finding(
+                heading.partition(":")[0], _without_numbers(indented["message"]), f"{heading}: {' '.join(line.split())}"
+            )
 
 
 def _without_numbers(message: str) -> str:

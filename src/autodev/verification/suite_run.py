@@ -50,7 +50,7 @@ class SuiteRun:
         nearest = self._order.nearest
         every_file = await self._plan.select(self._order.suite)
         # Go runs whole packages, so a few files can amount to the whole suite.
-        is_all_nearest = len(nearest) >= len(self._order.suite) or await self._plan.select(nearest) == every_file
+        is_all_nearest = set(nearest) >= set(self._order.suite) or await self._plan.select(nearest) == every_file
         if not every_file or is_all_nearest or await self._is_quick():
             await self._compare_whole_suite()
             return
@@ -236,7 +236,7 @@ class SuiteRun:
         """Mark the old failures in files that neither import a changed file nor are named after one."""
         order = self._order
         near = {*order.own, *order.direct, *order.nearest}
-        if self.check.named or order.is_unknown or not near:
+        if self.check.named or order.is_unknown:
             return comparison
         distant_files = set(order.suite) - near
         after = comparison.reports.after

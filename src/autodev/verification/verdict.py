@@ -123,6 +123,8 @@ def patch_breaks_a_test(facts: Facts) -> VerdictResult | None:
     if not broken:
         return None
     if set(broken) <= set(facts.evidence.new_tests):
+        if facts.chosen.untestable:
+            return None  # they may be old failures, in a package that the patch has moved
         return facts.result(Verdict.FAILED, f"Of the patch's new tests, these fail: {quote_names(broken)}.")
     failing = [comparison for comparison in facts.comparisons if comparison.broken]
     if all(comparison.reports.before.cases and not comparison.reports.after.cases for comparison in failing):
@@ -188,7 +190,12 @@ def unreached_test_fails(facts: Facts) -> VerdictResult | None:
 
 
 def failure_is_unexplained(facts: Facts) -> VerdictResult | None:
-    """A test fails or may hang, and the budget ended before that was explained."""
+    """A failure cannot be put down to the patch or to the old source."""
+    for stage in facts.stages:
+        if stage.doubtful_findings and not stage.check.is_advisory:
+            finding = truncate_end(stage.doubtful_findings[0], MAX_OUTPUT_LINE_LENGTH)
+            summary = f"`{stage.check.command}` reports an error that is new, or has moved from another file: {finding}"
+            return facts.result(Verdict.UNVERIFIED, summary)
     advice = "Pass --check-budget 0 to find out."
     if unexplained := dict.fromkeys(facts.tests_with(Outcome.UNEXPLAINED)):
         summary = f"Failing with the patch, and not known to fail without it: {quote_names(unexplained)}. {advice}"
