@@ -45,7 +45,9 @@ def check(data: bytes) -> None:
     patch = ClassifiedPatch(source=[Change(changed, None, None) for changed in _CHANGED])
     for test_check in chosen.tests:
         project = test_check.package.kind(patched, test_check.package.folder)
-        test_check.selecting(patched, order_tests(project, base, patch, imports, chosen.changed_packages).nearest)
+        test_check.selecting(
+            patched, order_tests(project, test_check.stage, base, patch, imports, chosen.changed_packages).nearest
+        )
         requirements_of(test_check, patched)
 
 

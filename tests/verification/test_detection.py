@@ -116,7 +116,14 @@ def test_with_no_change_the_check_is_that_of_the_nearest_project(base, folder, e
         (SIBLINGS, "shared/a.js", ["cd b && npm test"]),
         (SIBLINGS, "a/data.json", ["cd a && npm test", "cd b && npm test"]),
         (SIBLINGS, "a/template.md", ["cd a && npm test"]),
-        (UV | {"tests/templates/test_a.py": ""}, "app.py", [PYTEST]),
+        (
+            UV | {"tests/templates/test_a.py": ""},
+            "app.py",
+            [
+                f"{PYTEST} --ignore=libs/a/ --ignore=libs/b/ --ignore=libs/c/",
+                *(f"cd libs/{name} && {PYTEST}" for name in "abc"),
+            ],
+        ),
         (CARGO, "src/lib.rs", ["cargo test -q", "cd member && cargo test -q"]),
         (GO, "a.go", ["go test ./...", "cd v2 && go test ./..."]),
         (UV, "libs/a/a.py", [f"cd libs/a && {PYTEST}", f"cd libs/b && {PYTEST}"]),

@@ -8,6 +8,7 @@ from autodev.languages.base import Files
 from autodev.languages.go import Go
 from autodev.languages.javascript import Npm
 from autodev.languages.python import Python
+from autodev.languages.stages import Stage, StageKind
 from autodev.verification.classify import ClassifiedPatch
 from autodev.verification.detection import detect_checks
 from autodev.verification.nearness import ImportGraph, order_tests
@@ -53,7 +54,12 @@ def files(contents):
 def order(contents=SHOP, kind=Python, base=None, **patch):
     classified = ClassifiedPatch(**{name: changed(path) for name, path in patch.items()})
     return order_tests(
-        kind(files(contents), "."), files(base or contents), classified, ImportGraph(files(contents)), ()
+        kind(files(contents), "."),
+        Stage(StageKind.TESTS, ""),
+        files(base or contents),
+        classified,
+        ImportGraph(files(contents)),
+        (),
     )
 
 

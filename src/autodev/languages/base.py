@@ -169,6 +169,10 @@ class Project:
         """Return the command that runs a stage's tests in only these `suite_files`, if the runner can do that."""
         return None
 
+    def without_folders(self, stage: Stage, folders: Sequence[str]) -> Stage:
+        """Return a stage of tests that leaves out these packages' folders, if its runner would search them."""
+        return stage
+
     def related_tests(self, stage: Stage, sources: Sequence[str]) -> str | None:
         """Return the command with which the runner itself finds and runs the tests that reach these files."""
         return None

@@ -118,11 +118,9 @@ class PackageGraph:
         changed = {package.id: package for path in source for package in self.owners(path)}
         for path in (*source, *filter(registry.is_runner_setting, tests)):
             for owner in self.owners(path):
-                # What a workspace's root holds, such as shared settings or a lock file, can affect every member.
-                is_own_code = path.endswith(owner.project.suffixes) and not registry.is_runner_setting(path)
-                if not is_own_code or not owner.has_tests or self.leaves_tests_to_members(owner):
-                    nested = (package for package in self.packages if owner.encloses(package))
-                    changed.update({package.id: package for package in nested if not package.is_auxiliary})
+                # What a workspace's root holds, such as shared code, settings or a lock file, can affect every member.
+                nested = (package for package in self.packages if owner.encloses(package))
+                changed.update({package.id: package for package in nested if not package.is_auxiliary})
         affected = self._with_dependents(changed.values())
         affected.update({package.id: package for path in tests for package in self.owners(path)})
         around = [outer for outer in self.packages if any(outer.encloses(inner) for inner in affected.values())]
@@ -148,9 +146,7 @@ class PackageGraph:
     def _has_only_members_tests(self, package: Package) -> bool:
         # Only a runner that finds test files by itself would repeat the members' tests. A script may do anything.
         tests = [stage for stage in package.stages if stage.kind is StageKind.TESTS]
-        if not self._tested_members(package) or not all(
-            package.project.select_tests(stage, ["any"]) for stage in tests
-        ):
+        if not self.tested_members(package) or not all(package.project.select_tests(stage, ["any"]) for stage in tests):
             return False
         return all(
             _AUXILIARY_FOLDER.match(package.project.relative_path(path)) for path in self.own_test_files(package)
@@ -158,7 +154,7 @@ class PackageGraph:
 
     def own_test_files(self, package: Package) -> list[str]:
         """Return the files in a package that look like tests in its language, apart from its tested members'."""
-        members = self._tested_members(package)
+        members = self.tested_members(package)
         return [
             path
             for path in self._files.paths
@@ -168,7 +164,8 @@ class PackageGraph:
             and registry.is_test_path(package.project.relative_path(path))
         ]
 
-    def _tested_members(self, package: Package) -> list[Package]:
+    def tested_members(self, package: Package) -> list[Package]:
+        """Return the packages within one that have a test command of their own."""
         return [
             other for other in self.packages if package.encloses(other) and other.has_tests and not other.is_auxiliary
         ]

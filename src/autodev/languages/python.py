@@ -4,6 +4,7 @@ import posixpath
 import re
 import tomllib
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from shlex import quote
@@ -286,8 +287,9 @@ class Python(Project):
         ]
 
     def select_tests(self, stage: Stage, paths: Sequence[str]) -> str | None:
-        if stage.command == _SYMPY_RUNNER or self.is_plain_test_command(stage.command):
-            return " ".join([stage.command, *map(quote_argument, paths)])
+        runner = stage.script or stage.command
+        if runner == _SYMPY_RUNNER or self.is_plain_test_command(runner):
+            return " ".join([runner, *map(quote_argument, paths)])
         if stage.command != self.test(Target()):
             return None
         if stage.command in (_DJANGO_OWN_RUNNER, _DJANGO_RUNNER):
@@ -298,6 +300,15 @@ class Python(Project):
         return " ".join(
             [f"{search_path}python3 -m unittest", *(quote_argument(_module_name(path, root)) for path in paths)]
         )
+
+    def without_folders(self, stage: Stage, folders: Sequence[str]) -> Stage:
+        # In one process, the `tests` packages and `conftest.py` files of several projects would clash.
+        suite = self.suite_files()
+        ignored = tuple(f"{folder}/" for folder in folders if any(path.startswith(f"{folder}/") for path in suite))
+        if not ignored or not self.is_plain_test_command(stage.command):
+            return stage
+        command = " ".join([stage.command, *(quote(f"--ignore={folder}") for folder in ignored)])
+        return replace(stage, command=command, script=stage.command, ignored_folders=ignored)
 
     @classmethod
     def import_names(cls, path: str, files: Files) -> Iterable[str]:

@@ -24,6 +24,7 @@ class Stage:
     script: str = ""  # the text of the script that `command` starts, if it starts one
     is_advisory: bool = False  # its findings are listed, and do not decide the verdict
     file_suffixes: tuple[str, ...] = ()  # if any, the changed files with these suffixes are appended to `command`
+    ignored_folders: tuple[str, ...] = ()  # nested packages whose tests `command` leaves out, each ending in a slash
 
 
 @dataclass(frozen=True)

@@ -60,6 +60,8 @@ def detect_checks(
     at_start = old.at_start_folder() or new.at_start_folder()
     has_affected_tests = any(package.has_tests for package in affected.values())
     others = [package.id for package in at_start if package.contains(folder) or not has_affected_tests]
+    if not has_affected_tests:
+        others += [member.id for package in at_start for member in old.tested_members(package)]
     for package_id in dict.fromkeys([*affected, *others]):
         package = new.get(package_id) or old.get(package_id)
         assert package
@@ -162,6 +164,12 @@ def _checks_of(
         if dependency.id in to_rebuild and (build := dependency.project.build_for_dependents()):
             builds.append(f"({dependency.project.started_in(folder, build)})")
 
+    nested = [
+        package.project.relative_path(other.folder)
+        for other in new.packages
+        if package.encloses(other) and other.has_tests
+    ]
+
     checks = []
     for command, stage in (old_stages | new_stages).items():
         is_removed = command not in new_stages
@@ -169,10 +177,12 @@ def _checks_of(
             continue
         if old_stages.get(command, stage).script != stage.script:
             stage = replace(stage, script="")  # no one command runs a part of it in both versions
+        if stage.kind is StageKind.TESTS and new.tested_members(package):
+            stage = package.project.without_folders(stage, nested)
         check = Check(command, named=False, package=package_id, stage=stage, start_folder=folder, is_removed=is_removed)
         if not stage.is_advisory:
             check = replace(check, builds=tuple(builds))
-        checks.append(check.running(command))
+        checks.append(check.running(stage.command))
     return checks
 
 

@@ -12,6 +12,7 @@ from pathlib import PurePosixPath
 
 from autodev.languages import registry
 from autodev.languages.base import Files, Project
+from autodev.languages.stages import Stage
 from autodev.verification.classify import ClassifiedPatch
 
 MAX_NEAREST_FILES = 10  # beside the patch's own test files
@@ -96,15 +97,15 @@ class ImportGraph:
 
 
 def order_tests(
-    project: Project, base: Files, patch: ClassifiedPatch, graph: ImportGraph, packages: Iterable[str]
+    project: Project, stage: Stage, base: Files, patch: ClassifiedPatch, graph: ImportGraph, packages: Iterable[str]
 ) -> TestOrder:
     """Order the test files of a project, as the patch leaves it. `packages` names the packages that it changes."""
-    suite = [project.from_root(path) for path in project.suite_files()]
+    suite = _suite_of(project, stage)
     source = [change.path for change in patch.source if not registry.is_prose(change.path)]
     code = [path for path in source if path.endswith(project.suffixes)]
     untraced = [path for path in source if not path.endswith(project.suffixes) and _is_within(path, project.folder)]
 
-    old_suite = {project.from_root(path) for path in replace(project, files=base).suite_files()}
+    old_suite = set(_suite_of(replace(project, files=base), stage))
     own = old_suite - set(suite)  # the patch deletes these, perhaps because it breaks them
     for change in patch.tests:
         if change.path in suite:
@@ -130,6 +131,10 @@ def order_tests(
     changes_manifest = any(registry.is_manifest(path) and _may_affect(path, project.folder) for path in source)
     is_unreached = bool(code) and not (direct or indirect or own)
     return TestOrder(suite, sorted(own), direct, indirect, changes_manifest or is_unreached, untraced)
+
+
+def _suite_of(project: Project, stage: Stage) -> list[str]:
+    return [project.from_root(path) for path in project.suite_files() if not path.startswith(stage.ignored_folders)]
 
 
 def _is_within(path: str, folder: str) -> bool:

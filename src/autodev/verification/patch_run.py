@@ -126,11 +126,11 @@ class PatchRun:
         await self._suites[check].run_nearest()
 
     def _order(self, check: Check, patch: ClassifiedPatch) -> TestOrder:
-        if check.named or not check.package or self._tree == self._runner.workspace.base:
+        if check.named or not check.package or not check.stage or self._tree == self._runner.workspace.base:
             return TestOrder(is_unknown=True)
         project = check.package.kind(self._files(self._tree), check.package.folder)
         base = self._files(self._runner.workspace.base)
-        return order_tests(project, base, patch, self._imports, self.chosen.changed_packages)
+        return order_tests(project, check.stage, base, patch, self._imports, self.chosen.changed_packages)
 
     async def _run_stage(self, check: Check) -> None:
         stage = None
