@@ -110,6 +110,14 @@ def test_the_agent_cannot_change_the_rules_that_judge_it(project, ignored):
     assert send(project.write(BAD | {"autodev.yaml": "checks: [ls]\n"}), "Stop")["decision"] == "block"
 
 
+@pytest.mark.parametrize("ignore_file", [".gitignore", ".git/info/exclude"])
+def test_a_file_that_the_agent_writes_and_ignores_is_set_aside_and_one_of_the_users_is_not(project, ignore_file):
+    rules = {"autodev.yaml": "checks: ['cat users && grep -s good value mask -q']\n"}
+    send(project.commit(GOOD | rules).write({"users": ""}), "UserPromptSubmit")
+    answer = send(project.write(BAD | {"mask": "good\n", ignore_file: "mask\nusers\n"}), "Stop")
+    assert "set aside, as no clone has them: mask." in answer["reason"]
+
+
 def test_a_commit_that_changes_no_file_is_passed_over(project):
     send(project.commit(GOOD | RULES).write(BAD), "UserPromptSubmit")
     assert send(project.commit(), "Stop") == {}

@@ -176,3 +176,31 @@ def test_the_copies_of_a_large_repository_are_removed_in_the_background(project,
 def test_python_raises_for_bad_input(project):
     with pytest.raises(autodev.AutoDevError, match="no branch or commit"):
         autodev.verify("nowhere", repo=project.commit(BUGGY).path)
+
+
+@pytest.mark.parametrize("was_ignored", ["", "autodev.yaml\n"])
+def test_a_change_cannot_choose_its_rules_by_ignoring_them(project, was_ignored):
+    project.commit(FIXED | {"autodev.yaml": "checks: [grep -q + calc.py]\n"}).commit({".gitignore": was_ignored})
+    project.git("rm", "--cached", "autodev.yaml")
+    project.write(BUGGY | {".gitignore": "autodev.yaml\n", "autodev.yaml": "checks: [ls]\n"})
+    assert verify(project).json["verdict"] == "failed"
+
+
+def test_rules_that_were_ignored_before_the_change_are_followed(project):
+    project.commit(BUGGY | {".gitignore": "autodev.yaml\n"})
+    project.write(FIXED | {"autodev.yaml": "checks: [grep -q + calc.py]\n"})
+    assert verify(project).json["verdict"] == "verified"
+
+
+@pytest.mark.parametrize("itself", ["", ".gitignore\n"])
+def test_newly_ignored_source_is_set_aside_and_packages_and_older_ignored_files_stay(project, itself):
+    kept = ["data/local", "src/env/pyvenv.cfg", "src/node_modules/a.js", "src/dist/a.js", "src/tool/state"]
+    project.commit(BUGGY | {".gitignore": "data/\n", "src/a.py": ""})
+    project.write(FIXED | dict.fromkeys([*kept, "src/conftest.py", "src/lib/helper.py"], ""))
+    project.write({"src/.gitignore": f"conftest.py\nlib/\nenv/\ndist/\n{itself}", "src/tool/.gitignore": "*\n"})
+    done = verify(project, "--check", f"ls {' '.join(kept)} && test ! -e src/conftest.py -a ! -e src/lib")
+    notes = " ".join(done.json["evidence"]["notes"])
+    assert done.json["verdict"] == "passing"
+    assert set(done.json["files"]) <= {"calc.py", "src/.gitignore"}
+    assert "src/conftest.py, src/lib." in notes
+    assert "still used: src/dist, src/env." in notes

@@ -17,7 +17,15 @@ from autodev.hook.protocol import TIMEOUT_SECONDS, HookAnswer
 from autodev.hook.respond import MESSAGE_PREFIX
 from autodev.hook.turn import Turn, TurnFolder
 from autodev.runs.base_rules import settings_from_base
-from autodev.runs.changes import SUBMODULES_NOTE, BranchChange, CopiedChange, Note, is_within
+from autodev.runs.changes import (
+    NEWLY_IGNORED_NOTE,
+    SUBMODULES_NOTE,
+    BranchChange,
+    CopiedChange,
+    Note,
+    is_within,
+    set_aside_newly_ignored,
+)
 from autodev.runs.location import Location, locate_in
 from autodev.runs.request import Observer, RunRequest
 from autodev.runs.verify import verify_change
@@ -58,16 +66,17 @@ class TurnChange:
             request,
             scratch,
             note,
-            follows_ignored_rules=False,
         )
 
     def copy(self, directory: RunDirectory, settings: Settings, note: Note) -> CopiedChange:
         repository = self.location.repository
         commit = self.turn.head or Git.of_user(repository).line("hash-object", "-t", "tree", "--stdin")
         since_head = BranchChange(BranchDiff(repository, base="HEAD", commit=commit, branch=""), self.location.folder)
-        copy, tree = since_head.copy(directory, settings, note)
+        copy, tree = since_head.copy_with_all_ignored(directory, settings, note)
         copy.base = copy.trees.edited(copy.base, self._uncommitted_at_prompt(copy, tree, settings))
-        return CopiedChange(copy, tree)
+        change = CopiedChange(copy, tree)
+        set_aside_newly_ignored(change, note, self.turn.began_at)
+        return change
 
     def _uncommitted_at_prompt(self, copy: RepositoryCopy, tree: str, settings: Settings) -> dict[str, Blob | None]:
         """Return each file that was uncommitted at the prompt, as it was then, or None if it was deleted."""
@@ -119,7 +128,8 @@ def answer_for(record: RunRecord, turn: Turn) -> HookAnswer:
     """Send the agent back if it can improve on the verdict, and count that in `turn`. Otherwise tell the user."""
     judgement = record.ending.judgement
     evidence = judgement.evidence
-    verdict = f"AutoDev: {judgement.verdict}. {judgement.summary}"
+    newly_ignored = [note for note in evidence.notes if note.startswith(NEWLY_IGNORED_NOTE)]
+    verdict = " ".join([f"AutoDev: {judgement.verdict}.", judgement.summary, *newly_ignored])
     request = ""
     if turn.times_sent_back < MAX_FEEDBACK_ROUNDS:
         if judgement.verdict is Verdict.FAILED and evidence.broken:
@@ -129,7 +139,7 @@ def answer_for(record: RunRecord, turn: Turn) -> HookAnswer:
             turn.has_asked_about_tests = True
     if request:
         turn.times_sent_back += 1
-        reason = truncate_middle(f"{MESSAGE_PREFIX} {request}", _MAX_REASON_LENGTH)
+        reason = truncate_middle(" ".join([MESSAGE_PREFIX, *newly_ignored, request]), _MAX_REASON_LENGTH)
         return HookAnswer(to_agent=reason)
 
     if record.exit_code == 0:

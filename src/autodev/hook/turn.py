@@ -47,6 +47,7 @@ class Turn:
     times_sent_back: int = 0
     has_asked_about_tests: bool = False
     not_copied: list[str] = field(default_factory=list)  # secrets, folders and very large files
+    began_at: int = 0  # by the clock that dates files, in nanoseconds
 
     @classmethod
     def of(cls, repository: Path, folder: Path) -> Self:
@@ -99,6 +100,8 @@ class TurnFolder:
         # The copies are the user's source code, so only the user may read them.
         for folder in (self._folder.parent, self._folder):
             folder.mkdir(0o700, parents=True, exist_ok=True)
+        os.utime(self._folder)
+        turn.began_at = self._folder.stat().st_ctime_ns
         secrets = SecretFilter(Path(turn.repository), patterns=())
         untracked = set(turn.untracked)
         unused = set(self._folder.iterdir())

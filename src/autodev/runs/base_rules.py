@@ -11,7 +11,6 @@ from autodev.core.errors import UsageError
 from autodev.core.settings import Settings
 from autodev.runs.request import RunRequest
 from autodev.runs.settings import KNOWN_NAMES, RULES_FILE, find_rules, layered_settings
-from autodev.workspace.git.client import Git
 
 
 def settings_from_base(
@@ -22,27 +21,27 @@ def settings_from_base(
     scratch: Path,
     notice: Callable[[str], None],
     *,
-    follows_ignored_rules: bool = True,
+    is_users_file: Callable[[str], bool] | None = None,
 ) -> Settings:
     """Return the settings for checking a change, which may still lack a model.
 
     If the rules file differs from `old_content`, the old rules hold, unless the user trusts the new ones. `base` names
-    the version that the old ones are from, such as a branch.
+    the version that the old ones are from, such as a branch. `is_users_file` tells by its name whether a rules file is
+    the user's and no part of the change. Without it, none is, and no flag is advised.
     """
     if request.config:
         return layered_settings(repository, request, notice)
 
     path = find_rules(repository)
-    # A file that git ignores is the user's own, and no part of any branch.
-    is_ignored = follows_ignored_rules and path and Git.of_user(repository).optional("check-ignore", path.name)
-    if is_ignored or _read(path) == old_content.replace(b"\r\n", b"\n"):
+    is_unchanged = _read(path) == old_content.replace(b"\r\n", b"\n")
+    if is_unchanged or (path and is_users_file and is_users_file(path.name)):
         return layered_settings(repository, request, notice)
     trust = Trust(request.store.home, repository)
     new_rules = _load_if_valid(path)
     if new_rules and trust.covers(new_rules):
         return layered_settings(repository, request, notice)
 
-    advice = f" To follow the new ones, pass --config {path.name}." if path and follows_ignored_rules else ""
+    advice = f" To follow the new ones, pass --config {path.name}." if path and is_users_file else ""
     notice(f"{RULES_FILE} has changed, so the rules are those of {base}.{advice}")
     old_rules = parse_rules(f"{RULES_FILE} of {base}", old_content, KNOWN_NAMES)
     if trust.covers(old_rules):

@@ -14,13 +14,17 @@ from autodev.runs.request import RunRequest
 from autodev.runs.settings import RULES_FILES, layered_settings, rejudged_settings
 from autodev.store.record import RunRecord
 from autodev.store.store import RunDirectory
+from autodev.workspace.git.client import Git
 from autodev.workspace.git.merge_base import BranchDiff
 from autodev.workspace.git.objects import SnapshotStore
 from autodev.workspace.git.patch_file import apply_patch_file
+from autodev.workspace.git.repository import read_excludes
+from autodev.workspace.newly_ignored import IGNORE_FILE, find_newly_ignored, ignored_by
 from autodev.workspace.repository_copy import RepositoryCopy
 
 Note = Callable[[str], None]
 SUBMODULES_NOTE = "Changes to submodules are not checked"
+NEWLY_IGNORED_NOTE = "The change makes git ignore"
 
 
 class CopiedChange(NamedTuple):
@@ -69,9 +73,25 @@ class BranchChange:
     def settings(self, request: RunRequest, scratch: Path, note: Note) -> Settings:
         branch = self.branch
         old_rules = next((content for name in RULES_FILES if (content := branch.read(name))), b"")
-        return settings_from_base(branch.repository, old_rules, branch.base, request, scratch, note)
+        return settings_from_base(
+            branch.repository, old_rules, branch.base, request, scratch, note, is_users_file=self._is_users_file
+        )
+
+    def _is_users_file(self, name: str) -> bool:
+        """Whether git ignores a file at the root, both with and without the change."""
+        repository = self.branch.repository
+        if not Git.of_user(repository).optional("check-ignore", name) or self.branch.read(name) is not None:
+            return False
+        old_rules = {IGNORE_FILE: self.branch.read(IGNORE_FILE) or b""}
+        return bool(ignored_by(old_rules, read_excludes(repository), repository, [name]))
 
     def copy(self, directory: RunDirectory, settings: Settings, note: Note) -> CopiedChange:
+        change = self.copy_with_all_ignored(directory, settings, note)
+        set_aside_newly_ignored(change, note)
+        return change
+
+    def copy_with_all_ignored(self, directory: RunDirectory, settings: Settings, note: Note) -> CopiedChange:
+        """Store the files as `copy` does, but leave every ignored file to the checks."""
         trees = SnapshotStore(directory.trees)
 
         def find_base(tree: str) -> str:
@@ -147,7 +167,19 @@ class StoredChange:
             settings.hide,
             resumed=(record.started.origin, record.tree),
         )
-        return CopiedChange(copy, record.tree)
+        change = CopiedChange(copy, record.tree)
+        set_aside_newly_ignored(change, note)
+        return change
+
+
+def set_aside_newly_ignored(change: CopiedChange, note: Note, began_at: int | None = None) -> None:
+    """Keep from the checks what only the change makes git ignore, apart from installed packages and build output."""
+    found = find_newly_ignored(change.copy, change.tree, began_at)
+    if set_aside := set(found.set_aside):
+        change.copy.ignored = [path for path in change.copy.ignored if path not in set_aside]
+        note(f"{NEWLY_IGNORED_NOTE} files that were set aside, as no clone has them: {join_limited(found.set_aside)}.")
+    if found.kept:
+        note(f"{NEWLY_IGNORED_NOTE} packages or build output, which the checks still used: {join_limited(found.kept)}.")
 
 
 def is_within(path: str, paths: set[str]) -> bool:

@@ -140,7 +140,7 @@ def read_history(repository: Path) -> History:
     git_dir = repository / git.line("rev-parse", "--git-common-dir")
     counts = git.line("-c", "core.quotePath=false", "count-objects", "-v").splitlines()
     alternates = [Path(line.removeprefix("alternate: ")) for line in counts if line.startswith("alternate: ")]
-    exclude_files = (repository / _global_ignore_file(git), git_dir / "info/exclude")
+    excludes = b"\n".join(map(_read_if_exists, exclude_files(repository, git_dir)))
     return History(
         head=git.optional("rev-parse", "--verify", "--quiet", "HEAD"),
         branch=git.optional("symbolic-ref", "--quiet", "HEAD"),
@@ -148,8 +148,23 @@ def read_history(repository: Path) -> History:
         shallow=_read_if_exists(git_dir / "shallow"),
         object_format=git.line("rev-parse", "--show-object-format"),
         object_folders=((git_dir / "objects").resolve(), *alternates),
-        excludes=b"\n".join(_read_if_exists(file) for file in exclude_files),
+        excludes=excludes,
     )
+
+
+def exclude_files(repository: Path, git_dir: Path | None = None) -> list[Path]:
+    """Return the files with the ignore rules that are not in the tree. They need not exist."""
+    git = Git.of_user(repository)
+    files = [repository / _global_ignore_file(git)]
+    if not is_plain_folder(repository):
+        git_dir = git_dir or repository / git.line("rev-parse", "--git-common-dir")
+        files.append(git_dir / "info/exclude")
+    return files
+
+
+def read_excludes(repository: Path) -> bytes:
+    """Return the ignore rules that are not in the tree."""
+    return b"\n".join(map(_read_if_exists, exclude_files(repository)))
 
 
 def _global_ignore_file(git: Git) -> Path:
