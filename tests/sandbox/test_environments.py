@@ -154,6 +154,28 @@ def test_the_programs_on_the_users_path_run_without_what_lies_beside_them(projec
     assert printed(workspace_of(project, tmp_path), command).splitlines() == ["pm", "pinned", f"{home}/bin/compiled"]
 
 
+def test_personal_files_and_other_versions_credentials_stay_out(project, home, tmp_path, monkeypatch):
+    decoys = [
+        *("scripts/.env", "scripts/deploy", "tools/notes", "tools/lib/x", "prefix/notes"),
+        *("dotfiles/bin/backup", "dotfiles/lib/keys.sh", ".nvm/versions/node/v18/etc/npmrc"),
+        *("conda/envs/prod/conda-meta/state", "conda/envs/prod/etc/conda/activate.d/keys.sh"),
+        ".pyenv/versions/3.9/pip.conf",
+    ]
+    write(home, dict.fromkeys(decoys, "decoy"))
+    clone = [".cargo/git/db/a-1/FETCH_HEAD", ".cargo/git/db/a-1/config"]
+    write(home, dict.fromkeys(clone, "https://me:decoy@git.example/a\n"))
+    write(home, {"conda/conda-meta/history": "", "conda/bin/conda": "echo conda", "tools/bin/node": "echo node"})
+    write(home, {"prefix/bin/ruby": "cat ~/prefix/lib/ruby/a", "prefix/lib/ruby/a": "ruby\n"})
+    (home / "scripts/python").symlink_to(shutil.which("echo"))
+    folders = [str(home / name) for name in ("scripts", "tools/bin", "dotfiles/bin", "conda/bin", "prefix/bin")]
+    monkeypatch.setenv("PATH", os.pathsep.join([*folders, os.environ["PATH"]]))
+    for name in ("NVM_DIR", "PYENV_ROOT"):
+        monkeypatch.delenv(name, raising=False)
+    command = f"~/scripts/python python; node; ruby; conda; cat ~/{clone[0]}; grep -rl decoy ~"
+    lines = printed(workspace_of(project, tmp_path), command).splitlines()
+    assert lines == ["python", "node", "ruby", "conda", "https://git.example/a"]
+
+
 def test_build_tools_get_the_users_mirrors_and_versions_but_no_credentials(project, home, tmp_path):
     maven = (
         "<settings xmlns='urn:maven'><servers><server><password>decoy</password></server></servers><mirrors><mirror>"

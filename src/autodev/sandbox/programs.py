@@ -14,7 +14,7 @@ from pathlib import Path
 from autodev.sandbox.host_paths import SYSTEM_FOLDERS, is_within, read_text
 from autodev.sandbox.python_environments import is_environment
 
-# A folder on PATH that holds one of these belongs to a toolchain, and is not a folder of personal scripts.
+# These are looked for in every folder on PATH, however many programs it has.
 _TOOLCHAINS = (
     "python3",
     "python",
@@ -30,9 +30,16 @@ _TOOLCHAINS = (
     "cc",
     "cmake",
 )
-# An installation has one of these beside its `bin`. The parent of a project's or a person's `bin` has none.
-_SIGNS_OF_INSTALLATION = ("pyvenv.cfg", "lib", "libexec", "pkg/tool")
+# A folder with one of these holds nothing but a toolchain: an environment, Go, a JDK, Maven or Homebrew.
+_SIGNS_OF_DISTRIBUTION = ("pyvenv.cfg", "conda-meta", "pkg/tool", "lib/jvm.cfg", "jre/lib", "bin/m2.conf", "Cellar")
+# Any other installation may share its folder with personal files, so only these parts of it are mounted.
 _PARTS_OF_INSTALLATION = ("bin", "lib", "lib64", "libexec", "share")
+_PARTS_OF_TOOLCHAIN = re.compile(r"bin|lib(32|64|exec)?|share|include|ssl|init\.d|\w+(-\w+)?-linux-\w+")
+# What an installer puts in `lib`. A person's `lib`, as among dotfiles, has only scripts.
+_INSTALLED_LIBRARY = re.compile(
+    r".+\.(jar|a|so[.\d]*)|node_modules|(python|pypy|perl)[\d.]+t?|ruby|gcc|clang|rustlib|erlang|lua|ocaml|pkgconfig"
+)
+_VERSIONED_NAME = re.compile(r"\d\.\d|-v?\d{1,2}$")
 # Only the system's packages write here, and their links stay within the system's folders.
 _PACKAGED_FOLDERS = ("/usr/bin", "/usr/sbin", "/bin", "/sbin")
 _MAX_PROGRAMS_PER_FOLDER = 2000
@@ -88,14 +95,25 @@ class Programs:
             self.links.update({link: chain[-1] for link in chain[1:-1] if not link.is_relative_to("/etc")})
 
     def _add_toolchain(self, path: Path) -> None:
-        for program in _link_chain(path):
-            if is_within(program, self.needed):
-                continue
+        chain = list(_link_chain(path))
+        for program in chain:
             # Links often pass through /etc/alternatives, but each back end decides what is visible of /etc.
-            if not program.is_relative_to("/etc") and program.parent != Path.home() / "bin":
-                self.needed.append(program.parent)
-            if root := _installation_of(program):
+            if is_within(program, self.needed) or program.is_relative_to("/etc"):
+                continue
+            root = _installation_of(program)
+            is_packaged = is_within(os.path.realpath(program.parent), SYSTEM_FOLDERS)
+            if root and (is_packaged or _is_distribution(root)):
                 self.needed.append(root)
+            elif root:
+                self.needed += [Path(part) for part in _entries(root) if _PARTS_OF_TOOLCHAIN.fullmatch(part.name)]
+            elif is_packaged:
+                self.needed.append(program.parent)
+            elif program != chain[-1]:
+                self.links[program] = chain[-1]  # a link says nothing of what lies beside it
+            elif not program.is_relative_to(Path.home()):
+                self.needed.append(program.parent)
+            elif program.parent != Path.home() / "bin":
+                self.needed.append(program)
 
     def _add_program(self, path: Path) -> None:
         *links, program = _link_chain(path)
@@ -119,7 +137,25 @@ def _installation_of(program: Path) -> Path | None:
     root = program.parent.parent
     if program.parent.name != "bin" or root in (Path.home(), Path.home() / ".local"):
         return None
-    return root if any(os.path.exists(root / sign) for sign in _SIGNS_OF_INSTALLATION) else None
+    if not (os.path.isdir(f"{root}/lib") or os.path.isdir(f"{root}/libexec")):
+        return root if _is_distribution(root) else None
+    may_be_personal = is_within(root, [Path.home()]) and not _VERSIONED_NAME.search(root.name)
+    if not may_be_personal or _is_distribution(root) or _has_installed_libraries(root, program.name):
+        return root
+    return None
+
+
+def _is_distribution(root: Path) -> bool:
+    return any(os.path.exists(f"{root}/{sign}") for sign in _SIGNS_OF_DISTRIBUTION)
+
+
+def _has_installed_libraries(root: Path, program_name: str) -> bool:
+    """Tell whether a folder has compiled libraries, a language's packages, or a library folder of the program's."""
+    return any(
+        _INSTALLED_LIBRARY.fullmatch(entry.name) or (entry.name.startswith(program_name) and entry.is_dir())
+        for part in ("lib", "libexec")
+        for entry in _entries(root / part)
+    )
 
 
 def _entries(folder: Path) -> list[os.DirEntry[str]]:

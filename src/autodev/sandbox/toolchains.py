@@ -8,10 +8,11 @@ import os
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from glob import glob
 from pathlib import Path
 
 from autodev.sandbox import tool_settings
-from autodev.sandbox.host_paths import SYSTEM_FOLDERS, is_within, user_path
+from autodev.sandbox.host_paths import SYSTEM_FOLDERS, is_within, read_text, user_path
 from autodev.sandbox.programs import Programs
 from autodev.sandbox.python_environments import (
     PythonEnvironment,
@@ -29,6 +30,7 @@ class _ToolFolder:
     variable: str  # the environment variable that can move it
     default: str  # relative to the home folder
     parts: tuple[str, ...] = (".",)  # the subfolders to mount
+    versions: str = ""  # a pattern for the installations within it, each of which may have credential files
 
     def root(self, home: Path) -> Path:
         """Return where it is. Some tools follow the XDG variables, and some do not."""
@@ -40,23 +42,23 @@ class _ToolFolder:
 
 
 _VERSION_MANAGERS = (
-    _ToolFolder("PYENV_ROOT", ".pyenv"),
-    _ToolFolder("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python"),
-    _ToolFolder("UV_TOOL_DIR", ".local/share/uv/tools"),
-    _ToolFolder("PIPX_HOME", ".local/share/pipx", ("venvs", "shared")),
+    _ToolFolder("PYENV_ROOT", ".pyenv", versions="versions/*"),
+    _ToolFolder("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python", versions="*"),
+    _ToolFolder("UV_TOOL_DIR", ".local/share/uv/tools", versions="*"),
+    _ToolFolder("PIPX_HOME", ".local/share/pipx", ("venvs", "shared"), versions="venvs/*"),
     _ToolFolder("PYTHONUSERBASE", ".local", ("bin", "lib")),
-    _ToolFolder("NVM_DIR", ".nvm", ("versions",)),
-    _ToolFolder("VOLTA_HOME", ".volta", ("bin", "tools")),
+    _ToolFolder("NVM_DIR", ".nvm", ("versions",), versions="versions/*/*"),
+    _ToolFolder("VOLTA_HOME", ".volta", ("bin", "tools"), versions="tools/image/*/*"),
     _ToolFolder("BUN_INSTALL", ".bun", ("bin", "install/global/node_modules")),
-    _ToolFolder("PNPM_HOME", ".local/share/pnpm", ("pnpm", "pnpx", "bin", "global", "nodejs")),
+    _ToolFolder("PNPM_HOME", ".local/share/pnpm", ("pnpm", "pnpx", "bin", "global", "nodejs"), versions="nodejs/*"),
     _ToolFolder("RUSTUP_HOME", ".rustup"),
     _ToolFolder("CARGO_HOME", ".cargo", ("bin",)),
     _ToolFolder("GOPATH", "go", ("bin",)),
     _ToolFolder("SDKMAN_DIR", ".sdkman", ("candidates",)),
-    _ToolFolder("RBENV_ROOT", ".rbenv"),
-    _ToolFolder("ASDF_DIR", ".asdf"),
-    _ToolFolder("ASDF_DATA_DIR", ".asdf"),
-    _ToolFolder("MISE_DATA_DIR", ".local/share/mise", ("installs", "shims", "plugins")),
+    _ToolFolder("RBENV_ROOT", ".rbenv", versions="versions/*"),
+    _ToolFolder("ASDF_DIR", ".asdf", versions="installs/*/*"),
+    _ToolFolder("ASDF_DATA_DIR", ".asdf", versions="installs/*/*"),
+    _ToolFolder("MISE_DATA_DIR", ".local/share/mise", ("installs", "shims", "plugins"), versions="installs/*/*"),
 )
 _PACKAGE_CACHES = (
     _ToolFolder("npm_config_cache", ".npm", ("_cacache",)),
@@ -84,8 +86,13 @@ _CREDENTIAL_FILES = (
         ".netrc",
         ".git/config",
     ),
-    *("auth.toml", "credentials", "credentials.toml", "gradle.properties", "bin/postactivate"),
+    *("auth.toml", "credentials", "credentials.toml", "gradle.properties", "bin/postactivate", "etc/gemrc"),
+    "etc/conda/activate.d/env_vars.sh",  # conda's manual has users set an environment's secrets in such a script
 )
+_CREDENTIAL_FILES_BY_TOP = [(name.partition("/")[0], name) for name in _CREDENTIAL_FILES]
+# git records in these where Cargo fetched from, with any token that the address has.
+_CARGO_GIT_FOLDERS = ("git/db/*", "git/checkouts/*/*/.git", "registry/index/*/.git")
+_CREDENTIAL_IN_GIT_FILE = re.compile(r"(?<=://)[^/\s]+@|^\s*extraheader\s*=.*", re.IGNORECASE | re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -139,7 +146,11 @@ def find_toolchains(
     search_path = [path for path in search_path if path in has_programs or is_within(path, [repository, *visible])]
 
     roots = {*mounted, *programs.needed, *(path.parent for path in search_path)}
-    files = {path: "" for path in _credential_files(roots) if is_within(path, visible)}
+    versions = [path for tool, root in installed.items() if tool.versions for path in _folders(root, tool.versions)]
+    files = dict.fromkeys(_credential_files({*map(str, roots)}, versions), "")
+    if with_caches:
+        files |= _cargo_git_files()
+    files = {path: text for path, text in files.items() if is_within(path, visible)}
     files |= {path: text for path, text in settings.files.items() if _can_replace(path, visible)}
     files = {path: text for path, text in files.items() if not path.is_relative_to(repository)}
 
@@ -230,11 +241,47 @@ def _variables(
     return variables
 
 
-def _credential_files(roots: set[Path]) -> list[Path]:
-    candidates = [f"{root}/{name}" for root in roots for name in _CREDENTIAL_FILES]
-    # conda's manual has users set an environment's secrets in such a script.
-    candidates += [f"{root}/etc/conda/activate.d/env_vars.sh" for root in roots]
+def _credential_files(in_use: set[str], versions: list[str]) -> list[Path]:
+    """Return the credential files of the installations in use, of other versions, and of the environments in those."""
+    candidates = []
+    pending = {*in_use, *versions}
+    seen = set()
+    while pending:
+        root = pending.pop()
+        seen.add(root)
+        names = _names_in(root)  # one listing is quicker than a search for each file
+        candidates += [f"{root}/{name}" for top, name in _CREDENTIAL_FILES_BY_TOP if top in names]
+        if "conda-meta" not in names:
+            continue
+        if root not in in_use:
+            scripts = f"{root}/etc/conda/activate.d"
+            candidates += [f"{scripts}/{name}" for name in _names_in(scripts)]
+        if "envs" in names:
+            pending |= {path for path in _folders(root, "envs/*") if not os.path.islink(path)} - seen
     return sorted({Path(path).resolve() for path in candidates if os.path.isfile(path)})
+
+
+def _cargo_git_files() -> dict[Path, str]:
+    """Return each file of Cargo's clones that holds a credential, with its text without that."""
+    cargo_home = user_path(".cargo", "CARGO_HOME")
+    files = {}
+    for folder in (folder for pattern in _CARGO_GIT_FOLDERS for folder in _folders(cargo_home, pattern)):
+        for path in (Path(folder, "FETCH_HEAD"), Path(folder, "config")):
+            text, count = _CREDENTIAL_IN_GIT_FILE.subn("", read_text(path))
+            if count:
+                files[path.resolve()] = text
+    return files
+
+
+def _folders(root: Path | str, pattern: str) -> list[str]:
+    return [f"{root}/{path}" for path in glob(pattern, root_dir=root)]
+
+
+def _names_in(folder: str) -> set[str]:
+    try:
+        return set(os.listdir(folder))
+    except OSError:
+        return set()
 
 
 def _can_replace(path: Path, visible: list[Path]) -> bool:
