@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from autodev.core.results import Evidence, RewrittenTest, Verdict, VerdictResult
+from autodev.hook.install import PROGRAMS, install, uninstall
 from autodev.hook.protocol import MAX_EVENT_BYTES
 from autodev.hook.respond import respond
 from autodev.hook.stop import answer_for
@@ -161,8 +162,9 @@ def test_bad_input_lets_the_agent_stop_and_tells_the_user(project, content, caus
     assert cause in done.out
 
 
-def test_a_wrong_argument_does_not_exit_2(project):
-    assert project.cli("hook", "--wrong").returncode == 1
+@pytest.mark.parametrize("arguments", ["hook --bad", "--bad hook", "-C . hook"])
+def test_a_wrong_argument_does_not_exit_2(project, arguments):
+    assert project.cli(*arguments.split()).returncode == 1
 
 
 @pytest.mark.parametrize("problem", ["sandbox", "timeout", "bug"])
@@ -197,6 +199,30 @@ def test_install_writes_the_programs_settings_and_uninstall_leaves_nothing(proje
     assert "already has the hook" in project.cli("hook", "install", program).out
     project.cli("hook", "uninstall", program)
     assert os.listdir(project.path) == [".git"]
+
+
+@pytest.mark.parametrize(
+    ("command", "is_kept"),
+    [
+        ("make lint && autodev hook", True),
+        ("lint;/gone/autodev hook", True),
+        ("./gone.sh autodev hook", True),
+        ("autodev hook | tee log", True),
+        ("/gone/autodev hook", False),
+        ('"/my tools/autodev" hook', False),
+        ("'/my tools/python' -P -m autodev hook", False),
+    ],
+)
+def test_only_a_command_that_does_nothing_but_start_the_hook_is_replaced_or_removed(project, command, is_kept):
+    file = project / ".claude/settings.json"
+    text = json.dumps({"hooks": {"Stop": [{"hooks": [{"command": command}]}]}, "numbers": "N"})
+    project.write({".claude/settings.json": text.replace('"N"', "[1e400, 0.10]")})
+    install(PROGRAMS["claude"], project.path)
+    assert len(json.loads(file.read_text())["hooks"]["Stop"]) == 1
+    uninstall(PROGRAMS["claude"], project.path)
+    assert (json.dumps(command) in file.read_text()) == is_kept
+    assert json.loads(file.read_text(), parse_float=str)["numbers"] == ["1e400", "0.10"]
+    assert '"1e400"' not in file.read_text()
 
 
 def test_install_and_uninstall_keep_all_else_in_the_settings(project):

@@ -15,7 +15,13 @@ from autodev.core.system import atomic_replacement
 from autodev.hook.protocol import TIMEOUT_SECONDS
 
 _MAX_SETTINGS_BYTES = 2**20
-_IS_OUR_COMMAND = re.compile(r"""(^|[/\s])autodev['"]? hook$""")
+_CALLS_HOOK = re.compile(r"""(^|[/\s;&|('"])autodev['"]? hook($|[\s;&|)'"])""")
+# The forms that `hook_command` writes, and the program by its path. Any longer command is the user's.
+_PROGRAM = r"""(?:[^\s'"`;&|()<>]|'[^']*'|"[^"`(]*")+"""
+_IS_OUR_COMMAND = re.compile(rf"""{_PROGRAM} (?:-P )?-m autodev hook|(?=.*autodev['"]? hook$){_PROGRAM} hook""")
+# While the settings are in memory, a number with a fraction or an exponent is text that starts with this.
+# As a float, it could change: 1e400 would be written as Infinity, which is not JSON.
+_NUMBER_MARK = "autodev-number-5f0c1b7e:"
 
 
 @dataclass(frozen=True)
@@ -61,11 +67,11 @@ def install(program: Program, repository: Path) -> bool:
     command = hook_command()
     for event in program.events:
         groups = file.settings.setdefault("hooks", {}).setdefault(event, [])
-        ours = [hook for group in groups for hook in group.get("hooks", ()) if _is_ours(hook)]
-        if not ours:
+        hooks = [hook for group in groups for hook in group.get("hooks", ())]
+        if not any(map(_calls_hook, hooks)):
             groups.append({"hooks": [{"type": "command", "command": command, "timeout": program.timeout}]})
-        for hook in ours:
-            if not _can_start(hook["command"]):
+        for hook in hooks:
+            if _is_ours(hook) and not _can_start(hook["command"]):
                 hook["command"] = command  # AutoDev has moved since it was installed
     return file.save()
 
@@ -87,6 +93,14 @@ def uninstall(program: Program, repository: Path) -> bool:
     return file.save()
 
 
+def commands_that_call_hook(program: Program, repository: Path) -> list[str]:
+    """Return each command in the settings that starts the hook, alone or among other things."""
+    events = _SettingsFile(repository, program).settings.get("hooks", {})
+    groups = [group for event in program.events for group in events.get(event, [])]
+    commands = [str(hook["command"]) for group in groups for hook in group.get("hooks", ()) if _calls_hook(hook)]
+    return list(dict.fromkeys(commands))
+
+
 def hook_command() -> str:
     """Return the command that starts the hook. It names no path if it can, so that the settings can be committed."""
     if shutil.which("autodev"):
@@ -95,8 +109,13 @@ def hook_command() -> str:
     return shlex.join([sys.executable, "-P", "-m", "autodev", "hook"])
 
 
-def _is_ours(hook: object) -> bool:
-    return isinstance(hook, dict) and bool(_IS_OUR_COMMAND.search(str(hook.get("command"))))
+def _calls_hook(hook: object) -> bool:
+    return isinstance(hook, dict) and bool(_CALLS_HOOK.search(str(hook.get("command"))))
+
+
+def _is_ours(hook: Any) -> bool:
+    """Whether an entry does nothing but start the hook, so that nothing of the user's is lost with it."""
+    return _calls_hook(hook) and bool(_IS_OUR_COMMAND.fullmatch(str(hook["command"])))
 
 
 def _can_start(command: str) -> bool:
@@ -143,6 +162,7 @@ class _SettingsFile:
             return True
         indent = re.search(r'^[ \t]+(?=")', self._text, re.MULTILINE)
         text = json.dumps(self.settings, indent=indent[0] if indent else 2, ensure_ascii=False) + "\n"
+        text = re.sub(f'"{_NUMBER_MARK}([-+.eE0-9]+)"', r"\1", text)
         if "\r\n" in self._text:
             text = text.replace("\n", "\r\n")
         self._path.parent.mkdir(exist_ok=True)
@@ -154,7 +174,9 @@ class _SettingsFile:
         return True
 
     def _parse(self) -> Any:
-        return json.loads(self._text) if self._text.strip() else {}
+        if not self._text.strip():
+            return {}
+        return json.loads(self._text, parse_float=lambda number: _NUMBER_MARK + number)
 
 
 def _has_known_shape(settings: object, program: Program) -> bool:

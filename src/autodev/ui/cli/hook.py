@@ -32,7 +32,12 @@ def install_hook(name: str, directory: Path) -> None:
 def uninstall_hook(name: str, directory: Path) -> None:
     program = install.PROGRAMS[name]
     repository = find_repository(directory)
-    if install.uninstall(program, repository):
-        print_line(f"Took the hook out of {repository / program.settings_file}.")
-    else:
-        print_line(f"Nothing changed: the hook is not in {repository / program.settings_file}.")
+    path = repository / program.settings_file
+    has_changed = install.uninstall(program, repository)
+    remaining = install.commands_that_call_hook(program, repository)
+    if has_changed:
+        print_line(f"Took the hook out of {path}.")
+    elif not remaining:
+        print_line(f"Nothing changed: the hook is not in {path}.")
+    for command in remaining:
+        print_line(f"A command of yours still calls the hook, and was left as it is: {command}. Edit it in {path}.")

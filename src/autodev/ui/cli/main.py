@@ -400,7 +400,7 @@ def main() -> NoReturn:
 
 def _exit_with_error(error: AutoDevError) -> NoReturn:
     print_error(str(error))
-    if sys.argv[1:2] == ["hook"] and sys.argv[2:3] not in (["install"], ["uninstall"]):
+    if _is_hook_event(sys.argv[1:]):
         sys.exit(1)  # an agent's program reads 2 as an order to send its agent back, again and again
     # The flag is looked for by hand, as the error may be that the arguments did not parse.
     if "--json" in sys.argv and sys.argv[1] != "runs":
@@ -409,6 +409,12 @@ def _exit_with_error(error: AutoDevError) -> NoReturn:
         except OutputError as output_error:
             _exit_with_error(output_error)
     sys.exit(exit_code(error.reason))
+
+
+def _is_hook_event(arguments: list[str]) -> bool:
+    """Whether the arguments are meant to answer an agent's event, even with wrong flags before or after `hook`."""
+    command = next((word for word in arguments if word in autodev.commands), None)
+    return command == "hook" and {"install", "uninstall"}.isdisjoint(arguments)
 
 
 def _error_as_json(error: AutoDevError, command: str) -> dict[str, Any]:
