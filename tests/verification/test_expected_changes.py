@@ -6,10 +6,12 @@ from types import SimpleNamespace
 import pytest
 
 from autodev.core.events import Feedback
+from autodev.core.results import Evidence, RewrittenTest
 from autodev.ui.render.evidence import key_lines
+from autodev.verification.accept_flags import patterns_to_accept
 from autodev.verification.compare import Outcome
 from autodev.verification.definitions import find_definition
-from autodev.verification.expected_changes import ExpectedChanges
+from autodev.verification.expected_changes import ExpectedChanges, new_forms
 from support.project import BUGGY, FIX
 from support.reports import comparison
 from support.script import bash, say
@@ -50,13 +52,31 @@ def test_a_part_of_a_name_is_no_match(pattern):
     ],
 )
 def test_a_changed_test_needs_a_new_form_that_passes_only_with_the_change(after, old_source, is_accepted):
-    assert bool(accepted(["*"], PASSES, after, FAILS, old_source)) == is_accepted
+    assert bool(accepted([TEST], PASSES, after, FAILS, old_source)) == is_accepted
 
 
 def test_one_new_test_stands_for_only_one_old_test():
     before = PASSES | {f"{TEST}_too": "passed"}
     old_tests = dict.fromkeys(before, "failed")
-    assert accepted(["*"], before, {RENAMED: "passed"}, old_tests, {RENAMED: "failed"}) == [TEST]
+    assert accepted(list(before), before, {RENAMED: "passed"}, old_tests, {RENAMED: "failed"}) == [TEST]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "is_accepted"), [("test_total", True), ("tests/test_a.py", False), ("*::Cart", False), ("*", False)]
+)
+def test_a_new_test_stands_for_a_deleted_one_only_if_that_is_named_exactly(pattern, is_accepted):
+    assert bool(accepted([pattern], PASSES, {RENAMED: "passed"}, FAILS, {RENAMED: "failed"})) == is_accepted
+
+
+@pytest.mark.parametrize("count", [1, 8, 9])
+def test_the_printed_flags_accept_every_renamed_test_that_is_offered(count):
+    old = [f"{TEST}{number}" for number in range(count)]
+    new = [f"{RENAMED}{number}" for number in range(count)]
+    runs = [dict.fromkeys(names, status) for status in ("passed", "failed") for names in (old, new)]
+    offered = list(new_forms(comparison(*runs)))
+    evidence = Evidence(rewritten=tuple(RewrittenTest(name, "acceptable", "", "", "") for name in offered))
+    assert accepted(patterns_to_accept(evidence), *runs) == offered
+    assert accepted(old, *runs) == old
 
 
 @pytest.mark.parametrize(("patterns", "is_accepted"), [(["tests"], True), (["check"], True), (["tests/a.sh"], False)])

@@ -1,17 +1,21 @@
 """Accepts the changes to tests that the user expects, as `--expect-change` names them.
 
 An original test may fail on the new source if it matches a pattern, and if its new form passes there and fails on the
-old source. The second condition keeps out a test that was merely weakened, skipped or deleted.
+old source. The second condition keeps out a test that was merely weakened, skipped or deleted. Nothing shows
+that a new test with another name is the old one renamed, so that counts only if a pattern is the old test's very name.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from autodev.verification.compare import CheckComparison, Outcome, split_name, without_parameters
 from autodev.verification.definitions import ChangedTestFiles
 from autodev.verification.reports.report import WHOLE_CHECK
+
+# For more tests than this, the command that AutoDev prints to accept them names their files, which accept no rename.
+_MAX_TESTS_NAMED_IN_COMMAND = 8
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,8 @@ class ExpectedChanges:
         """Return the comparison with each rewritten test that the user expects marked as such. This blocks."""
         if not self.patterns:
             return comparison
-        accepted = {name for name in new_forms(comparison) if self.matches(name, comparison)}
+        forms = _find_forms(comparison, may_be_renamed=self._names_exactly)
+        accepted = {name for name in forms if self.matches(name, comparison)}
         outcomes = [
             (name, Outcome.EXPECTED_CHANGE if name in accepted else outcome) for name, outcome in comparison.outcomes
         ]
@@ -43,6 +48,11 @@ class ExpectedChanges:
             names += _with_parents(path)
         return self._any_matches(names)
 
+    def _names_exactly(self, test: str) -> bool:
+        """Whether a pattern is the test's full or short name, and not a glob or what holds the test."""
+        plain = without_parameters(test)
+        return any(pattern.removeprefix("./") in (test, plain, split_name(plain)[1]) for pattern in self.patterns)
+
     def _any_matches(self, names: Sequence[str]) -> bool:
         patterns = [pattern.removeprefix("./").removesuffix("/") for pattern in self.patterns]
         # A test's name may hold brackets, which a glob would read as a set of characters.
@@ -50,10 +60,19 @@ class ExpectedChanges:
 
 
 def new_forms(comparison: CheckComparison) -> dict[str, str]:
+    """Map each rewritten test that is accepted, or that the printed command would accept, to its new form."""
+    accepted = set(comparison.names(Outcome.EXPECTED_CHANGE))
+    forms = _find_forms(comparison, may_be_renamed=lambda _: True)
+    if len(forms.keys() - accepted) > _MAX_TESTS_NAMED_IN_COMMAND:
+        return _find_forms(comparison, may_be_renamed=accepted.__contains__)
+    return forms
+
+
+def _find_forms(comparison: CheckComparison, may_be_renamed: Callable[[str], bool]) -> dict[str, str]:
     """Map each rewritten test to its new form, if it has one that passes on the new source and fails on the old.
 
-    The new form has the same name, or the same name with other parameters. Failing that, it is a new test in the same
-    file or class, and each new test stands for only one old one.
+    The new form has the same name, or the same name with other parameters. Failing that, for a test that may be
+    renamed, it is a new test in the same file or class, and each new test stands for only one old one.
     """
     after = comparison.reports.after
     old_source = comparison.reports.with_old_source
@@ -65,7 +84,8 @@ def new_forms(comparison: CheckComparison) -> dict[str, str]:
 
     new_tests = [name for name in comparison.new if shows_the_change(name)]
     by_plain_name = {without_parameters(name): name for name in new_tests}
-    rewritten = comparison.names(Outcome.REWRITTEN, Outcome.EXPECTED_CHANGE)
+    # The accepted tests come first, so that no other takes their new forms.
+    rewritten = [*comparison.names(Outcome.EXPECTED_CHANGE), *comparison.names(Outcome.REWRITTEN)]
     old_plain_names = {without_parameters(name) for name in rewritten}
     unclaimed: dict[str, list[str]] = {}
     for plain, name in by_plain_name.items():
@@ -73,15 +93,19 @@ def new_forms(comparison: CheckComparison) -> dict[str, str]:
             unclaimed.setdefault(split_name(plain)[0], []).append(name)
 
     forms = {}
+    renamed: dict[str, str] = {}
     for name in rewritten:
         plain = without_parameters(name)
         if shows_the_change(name):
             forms[name] = name
         elif after.status(name) == "absent" and name in comparison.reports.before.cases:
-            if plain not in by_plain_name and (candidates := unclaimed.get(split_name(plain)[0])):
-                by_plain_name[plain] = candidates.pop(0)
             if plain in by_plain_name:
                 forms[name] = by_plain_name[plain]
+            elif may_be_renamed(name):
+                if plain not in renamed and (candidates := unclaimed.get(split_name(plain)[0])):
+                    renamed[plain] = candidates.pop(0)
+                if plain in renamed:
+                    forms[name] = renamed[plain]
 
     # An original test file that cannot be imported on the new source is listed beside the tests in it.
     if old_tests := comparison.reports.with_old_tests:
