@@ -147,7 +147,7 @@ def test_the_branch_chooses_neither_its_checks_nor_its_reviewer(project):
     done = review(project, script=[bash("touch made"), stop("Nothing.")])
     assert done.returncode == 1
     assert done.json["evidence"]["broken"] == ["grep -q + calc.py"]
-    assert "the rules are as they were on main" in done.json["evidence"]["notes"][-1]
+    assert "the rules are those of main" in done.json["evidence"]["notes"][-1]
     assert "bash" not in [tool["function"]["name"] for tool in done.server.requests[0]["tools"]]
     assert "hush-hush" not in done.server.text()
     assert "preset review, sandbox bwrap" in done.err

@@ -204,3 +204,11 @@ def test_newly_ignored_source_is_set_aside_and_packages_and_older_ignored_files_
     assert set(done.json["files"]) <= {"calc.py", "src/.gitignore"}
     assert "src/conftest.py, src/lib." in notes
     assert "still used: src/dist, src/env." in notes
+
+
+@pytest.mark.slow
+def test_a_file_that_a_run_ignores_reaches_neither_its_checks_nor_a_later_verification(project):
+    story = project.commit(BUGGY).run(bash(f"{FIX}; touch helper; echo helper > .gitignore"), checks=("ls helper",))
+    assert story.verdict == "failed"
+    project.write(FIXED | {"helper": "", ".gitignore": "helper\n"})
+    assert verify(project, "--run", story.json["run_id"]).json["verdict"] == "failed"
