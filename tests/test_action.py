@@ -83,6 +83,7 @@ def pull_request(head="acme/calc"):
     }
 
 
+@pytest.mark.slow
 def test_a_labelled_issue_becomes_a_draft_and_its_text_stays_text(project, github, tmp_path):
     title = f"\"; touch {tmp_path}/trapped; $(touch {tmp_path}/trapped) '"
     comments = [("keeper", "OWNER", "Before the label."), ("reporter", "NONE", "After the label.")]

@@ -101,6 +101,7 @@ def test_the_readmes_first_commands_need_no_key(shop, monkeypatch):
 
 
 @pytest.mark.parametrize(("number", "printed"), [(0, "verified ['cart.py']"), (1, "developer bash\nThe patch fixes")])
+@pytest.mark.slow
 def test_the_python_examples_work_as_written(shop, number, printed):
     examples = blocks(CHECKOUT / "docs/python.md", "python")
     assert len(examples) == 2

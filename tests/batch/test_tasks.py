@@ -120,6 +120,7 @@ def test_an_error_that_fails_every_task_stops_the_batch(project):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.slow
 def test_a_batch_that_is_stopped_goes_on_and_leaves_nothing(project, tmp_path, number):
     waiting = threading.Event()
     release = threading.Event()

@@ -38,6 +38,7 @@ def test_with_an_unknown_window_only_an_overflow_brings_compaction(project, mode
 
 
 @each_api
+@pytest.mark.slow
 def test_the_objective_later_messages_files_and_checks_survive_every_compaction(project, model):
     check = "echo the-check-says-no; false"
     first = project.commit(BUGGY).run(

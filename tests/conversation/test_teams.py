@@ -45,6 +45,7 @@ def test_the_papers_worked_example(project):
 
 @pytest.mark.parametrize("reviewers_model", ["openai:gpt-6.2-sol", "chat:mock"])
 @pytest.mark.parametrize("kind", ["token", "round-robin", "priority"])
+@pytest.mark.slow
 def test_a_reviewer_on_another_provider_rejects_one_fix_and_accepts_the_next(project, kind, reviewers_model):
     # Under round-robin, the second command ends a turn by itself.
     ready, objection = (

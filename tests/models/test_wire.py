@@ -35,6 +35,7 @@ def test_the_first_request_is_small(project, model):
 
 
 @each_api
+@pytest.mark.slow
 def test_each_request_extends_the_one_before_also_across_a_resume(project, model):
     script = [*(bash(f"date +%N > file{number}") for number in range(18)), say("Done.")]
     first = project.run(*script, model=model, checks=("false",), max_steps=20)

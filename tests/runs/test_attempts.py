@@ -55,6 +55,7 @@ def test_attempts_are_ranked_and_any_can_be_applied(project):
     assert (project / "notes").exists()
 
 
+@pytest.mark.slow
 def test_a_tie_goes_to_the_patch_that_passes_the_others_new_tests(project):
     def work(source, claim):
         return [bash(f"sed -i 's/a - b/{source}/' calc.py; echo 'def test_more(): assert {claim}' >> test_calc.py")]

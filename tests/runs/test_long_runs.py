@@ -75,6 +75,7 @@ def test_300_steps_with_faults_and_compactions_give_the_patch_of_a_clean_run(pro
 
 
 @pytest.mark.parametrize("kills", [6, pytest.param(50, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_after_kill_9_no_finished_step_is_lost_or_run_twice(project, tmp_path, kills):
     def next_step():
         """From the history alone, as a model would. A reply that was lost on its way is given again."""

@@ -23,6 +23,7 @@ def started(tmp_path, name):
 @pytest.mark.parametrize(
     ("name", "number"), list(zip(MODELS, (signal.SIGINT, signal.SIGKILL, signal.SIGTERM), strict=True))
 )
+@pytest.mark.slow
 def test_after_a_signal_between_calls_each_call_has_one_result(project, tmp_path, name, number):
     three = calls(*(("bash", {"command": text}) for text in ("echo 1 >> a", "touch b; sleep 60", "touch c")))
     with ModelServer([three]) as server:
@@ -83,6 +84,7 @@ def test_a_run_that_stopped_during_its_checks_needs_no_more_calls(project):
     assert resumed.server.requests == []
 
 
+@pytest.mark.slow
 def test_a_log_cut_at_any_line_resumes_from_its_last_whole_event(project):
     story = project.run(bash("touch a"), bash("touch b"), max_steps=2)
     log = story.record.directory.log

@@ -127,6 +127,7 @@ def test_hooks_and_filters_that_the_agent_plants_never_run_on_the_host(project, 
 
 @with_no_sandbox_too
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.slow
 def test_no_process_survives_a_signal_and_the_work_is_kept(project, tmp_path, number, backend):
     name = f"job-{secrets.token_hex(6)}"
     script = [bash(FIX), bash(f"setsid bash -c 'exec -a {name} sleep 999' & (exec -a {name} sleep 999)")]

@@ -30,6 +30,7 @@ def on_a_small_disk(project, tmp_path, script):
 
 
 @pytest.mark.parametrize("place", ["STORE", "$TMPDIR", "."], ids=["by another program", "in tmp", "in the copy"])
+@pytest.mark.slow
 def test_a_full_disk_stops_the_run_with_a_message_and_it_resumes(project, tmp_path, place):
     filler = f"{place.replace('STORE', str(tmp_path / 'store'))}/filler"
     with ModelServer(

@@ -75,6 +75,7 @@ def test_each_agent_has_only_the_tools_that_it_is_granted_also_as_text(project):
     assert story.told("other")[0].startswith('Unknown tool "kit__add"')
 
 
+@pytest.mark.slow
 def test_a_server_that_hangs_or_dies_is_started_again_and_the_work_goes_on(project, tmp_path):
     script = [uses(("die", {}), ("hang", {}), ("add", {"a": 1, "b": 2})), bash(FIX)]
     config = rules("kit.*", command=[*SERVER, "stdio", f"{tmp_path}-mark"], timeout=8)

@@ -18,12 +18,13 @@ from support.script import bash
 HERE = Path(__file__).parent
 PROJECTS = yaml.safe_load((HERE / "patches.yaml").read_text())
 LANGUAGE_SAMPLES = yaml.safe_load((HERE.parent / "languages" / "projects.yaml").read_text())
-QUICK_PROJECTS = ("python", "unittest")
+
+pytestmark = pytest.mark.slow
 
 
 def cases(kind):
     return [
-        pytest.param(sample, case, id=f"{name} {title}", marks=() if name in QUICK_PROJECTS else pytest.mark.slow)
+        pytest.param(sample, case, id=f"{name} {title}")
         for name, sample in PROJECTS.items()
         for title, case in sample[kind].items()
     ]

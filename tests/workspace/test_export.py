@@ -158,6 +158,7 @@ def test_no_hook_runs_when_a_branch_is_written(project, tmp_path):
 
 
 @pytest.mark.parametrize("work", ["echo agent >> lint.sh", "ln -sf lint.sh link", "chmod +x lint.sh", "echo a > new"])
+@pytest.mark.slow
 def test_a_push_is_refused_while_the_users_hook_could_run_the_agents_changes(project, work):
     (project / "link").symlink_to("other")
     project.commit({"lint.sh": "true\n"}).write({".git/hooks/pre-push": "#!/bin/sh\nsh lint.sh\n"})

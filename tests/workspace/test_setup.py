@@ -132,6 +132,7 @@ def test_a_setup_that_installs_a_copy_of_the_project_is_refused(project):
         ("node_modules", "src", "s/2 + 3/3 + 2/", "passing"),
     ],
 )
+@pytest.mark.slow
 def test_what_setup_made_of_the_old_source_cannot_pass_for_the_patch(project, target, check, edit, verdict):
     story = project.commit({"src/sum.sh": "echo $((2 + 3))"}).run(
         bash(f"sed -i '{edit}' src/sum.sh"), setup=(f"cp -r src {target}",), checks=(f"[ $(bash {check}/sum.sh) = 5 ]",)

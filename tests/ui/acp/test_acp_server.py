@@ -69,6 +69,7 @@ async def while_sleeping(agent, session, seconds):
     return turn
 
 
+@pytest.mark.slow
 def test_a_session_streams_is_cancelled_survives_a_disconnect_and_is_loaded_and_applied(project):
     async def first_editor(server):
         async with connected(server) as (agent, editor):

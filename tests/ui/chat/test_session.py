@@ -23,6 +23,7 @@ def chat(project, script, *flags, width=100):
         yield window, server
 
 
+@pytest.mark.slow
 def test_a_patch_is_followed_up_applied_and_undone_and_the_next_run_sees_the_new_files(project):
     project.commit(BUGGY)
     script = [bash(FIX), say("It adds now."), bash("echo '# sums' >>calc.py"), say("Commented."), bash("cat calc.py")]
