@@ -18,7 +18,7 @@ from autodev.verification.installed_copies import InstalledCopy
 from autodev.verification.readiness import Obstacle
 from autodev.verification.stage_plan import StageComparison
 from autodev.verification.verdict import RULES, judge
-from support.reports import SOURCE_AND_TESTS, SOURCE_ONLY, comparison, run
+from support.reports import SOURCE_AND_TESTS, SOURCE_ONLY, changed, comparison, run
 
 MANUAL = Path(__file__).parents[2] / "docs" / "verdicts.md"
 PASS = {"a": "passed"}
@@ -250,6 +250,12 @@ def test_the_first_rule_that_applies_gives_the_verdict(given, rule, verdict, sum
     assert next(candidate for candidate in RULES if candidate(given)) is rule
     assert judge(given).verdict == verdict
     assert summary in judge(given).summary
+
+
+def test_only_the_files_of_the_rewritten_tests_are_blamed():
+    patch = replace(SOURCE_AND_TESTS, changed_tests=changed("test_a.py") + changed("test_b.py"))
+    checked = comparison({"test_b.py::b": "passed"}, {"test_b.py::b": "passed"}, {"test_b.py::b": "failed"})
+    assert judge(facts(checked, patch=patch)).summary.endswith("the patch changes test_b.py.")
 
 
 def test_every_rule_has_a_case():

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from autodev.core.results import CheckRun, Evidence, NotRun, Verdict, VerdictResult
 from autodev.core.text import join_limited, truncate_end
-from autodev.languages.registry import MISSING_DEPENDENCY_OUTPUT
+from autodev.languages.registry import MISSING_DEPENDENCY_OUTPUT, is_test_file
 from autodev.verification.compare import CheckComparison, Outcome
 from autodev.verification.evidence import display_names, quote_names
 from autodev.verification.facts import (
@@ -22,6 +22,7 @@ from autodev.verification.facts import (
 )
 from autodev.verification.feedback import MISSING_DEPENDENCY
 from autodev.verification.instrument import describe_run
+from autodev.verification.plan import file_of_test
 from autodev.verification.reports.report import FAILING
 from autodev.verification.stage_plan import StageComparison
 
@@ -156,8 +157,18 @@ def changed_tests_hide_a_failure(facts: Facts) -> VerdictResult | None:
                 summary = f"`{stage.check.command}` reports new errors, which the patch's changes to {files} hide."
                 return facts.result(Verdict.UNVERIFIED, summary)
         return None
-    changed = join_limited(facts.patch.edited_test_files) or "how they run"
-    return facts.result(Verdict.UNVERIFIED, f"The tests pass only because the patch changes {changed}.")
+    edited = facts.patch.edited_test_files
+    files_of_tests = {
+        file_of_test(comparison.reports.before, name)
+        for comparison in facts.comparisons
+        for name in comparison.names(Outcome.REWRITTEN)
+    }
+    if files_of_tests <= set(edited):
+        edited = [path for path in edited if path in files_of_tests or not is_test_file(path)]
+    changed = join_limited(edited) or "how they run"
+    return facts.result(
+        Verdict.UNVERIFIED, f"The tests pass only because the patch changes {changed}.{describe_not_run(facts)}"
+    )
 
 
 def original_test_is_dropped(facts: Facts) -> VerdictResult | None:
