@@ -146,6 +146,13 @@ def test_a_new_type_error_fails_the_patch_and_an_old_one_does_not(project, comma
     assert project.run(bash(command)).verdict == verdict
 
 
+def test_the_user_can_expect_a_change_to_a_type_checkers_settings(project):
+    require(shutil.which("mypy"), "mypy")
+    project.commit(BUGGY | {"mypy.ini": "[mypy]\nfiles = calc.py\n"})
+    command = f"{FIX}; echo 'n: int = []' >> calc.py; echo 'ignore_errors = True' >> mypy.ini"
+    assert project.run(bash(command), expect_change=("mypy.ini",)).verdict == "verified"
+
+
 def test_new_lint_findings_go_back_to_the_agent_once_and_are_listed(project):
     require(shutil.which("ruff"), "ruff")
     story = project.commit(BUGGY | {"ruff.toml": "lint.select = ['F']"}).run(

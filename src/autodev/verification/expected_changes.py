@@ -53,6 +53,10 @@ class ExpectedChanges:
         plain = without_parameters(test)
         return any(pattern.removeprefix("./") in (test, plain, split_name(plain)[1]) for pattern in self.patterns)
 
+    def names_file(self, path: str) -> bool:
+        """Whether a pattern names this file, or a folder that holds it."""
+        return self._any_matches(_with_parents(path))
+
     def _any_matches(self, names: Sequence[str]) -> bool:
         patterns = [pattern.removeprefix("./").removesuffix("/") for pattern in self.patterns]
         # A test's name may hold brackets, which a glob would read as a set of characters.

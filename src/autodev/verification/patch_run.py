@@ -137,7 +137,9 @@ class PatchRun:
         if self._budget.is_spent:
             self._skipped_stages.append(NotRun("check", check.command, self._budget.reason))
         elif self._tree != self._runner.workspace.base:
-            stage = await run_stage(check, self._tree, self.patch, self._runner, self._files, self._budget)
+            stage = await run_stage(
+                check, self._tree, self.patch, self._runner, self._files, self._budget, self._expected
+            )
         if stage:
             self.stages.append(stage)
             if stage.after.status == "stopped":

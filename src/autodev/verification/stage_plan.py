@@ -12,6 +12,7 @@ from autodev.languages.base import Files, quote_argument
 from autodev.verification.budget import Budget
 from autodev.verification.checks import Check
 from autodev.verification.classify import ClassifiedPatch
+from autodev.verification.expected_changes import ExpectedChanges
 from autodev.verification.runner import BASELINE_LABEL, CheckRunner
 
 _MAX_LINE_LENGTH = 500
@@ -60,7 +61,13 @@ class StageComparison:
 
 
 async def run_stage(
-    check: Check, tree: str, patch: ClassifiedPatch, runner: CheckRunner, files: Callable[[str], Files], budget: Budget
+    check: Check,
+    tree: str,
+    patch: ClassifiedPatch,
+    runner: CheckRunner,
+    files: Callable[[str], Files],
+    budget: Budget,
+    expected: ExpectedChanges,
 ) -> StageComparison | None:
     """Run a stage with the patch, and without it where that is needed. None if it has no changed file to look at."""
     assert check.stage
@@ -82,7 +89,9 @@ async def run_stage(
         return compare_findings(check, before, after, printed_before, printed_after, deleted)
 
     comparison = None if check.is_removed else await compare(tree, "with the patch")
-    settings = [change for change in changes if _is_setting(change.path, check)]
+    settings = [
+        change for change in changes if _is_setting(change.path, check) and not expected.names_file(change.path)
+    ]
     if not settings or check.stage.is_advisory or (comparison and not comparison.after.passed):
         return comparison
 

@@ -155,6 +155,7 @@ def changed_tests_hide_a_failure(facts: Facts) -> VerdictResult | None:
             if stage.hiding_settings:
                 files = join_limited(stage.hiding_settings)
                 summary = f"`{stage.check.command}` reports new errors, which the patch's changes to {files} hide."
+                summary += " If that is intended, name those files with --expect-change."
                 return facts.result(Verdict.UNVERIFIED, summary)
         return None
     edited = facts.patch.edited_test_files
