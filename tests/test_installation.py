@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -96,7 +97,10 @@ def test_an_ordinary_user_owns_all_that_a_container_makes(installation, engine):
     image = engine.image("python", **as_user)
 
     def owners():
-        found.extend(path.lstat().st_uid for path in home.glob(".local/share/autodev/**/*"))
+        for folder, subfolders, names in os.walk(home / ".local/share/autodev"):
+            for name in subfolders + names:
+                with suppress(FileNotFoundError):  # the baseline runs meanwhile, and its files come and go
+                    found.append(os.lstat(f"{folder}/{name}").st_uid)
         return bash("python3 -c 'import os, pwd; pwd.getpwuid(os.getuid())' && cat ~/tool")
 
     found = []

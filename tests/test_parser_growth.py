@@ -14,10 +14,11 @@ from autodev.core.results import CheckRun
 from autodev.sandbox.output import Output
 from autodev.verification.reports.collect import collect_reports
 from autodev.verification.reports.report import TestReport
+from autodev.verification.reports.collect import ReportSource
 
 def read(*files):
     (packed := Output()).add(gzip.compress("".join(f"/home/a.{kind}\0{text}\0" for kind, text in files).encode(), 1))
-    return collect_reports(packed, "/home", "/repo", "").cases
+    return collect_reports(packed, ReportSource("", "/home", "/repo")).cases
 
 resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
 resource.setrlimit(resource.RLIMIT_DATA, (2**29, 2**29))

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import venv
 
 import pytest
 
@@ -174,10 +175,10 @@ def test_tests_that_would_import_an_installed_copy_are_reported_before_the_model
 
 
 def test_a_missing_runner_is_reported_before_the_model_is_called(project):
-    require(shutil.which("npm"), "npm")
-    story = project.commit({"package.json": package({"test": "mocha"})}).run(bash("touch a.js"))
+    venv.create(project.commit(BUGGY | {".gitignore": ".venv"}) / ".venv", symlinks=True)
+    story = project.run(bash(FIX))
     notice, *_ = story.events(Notice | ModelReplied)
-    assert "`mocha` is not installed. Run `npm install`" in notice.text
+    assert "pytest is not installed. Install it" in notice.text
     assert story.events(Feedback) == []
 
 
