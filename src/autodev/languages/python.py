@@ -121,7 +121,7 @@ class Python(Project):
     plain_test_commands = (r"(python[\d.]* -m )?pytest( -[\w=-]+)*",)
     test_command_words = ("pytest", "unittest", "runtests", "tox")
     # This is what `python -m` prints. An import that fails in the project's code prints a traceback first.
-    not_installed_output = (r"\S*python[\d.]*: No module named \S+\s*\Z",)
+    not_installed_output = (r".*python[\d.]*: No module named \S+\s*\Z",)
     missing_dependency_output = (
         "No module named",
         "Cannot find implementation or library stub",
