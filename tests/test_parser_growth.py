@@ -17,7 +17,9 @@ from autodev.verification.reports.report import TestReport
 from autodev.verification.reports.collect import ReportSource
 
 def read(*files):
-    (packed := Output()).add(gzip.compress("".join(f"/home/a.{kind}\0{text}\0" for kind, text in files).encode(), 1))
+    content = "".join(f"/home/{number}.{kind}\0{text}\0" for number, (kind, text) in enumerate(files))
+    packed = Output()
+    packed.add(gzip.compress(content.encode(), 1))
     return collect_reports(packed, ReportSource("", "/home", "/repo")).cases
 
 resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
