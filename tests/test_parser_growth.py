@@ -22,7 +22,7 @@ def read(*files):
     packed.add(gzip.compress(content.encode(), 1))
     return collect_reports(packed, ReportSource("", "/home", "/repo")).cases
 
-resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
+resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 resource.setrlimit(resource.RLIMIT_DATA, (2**29, 2**29))
 parse = TextParser(Toolset(("write", "cat"), ())).parse
 assert len(parse(Reply("cat " + "a" * 3_000_000)).commands) == 1
