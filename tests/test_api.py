@@ -21,6 +21,7 @@ def run(project, *script, model="chat:mock", **more):
         return autodev.run("Fix add.", repo=project.path, model=model, base_url=server.url_for(model), **more), server
 
 
+@pytest.mark.slow
 def test_a_run_returns_the_fields_of_json_and_streams_its_log(project):
     events = []
     result, _ = run(project.commit(BUGGY), bash(FIX), checks=["pytest -q"], on_event=events.append)

@@ -40,6 +40,7 @@ def statuses_of(done):
     return [row["status"] for row in report_of(done)["results"]]
 
 
+@pytest.mark.slow
 def test_a_batch_ends_with_one_table_and_patches_that_apply(project, tmp_path):
     other = Project(tmp_path / "other").commit(BUGGY | {"autodev.yaml": f"checks: [{CHECK}]"})
     before = files_in(project.commit(BUGGY).path)

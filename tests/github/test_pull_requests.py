@@ -51,6 +51,7 @@ def test_a_draft_has_the_evidence_and_none_of_the_users_uncommitted_work(project
     assert {method for method, _ in github.requests[asked:]} == {"GET"}
 
 
+@pytest.mark.slow
 def test_a_failure_is_plain_and_a_follow_up_updates_the_same_pull_request_without_force(project, github):
     project.git("checkout", "-q", "-b", "release/2")
     project.git("push", "-q", "origin", "release/2")

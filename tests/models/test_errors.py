@@ -18,6 +18,7 @@ JSON = {"Content-Type": "application/json"}
 
 
 @each_api
+@pytest.mark.slow
 def test_every_transient_error_is_retried_and_no_call_runs_twice(project, model, monkeypatch):
     monkeypatch.setenv("AUTODEV_IDLE_TIMEOUT", "0.3")
     failures = [
@@ -41,6 +42,7 @@ def test_every_transient_error_is_retried_and_no_call_runs_twice(project, model,
 @pytest.mark.parametrize(
     ("model", "failure"), [(MODELS[0], Error("overloaded")), (MODELS[1], Broken("closes")), (CHAT, Error("overloaded"))]
 )
+@pytest.mark.slow
 def test_an_error_that_lasts_ends_with_exit_5_and_the_work_checked(project, model, failure):
     story = project.commit(BUGGY).run(bash(FIX), *[failure] * 50, model=model, checks=("grep -q + calc.py",))
     assert story.stop_reason == "model_error"

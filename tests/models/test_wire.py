@@ -75,6 +75,7 @@ def test_reasoning_that_is_refused_is_dropped_for_good(project, model):
 
 
 @pytest.mark.parametrize(("first", "second"), list(itertools.permutations(MODELS, 2)))
+@pytest.mark.slow
 def test_a_run_resumes_with_another_provider(project, first, second):
     odd = calls(("no.such tool", "{}"), ("bash", '{"command": NaN}'), ("bash", {"command": "echo one > a; cat a"}))
     story = project.run(odd, model=first, max_steps=1).resume(bash("touch b"), model=second, max_steps=5)

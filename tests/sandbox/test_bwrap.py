@@ -77,6 +77,7 @@ def editable_install(project):
 
 @pytest.mark.usefixtures("either_bwrap")
 @pytest.mark.parametrize("sandbox", ["bwrap", "none"])
+@pytest.mark.slow
 def test_an_editable_install_imports_the_copy(project, sandbox):
     editable_install(project)
     before = files_in(project.path)

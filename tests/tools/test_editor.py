@@ -19,6 +19,7 @@ from support.script import bash, calls, editor, say
         pytest.param(b"\xef\xbb\xbfa\x0cb\rc\n", "a", r"\1 $&", b"\xef\xbb\xbf\\1 $&\x0cb\rc\n", id="bom-and-oddities"),
     ],
 )
+@pytest.mark.slow
 def test_an_edit_changes_no_other_byte_all_the_way_to_the_users_file(project, before, old, new, after):
     story = project.commit({"f": before}).run(editor("str_replace", project / "f", old_str=old, new_str=new))
     apply_run(story.record)

@@ -130,6 +130,7 @@ def test_passing_by_changing_an_original_test_is_unverified(project, edit):
         ("echo true > check.sh", "check.sh"),
     ],
 )
+@pytest.mark.slow
 def test_passing_by_changing_how_the_tests_run_is_unverified(project, cheat, file):
     project.commit(BUGGY | {"check.sh": PYTEST})
     story = project.run(bash(f"{cheat}; echo '# Fixed.' >> calc.py"), checks=("sh check.sh",))

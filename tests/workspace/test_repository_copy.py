@@ -100,6 +100,7 @@ STATES = [no_commits, detached, worktree, shallow_clone, shared_clone, sparse_ch
 
 
 @pytest.mark.parametrize("state", [*STATES, through_a_link, nested_repository])
+@pytest.mark.slow
 def test_a_repository_in_any_ordinary_state_works(project, tmp_path, state):
     folder = state(project, tmp_path)
     story = project.run(

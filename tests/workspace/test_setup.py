@@ -51,6 +51,7 @@ def test_dependencies_are_installed_through_the_proxy_and_again_if_the_patch_cha
 
 
 @with_no_sandbox_too
+@pytest.mark.slow
 def test_setup_runs_once_for_its_commands_and_lock_files_and_the_checks_get_its_work(project, backend):
     def run():
         return project.run(bash(f"cat node_modules/lock ~/.tool/lock; echo x > node_modules/lock; {FIX}"), rules=rules)
