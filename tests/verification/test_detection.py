@@ -45,7 +45,7 @@ UI = "(cd packages/core && pnpm run build) && cd packages/ui && pnpm test"
 SIBLINGS = {
     "a/package.json": package({"test": "jest"}),
     "b/package.json": package({"test": "jest"}),
-    "b/b.test.js": "require('../shared/a'); require('../a/data.json')",
+    "b/b.test.js": "require('../common/a'); require('../a/data.json')",
 }
 CARGO = {
     "Cargo.toml": '[package]\nname = "app"\n[workspace]\nmembers = ["member"]',
@@ -113,7 +113,7 @@ def test_with_no_change_the_check_is_that_of_the_nearest_project(base, folder, e
         (PNPM, "packages/ui/a.test.ts", ["cd packages/ui && pnpm test"]),
         (PNPM, "tsconfig.json", [CORE[0], "cd packages/other && pnpm test", UI]),
         (PNPM, "packages/core/fixtures/helper.js", [CORE[0], UI]),
-        (SIBLINGS, "shared/a.js", ["cd b && npm test"]),
+        (SIBLINGS, "common/a.js", ["cd b && npm test"]),
         (SIBLINGS, "a/data.json", ["cd a && npm test", "cd b && npm test"]),
         (SIBLINGS, "a/template.md", ["cd a && npm test"]),
         (
