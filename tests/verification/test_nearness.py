@@ -180,3 +180,11 @@ def test_a_large_suite_keeps_to_a_budget_although_every_test_may_depend_on_the_p
     assert order.for_budget(120).nearest[0] == "tests/test_1.py"
     assert len(order.for_budget(120).nearest) <= 11
     assert order.for_budget(120).is_narrowed
+
+
+def test_in_a_large_suite_the_tests_with_a_similar_path_are_nearest_to_code_that_nothing_imports():
+    others = {f"tests/test_{number}.py": "" for number in range(100)}
+    project = SHOP | others | {"src/shop/plugins/vouchers/codes.py": "", "tests/test_plugin_vouchers.py": ""}
+    unreached = order(project, source="src/shop/plugins/vouchers/codes.py")
+    assert unreached.for_budget(1).nearest == ["tests/test_plugin_vouchers.py"]
+    assert len(unreached.for_budget(0).nearest) == len(unreached.suite)

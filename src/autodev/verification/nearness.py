@@ -149,6 +149,9 @@ def order_tests(
     indirect = [path for path in ranked if ranks[path][0] > 1 and (path in distances or reaches_every_test)]
     changes_manifest = any(registry.is_manifest(path) and _may_affect(path, project.folder) for path in source)
     is_unreached = bool(code) and not (direct or indirect or own)
+    if is_unreached:
+        # Nothing imports a plug-in. If the whole suite is too long, the tests with similar paths are the best guess.
+        indirect = [path for path in ranked if _words(path) & changed_words]
     return TestOrder(suite, sorted(own), direct, indirect, changes_manifest or is_unreached, untraced, edited=edited)
 
 
