@@ -24,6 +24,7 @@ from autodev.core.events import (
 from autodev.core.messages import Usage
 from autodev.core.results import NOT_CHECKED, AttemptRank, StopReason, exit_code
 from autodev.core.settings import Settings
+from autodev.core.text import title_of
 from autodev.core.usage import UsageTracker
 from autodev.store.log_file import read_log
 from autodev.store.store import RunDirectory, Store
@@ -95,8 +96,8 @@ class RunRecord:
 
     @property
     def subject(self) -> str:
-        """The objective's first line, escaped and short enough for a commit or a pull request."""
-        return commit_subject(self.started.objective)
+        """The objective's title, escaped and short enough for a commit or a pull request."""
+        return commit_subject(title_of(self.started.objective))
 
     @property
     def replies(self) -> list[ModelReplied]:

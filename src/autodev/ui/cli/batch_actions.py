@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from autodev.batch.dispatch import BatchOptions
 from autodev.batch.tasks import run_batch
 from autodev.core.escaping import escape_controls
-from autodev.core.text import dollars, join_limited, pluralize
+from autodev.core.text import dollars, join_limited, pluralize, title_of, truncate_end
 from autodev.evals.evaluation import EvalOptions, evaluate
 from autodev.evals.reports.comparison import compare_reports
 from autodev.evals.reports.tables import Table, describe_conditions, percent, tables, title, without_empty_columns
@@ -21,7 +21,7 @@ from autodev.evals.verdicts.selection import Sampling
 from autodev.runs.request import RunRequest
 from autodev.store.store import Store
 from autodev.ui.cli.launch import request_from_flags, run_until_signal
-from autodev.ui.render.batch_progress import first_line, open_batch_progress
+from autodev.ui.render.batch_progress import open_batch_progress
 from autodev.ui.render.terminal import Line, emit, print_error, print_line, print_lines
 
 OptionsT = TypeVar("OptionsT", EvalOptions, BatchOptions, Sampling, VerdictOptions)
@@ -131,7 +131,7 @@ def _task_row(result: Mapping[str, Any]) -> list[str]:
         str(state).replace("_", " "),
         _format_cost(result["cost_usd"]),
         result["run_id"] or "",
-        first_line(result["objective"], _OBJECTIVE_LENGTH),
+        truncate_end(title_of(result["objective"]), _OBJECTIVE_LENGTH),
     ]
 
 

@@ -23,10 +23,11 @@ _COUNT = click.IntRange(1, _MAX_AMOUNT)
 
 
 def complete_run(context: click.Context, _parameter: click.Parameter, typed: str) -> list[Any]:
-    """Offer the ids of this repository's runs, each with the start of its objective."""
+    """Offer the ids of this repository's runs, each with its title."""
     from click.shell_completion import CompletionItem
 
     from autodev.core.escaping import escape_controls
+    from autodev.core.text import title_of
     from autodev.store.store import Store
     from autodev.workspace.git.repository import find_project
 
@@ -37,8 +38,8 @@ def complete_run(context: click.Context, _parameter: click.Parameter, typed: str
     items = []
     for run, started in runs:
         if run.id.startswith(typed):
-            objective = " ".join(started["objective"][:60].split())
-            items.append(CompletionItem(run.id, help=escape_controls(objective)))
+            title = title_of(started["objective"])[:60]
+            items.append(CompletionItem(run.id, help=escape_controls(title)))
     return items
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from autodev.core.results import StopReason, Verdict
-from autodev.core.text import pluralize, truncate_end
+from autodev.core.text import pluralize, title_of, truncate_end
 from autodev.store.store import RunDirectory, Store
 from autodev.ui.render.terminal import emit, print_line
 from autodev.workspace.git.repository import find_project
@@ -72,7 +72,7 @@ def _format_row(row: dict[str, Any], name_repository: bool) -> str:
     state = "applied" if row["applied"] else row["stop_reason"].replace("_", " ")
     if state == "finished" and row["kind"] != "run":
         state = "examiner" if row["kind"] == "examiner" else "verification"
-    objective = truncate_end(" ".join(row["objective"][:1000].split()), _OBJECTIVE_LENGTH)
+    objective = truncate_end(title_of(row["objective"]), _OBJECTIVE_LENGTH)
     if name_repository:
         objective = f"{Path(row['repository']).name}: {objective}"
     return f"{row['run_id']:24}{started:18}{row['verdict']:12}{state:15}{objective}"
