@@ -37,14 +37,16 @@ def _answer(event: HookEvent, store: Store) -> HookAnswer:
 
     turn = saved.load()
     if not turn:
-        _repository_of(event.folder)
+        _repository_of(event.folder)  # outside a repository, its error is the better explanation
         return HookAnswer.nothing_verified("It has no record of the files at your prompt. Run `autodev verify`.")
     if turn.has_changed():
         from autodev.hook.stop import judge_turn  # slow to import, and most stops do not need it
 
         return judge_turn(turn, saved, store)
-    if str(event.folder) != turn.folder and str(elsewhere := _repository_of(event.folder)) != turn.repository:
-        return HookAnswer.nothing_verified(f"The agent moved to {elsewhere}. Run `autodev verify` there.")
+    if str(event.folder) != turn.folder:
+        repository = _repository_of(event.folder)
+        if str(repository) != turn.repository:
+            return HookAnswer.nothing_verified(f"The agent moved to {repository}. Run `autodev verify` there.")
     return HookAnswer()
 
 

@@ -21,7 +21,7 @@ from autodev.workspace.secrets import SecretFilter
 from autodev.workspace.staging import MAX_NEW_FILE_BYTES
 
 _STATE_FILE = "turn.json"
-_RULES_FILES = ("autodev.yaml", "autodev.yml")
+_RULES_FILES = ("autodev.yaml", "autodev.yml")  # as in runs/settings.py, which is too slow to import here
 _MAX_RULES_BYTES = 2**21  # more than the loader accepts, which then says so
 _MAX_AGE_SECONDS = 7 * 24 * 3600
 

@@ -47,7 +47,7 @@ _PROGRAMS = {
     ),
 }
 _UNIT_TEST_RUNNER = re.compile(r"(jest|vitest|mocha|ava|tap|node --test|bun test)\b")
-_NOT_FOR_EVERY_DAY = re.compile(r"watch|dev|debug|e2e|browser|integration|update|bench|:ui")
+_SPECIAL_PURPOSE_SCRIPT = re.compile(r"watch|dev|debug|e2e|browser|integration|update|bench|:ui")
 _READS_COVERAGE = re.compile(r"\b(nyc|c8|istanbul|coverage)\b")
 _KNOWN_RUNNER = re.compile(r"(^|[ /])(jest|vitest|_?mocha|ava|tape?|uvu|jasmine|karma|borp|qunit|--test|bun test)( |$)")
 _RUNS_TESTS = re.compile(r"\b(jest|vitest|_?mocha|ava|tape?|uvu|jasmine|karma|borp|qunit|tests?|spec)\b")
@@ -107,14 +107,14 @@ class Scripts:
             if self.bodies.get(name) and "no test specified" not in self.bodies[name]:  # `npm init` writes that
                 return name
         for name in self.bodies:
-            is_candidate = name.startswith("test:") and not _NOT_FOR_EVERY_DAY.search(name)
-            if is_candidate and any(_UNIT_TEST_RUNNER.match(program_of(step.text)) for step in self._own_steps(name)):
+            is_candidate = name.startswith("test:") and not _SPECIAL_PURPOSE_SCRIPT.search(name)
+            if is_candidate and any(_UNIT_TEST_RUNNER.match(program_of(step.text)) for step in self._local_steps(name)):
                 return name
         return None
 
     def build_command(self) -> str | None:
         """Return the command that builds this package, unless all that it does is to build the workspace's members."""
-        return self.command("build") if self.bodies.get("build") and self._own_steps("build") else None
+        return self.command("build") if self.bodies.get("build") and self._local_steps("build") else None
 
     def stages(self) -> list[Stage]:
         """Return the stages of the test script, and then those of the scripts that check types and style."""
@@ -122,7 +122,7 @@ class Scripts:
         seen = {stage.script for stage in stages}
         for name in filter(_CHECKING_SCRIPT.fullmatch, self.bodies):
             needs: list[str] = []
-            for step in self._own_steps(name):
+            for step in self._local_steps(name):
                 kind = step.kind
                 if kind is StageKind.TESTS and step.command != step.text and "type" in name:
                     kind = StageKind.TYPES  # the program is unknown, but the script's name says what it does
@@ -137,7 +137,7 @@ class Scripts:
     def _stages_of_test_script(self) -> list[Stage]:
         if not self.test_script:
             return []
-        steps = self._own_steps(self.test_script)
+        steps = self._local_steps(self.test_script)
         stages: list[Stage] = []
         needs: list[str] = []
         last_tests = max((number for number, step in enumerate(steps) if step.kind is StageKind.TESTS), default=None)
@@ -166,7 +166,7 @@ class Scripts:
     def _start(self, step: _Step) -> str:
         return self.direct(step.text) if step.command == step.text else step.command
 
-    def _own_steps(self, name: str) -> list[_Step]:
+    def _local_steps(self, name: str) -> list[_Step]:
         """Return a script's steps, without those that run in the workspace's members, which are checked apart."""
         steps = []
         for count, step in enumerate(self._expand(name, callers=())):

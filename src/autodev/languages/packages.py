@@ -156,11 +156,10 @@ class PackageGraph:
         tests = [stage for stage in package.stages if stage.kind is StageKind.TESTS]
         if not self.tested_members(package) or not all(package.project.select_tests(stage, ["any"]) for stage in tests):
             return False
-        return all(
-            _AUXILIARY_FOLDER.match(package.project.relative_path(path)) for path in self.own_test_files(package)
-        )
+        paths = self.test_files_outside_members(package)
+        return all(_AUXILIARY_FOLDER.match(package.project.relative_path(path)) for path in paths)
 
-    def own_test_files(self, package: Package) -> list[str]:
+    def test_files_outside_members(self, package: Package) -> list[str]:
         """Return the files in a package that look like tests in its language, apart from its tested members'."""
         members = self.tested_members(package)
         return [

@@ -225,9 +225,8 @@ class Python(PythonCommands):
         """Return the folders of the packages that the tests can import only from where they are installed."""
         if stage.command == DJANGO_OWN_RUNNER:
             return self._top_level_packages()
-        extends_path = python_settings.list_setting(self, "pythonpath", *PYTEST_SETTINGS) or "sys.path" in self.text(
-            "conftest.py", "tests/conftest.py", "tests/__init__.py"
-        )
+        test_setup = self.text("conftest.py", "tests/conftest.py", "tests/__init__.py")
+        extends_path = "sys.path" in test_setup or python_settings.list_setting(self, "pythonpath", *PYTEST_SETTINGS)
         if extends_path or self.matching(r"^src/.*(conftest|/test_[^/]*)\.py$"):
             return []
         return [folder for folder in self._top_level_packages() if folder.startswith("src/")]

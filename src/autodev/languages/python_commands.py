@@ -23,7 +23,7 @@ _INSTALL_BY_LOCK_FILE = {
     "Pipfile.lock": "pipenv install --dev",
 }
 _EXTRAS_TO_INSTALL = ("dev", "test", "tests", "testing")
-DJANGO_OWN_RUNNER = "python3 tests/runtests.py"
+DJANGO_OWN_RUNNER = "python3 tests/runtests.py"  # for the tests of Django itself
 DJANGO_RUNNER = "python3 manage.py test"
 SYMPY_RUNNER = "PYTHONHASHSEED=0 python3 bin/test --no-colors --seed 0"  # so that both versions get the same chances
 _COMPILE_FILE = 'import sys; sys.tracebacklimit = 0; compile(open(sys.argv[1], "rb").read(), sys.argv[1], "exec")'

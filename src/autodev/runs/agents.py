@@ -42,6 +42,7 @@ from autodev.workspace.skills import Skill
 from autodev.workspace.workspace import Workspace
 
 _MAX_OUTPUT_BYTES = 16_000
+_BYTES_PER_TOKEN = 4
 _UNNUMBERED_LINES = 30
 
 
@@ -58,7 +59,7 @@ class ActiveRun:
     clients: Mapping[str, ModelClient]  # by agent, and under `SUMMARIZER`
     controls: UserControls
     ask_user: AskUser
-    min_output_bytes: int  # the longest result that every agent has room for
+    min_output_bytes: int  # the longest result that fits in every agent's context
     offers_users_skills: bool
 
 
@@ -66,7 +67,7 @@ def output_bytes(client: ModelClient) -> int:
     """Return how long one result may be: about an eighth of the context, for a small model."""
     if not client.info.context_tokens:
         return _MAX_OUTPUT_BYTES
-    return min(_MAX_OUTPUT_BYTES, client.info.context_tokens // 2)
+    return min(_MAX_OUTPUT_BYTES, client.info.context_tokens * _BYTES_PER_TOKEN // 8)
 
 
 @asynccontextmanager

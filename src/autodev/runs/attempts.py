@@ -141,7 +141,9 @@ async def _cross_check(attempts: dict[int, _FinishedAttempt]) -> dict[int, int]:
         return {}
     failures = {figures.attempt: 0 for figures in tied}
     try:
-        tests_of = {n: await collect_attempt_tests(each.verifier, each.record.tree) for n, each in checked.items()}
+        tests_of = {}
+        for number, attempt in checked.items():
+            tests_of[number] = await collect_attempt_tests(attempt.verifier, attempt.record.tree)
         for number in failures:
             attempt = checked[number]
             for other, tests in tests_of.items():

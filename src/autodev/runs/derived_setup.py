@@ -16,6 +16,7 @@ from shlex import quote
 from autodev.config.trust import Trust
 from autodev.core.concurrency import run_in_thread
 from autodev.core.errors import UsageError
+from autodev.core.proxies import WEB_PORTS
 from autodev.core.system import IS_LINUX, write_atomically
 from autodev.languages.base import Files, Project
 from autodev.languages.javascript import Npm
@@ -29,7 +30,6 @@ from autodev.workspace.setup import acquire_lock
 Confirm = Callable[[str], Awaitable[bool | None]]
 
 _MAX_HOSTS = 20
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 # Where a project's file says that a package comes from. Only names are taken, and no addresses.
 _SOURCE_OF_PACKAGE = re.compile(
     r"""(?:"resolved": |\bresolved |\btarball: |\b(?:registry|url) = |(?:-index-url|^-i)[ =])"?"""
@@ -145,5 +145,5 @@ def _hosts_named_in(texts: list[str]) -> list[str]:
         with suppress(UsageError):
             host = Host.parse(entry)
             if host.name not in LOOPBACK:
-                hosts.append(str(Host(host.name, host.port or _DEFAULT_PORTS[scheme])))
+                hosts.append(str(Host(host.name, host.port or WEB_PORTS[scheme])))
     return hosts[:_MAX_HOSTS]

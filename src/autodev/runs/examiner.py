@@ -226,7 +226,7 @@ class _ExaminerGate:
         self._has_sent_back = True
         discarded = list(exam.discarded.items())[:_MAX_DISCARDED_IN_FEEDBACK]
         lines = [exam.problem or "Some of your work cannot be used.", *(f"{name}: {why}" for name, why in discarded)]
-        lines.append("Put right what you can, and undo any change to an existing file. Then give your summary again.")
+        lines.append("Fix what you can, and undo any change to an existing file. Then give your summary again.")
         agent = run.record.settings.agents[0].name
         await run.log.append_synced(events.Feedback(agent, replace_surrogates("\n".join(lines))))
         return False

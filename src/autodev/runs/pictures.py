@@ -15,6 +15,7 @@ from urllib.parse import urljoin, urlsplit
 
 from autodev.core.errors import AutoDevError, ToolError
 from autodev.core.events import UserMessageAdded
+from autodev.core.proxies import WEB_PORTS
 from autodev.core.settings import Settings
 from autodev.core.text import pluralize, truncate_end
 from autodev.github.client import is_chosen_host
@@ -29,7 +30,6 @@ _GITHUB_HOSTS = (
     "*.githubusercontent.com:443",
     "github-production-user-asset-6210df.s3.amazonaws.com:443",
 )
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 _CODE = re.compile(r"^ *(```|~~~).*?^ *\1|`[^`\n]+`", re.DOTALL | re.MULTILINE)
 _PICTURE = re.compile(
     r"""!\[[^\]\n]{0,500}\]\(\s*<?(https?://[^\s)>]+)|<img\s[^>]{0,1000}?\bsrc=["']?(https?://[^\s"'>]+)""",
@@ -138,9 +138,9 @@ class PictureFetcher:
 
     def _require_allowed(self, url: str) -> None:
         parts = urlsplit(url)
-        if parts.scheme not in _DEFAULT_PORTS or not parts.hostname or "@" in parts.netloc or "\\" in parts.netloc:
+        if parts.scheme not in WEB_PORTS or not parts.hostname or "@" in parts.netloc or "\\" in parts.netloc:
             raise ToolError("Its address is not a plain web address.")
-        host = Host(parts.hostname, parts.port or _DEFAULT_PORTS[parts.scheme])
+        host = Host(parts.hostname, parts.port or WEB_PORTS[parts.scheme])
         allowed = [*_GITHUB_HOSTS, *self.settings.hosts, *self._enterprise_hosts()]
         if parts.scheme == "http":
             # Only a certificate shows that a name under a wildcard does not lead into the user's own network.

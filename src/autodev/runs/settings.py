@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterable
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import platformdirs
 
@@ -28,8 +28,8 @@ T = TypeVar("T")
 ChoiceT = TypeVar("ChoiceT", bound=ModelChoice)
 KNOWN_NAMES = KnownNames(TOOLS, preset_names(), KINDS, provider_of, find_address, validate_check, Host.parse)
 RULES_FILE = "autodev.yaml"
-MAX_EXAMINER_STEPS = 60
 RULES_FILES = (RULES_FILE, "autodev.yml")
+MAX_EXAMINER_STEPS = 60
 # A later layer adds to these lists. It replaces any other setting.
 _ADDITIVE_LISTS = ("hosts", "setup_hosts", "hide", "variables", "expect_change")
 # A secret may be an ordinary word, and a log could not be read back with that word masked in these fields.
@@ -102,7 +102,7 @@ def for_verification(settings: Settings, *, has_objective: bool, notice: Callabl
     if not (settings.acceptance and has_objective and plain.goal == "patch"):
         return replace(plain, acceptance=False)
     choice = settings.examiner_model
-    of_examiner = {field.name: getattr(choice, field.name) for field in fields(ModelChoice)}
+    of_examiner = _model_fields(choice)
     if not choice.model:
         of_examiner["model"], variable = default_model()
         notice(f"The examiner is {of_examiner['model']}, as {variable} is set. --acceptance-model chooses another.")
@@ -112,7 +112,7 @@ def for_verification(settings: Settings, *, has_objective: bool, notice: Callabl
 def examiner_settings(settings: Settings, persona: str, max_minutes: float) -> Settings:
     """Return the settings of the examiner's run: the same sandbox and checks, with one agent of the `swe` preset."""
     choice = settings.examiner_model
-    of_examiner = {field.name: getattr(choice, field.name) for field in fields(ModelChoice)}
+    of_examiner = _model_fields(choice)
     (developer,) = load_preset("swe", KNOWN_NAMES)["agents"]
     agent = replace(developer, name="examiner", persona=persona, protocol=None)
     if provider_of(choice.model).protocol == "text":
@@ -167,6 +167,11 @@ def secret_mask(settings: Settings) -> Callable[[T], T]:
     labels = {value: f"[${name}]" for value, name in secret_values(settings).items()}
     mask_variables = Mask(labels, _STRUCTURAL_FIELDS)
     return lambda value: mask_variables(mask_keys(value))
+
+
+def _model_fields(choice: ModelChoice) -> dict[str, Any]:
+    """Return the fields that choose a model, by their names."""
+    return {field.name: getattr(choice, field.name) for field in fields(ModelChoice)}
 
 
 def _add_request(settings: Settings, request: RunRequest) -> Settings:

@@ -112,10 +112,9 @@ class _VerifyJob:
         directory = self.directory
         notes: list[str] = []
         notices = PendingNotices()
-        if (
-            self.request.overrides.get("acceptance", "acceptance_model" in self.request.overrides)
-            and not self._objective
-        ):
+        flags = self.request.overrides
+        asks_for_acceptance = flags.get("acceptance", "acceptance_model" in flags)
+        if asks_for_acceptance and not self._objective:
             raise UsageError("--acceptance tests an objective. Say what the change is meant to do with --objective.")
         settings = self.source.settings(self.request, directory.scratch, notes.append)
         settings = for_verification(settings, has_objective=bool(self._objective), notice=notices.add)

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from autodev.core.escaping import one_line
 from autodev.core.results import Evidence
 
-_MAX_TESTS_NAMED_IN_FLAGS = 8
+MAX_TESTS_NAMED_IN_FLAGS = 8
 
 
 def patterns_to_accept(evidence: Evidence) -> list[str]:
     """Return the values of --expect-change that accept the rewritten tests: their names, or their files if many."""
     tests = [entry for entry in evidence.rewritten if entry.status == "acceptable"]
-    if len(tests) <= _MAX_TESTS_NAMED_IN_FLAGS:
+    if len(tests) <= MAX_TESTS_NAMED_IN_FLAGS:
         return [entry.test for entry in tests]
     return list(dict.fromkeys(entry.test.partition("::")[0] if "::" in entry.test else entry.test for entry in tests))
 

@@ -13,19 +13,18 @@ from autodev.core.exam import Exam, ExamCommand, KeptTest
 from autodev.core.results import Acceptance, Evidence, Verdict, VerdictResult
 from autodev.core.text import join_limited, pluralize, truncate_end, truncate_middle
 from autodev.verification.checks import Check
-from autodev.verification.compare import without_parameters
 from autodev.verification.definitions import find_definition
-from autodev.verification.evidence import quote_names
+from autodev.verification.evidence import MAX_MESSAGE_LENGTH, quote_names
 from autodev.verification.facts import LEAVES_OUT
 from autodev.verification.file_checks import with_builds
 from autodev.verification.instrument import describe_run
+from autodev.verification.reports.names import without_parameters
 from autodev.verification.reports.report import TestReport
 from autodev.verification.runner import BASELINE_LABEL, PATCH_LABEL, CheckRunner
 
-_MAX_MESSAGE_LENGTH = 2000
 _MAX_SOURCE_LENGTH = 3000
 _MAX_TESTS_IN_FLAGS = 3
-_UNSTEADY_WITH_PATCH = "With the patch it passes only at times."
+_FLAKY_WITH_PATCH = "With the patch it passes only at times."
 
 
 @dataclass
@@ -69,14 +68,14 @@ class ExamRun:
 
         tests = list(command.tests)
         if self.may_raise_verdict or any(after.status(test.name) != "passed" for test in tests):
-            tests = await self._steady_tests(command, command_for_patch, after)
+            tests = await self._without_flaky_tests(command, command_for_patch, after)
         for test in tests:
             if after.status(test.name) == "passed":
                 self._passed.append(test)
             else:
                 self._failed[test.name] = _message_of(after, test.name)
 
-    async def _steady_tests(
+    async def _without_flaky_tests(
         self, command: ExamCommand, command_for_patch: ExamCommand, after: TestReport
     ) -> list[KeptTest]:
         """Run the tests again on both versions, and discard each whose result changes."""
@@ -92,17 +91,18 @@ class ExamRun:
         before, after_again = await gather_or_cancel(
             self.runner.run_exam(command, self.exam.files, base, BASELINE_LABEL), run_after_again()
         )
-        steady = []
+        stable = []
         for test in command.tests:
             passes = after.status(test.name) == "passed"
-            expected_before, other = ("passed", "failed") if test.is_guard else ("failed", "passed")
+            expected_before = "passed" if test.is_guard else "failed"
+            opposite = "failed" if test.is_guard else "passed"
             if passes != (after_again.status(test.name) == "passed"):
-                self._discarded[test.name] = _UNSTEADY_WITH_PATCH
-            elif before.status(test.name) == other or (passes and before.status(test.name) != expected_before):
+                self._discarded[test.name] = _FLAKY_WITH_PATCH
+            elif before.status(test.name) == opposite or (passes and before.status(test.name) != expected_before):
                 self._discarded[test.name] = "Its result without the patch changes from one run to the next."
             else:
-                steady.append(test)
-        return steady
+                stable.append(test)
+        return stable
 
     def _source_of(self, test: KeptTest) -> str:
         texts = [self.exam.files[test.file]] if test.file in self.exam.files else self.exam.files.values()
@@ -118,8 +118,8 @@ def with_acceptance(result: VerdictResult, exam: Exam, acceptance: Acceptance) -
     evidence = replace(result.evidence, acceptance=acceptance)
     evidence = replace(evidence, notes=(*_notes(exam, acceptance), *evidence.notes))
 
-    is_sound = not exam.problem and not exam.edited_source
-    if result.verdict is Verdict.FAILED and is_sound and _breaks_only_contradicted(evidence):
+    can_be_trusted = not exam.problem and not exam.edited_source
+    if result.verdict is Verdict.FAILED and can_be_trusted and _breaks_only_contradicted(evidence):
         tests = list(dict.fromkeys(map(without_parameters, evidence.broken)))
         summary = f"The patch breaks {quote_names(tests)}. {_contradiction(tests, acceptance)}"
         flags = shlex.join(word for test in tests[:_MAX_TESTS_IN_FLAGS] for word in ("--expect-change", test))
@@ -139,7 +139,7 @@ def with_acceptance(result: VerdictResult, exam: Exam, acceptance: Acceptance) -
             summary += f" {_contradiction(acceptance.failed, acceptance)}"
         return VerdictResult(Verdict.UNVERIFIED, f"{summary} The patch or the examiner is wrong.", evidence)
 
-    if result.verdict is Verdict.PASSING and acceptance.fixed and is_sound and not _unsteady(acceptance):
+    if result.verdict is Verdict.PASSING and acceptance.fixed and can_be_trusted and not _flaky_tests(acceptance):
         _, leaves_out, left_out = result.summary.partition(LEAVES_OUT)
         scope = " that ran" if evidence.not_run else ""
         summary = f"The patch fixes the examiner's {quote_names(acceptance.fixed)}, and breaks nothing{scope}."
@@ -156,8 +156,8 @@ def _breaks_only_contradicted(evidence: Evidence) -> bool:
     return all(without_parameters(name) in evidence.acceptance.contradicted for name in evidence.broken)
 
 
-def _unsteady(acceptance: Acceptance) -> list[str]:
-    return [name for name in acceptance.discarded if acceptance.messages[name] == _UNSTEADY_WITH_PATCH]
+def _flaky_tests(acceptance: Acceptance) -> list[str]:
+    return [name for name in acceptance.discarded if acceptance.messages[name] == _FLAKY_WITH_PATCH]
 
 
 def _contradiction(tests: Sequence[str], acceptance: Acceptance) -> str:
@@ -172,17 +172,17 @@ def _notes(exam: Exam, acceptance: Acceptance) -> list[str]:
     elif not acceptance.fixed and not acceptance.failed:
         count = pluralize(len(acceptance.discarded), "test")
         notes.append(f"No usable acceptance test shows that the objective is met, after {count} had to be discarded.")
-    if unsteady := _unsteady(acceptance):
-        notes.append(f"Of the examiner's tests, these pass only at times with the patch: {quote_names(unsteady)}.")
+    if flaky := _flaky_tests(acceptance):
+        notes.append(f"Of the examiner's tests, these pass only at times with the patch: {quote_names(flaky)}.")
     if exam.edited_source and (acceptance.fixed or acceptance.contradicted):
         notes.append("The examiner also changed existing files, so its tests may lower the verdict but not raise it.")
     return notes
 
 
 def _message_of(report: TestReport, name: str) -> str:
-    result = report.cases.get(name) or report.cases.get(report.group_of(name) or name)
+    result = report.result_of(name)
     if result and result.status == "skipped":
         return "It is skipped with the patch."
     if result and result.message.strip():
-        return truncate_middle(result.message.strip(), _MAX_MESSAGE_LENGTH)
+        return truncate_middle(result.message.strip(), MAX_MESSAGE_LENGTH)
     return f"It gave no result, as its runner {describe_run(report.run)}."

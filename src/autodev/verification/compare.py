@@ -11,11 +11,10 @@ from typing import NamedTuple
 from autodev.core.results import CheckResult
 from autodev.verification.checks import Check
 from autodev.verification.classify import ClassifiedPatch
+from autodev.verification.reports.names import split_name, without_parameters
 from autodev.verification.reports.report import FAILING, WHOLE_CHECK, TestReport
 
 _UNEXPECTED_SUCCESS = ("[XPASS(strict)]", "Unexpected success")
-# pytest's `[1-2]`, Go's `/subtest`, and the ` #2` that tells apart tests with the same name.
-_PARAMETERS = re.compile(r"\[.*\]$|(?<=::Test)(\w*)/.*| #\d+$")
 
 
 class Outcome(Enum):
@@ -394,14 +393,3 @@ def _by_short_name(names: Iterable[str]) -> dict[str, str]:
     pairs = [(split_name(name)[1], name) for name in names]
     counts = Counter(short_name for short_name, _ in pairs)
     return {short_name: name for short_name, name in pairs if counts[short_name] == 1}
-
-
-def split_name(name: str) -> tuple[str, str]:
-    """Split a test's name into its file or class, and its short name."""
-    parent, _, short_name = name.rpartition("::" if "::" in name else ".")
-    return parent, short_name
-
-
-def without_parameters(name: str) -> str:
-    """Return a test's name without the part that tells its cases apart."""
-    return _PARAMETERS.sub(r"\1", name)

@@ -12,7 +12,7 @@ from textwrap import dedent
 
 from autodev.core.text import truncate_end
 from autodev.verification.classify import ClassifiedPatch
-from autodev.verification.compare import without_parameters
+from autodev.verification.reports.names import without_parameters
 from autodev.workspace.git.objects import Blob, Change, SnapshotStore
 
 _MAX_LINES = 12

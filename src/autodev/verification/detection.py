@@ -61,7 +61,7 @@ def detect_checks(
     affected = {package.id: package for graph in (old, new) for package in graph.affected_by(source, local)}
     owners = {package.id for graph in (old, new) for path in relevant for package in graph.owners(path)}
     to_rebuild = {package.id for graph in (old, new) for package in graph.affected_by(source, ())}
-    chosen = ChosenChecks(changed_packages=[affected[id].manifest.name for id in to_rebuild])
+    chosen = ChosenChecks(changed_packages=[affected[package_id].manifest.name for package_id in to_rebuild])
     code = [path for path in relevant if path.endswith(registry.SOURCE_SUFFIXES)]
     if owners_of_code := {package.id for graph in (old, new) for path in code for package in graph.owners(path)}:
         chosen.dependents = affected.keys() - owners_of_code
@@ -87,7 +87,7 @@ def detect_checks(
             )
         if package_id in owners and new.get(package_id) and new.leaves_tests_to_members(package):
             reason = "it lies among the examples of a workspace, whose members are tested one by one"
-            chosen.skipped += [NotRun("file", path, reason) for path in new.own_test_files(package)]
+            chosen.skipped += [NotRun("file", path, reason) for path in new.test_files_outside_members(package)]
     # A build that runs before a dependent's tests need not run once more by itself.
     built_anyway = {build for check in chosen.tests for build in check.builds}
     unique = {check.command: check for check in chosen.checks}
@@ -154,7 +154,8 @@ def _importers_in_other_packages(graph: PackageGraph, changed: Sequence[str], im
         by_folder = {}
         for path in imports.distances(kind, changed):
             if folders := [package.folder for package in packages if package.contains(path)]:
-                by_folder[max(folders, key=lambda folder: len(folder.strip(".")))] = path
+                innermost = max(folders, key=lambda folder: len(folder.strip(".")))
+                by_folder[innermost] = path
         found += by_folder.values()
     return found
 
@@ -209,7 +210,8 @@ def _untestable(
     affected: Sequence[Package], tests: Sequence[Check], old: PackageGraph, new: PackageGraph
 ) -> list[NotRun]:
     """Return the affected packages that have or had tests, and whose tests no check runs with the patch."""
-    tested = [check.package for check in tests if check.package and not check.is_removed]
+    tested_ids = {check.package for check in tests if not check.is_removed}
+    tested = [package for package in new.packages if package.id in tested_ids]
     found = []
     for package in affected:
         before = old.get(package.id)
@@ -218,9 +220,7 @@ def _untestable(
             if before and before.has_tests:
                 found.append(NotRun("package", package.folder, "the patch deletes this package, which had tests"))
             continue
-        is_tested = any(
-            after.folder == other.folder or ((around := new.get(other)) and around.encloses(after)) for other in tested
-        )
+        is_tested = any(after.folder == other.folder or other.encloses(after) for other in tested)
         if is_tested or after.is_auxiliary or new.leaves_tests_to_members(after):
             continue
         if before and before.has_tests:

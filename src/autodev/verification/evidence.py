@@ -17,7 +17,7 @@ _FAILING_BUT_NOT_BROKEN = (Outcome.STILL_FAILING, Outcome.UNREACHED, Outcome.UNE
 _MAX_LINT_FINDINGS = 100
 _MAX_NAMES_SHOWN = 3
 _MAX_NAME_LENGTH = 200
-_MAX_MESSAGE_LENGTH = 2000
+MAX_MESSAGE_LENGTH = 2000
 # A patch can break thousands of tests, and the evidence is stored and printed whole.
 _MAX_LONG_MESSAGES = 100
 _MAX_SHORT_MESSAGE_LENGTH = 200
@@ -50,7 +50,7 @@ def with_stages(evidence: Evidence, stages: Sequence[StageComparison]) -> Eviden
     """Add what the type checkers, builds and linters showed. One that the patch breaks is named by its command."""
     failing = [stage for stage in stages if stage.new_findings and not stage.check.is_advisory]
     messages = {
-        stage.check.command: truncate_middle("\n".join(stage.new_findings), _MAX_MESSAGE_LENGTH) for stage in failing
+        stage.check.command: truncate_middle("\n".join(stage.new_findings), MAX_MESSAGE_LENGTH) for stage in failing
     }
     lint_findings = [finding for stage in stages if stage.check.is_advisory for finding in stage.new_findings]
     notes = [
@@ -70,7 +70,7 @@ def with_stages(evidence: Evidence, stages: Sequence[StageComparison]) -> Eviden
         broken=(*evidence.broken, *(stage.check.command for stage in failing if not stage.hiding_settings)),
         changed_tests=(*evidence.changed_tests, *(path for stage in failing for path in stage.hiding_settings)),
         messages=evidence.messages | messages,
-        lint_findings=tuple(truncate_middle(text, _MAX_MESSAGE_LENGTH) for text in lint_findings[:_MAX_LINT_FINDINGS]),
+        lint_findings=tuple(truncate_middle(text, MAX_MESSAGE_LENGTH) for text in lint_findings[:_MAX_LINT_FINDINGS]),
         notes=(*evidence.notes, *notes),
     )
 
@@ -131,9 +131,9 @@ def _messages(comparisons: Sequence[CheckComparison]) -> dict[str, str]:
     failing = [(comparison, name) for comparison in comparisons for name in comparison.names(*_FAILING_BUT_NOT_BROKEN)]
     for comparison, name in broken + failing:
         after = comparison.reports.after
-        result = after.cases.get(name) or after.cases.get(after.group_of(name) or name)
+        result = after.result_of(name)
         message = result.message if result else after.run.output
-        limit = _MAX_MESSAGE_LENGTH if len(messages) < _MAX_LONG_MESSAGES else _MAX_SHORT_MESSAGE_LENGTH
+        limit = MAX_MESSAGE_LENGTH if len(messages) < _MAX_LONG_MESSAGES else _MAX_SHORT_MESSAGE_LENGTH
         messages.setdefault(name or comparison.check.command, truncate_middle(message.strip(), limit))
     return messages
 

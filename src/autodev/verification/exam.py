@@ -4,6 +4,7 @@ Nothing rests on the examiner's word. Its tests are kept by how they end there, 
 """
 
 import re
+import stat
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -12,12 +13,12 @@ from autodev.core.exam import ContradictedTest, Exam, ExamCommand, KeptTest
 from autodev.core.text import join_limited, truncate_end
 from autodev.languages.registry import is_test_file
 from autodev.verification.classify import classify_patch
-from autodev.verification.compare import split_name, without_parameters
 from autodev.verification.failure_text import cause_lines, fails_as_intended
 from autodev.verification.file_checks import FileCheck, check_for_one_test, checks_for_files
 from autodev.verification.instrument import describe_run
 from autodev.verification.objective import declared_tests
 from autodev.verification.plan import file_of_test
+from autodev.verification.reports.names import split_name, without_parameters
 from autodev.verification.reports.report import TestReport
 from autodev.verification.runner import BASELINE_LABEL
 from autodev.verification.verifier import Verifier
@@ -30,7 +31,6 @@ _MAX_RUN_ALONE = 30
 _MAX_REASON_LENGTH = 400
 _CONTRADICTS = re.compile(r"^\W{0,4}CONTRADICTS\W{0,3}:(?P<file>[^|\n]+)\|(?P<test>[^|\n]+)\|(?P<reason>.+)$", re.M)
 _TOO_VAGUE = re.compile(r"^\W{0,4}TOO VAGUE\W{0,3}:\W*(?P<reason>.*)$", re.M)
-_REGULAR_FILE = 0o100000
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class ExamBuilder:
         files = await run_in_thread(self._new_test_files, changes)
         edited = [change.path for change in changes if change.old]
         unused_files = self.discarded | dict.fromkeys(edited, "Only new test files are used, and this is an old file.")
-        self.discarded = {}
+        self.discarded = {}  # the reasons about tests are listed before those about files
         commands = await self._run_new_tests(files) + await self._run_contradicted(_read_claims(final_message))
 
         discarded = self.discarded | unused_files
@@ -79,9 +79,7 @@ class ExamBuilder:
         workspace = self.verifier.check_runner.workspace
         added = [change for change in changes if not change.old]
         tests = classify_patch(added, [], workspace.trees, self.verifier.files(workspace.base)).new_tests
-        blobs = {
-            change.path: change.new for change in tests if change.new and change.new.mode & 0o170000 == _REGULAR_FILE
-        }
+        blobs = {change.path: change.new for change in tests if change.new and stat.S_ISREG(change.new.mode)}
         blobs = dict(sorted(blobs.items(), key=lambda item: not is_test_file(item[0]))[:MAX_FILES])
         contents = workspace.trees.read(blobs.values())
         files = {}
@@ -185,7 +183,7 @@ class ExamBuilder:
             if tests:
                 commands.append(replace(command, contradicted=tuple(tests.values())))
         for claim in unmatched:
-            reason = f"It is named as contradicted, but {claim.file} has no one passing test of that name."
+            reason = f"It is named as contradicted, but {claim.file} has no single passing test of that name."
             self.discarded[claim.test] = reason
         return commands
 

@@ -10,12 +10,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
-from autodev.verification.compare import CheckComparison, Outcome, split_name, without_parameters
+from autodev.verification.accept_flags import MAX_TESTS_NAMED_IN_FLAGS
+from autodev.verification.compare import CheckComparison, Outcome
 from autodev.verification.definitions import ChangedTestFiles
+from autodev.verification.reports.names import split_name, without_parameters
 from autodev.verification.reports.report import WHOLE_CHECK
-
-# For more tests than this, the command that AutoDev prints to accept them names their files, which accept no rename.
-_MAX_TESTS_NAMED_IN_COMMAND = 8
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,8 @@ def new_forms(comparison: CheckComparison) -> dict[str, str]:
     """Map each rewritten test that is accepted, or that the printed command would accept, to its new form."""
     accepted = set(comparison.names(Outcome.EXPECTED_CHANGE))
     forms = _find_forms(comparison, may_be_renamed=lambda _: True)
-    if len(forms.keys() - accepted) > _MAX_TESTS_NAMED_IN_COMMAND:
+    if len(forms.keys() - accepted) > MAX_TESTS_NAMED_IN_FLAGS:
+        # The printed command then names the tests' files, and a file's name accepts no renamed test.
         return _find_forms(comparison, may_be_renamed=accepted.__contains__)
     return forms
 

@@ -106,8 +106,9 @@ def describe_end(run: CheckRun) -> str:
     text = f"{describe_run(run)} in the sandbox"
     lines = [line.strip() for line in run.output.splitlines() if line.strip()]
     errors = [line for line in lines if _STATES_AN_ERROR.search(line)]
-    if causes := errors[:1] or lines[-1:]:
-        text += f" ({causes[0][:MAX_OUTPUT_LINE_LENGTH]})"
+    if lines:
+        cause = errors[0] if errors else lines[-1]
+        text += f" ({cause[:MAX_OUTPUT_LINE_LENGTH]})"
     return text
 
 
@@ -133,8 +134,9 @@ def describe_not_run(facts: Facts) -> str:
     if whole := [entry.name for entry in not_run if entry.kind != "file" and not entry.reason.endswith(RAN_IN_PART)]:
         parts.append(quote_names(whole))
     if in_part := [entry.name for entry in not_run if entry.reason.endswith(RAN_IN_PART)]:
-        files = sum(1 for entry in not_run if entry.kind == "file")
-        parts.append(f"{pluralize(files, 'test file') if files else 'a part'} of {quote_names(in_part)}")
+        files = [entry for entry in not_run if entry.kind == "file"]
+        amount = pluralize(len(files), "test file") if files else "a part"
+        parts.append(f"{amount} of {quote_names(in_part)}")
     names = ", and ".join(parts) or pluralize(len(not_run), "test file")
     cause = f" ({facts.cut_short[0].reason.removesuffix(RAN_IN_PART)})" if facts.cut_short else ""
     return f"{LEAVES_OUT} {names}{cause}."

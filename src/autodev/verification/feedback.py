@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from autodev.core.results import CheckRun, Verdict
 from autodev.core.text import join_limited, truncate_middle
 from autodev.languages.registry import SOURCE_SUFFIXES
-from autodev.verification.compare import CheckComparison, Outcome, split_name, without_parameters
+from autodev.verification.compare import CheckComparison, Outcome
 from autodev.verification.failure_text import without_source
 from autodev.verification.instrument import describe_run
+from autodev.verification.reports.names import split_name, without_parameters
 from autodev.verification.reports.report import WHOLE_CHECK, TestReport
 
 if TYPE_CHECKING:  # commands that only print a stored run import this module, and need no verifier
@@ -52,7 +53,7 @@ def build_feedback(
 
     requests_of_examiner = _requests_of_examiner(verification, budget // 2)
     requests_of_examiner = {name: text for name, text in requests_of_examiner.items() if name not in already_asked}
-    if _breaks_only_contradicted(verification):
+    if _examiner_expects_the_failures(verification):
         return _ask_once(requests_of_examiner)
 
     failing = [
@@ -87,7 +88,7 @@ def _ask_once(requests: Mapping[str, str]) -> FeedbackMessage | None:
     return FeedbackMessage("\n\n".join([*requests.values(), closing]), requests=tuple(requests))
 
 
-def _breaks_only_contradicted(verification: "Verification") -> bool:
+def _examiner_expects_the_failures(verification: "Verification") -> bool:
     """Whether tests are broken, and the verdict is not `failed` only because the examiner expects that."""
     judgement = verification.judgement
     acceptance = judgement.evidence.acceptance
@@ -97,7 +98,7 @@ def _breaks_only_contradicted(verification: "Verification") -> bool:
 
 
 def _requests_of_examiner(verification: "Verification", budget: int) -> dict[str, str]:
-    """Return what the examiner's tests ask of the agents. They get no test's code, which they could write to."""
+    """Return what the examiner's tests ask of the agents. They get no code, so they cannot special-case a test."""
     evidence = verification.judgement.evidence
     acceptance = evidence.acceptance
     requests: dict[str, str] = {}
@@ -111,7 +112,7 @@ def _requests_of_examiner(verification: "Verification", budget: int) -> dict[str
             "You cannot see or run these tests, and they may be wrong. Read the objective again for what it implies."
         )
         requests["acceptance"] = "\n\n".join(parts)
-    if _breaks_only_contradicted(verification):
+    if _examiner_expects_the_failures(verification):
         requests["contradicted"] = (
             f"Your change breaks {join_limited(evidence.broken)}. An examiner finds that the objective contradicts "
             "what is asserted there. If you agree, make it assert the new behaviour, under the same name."

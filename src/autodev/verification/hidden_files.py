@@ -16,7 +16,7 @@ _SAYS_A_FILE_IS_MISSING = re.compile(r"(?i)no such file|not ?found|ENOENT|not ex
 
 
 def hidden_files_behind_failures(facts: Facts, copy: RepositoryCopy, tree: str) -> list[str]:
-    """Return the hidden files that may explain what counts against a patch. None, if any failure has no such excuse."""
+    """Return the hidden files that may explain a patch's failures. It is empty if any failure has another cause."""
     hidden = [path for path in copy.secrets.hidden if path not in copy.exposed_secrets][:_MAX_HIDDEN_FILES_SEARCHED]
     if not hidden:
         return []

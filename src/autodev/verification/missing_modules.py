@@ -30,7 +30,7 @@ def excuse_missing_modules(comparison: CheckComparison, patch: ClassifiedPatch, 
 
 
 def _missing_module(report: TestReport, name: str) -> str | None:
-    result = report.cases.get(name) or report.cases.get(report.group_of(name) or name)
+    result = report.result_of(name)
     match = _MISSING_MODULE.search(result.message) if result else None
     return (match[1] or match[2]) if match else None
 

@@ -30,13 +30,12 @@ class TestOrder:
     """One suite's test files, by nearness to a patch. All paths are from the repository's root."""
 
     suite: Sequence[str] = ()
-    own: Sequence[str] = ()  # those that the patch adds, changes or deletes, or whose helpers or data it changes
+    touched: Sequence[str] = ()  # those that the patch adds, changes or deletes, or whose helpers or data it changes
     direct: Sequence[str] = ()  # those that are named after a changed file or import one, nearest first
     indirect: Sequence[str] = ()  # those that reach a changed file through other files, nearest first
     is_unknown: bool = False  # the patch changes something that any test may depend on
-    untraced: Sequence[str] = ()  # changed files that no import leads to, such as data
     max_nearest: int = MAX_NEAREST_FILES
-    edited: Sequence[str] = ()  # of `own`, those that the patch itself adds, changes or deletes
+    edited: Sequence[str] = ()  # of `touched`, those that the patch itself adds, changes or deletes
     is_narrowed: bool = False  # very many tests may depend on the patch, and the budget limits them too
 
     def for_budget(self, seconds: float) -> "TestOrder":
@@ -45,7 +44,7 @@ class TestOrder:
         if 0 < seconds < _SHORT_BUDGET_SECONDS:  # ten files can take minutes
             order = replace(order, max_nearest=_MAX_NEAREST_FILES_OF_SHORT_BUDGET)
         if seconds and len(set(order.nearest) - set(order.edited)) > MAX_FILES_OF_SMALL_SUITE:
-            order = replace(order, own=order.edited, is_unknown=False, is_narrowed=True)
+            order = replace(order, touched=order.edited, is_unknown=False, is_narrowed=True)
         return order
 
     @property
@@ -53,9 +52,9 @@ class TestOrder:
         """The files that run first, and whatever the budget."""
         if self.is_unknown:
             return list(self.suite)
-        own = set(self.own)
-        direct = [path for path in self.direct if path not in own]
-        return [*self.own, *direct[: self.max_nearest]] or list(self.indirect[: self.max_nearest])
+        touched = set(self.touched)
+        direct = [path for path in self.direct if path not in touched]
+        return [*self.touched, *direct[: self.max_nearest]] or list(self.indirect[: self.max_nearest])
 
     @property
     def next(self) -> list[str]:
@@ -120,18 +119,18 @@ def order_tests(
     suite = _suite_of(project, stage)
     source = [change.path for change in patch.source if not registry.is_prose(change.path)]
     code = [path for path in source if path.endswith(project.suffixes)]
-    untraced = [path for path in source if not path.endswith(project.suffixes) and _is_within(path, project.folder)]
+    data_files = [path for path in source if not path.endswith(project.suffixes) and _is_within(path, project.folder)]
 
     old_suite = set(_suite_of(replace(project, files=base), stage))
-    own = old_suite - set(suite)  # the patch deletes these, perhaps because it breaks them
-    own.update(change.path for change in patch.tests if change.path in suite)
-    edited = sorted(own)
+    touched = old_suite - set(suite)  # the patch deletes these, perhaps because it breaks them
+    touched.update(change.path for change in patch.tests if change.path in suite)
+    edited = sorted(touched)
     for change in patch.tests:
         is_helper = change.path not in suite and not registry.is_test_file(change.path)
         if is_helper and _may_affect(change.path, project.folder):
-            own.update(_nearest_neighbours(change.path, suite))
+            touched.update(_nearest_neighbours(change.path, suite))
     all_code = [path for path in project.files.paths if path.endswith(project.suffixes)]
-    for path in untraced:
+    for path in data_files:
         code += _nearest_neighbours(path, all_code)  # the code beside a data file is the likeliest to read it
 
     distances = graph.distances(type(project), [*code, *source], packages)
@@ -148,11 +147,12 @@ def order_tests(
     reaches_every_test = project.links_all_source and bool(code)
     indirect = [path for path in ranked if ranks[path][0] > 1 and (path in distances or reaches_every_test)]
     changes_manifest = any(registry.is_manifest(path) and _may_affect(path, project.folder) for path in source)
-    is_unreached = bool(code) and not (direct or indirect or own)
+    is_unreached = bool(code) and not (direct or indirect or touched)
     if is_unreached:
         # Nothing imports a plug-in. If the whole suite is too long, the tests with similar paths are the best guess.
         indirect = [path for path in ranked if _words(path) & changed_words]
-    return TestOrder(suite, sorted(own), direct, indirect, changes_manifest or is_unreached, untraced, edited=edited)
+    is_unknown = changes_manifest or is_unreached
+    return TestOrder(suite, sorted(touched), direct, indirect, is_unknown=is_unknown, edited=edited)
 
 
 def _suite_of(project: Project, stage: Stage) -> list[str]:

@@ -10,10 +10,11 @@ from autodev.core.results import UNTIED_NOTE, Evidence, Verdict, VerdictResult
 from autodev.core.text import truncate_middle
 from autodev.languages import registry
 from autodev.languages.base import Files
-from autodev.verification.compare import split_name, without_parameters
+from autodev.verification.evidence import MAX_MESSAGE_LENGTH
 from autodev.verification.facts import Facts
 from autodev.verification.file_checks import checks_for_files, with_builds
 from autodev.verification.plan import file_of_test
+from autodev.verification.reports.names import split_name, without_parameters
 from autodev.verification.reports.report import WHOLE_CHECK, TestReport
 from autodev.verification.runner import PATCH_LABEL, CheckRunner
 
@@ -24,7 +25,6 @@ _DECLARATION = re.compile(r"\b(?:def|class|func|fn|fun|void)\s+(\w+)")
 _MIN_WORDS_IN_TITLE = 3  # a shorter title could be in the objective by chance, unless it is in quotes
 _MAX_FILES_FOR_ONE_NAME = 3  # a name that more files define does not say which test is meant
 _MAX_NAMED_FILES = 20
-_MAX_MESSAGE_LENGTH = 2000
 
 
 class Objective:
@@ -115,13 +115,13 @@ async def find_named_failures(
                 report = await runner.run(found.check.with_command(command), tree, PATCH_LABEL)
                 reports.append(report)
                 if report.failing and (report.run.status != "failed" or not _answered(report)):
-                    messages[path] = truncate_middle(report.run.output.strip(), _MAX_MESSAGE_LENGTH)
+                    messages[path] = truncate_middle(report.run.output.strip(), MAX_MESSAGE_LENGTH)
 
     for report in reports:
         failing = [name for name in report.failing if name != WHOLE_CHECK and name not in facts.evidence.flaky]
         with_files = [(name, file_of_test(report, name)) for name in failing]
         for name in await run_in_thread(objective.named_among, with_files, files):
-            messages[name] = truncate_middle(report.cases[name].message.strip(), _MAX_MESSAGE_LENGTH)
+            messages[name] = truncate_middle(report.cases[name].message.strip(), MAX_MESSAGE_LENGTH)
     return messages
 
 

@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 from shlex import quote
 
 from autodev.core.concurrency import run_in_thread
@@ -41,11 +42,8 @@ async def list_packages(runner: CheckRunner, tree: str, files: Files, changed: S
 
 def _workspaces(files: Files, changed: Sequence[str]) -> Iterator[tuple[Project, str]]:
     """Yield the root of each workspace around a changed file, with the command that lists its members."""
-    folders = set()
-    for path in changed:
-        while path and not registry.is_prose(path):
-            path = posixpath.dirname(path)
-            folders.add(path or ".")
+    code = [path for path in changed if not registry.is_prose(path)]
+    folders = {str(folder) for path in code for folder in PurePosixPath(path).parents}
     for folder in sorted(folders):
         for kind in registry.PROJECT_TYPES:
             project = kind(files, folder)
@@ -60,7 +58,7 @@ async def _ask(sandbox: Sandbox, project: Project, command: str) -> list[ListedM
     result = await sandbox.execute(script, _SECONDS_FOR_AN_ANSWER)
     output = readable_text(result.output).strip()
     if result.exit_code != 0:
-        raise ValueError(output.partition("\n")[0] or "it did not end well")
+        raise ValueError(output.partition("\n")[0] or "it failed and printed nothing")
 
     def from_root(folders: Sequence[str]) -> list[str]:
         relative = [posixpath.relpath(folder, str(sandbox.root)) for folder in folders if folder.startswith("/")]

@@ -111,8 +111,9 @@ class CheckPlan:
             running_before = start_task(stack, run_before())
             running_after = start_task(stack, self._run(_Version.AFTER, paths, self.coverage))
             before = await running_before
-            has_a_measure = before.run.status in ("passed", "failed") and not self.check.named
-            time_limit = self.budget.for_a_run_that_may_hang(before.run.seconds) if has_a_measure else None
+            time_limit = None
+            if before.run.status in ("passed", "failed") and not self.check.named:
+                time_limit = self.budget.for_a_run_that_may_hang(before.run.seconds)
             return before, await asyncio.wait_for(running_after, time_limit)
 
     async def _run_with_old_tests(

@@ -1,6 +1,7 @@
 """Finds out, without running a test, whether the checks can start and would test the repository's own source."""
 
 from collections.abc import Sequence
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from autodev.core.concurrency import run_in_thread
@@ -43,7 +44,7 @@ async def find_obstacles_at_start(sandbox: Sandbox, checks: Sequence[Check], fil
     """Return a sentence for each check that cannot work, of those whose environment the agent's sandbox has."""
     sentences = []
     for check in checks:
-        if check.package and f"/{check.start_folder}/".startswith(f"/{check.package.folder}/".replace("/./", "/")):
+        if check.package and PurePosixPath(check.start_folder).is_relative_to(check.package.folder):
             obstacle = await find_obstacle(sandbox, check, await run_in_thread(requirements_of, check, files))
             if obstacle:
                 sentences.append(f"`{check.command}` cannot test a patch. {obstacle.problem}")

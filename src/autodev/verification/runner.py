@@ -167,10 +167,10 @@ class CheckRunner:
         """Whether the check's baseline was measured by an earlier run."""
         return check.command in self._cached_baselines
 
-    async def stop(self, but_for: Collection[Check] = ()) -> None:
-        """Cancel the baselines that are still running, and keep those that have finished."""
-        spared = {check.command for check in but_for}
-        tasks = {command: task for command, task in self._baselines.items() if command not in spared}
+    async def stop(self, keep_running: Collection[Check] = ()) -> None:
+        """Cancel the baselines that are still running, except those of `keep_running`. Finished ones are kept."""
+        kept = {check.command for check in keep_running}
+        tasks = {command: task for command, task in self._baselines.items() if command not in kept}
         for task in tasks.values():
             task.cancel()
         await shielded(asyncio.gather(*tasks.values(), return_exceptions=True))

@@ -288,7 +288,7 @@ class SuiteRun:
             return comparison
         order = self._order
         suite = set(order.suite)
-        distant_files = suite - {*order.own, *order.direct, *order.nearest}
+        distant_files = suite - {*order.touched, *order.direct, *order.nearest}
         before = comparison.reports.before
         after = comparison.reports.after
         passing_files = {file_of_test(after, name) for name, result in after.cases.items() if result.status == "passed"}

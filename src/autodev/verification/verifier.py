@@ -193,11 +193,9 @@ class Verifier:
             return
         coverage = request_for_targets(await self._coverage_targets())
         checks = await self.checks(tree)
+        are_few = len(checks) <= _MAX_BASELINES_IN_ADVANCE
         for check in checks:
-            is_likely = len(checks) <= _MAX_BASELINES_IN_ADVANCE and not await run_in_thread(
-                self._may_exceed_budget, check
-            )
-            if coverage or check.named or is_likely:
+            if coverage or check.named or (are_few and not await run_in_thread(self._may_exceed_budget, check)):
                 self.check_runner.start_baseline(check, coverage)
 
     def _may_exceed_budget(self, check: Check) -> bool:
@@ -266,7 +264,7 @@ class Verifier:
 
     async def _run_checks(self, tree: str, budget: Budget) -> Facts:
         chosen = await self._choose_checks_for_verdict(tree)
-        await self.check_runner.stop(but_for=chosen.tests)
+        await self.check_runner.stop(keep_running=chosen.tests)
         target_coverage = request_for_targets(await self._coverage_targets())
         if target_coverage:
             await self.start_baselines(tree)
@@ -343,7 +341,8 @@ class Verifier:
             if any(comparison.depends_on_source for comparison in of_check):
                 continue
             requirements = await run_in_thread(requirements_of, check, await run_in_thread(self.files, tree))
-            if requirements := [requirement for requirement in requirements if requirement.tests_another_copy]:
+            requirements = [requirement for requirement in requirements if requirement.tests_another_copy]
+            if requirements:
                 async with self.check_runner.open_sandbox(tree, check.package_folder) as sandbox:
                     if obstacle := await find_obstacle(sandbox, check, requirements):
                         return obstacle

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator
 from typing import get_args
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
+from autodev.verification.reports.names import join_name
 from autodev.verification.reports.printed import parse_automake, parse_bun, parse_ctest
 from autodev.verification.reports.report import Status
-from autodev.verification.reports.rows import Row, Started, UnfinishedReport, join_name
+from autodev.verification.reports.rows import Row, Started, UnfinishedReport
 from autodev.verification.reports.tap import parse_prove, parse_tap
 
 _STATUSES = get_args(Status)

@@ -4,8 +4,9 @@ import posixpath
 import re
 from collections.abc import Iterator
 
+from autodev.verification.reports.names import join_name
 from autodev.verification.reports.report import Status
-from autodev.verification.reports.rows import Row, Started, UnfinishedReport, join_name
+from autodev.verification.reports.rows import Row, Started, UnfinishedReport
 
 _BUN_FILE = re.compile(r"(?:::group::)?(\S.*[._](?:test|spec)\.[cm]?[jt]sx?|\S+\.[cm]?[jt]sx?):")
 _BUN_RESULT = re.compile(r"\((pass|fail|skip|todo)\) (.*?)(?: \[[\d.]+m?s\])?")

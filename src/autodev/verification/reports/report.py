@@ -81,6 +81,10 @@ class TestReport:
             return "absent"
         return "unbuilt" if self.run.status == "failed" and not self.cases else "cut_short"
 
+    def result_of(self, name: str) -> TestResult | None:
+        """Return a test's result. A test that did not report takes that of its group, if it has one."""
+        return self.cases.get(name) or self.cases.get(self.group_of(name) or name)
+
     def group_of(self, name: str) -> str | None:
         """Return the file, class or package around this test that failed or was skipped as a whole, if any."""
         for separator in _NAME_SEPARATOR.finditer(name, 0, _MAX_GROUP_NAME_LENGTH):

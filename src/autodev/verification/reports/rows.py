@@ -24,8 +24,3 @@ class Started(NamedTuple):
 
 class UnfinishedReport(Exception):
     """The runner started, and never wrote the end of its report. A parser first yields the results that it has."""
-
-
-def join_name(*parts: str) -> str:
-    """Join the names of a test and of the groups around it, outermost first."""
-    return "::".join(part for part in parts if part)

@@ -8,8 +8,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from autodev.verification.reports.names import join_name
 from autodev.verification.reports.report import FAILING, Status
-from autodev.verification.reports.rows import Row, UnfinishedReport, join_name
+from autodev.verification.reports.rows import Row, UnfinishedReport
 
 _POINT = re.compile(r"(ok|not ok)(?: (\d{1,9}))?(?: -)?(?: (.*))?")
 _DIRECTIVE = re.compile(r"(?:^| )# ?(skip|todo|time=)", re.IGNORECASE)
