@@ -144,7 +144,10 @@ def _keys_under(path: list[str]) -> list[str]:
     def section_in(annotation: Any) -> Any:
         if isinstance(annotation, type) and issubclass(annotation, BaseModel):
             return annotation
-        return next(filter(None, map(section_in, get_args(annotation))), None)
+        for argument in get_args(annotation):
+            if found := section_in(argument):
+                return found
+        return None
 
     section: type[BaseModel] = Rules
     for key in path:

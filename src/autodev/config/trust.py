@@ -106,9 +106,10 @@ class Trust:
         """Raise an error unless the user has accepted this dev container."""
         if not self.covers(file):
             name = file.path.relative_to(self.repository)
+            choice = "a Dockerfile to build" if file.dockerfile else f"the image {file.image}"
             raise UsageError(
-                f"{name} chooses {'a Dockerfile to build' if file.dockerfile else f'the image {file.image}'}, and a "
-                "repository cannot do that for itself. Read it. To accept it, run `autodev trust`. Or pass --image."
+                f"{name} chooses {choice}, and a repository cannot do that for itself. "
+                "Read it. To accept it, run `autodev trust`. Or pass --image."
             )
 
     @property

@@ -6,11 +6,18 @@ from dataclasses import dataclass, fields, is_dataclass, replace
 from enum import Enum
 from typing import Any, TypeVar
 
-from autodev.core.results import Evidence
+from autodev.core.exam import Exam
+from autodev.core.results import Acceptance, Evidence
 from autodev.core.settings import Settings
 
 T = TypeVar("T")
 MIN_SECRET_LENGTH = 6  # a value such as "1" or "true" is in every file
+# The keys of any other dict are structure. These are the names of tests, whose parameters may hold a secret.
+_FIELDS_KEYED_BY_TEST: dict[type, tuple[str, ...]] = {
+    Evidence: ("messages",),
+    Acceptance: ("messages", "sources", "contradicted"),
+    Exam: ("discarded",),
+}
 
 
 @dataclass(frozen=True)
@@ -36,11 +43,10 @@ class Mask:
             return type(value)(self._mask(item, secrets) for item in value)
         if isinstance(value, dict):
             return self._mask_fields(value, secrets)
-        if isinstance(value, Evidence):
-            # The keys of any other dict are structure. These are the names of tests, which may hold a parameter.
-            value = replace(value, messages={self._mask(test, secrets): text for test, text in value.messages.items()})
         if is_dataclass(value) and not isinstance(value, type):
             by_name = {field.name: getattr(value, field.name) for field in fields(value)}
+            for name in _FIELDS_KEYED_BY_TEST.get(type(value), ()):
+                by_name[name] = {self._mask(test, secrets): text for test, text in by_name[name].items()}
             return replace(value, **self._mask_fields(by_name, secrets))
         return value
 

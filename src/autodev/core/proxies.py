@@ -14,7 +14,6 @@ import httpx2
 
 from autodev.core.errors import UsageError
 
-WEB_PORTS = {"http": 80, "https": 443}
 _PROXY_SCHEMES = ("http", "https", "socks5", "socks5h")
 # A company often sets only the variable that its own tools read.
 _OTHER_CERTIFICATE_VARIABLES = ("REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
@@ -71,7 +70,7 @@ def _is_exception(entry: str, url: httpx2.URL) -> bool:
         return ipaddress.ip_address(url.host) in ipaddress.ip_network(entry.strip("[]"), strict=False)
     except ValueError:
         pass  # one of the two is a name, or the entry has a port
-    port = url.port or WEB_PORTS.get(url.scheme)
+    port = url.port or {"http": 80, "https": 443}.get(url.scheme)
     domain = entry.rpartition("://")[2].removesuffix(f":{port}").lstrip("*.").strip("[]")
     return f".{url.host}".endswith(f".{domain}")
 

@@ -21,6 +21,7 @@ from autodev.conversation.toolset import Toolset
 from autodev.core.concurrency import run_in_thread, shielded
 from autodev.core.events import Event, Notice, PromptSet, Resumed, RunStarted, SystemReminder
 from autodev.core.log import Log
+from autodev.core.messages import CHARACTERS_PER_TOKEN
 from autodev.core.settings import READING_GIT, AgentSettings, Settings
 from autodev.models.catalog import edits_with_patches
 from autodev.retrieval.retriever import Retriever
@@ -42,7 +43,6 @@ from autodev.workspace.skills import Skill
 from autodev.workspace.workspace import Workspace
 
 _MAX_OUTPUT_BYTES = 16_000
-_BYTES_PER_TOKEN = 4
 _UNNUMBERED_LINES = 30
 
 
@@ -67,7 +67,7 @@ def output_bytes(client: ModelClient) -> int:
     """Return how long one result may be: about an eighth of the context, for a small model."""
     if not client.info.context_tokens:
         return _MAX_OUTPUT_BYTES
-    return min(_MAX_OUTPUT_BYTES, client.info.context_tokens * _BYTES_PER_TOKEN // 8)
+    return min(_MAX_OUTPUT_BYTES, client.info.context_tokens * CHARACTERS_PER_TOKEN // 8)
 
 
 @asynccontextmanager

@@ -16,12 +16,11 @@ from shlex import quote
 from autodev.config.trust import Trust
 from autodev.core.concurrency import run_in_thread
 from autodev.core.errors import UsageError
-from autodev.core.proxies import WEB_PORTS
 from autodev.core.system import IS_LINUX, write_atomically
 from autodev.languages.base import Files, Project
 from autodev.languages.javascript import Npm
 from autodev.languages.registry import default_image, files_of, is_lock_file, is_manifest, projects_at
-from autodev.sandbox.network.allowlist import LOOPBACK, Host
+from autodev.sandbox.network.allowlist import LOOPBACK, WEB_PORTS, Host
 from autodev.store.store import Store
 from autodev.workspace.repository_copy import RepositoryCopy
 from autodev.workspace.setup import acquire_lock

@@ -15,13 +15,12 @@ from urllib.parse import urljoin, urlsplit
 
 from autodev.core.errors import AutoDevError, ToolError
 from autodev.core.events import UserMessageAdded
-from autodev.core.proxies import WEB_PORTS
 from autodev.core.settings import Settings
 from autodev.core.text import pluralize, truncate_end
 from autodev.github.client import is_chosen_host
 from autodev.github.issues import issue_url_in, rendered_text
 from autodev.models.catalog import describe_model
-from autodev.sandbox.network.allowlist import Allowlist, Host
+from autodev.sandbox.network.allowlist import WEB_PORTS, Allowlist, Host
 from autodev.tools import images
 
 # The last is the bucket to which github.com redirects for an upload.

@@ -1,13 +1,13 @@
 """Runs all the checks of one patch, in the order that gives an answer soonest, and keeps what they show so far."""
 
 import asyncio
-import os
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
 from typing import TypeVar
 
 from autodev.core.concurrency import gather_or_cancel, run_in_thread
 from autodev.core.results import NotRun
+from autodev.core.system import count_cores
 from autodev.languages.base import Files
 from autodev.languages.registry import is_test_file
 from autodev.languages.stages import StageKind
@@ -61,7 +61,7 @@ class PatchRun:
         self._skipped_stages: list[NotRun] = []
         self._finished: set[Check] = set()
         # Two versions of each suite run at once.
-        self._suites_at_once = min(max((os.cpu_count() or 1) // 2, 1), _MAX_SUITES_AT_ONCE)
+        self._suites_at_once = min(max(count_cores() // 2, 1), _MAX_SUITES_AT_ONCE)
 
     @property
     def comparisons(self) -> list[CheckComparison]:

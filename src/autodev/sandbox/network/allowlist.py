@@ -8,6 +8,7 @@ from typing import NamedTuple
 from autodev.core.errors import UsageError
 
 Address = IPv4Address | IPv6Address
+WEB_PORTS = {"http": 80, "https": 443}
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 # This starts an entry that AutoDev has learned and the user has not chosen. Its address must be public.
 PUBLIC_ONLY = "public "
