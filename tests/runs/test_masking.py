@@ -13,9 +13,7 @@ TEST = "test_login[hunter22]"
     "value",
     [
         Evidence(messages={TEST: "it fails"}),
-        Evidence(
-            acceptance=Acceptance(failed=(TEST,), messages={TEST: ""}, sources={TEST: ""}, contradicted={TEST: ""})
-        ),
+        Acceptance(failed=(TEST,), messages={TEST: ""}, sources={TEST: ""}, contradicted={TEST: ""}),
         Exam(discarded={TEST: "It is skipped."}),
     ],
 )

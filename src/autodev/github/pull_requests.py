@@ -131,11 +131,8 @@ class PullRequestPublisher:
             problem = f'GH_REPO is "{gh_repo}"' if gh_repo else f"The remote {remote} is not on GitHub"
             raise UsageError(f"{problem}. Name the repository as GH_REPO=OWNER/NAME, or use `apply --branch NAME`.")
         host = target["host"] or os.environ.get("GH_HOST") or "github.com"
-        if (
-            not gh_repo
-            and not re.match(r"https?://", target.string)
-            and not is_chosen_host(host.lower(), self._repository)
-        ):
+        is_ssh_remote = not gh_repo and not re.match(r"https?://", target.string)
+        if is_ssh_remote and not is_chosen_host(host.lower(), self._repository):
             host = _host_behind_ssh_alias(host)
         github = GitHub(host.lower(), target["owner"], target["name"], self._repository)
         branch_owner = pushed_to["owner"] if pushed_to else target["owner"]
