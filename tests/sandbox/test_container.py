@@ -182,3 +182,12 @@ def test_a_devcontainer_gets_only_the_variables_that_trust_has_shown(project, en
     assert "read these variables of yours: SHOWN, UNSET" in project.cli("trust").out
     trusted = project.run(bash("echo $WORDS"), sandbox=engine.name)
     assert trusted.results == ["[exit code 0]\ndecoy-value default my project"]
+
+
+def test_the_image_of_a_branch_under_review_gets_none_of_the_users_variables(project, engine, monkeypatch):
+    monkeypatch.setenv("SHOWN", "decoy-value")
+    build = {"dockerfile": "Dockerfile", "args": {"WORDS": "${localEnv:SHOWN:default}"}}
+    dockerfile = f"FROM {engine.image('busybox')}\nARG WORDS\nENV WORDS=$WORDS\n"
+    project.commit({".devcontainer.json": json.dumps({"build": build}), "Dockerfile": dockerfile}).cli("trust")
+    story = project.run(bash("echo $WORDS"), sandbox=engine.name, goal="review")
+    assert story.results == ["[exit code 0]\ndefault"]
