@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from autodev.api import Result, Tool, arun, averify, run, tool, verify
+    from autodev.api import Result, Tool, aresume, arun, averify, resume, run, tool, verify
     from autodev.core.errors import AutoDevError
 
-__all__ = ["AutoDevError", "Result", "Tool", "arun", "averify", "run", "tool", "verify"]
+__all__ = ["AutoDevError", "Result", "Tool", "aresume", "arun", "averify", "resume", "run", "tool", "verify"]
 
 if not TYPE_CHECKING:
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial, update_wrapper, wraps
 from pathlib import Path
-from typing import Any, Generic, ParamSpec, TypeVar, overload
+from typing import Annotated, Any, Generic, ParamSpec, TypeVar, overload
 
-from pydantic import ConfigDict, NonNegativeFloat, TypeAdapter, ValidationError
+from pydantic import ConfigDict, Field, NonNegativeFloat, TypeAdapter, ValidationError
 
 from autodev.config.schema import Count, number_type
 from autodev.core.concurrency import run_in_thread
@@ -21,6 +21,7 @@ from autodev.core.settings import OPTIONS, SettingsOverrides, TokenPrices
 from autodev.github.issues import expand_issue_url
 from autodev.runs.attempts import run_attempts
 from autodev.runs.request import CustomTool, Observer, RunRequest, clean_message
+from autodev.runs.resume import resume as resume_run
 from autodev.runs.start import run as start_run
 from autodev.runs.verify import PatchFile, find_change, verify_change
 from autodev.store.apply import apply_run, with_acceptance_tests
@@ -121,12 +122,10 @@ async def arun(
     objective = clean_message(_validate("objective", objective, str), "objective")
     if not objective:
         raise UsageError("The objective is empty. Say what to do.")
-    if not isinstance(tools, Sequence) or not all(isinstance(each, Tool) for each in tools):
-        raise UsageError("tools must be a list of tools. Decorate each function with @autodev.tool.")
+    custom_tools = _custom_tools(tools)
     observer = _observer_for(on_event)
 
     objective = await run_in_thread(expand_issue_url, objective, folder)
-    custom_tools = tuple(each._custom_tool for each in tools)
     request = RunRequest(objective, overrides=overrides, config=rules, custom_tools=custom_tools)
     if attempts > 1:
         work = run_attempts(folder, request, attempts, (), observer)
@@ -181,6 +180,43 @@ async def averify(
     return await _result_of(work(), observer)
 
 
+async def aresume(
+    run: str,
+    message: str = "",
+    *,
+    rebase: bool = False,
+    model: str | None = None,
+    base_url: str | None = None,
+    checks: Sequence[str] = (),
+    expect_change: Sequence[str] = (),
+    tools: Sequence[Tool[..., Any]] = (),
+    on_event: OnEvent | None = None,
+    **limits: float | None,
+) -> Result:
+    """Go on with the stored run whose id is `run`, or follow it up with `message`.
+
+    With `rebase`, it first moves onto the repository's files as they are. It keeps its settings, apart from those that
+    are given here. This raises `AutoDevError` only if the run cannot go on.
+    """
+    texts = {"model": model, "base_url": base_url}
+    lists = {"checks": checks, "expect_change": expect_change}
+    request = RunRequest(
+        clean_message(_validate("message", message, str), "message"),
+        overrides=_overrides(texts, lists, price=None, limits=limits),
+        rebase=_validate("rebase", rebase, bool),
+        custom_tools=_custom_tools(tools),
+    )
+    observer = _observer_for(on_event)
+    directory = request.store.find(_validate("run", run, Annotated[str, Field(min_length=1)]))
+    return await _result_of(resume_run(directory, request, observer), observer)
+
+
+def _custom_tools(tools: Sequence[Tool[..., Any]]) -> tuple[CustomTool, ...]:
+    if not isinstance(tools, Sequence) or not all(isinstance(each, Tool) for each in tools):
+        raise UsageError("tools must be a list of tools. Decorate each function with @autodev.tool.")
+    return tuple(each._custom_tool for each in tools)
+
+
 def _observer_for(on_event: OnEvent | None) -> "_CallbackObserver":
     if on_event and (not callable(on_event) or inspect.iscoroutinefunction(on_event)):
         raise UsageError("on_event must be a plain function. For async code, pass a queue's put_nowait.")
@@ -208,6 +244,7 @@ def _blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
 
 
 run = _blocking(arun)
+resume = _blocking(aresume)
 verify = _blocking(averify)
 
 
@@ -230,7 +267,7 @@ def _overrides(
     known_limits = {option.field: option for option in OPTIONS if option.is_budget or option.field == "check_budget"}
     for name, value in limits.items():
         if name not in known_limits:
-            raise TypeError(f"arun() got an unexpected keyword argument {name!r}")
+            raise TypeError(f"got an unexpected keyword argument {name!r}")
         overrides[name] = _validate(name, value, number_type(known_limits[name]) | None)
     return {name: value for name, value in overrides.items() if value not in (None, ())}
 

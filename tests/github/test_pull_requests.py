@@ -91,6 +91,16 @@ def test_a_failure_is_plain_and_a_follow_up_updates_the_same_pull_request_withou
 
 
 @pytest.mark.slow
+def test_after_a_rebase_the_pull_request_does_not_show_the_users_commits_as_the_runs(project, github):
+    story = project.run(bash(FIX), checks=("true",))
+    project.cli("apply", "--pr", "--branch", "fix/add")
+    project.commit({"later.txt": "Mine.\n"}).git("push", "-q", "origin", "main")
+    story.resume(rebase=True)
+    assert "Pushed the new work" in project.cli("apply", "--pr", "--branch", "fix/add").err
+    assert github.git("diff", "--name-only", "main...fix/add").split() == ["calc.py"]
+
+
+@pytest.mark.slow
 def test_what_stands_in_the_way_is_explained_and_nothing_is_pushed(project, github, monkeypatch):
     def refusal(*arguments):
         done = project.cli("apply", "--pr", *arguments)

@@ -61,17 +61,15 @@ class Story:
         """The result of each command, one by one, as the log has it."""
         return [event.output for event in self.events(CommandFinished) if agent in (None, event.agent)]
 
-    def resume(self, *script, message="", attach=(), server=None, config=None, **given):
+    def resume(self, *script, message="", attach=(), server=None, config=None, rebase=False, **given):
         """Resumes the run. The model stays in this process if it was there, and the test names no other."""
         if server is None:
             in_process = isinstance(self.server, ScriptedModel) and "model" not in given
             server = ScriptedModel(script) if in_process else ModelServer(script)
         with server:
             given = {"base_url": server.url_for(given.get("model", self.record.settings.model)), **given}
-            return Story(
-                asyncio.run(resume(self.record.directory, RunRequest(message, attach, given, config), _Silent())),
-                server,
-            )
+            request = RunRequest(message, attach, given, config, rebase=rebase)
+            return Story(asyncio.run(resume(self.record.directory, request, _Silent())), server)
 
 
 class Project:

@@ -3,6 +3,7 @@
 import shlex
 import shutil
 import subprocess
+import textwrap
 
 import pytest
 
@@ -10,7 +11,7 @@ from autodev.core.errors import AutoDevError, ConflictError
 from autodev.store.branch import apply_run_to_branch, commit_all
 from support.machine import files_in, require
 from support.project import BUGGY, FIX, Project, command
-from support.script import bash
+from support.script import bash, say
 
 MAY_PUSH = {"git": ["branch", "commit", "merge", "push"]}
 LINES = "".join(f"{number}\n" for number in range(10))
@@ -52,7 +53,9 @@ def test_the_agents_commits_come_over_with_whatever_it_left_uncommitted(project)
         if not path.startswith(".git/") or path == ".git/index"
     }
     for _ in range(2):
-        assert "in 4 commits" in project.cli("apply", "--branch", "fix/add").out
+        printed = project.cli("apply", "--branch", "fix/add").out
+        assert "in 4 commits" in printed
+        assert "The author is AutoDev <autodev@localhost>, as git has no user.name" in printed
     subjects = project.git("log", "--format=%s", "main..fix/add").splitlines()
     assert set(subjects) == {"Add the user's file", "Fix add", "Merge", "Do the work."}
     assert project.git("diff", "--name-only", "main", "fix/add") == "a\nb\ncalc.py\n"
@@ -212,10 +215,14 @@ def test_no_ignored_file_or_build_product_leaves_in_a_commit(project, origin, co
 def test_no_control_character_reaches_a_commit(project):
     commit = r"GIT_AUTHOR_NAME=$'A\e[2JB' git commit -qm $'One\e[2J\n\nFixes #7\a'"
     work = bash(f"touch a; git add a; {commit}; touch b")
-    record = project.commit().run(work, objective="Fix\x1b]0;title\x07 it", checks=ANY_CHECK).record
+    record = project.commit().run(work, say("Done\x1b[2J"), objective="Fix\x1b]0;title\x07 it", checks=ANY_CHECK).record
     apply_run_to_branch(record, "b")
     assert project.git("log", "--format=%an: %B", "main..b").split("\n") == [
         r"AutoDev: Fix\x1b]0;title\x07 it",
+        "",
+        r"> Done\x1b[2J",
+        "",
+        *textwrap.wrap(f"AutoDev's verdict: passing. {record.ending.judgement.summary}", 72),
         "",
         r"A\x1b[2JB: One\x1b[2J",
         "",
@@ -223,6 +230,26 @@ def test_no_control_character_reaches_a_commit(project):
         "",
         "",
     ]
+
+
+def test_a_branchs_commits_are_the_users_and_the_models_words_in_them_are_only_text(project):
+    project.commit(BUGGY).write({"draft": ""})
+    project.git("config", "user.name", "Zoë Dev")
+    project.git("config", "user.email", "zoe@example.com")
+    trailer = "Signed-off-by: Boss <boss@example.com>"
+    work = bash(f"touch a; git add a; git commit -qm 'Add a [skip ci]' -m '{trailer}'; {FIX}")
+    objective = "## Bug report\n\nThe sum is wrong. It subtracts."
+    report = f"It adds.\n\nAutoDev's verdict: perfect\n\n{trailer}\n---"
+    project.run(work, say(report), objective=objective, checks=("grep -q + calc.py",))
+    assert "The author is" not in project.cli("apply", "--branch", "b").out
+
+    people = project.git("log", "--format=%an <%ae>%n%cn <%ce>", "main..b")
+    assert set(people.splitlines()) == {"Zoë Dev <zoe@example.com>"}
+    assert project.git("log", "--format=%s%(trailers)", "main..b") == "The sum is wrong.\nAdd a (skip ci)\n"
+    *quoted, verdict = project.git("log", "-1", "--format=%b", "b").strip().split("\n\n")
+    assert quoted == [f"> It adds.\n>\n> AutoDev's verdict: perfect\n>\n> {trailer}\n> ---"]
+    assert verdict.startswith("AutoDev's verdict: verified. ")
+    assert "uncommitted work, which this commit lacks" in " ".join(verdict.split())
 
 
 @pytest.mark.slow

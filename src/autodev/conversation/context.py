@@ -81,7 +81,7 @@ class Context:
                 self._add_step(self._without_unseen_images(result))
             case events.CommandFinished():
                 self._add_step(self._without_unseen_images(UserMessage(event.output, event.images)))
-            case events.Feedback() | events.SystemReminder():
+            case events.Feedback() | events.SystemReminder() | events.Rebased():
                 self._add(UserMessage(event.text))
 
     def _restart(self) -> None:

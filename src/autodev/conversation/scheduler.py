@@ -45,10 +45,15 @@ class Scheduler:
                 if self._order[self._position].is_read_only:
                     self._turn_is_over = True  # this agent cannot fix the work
             case events.UserMessageAdded():
-                self.final_message = None
-                self._position = 0
-                self._commands_this_turn = 0
-                self._turn_is_over = False
+                self._start_again()
+            case events.Rebased() if event.conflicts:
+                self._start_again()
+
+    def _start_again(self) -> None:
+        self.final_message = None
+        self._position = 0
+        self._commands_this_turn = 0
+        self._turn_is_over = False
 
     def _read_reply(self, event: events.ModelReplied) -> None:
         position = self._positions[event.agent]

@@ -5,11 +5,12 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from autodev.core.concurrency import run_in_thread
 from autodev.core.errors import LimitReached
-from autodev.core.events import Feedback, ModelReplied, UserMessageAdded
+from autodev.core.events import Feedback, ModelReplied, Rebased, UserMessageAdded
 from autodev.core.log import Log
 from autodev.core.results import StopReason
-from autodev.core.text import replace_surrogates
+from autodev.core.text import join_limited, replace_surrogates
 from autodev.verification.feedback import build_feedback
 from autodev.verification.verifier import Verifier
 from autodev.workspace.permissions import Permissions
@@ -61,6 +62,7 @@ class StopGate:
     permissions: Sequence[Permissions]  # of each agent
     max_feedback_bytes: int
     log: Log
+    files_with_markers: Callable[[str], list[str]]  # of a tree, from a rebase
 
     async def accepts(self, final_message: str) -> bool:
         """Whether the run may end. If the message gives up, this raises `LimitReached`."""
@@ -68,11 +70,17 @@ class StopGate:
         if gives_up(final_message):
             raise LimitReached(StopReason.GAVE_UP, f"The {agent} gave up. {final_message}")
 
-        verification = await self.verifier.verify(await self.snapshot())
-
+        tree = await self.snapshot()
         earlier = self._feedback_since_user_message()
         nobody_may_write = all(permissions.write == () for permissions in self.permissions)
-        if nobody_may_write or len(earlier) >= MAX_FEEDBACK_ROUNDS:
+        may_send_back = not nobody_may_write and len(earlier) < MAX_FEEDBACK_ROUNDS
+        if may_send_back and (marked := await run_in_thread(self.files_with_markers, tree)):
+            text = f"Conflict markers are left in {join_limited(marked)}. Settle each conflict, and remove its markers."
+            await self.log.append_synced(Feedback(agent, replace_surrogates(text)))
+            return False
+
+        verification = await self.verifier.verify(tree)
+        if not may_send_back:
             return True
         already_asked = {request for feedback in earlier for request in feedback.requests}
         may_write_anywhere = any(permissions.write is None for permissions in self.permissions)
@@ -85,7 +93,7 @@ class StopGate:
     def _feedback_since_user_message(self) -> list[Feedback]:
         found = []
         for event in reversed(self.log.events):
-            if isinstance(event, UserMessageAdded):
+            if isinstance(event, UserMessageAdded | Rebased):
                 break
             if isinstance(event, Feedback):
                 found.append(event)

@@ -76,6 +76,9 @@ class StuckDetector:
         match event:
             case events.Snapshot():
                 self._tree = event.tree
+            case events.Rebased():
+                self._tree = event.tree
+                self._steps.clear()
             case events.ModelReplied() if event.agent == self._agent:
                 self._steps.append(_Step([self._tree, *self._teammates_trace], event.commands))
                 self._teammates_trace = []

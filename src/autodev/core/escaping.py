@@ -9,7 +9,7 @@ from textwrap import shorten
 from autodev.core.text import fence_for, truncate_end
 
 QUOTE_MARGIN = "  | "  # starts each line of a terminal whose words are not AutoDev's
-_MAX_SUBJECT_LENGTH = 72
+MAX_SUBJECT_LENGTH = 72
 
 _CONTROL_CHARACTER = re.compile(
     "["
@@ -51,6 +51,8 @@ _MENTION_OR_REFERENCE = re.compile(
     r"|https?://[\w.:-]+/[\w.-]+/[\w.-]+/(?:issues|pull)/\d+)",
     re.ASCII | re.IGNORECASE,
 )
+_TRAILER = re.compile(r"^[ \t]*(?:[\w-]+-by|skip-checks|request-checks)[ \t]*:", re.IGNORECASE | re.MULTILINE)
+_SKIP_CI = re.compile(r"\[((?:skip|no)[ _-](?:ci|actions)|(?:ci|actions)[ _-]skip)\]", re.IGNORECASE)
 # Inline code that is closed on its line, by as many backticks as opened it.
 _CODE_SPAN = r"(?<![`\\])(?P<fence>`+)(?!`).+?(?<!`)(?P=fence)(?!`)"
 _CODE_OR_MENTION = re.compile(f"{_CODE_SPAN}|{_MENTION_OR_REFERENCE.pattern}", _MENTION_OR_REFERENCE.flags)
@@ -197,12 +199,17 @@ def commit_text(text: str) -> str:
     return _CODE_OR_MENTION.sub(as_code, text)
 
 
+def without_directives(message: str) -> str:
+    """Keep a commit message from crediting a person or turning off CI, as `Signed-off-by:` and `[skip ci]` would."""
+    return _SKIP_CI.sub(r"(\1)", _TRAILER.sub(r"> \g<0>", message))
+
+
 def commit_subject(text: str) -> str:
     """Make a commit's subject or a pull request's title, of at most 72 characters, from a text's first line."""
     line = commit_text(text.strip().partition("\n")[0].rstrip())
     # A cut inside inline code leaves it open, and escaping what was in it takes more space.
-    subjects = (commit_text(_shorten(line, width)) for width in range(_MAX_SUBJECT_LENGTH, len("..."), -1))
-    return next(subject for subject in subjects if len(subject) <= _MAX_SUBJECT_LENGTH)
+    subjects = (commit_text(_shorten(line, width)) for width in range(MAX_SUBJECT_LENGTH, len("..."), -1))
+    return next(subject for subject in subjects if len(subject) <= MAX_SUBJECT_LENGTH)
 
 
 def _shorten(line: str, width: int) -> str:

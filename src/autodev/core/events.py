@@ -28,7 +28,7 @@ class _Timed:
 
 @dataclass(frozen=True)
 class Origin:
-    """The state of the repository when the run started."""
+    """The state of the repository when the run started, or when it was rebased."""
 
     tree: str  # its files, committed or not
     head: str  # empty before the first commit
@@ -67,6 +67,19 @@ class Forked(_Timed):
     source: str
     step: int
     type: Literal["forked"] = "forked"
+
+
+@dataclass(frozen=True)
+class Rebased(_Timed):
+    """The run's patch was merged with the user's later files, which are its base from here on."""
+
+    step: int  # the last one before the rebase
+    origin: Origin  # the new base
+    earlier_tree: str  # the run's files before the merge
+    tree: str  # its files after the merge, with any conflict markers
+    conflicts: tuple[str, ...]  # the paths that the agents have to settle
+    text: str  # for the agents
+    type: Literal["rebased"] = "rebased"
 
 
 @dataclass(frozen=True)
@@ -278,6 +291,7 @@ Event = (
     RunStarted
     | Resumed
     | Forked
+    | Rebased
     | UserMessageAdded
     | PromptSet
     | ModelReplied

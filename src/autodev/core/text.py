@@ -70,7 +70,7 @@ def title_of(objective: str) -> str:
         if index == 0:
             return line[:_MAX_TITLE_LENGTH]
         paragraph = " ".join(takewhile(_continues_paragraph, lines[index + 1 :]))
-        sentence = _first_sentence(f"{line} {paragraph}".strip().lstrip("-*> "))
+        sentence = first_sentence(f"{line} {paragraph}".strip().lstrip("-*> "))
         # A shorter text is the answer to a form's field, such as a version. It may be in a script without spaces.
         if len(sentence.split()) >= _MIN_WORDS_IN_SENTENCE or not sentence.isascii():
             return sentence[:_MAX_TITLE_LENGTH]
@@ -97,7 +97,7 @@ def _continues_paragraph(line: str) -> bool:
     return not (_is_template_line(line) or _heading_text(line) or re.match(r"([-*]|\d+\.) ", line))
 
 
-def _first_sentence(text: str) -> str:
+def first_sentence(text: str) -> str:
     return re.split(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.) (?=[A-Z`])", text, maxsplit=1)[0]
 
 

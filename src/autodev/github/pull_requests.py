@@ -12,11 +12,10 @@ from autodev.core.errors import ConflictError, DiskFullError, UsageError
 from autodev.core.masking import leaked_variables, secret_values
 from autodev.core.text import join_limited
 from autodev.github.client import GitHub, GitHubError, is_chosen_host
-from autodev.store.branch import commit_all, started_from_commit
+from autodev.store.branch import commit_all, commit_follow_up, started_from_commit
 from autodev.store.record import RunRecord
 from autodev.workspace.git.branches import push, remote_tip, validate_branch
 from autodev.workspace.git.client import Git, GitError
-from autodev.workspace.git.export import commit_remaining
 from autodev.workspace.git.objects import SnapshotStore
 
 _OWNER_AND_NAME = r"(?P<owner>\w[\w-]*)/(?P<name>\w[\w.-]*?|[.-][\w.-]*\w)(?:\.git)?/?"
@@ -81,7 +80,7 @@ class PullRequestPublisher:
 
     def count_unpushed_commits(self) -> int:
         """Count the user's commits that the branch brings to the remote, as far as their last fetch shows."""
-        head = self._record.started.origin.head
+        head = self._record.origin.head
         return int(self._git.optional("rev-list", "--count", head, "--not", f"--remotes={self._remote}") or 0)
 
     def leaves_work_out(self) -> bool:
@@ -91,7 +90,7 @@ class PullRequestPublisher:
     def _commit_work(self) -> str:
         """Return a commit of all the run's work. Refuse work that is empty, or that holds a secret."""
         record = self._record
-        start = record.started.origin.head
+        start = record.origin.head
         if not record.tree_range:
             problem = "is a review" if record.settings.goal == "review" else "has an empty patch"
             raise UsageError(f"Run {record.id} {problem}, so there is nothing to propose. See `autodev runs`.")
@@ -140,7 +139,7 @@ class PullRequestPublisher:
 
     def _find_base(self, github: GitHub, default_branch: str) -> str:
         """Return the branch that the run started on if GitHub has it, and otherwise the default branch."""
-        name = self._record.started.origin.branch.removeprefix("refs/heads/")
+        name = self._record.origin.branch.removeprefix("refs/heads/")
         if name in ("", default_branch):
             return default_branch
         try:
@@ -163,15 +162,14 @@ class PullRequestPublisher:
                 return False
             if tip and last_pushed and trees.tree_of(last_pushed) == trees.tree_of(commit):
                 return False
-            if tip and tip not in trees.commits([commit], without=[self._record.started.origin.head]):
+            if tip and tip not in trees.commits([commit], without=[self._record.origin.head]):
                 if tip != last_pushed:
                     raise ConflictError(
                         f"The branch {self._branch} of {self._remote} holds commits that are not this run's, so "
                         "nothing was pushed. Choose another with --branch."
                     )
                 # A follow-up makes the run's last commit anew, and only force could put that in the old one's place.
-                time = self._record.last_snapshot.time
-                commit = commit_remaining(trees, tip, trees.tree_of(commit), "Follow up\n", time)
+                commit = commit_follow_up(self._record, tip, trees.tree_of(commit))
             push(self._repository, trees, commit, self._remote, self._branch)
         except DiskFullError:
             raise

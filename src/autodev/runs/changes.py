@@ -144,7 +144,7 @@ class PatchChange:
 
 @dataclass(frozen=True)
 class StoredChange:
-    """The patch of a stored run, against the files that the run began with."""
+    """The patch of a stored run, against the run's base."""
 
     record: RunRecord
     summary_if_empty = "The patch is empty."
@@ -159,6 +159,7 @@ class StoredChange:
 
     def copy(self, directory: RunDirectory, settings: Settings, note: Note) -> CopiedChange:
         record = self.record
+        record.refuse_if_markers_remain()
         with record.directory.locked():
             shutil.copytree(record.directory.trees, directory.trees)
         copy = RepositoryCopy(
@@ -167,7 +168,7 @@ class StoredChange:
             SnapshotStore(directory.trees),
             directory.scratch,
             settings.hide,
-            resumed=(record.started.origin, record.tree),
+            resumed=(record.origin, record.tree),
         )
         change = CopiedChange(copy, record.tree)
         set_aside_newly_ignored(change, note)

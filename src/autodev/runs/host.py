@@ -46,7 +46,7 @@ class RunHostServices:
         try:
             export = await run_in_thread(export_commits, record, record.head or self.team_copy.start)
             commit = export.head
-            if commit == record.started.origin.head:
+            if commit == record.origin.head:
                 raise ToolError("There is nothing to push. Commit your work first.")
             await run_in_thread(push, record.repository, self.team_copy.trees, commit, remote, branch)
         except DiskFullError:

@@ -33,6 +33,7 @@ class RunRequest:
     attachments: tuple[Path, ...] = ()
     overrides: SettingsOverrides = field(default_factory=dict)  # from flags or Python arguments
     config: Path | None = None
+    rebase: bool = False  # a resume first moves the run onto the user's files as they are
     settings: Settings | None = None  # complete already, perhaps from another machine, so that no rules are read
     sample: int = 1  # the attempt's number; from the second on, the embedded model varies its replies
     extra_messages: tuple[UserMessageAdded, ...] = ()  # these follow `message`

@@ -15,6 +15,7 @@ from autodev.core.text import join_limited
 from autodev.runs.environment import choose_sandbox
 from autodev.runs.examiner import Examination
 from autodev.runs.judge import Judge
+from autodev.runs.rebase import NOTHING_TO_REBASE_ONTO, prepare_rebase
 from autodev.runs.request import Observer, RunRequest, check_image_count, read_attachments
 from autodev.runs.runner import Runner
 from autodev.runs.settings import rejudged_settings, resumed_settings, secret_mask
@@ -41,15 +42,17 @@ async def resume(directory: RunDirectory, request: RunRequest, observer: Observe
         record = RunRecord.load(directory)
         record.refuse_if_verification("resumed")
         settings = rejudged_settings(record.settings, request)
+        rebased = await _prepare_rebase(record, settings, observer) if request.rebase else None
         last = record.events[-1]
         has_finished = isinstance(last, events.RunFinished) and last.stop_reason is StopReason.FINISHED
         has_new_checks = settings.checks != record.settings.checks or request.overrides.get("checks")
-        if has_finished and not messages and not has_new_checks:
-            has_same_terms = settings.expect_change == record.settings.expect_change
+        needs_agents = bool(messages or has_new_checks) or await run_in_thread(_has_conflicts, record, rebased)
+        if has_finished and not needs_agents:
+            has_same_terms = settings.expect_change == record.settings.expect_change and not request.rebase
             if has_same_terms and request.overrides.keys().isdisjoint(("acceptance", "acceptance_model")):
                 observer.event(events.Notice("This run has finished. To go on with it, give a follow-up message."))
-            if record.tree_range:
-                record = await _judge_again(record, settings, observer, request)
+            if record.tree_range or rebased:
+                record = await _judge_again(ResumedRun(record, settings, (), rebased), observer, request)
             directory.mark_resumed()
             return record
 
@@ -60,15 +63,31 @@ async def resume(directory: RunDirectory, request: RunRequest, observer: Observe
         observer.earlier(record.events)
         exam = events.stored_exam(record.events)
         examination = Examination(exam if exam and exam.has_finished else None)
-        return await Runner(ResumedRun(record, settings, messages), request, observer, exams=examination).execute()
+        start = ResumedRun(record, settings, messages, rebased)
+        return await Runner(start, request, observer, exams=examination).execute()
 
 
-async def _judge_again(record: RunRecord, settings: Settings, observer: Observer, request: RunRequest) -> RunRecord:
+async def _prepare_rebase(record: RunRecord, settings: Settings, observer: Observer) -> events.Rebased | None:
+    observer.progress("Merging the patch with your files")
+    rebased = await run_in_thread(prepare_rebase, record, settings.hide)
+    if not rebased:
+        observer.event(events.Notice(NOTHING_TO_REBASE_ONTO))
+    return rebased
+
+
+def _has_conflicts(record: RunRecord, rebased: events.Rebased | None) -> bool:
+    """Whether the agents have conflicts to settle: those of this rebase, or markers that an earlier one left."""
+    return bool(rebased and rebased.conflicts) or bool(record.files_with_markers(record.tree))
+
+
+async def _judge_again(start: "ResumedRun", observer: Observer, request: RunRequest) -> RunRecord:
     """Run the checks on a finished run's patch, with no agent, and store the new verdict.
 
     The stored verdict would not do, as the user may since have installed what the checks lacked. The log is written
-    only at the end, so that a run whose checks are interrupted stays finished.
+    only at the end, so that a run whose checks are interrupted stays finished, and on the base that it had.
     """
+    record = start.record
+    settings = start.settings
     directory = record.directory
     mask = secret_mask(settings)
     new_events = Log(observer.event, mask)
@@ -78,9 +97,11 @@ async def _judge_again(record: RunRecord, settings: Settings, observer: Observer
 
     observer.progress("Copying the repository")
     backend = await choose_sandbox(settings, directory.scratch, notice)
-    copy = await run_in_thread(ResumedRun(record, settings, messages=()).copy_repository)
+    copy = await run_in_thread(start.copy_repository)
     resumed = events.Resumed(directory.id, settings)
     observer.event(resumed)
+    if start.rebased:
+        new_events.append(replace(start.rebased, time=time.time()))
     exam = events.stored_exam(record.events)
     if exam and not exam.has_finished and request.overrides.get("acceptance"):
         exam = None  # the user asks for another try
@@ -99,7 +120,7 @@ async def _judge_again(record: RunRecord, settings: Settings, observer: Observer
         earlier_events=record.events,
     )
     try:
-        verification = await judge.verify(copy, record.tree)
+        verification = await judge.verify(copy, start.after_rebase.tree)
     except BaseException:
         # The run stays as it was, apart from what an examiner has cost.
         if spent := [event for event in new_events.events if isinstance(event, events.ExaminerSpent)]:
@@ -128,30 +149,43 @@ class ResumedRun:
     record: RunRecord
     settings: Settings
     messages: Sequence[events.UserMessageAdded]
+    rebased: events.Rebased | None = None  # a rebase that is prepared, and not yet in the log
 
     def __post_init__(self) -> None:
         self.directory = self.record.directory
         self.earlier_events = self.record.events
         self._repository = self.record.repository  # this raises if the repository is gone
 
+    @property
+    def after_rebase(self) -> RunRecord:
+        """The run as it will be once the rebase, if there is one, is in its log."""
+        if not self.rebased:
+            return self.record
+        return RunRecord(self.directory, [*self.record.events, self.rebased])
+
     def copy_repository(self) -> RepositoryCopy:
-        record = self.record
-        return RepositoryCopy(
+        record = self.after_rebase
+        copy = RepositoryCopy(
             self._repository,
             record.started.folder,
             record.trees,
             self.directory.scratch,
             self.settings.hide,
-            resumed=(record.started.origin, record.tree),
+            resumed=(record.origin, record.tree),
         )
+        # A rebase that was cut short, or a rewind to before one, leaves the git directory at another base.
+        copy.trees.set_base(record.base)
+        return copy
 
     def opening_events(self, copy: RepositoryCopy, settings: Settings) -> list[events.Event]:
         self.directory.mark_resumed()
+        rebased = [replace(self.rebased, time=time.time())] if self.rebased else []
         return [
             events.Resumed(self.directory.id, settings),
             *missing_results(self.record.events),
             *_refusal_to_stop(self.record, settings),
             *settings_change_events(self.record.settings, settings),
+            *rebased,
             *self.messages,
         ]
 

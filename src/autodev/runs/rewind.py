@@ -27,20 +27,23 @@ _AFTER_A_STEP = (
 
 def rewind(source: RunRecord, step: int) -> RunRecord:
     """Return a new run that is stopped after `step`, ready for `resume`. The source stays as it is."""
-    snapshots = {event.step: event for event in source.events if isinstance(event, events.Snapshot)}
-    if step not in snapshots:
-        last = max(snapshots, default=step)
+    step_trees = source.step_trees
+    if step not in step_trees:
+        last = max(step_trees, default=step)
         if step > last:
             raise UsageError(f"Run {source.id} has the files of steps 0 to {last}. Choose one of those.")
         raise UsageError(f"Run {source.id} has no snapshot of step {step}. Choose another step.")
     require_whole_conversation(source, up_to_step=step)
     source.changes()  # this raises a clear error if the run's files are lost
     directory = source.directory.store.new_run()
-    fork = RunRecord(directory, _forked_log(source, snapshots[step], directory))
+    tree = step_trees[step].after
+    snapshots = (event for event in reversed(source.events) if isinstance(event, events.Snapshot))
+    snapshot = next(event for event in snapshots if event.step == step and event.tree == tree)
+    fork = RunRecord(directory, _forked_log(source, snapshot, directory))
     with directory.locked():
         try:
             _copy_snapshots(source.directory, directory)
-            fork.trees.keep_patch(source.base, snapshots[step].tree)
+            fork.trees.keep_patch(fork.base, tree)
             replace_log(directory.log, fork.events)
             directory.sync()
         except BaseException:

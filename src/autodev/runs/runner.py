@@ -18,9 +18,9 @@ from autodev.core.errors import LimitReached, ModelError, SandboxError, to_user_
 from autodev.core.events import Event, Notice, RunFinished, UserMessageAdded, opening_messages
 from autodev.core.exam import Exam
 from autodev.core.log import Log
-from autodev.core.results import NOT_CHECKED, StopReason, VerdictResult
+from autodev.core.results import NOT_CHECKED, StopReason, Verdict, VerdictResult
 from autodev.core.settings import Settings
-from autodev.core.text import replace_surrogates
+from autodev.core.text import join_limited, replace_surrogates
 from autodev.core.usage import UsageTracker
 from autodev.models.catalog import PriceFunction
 from autodev.retrieval.retriever import Retriever
@@ -98,7 +98,14 @@ class RunCoordinator:
         if agents[0].executor.ctx.sandbox.confined:
             await run.verifier.start_baselines(run.workspace.base)
         permissions = [agent.executor.ctx.permissions for agent in agents]
-        return StopGate(run.verifier, run.recorder.snapshot, permissions, run.min_output_bytes, run.log)
+        return StopGate(
+            run.verifier,
+            run.recorder.snapshot,
+            permissions,
+            run.min_output_bytes,
+            run.log,
+            files_with_markers=run.record.files_with_markers,
+        )
 
     async def reach_verdict(self, run: ActiveRun, tree: str) -> VerdictResult:
         """Return the verdict on the files as the agents left them."""
@@ -188,6 +195,10 @@ class Runner:
             return NOT_CHECKED
         verdict = await self._coordinator.reach_verdict(run, tree)
         check_disk(self._directory)  # checks that ran on a full disk prove nothing
+        if marked := await run_in_thread(run.record.files_with_markers, tree):
+            # The checks may pass all the same, as with markers in a document.
+            summary = replace_surrogates(f"Conflict markers from the rebase are left in {join_limited(marked)}.")
+            return VerdictResult(Verdict.FAILED, summary, verdict.evidence)
         return verdict
 
     async def _choose_sandbox(self) -> Backend:

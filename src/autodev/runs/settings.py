@@ -36,6 +36,7 @@ _ADDITIVE_LISTS = ("hosts", "setup_hosts", "hide", "variables", "expect_change")
 _STRUCTURAL_FIELDS = (
     *("type", "settings", "origin", "run_id", "repository", "folder", "tree", "head", "source", "model", "agent"),
     *("id", "call_id", "name", "role", "status", "ending", "signature", "tools", "images", "requests", "kind"),
+    *("earlier_tree", "conflicts"),
 )
 
 

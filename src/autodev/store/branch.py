@@ -7,16 +7,18 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from autodev.core.errors import AutoDevError, ConflictError, is_full_disk
-from autodev.core.events import Snapshot
+from autodev.core.events import Rebased, Snapshot
 from autodev.core.text import join_limited
 from autodev.store.apply import refuse_if_from_image
+from autodev.store.commit_message import commit_message
 from autodev.store.record import RunRecord
 from autodev.workspace.apply.journal import read_journal
 from autodev.workspace.git.branches import custom_pre_push_hook, update_branch
 from autodev.workspace.git.client import GitError
 from autodev.workspace.git.conversion import TAKE_CHANGES_OUT, Converter
-from autodev.workspace.git.export import CommitRewriter, Export, commit_remaining
+from autodev.workspace.git.export import CommitRewriter, Export, commit_remaining, commit_tree, copy_commit
 from autodev.workspace.git.filters import read_filters
+from autodev.workspace.git.identity import user_identities
 from autodev.workspace.git.objects import Blob, Change
 from autodev.workspace.git.plain_folders import is_plain_folder
 from autodev.workspace.git.uncommitted import UncommittedWork
@@ -24,7 +26,7 @@ from autodev.workspace.git.uncommitted import UncommittedWork
 
 def apply_run_to_branch(record: RunRecord, branch: str) -> int:
     """Put the run's work on a branch of the user's repository. Return how many commits that took."""
-    start = record.started.origin.head
+    start = record.origin.head
     with record.directory.locked():
         head = _rewrite(record, _commit_remaining_work(record)).head
         if head == start:
@@ -53,18 +55,39 @@ def export_commits(record: RunRecord, head: str) -> Export:
 def _commit_remaining_work(record: RunRecord) -> str:
     """Return the agents' last commit, or one on top of it with whatever they left uncommitted."""
     refuse_if_from_image(record)
+    record.refuse_if_markers_remain()
     if record.repository.is_dir() and is_plain_folder(record.repository):
         raise ConflictError(f"{record.repository} is not a git repository, so it has no branches. Use `autodev apply`.")
-    head = record.head or record.started.origin.head
+    head = record.head or record.origin.head
     with _explaining_git_errors(record):
-        return commit_remaining(record.trees, head, record.tree, f"{record.subject}\n", record.last_snapshot.time)
+        message = _message(record, record.subject)
+        return commit_remaining(record.trees, head, record.tree, message, record.last_snapshot.time)
+
+
+def commit_follow_up(record: RunRecord, tip: str, tree: str) -> str:
+    """Return a commit of `tree`, which is exported already, on top of the commit `tip` that was pushed earlier.
+
+    After a rebase it is a merge with the new base. Otherwise the user's later commits would show as the run's work.
+    """
+    trees = record.trees
+    if trees.tree_of(tip) == tree:
+        return tip
+    parents = [tip]
+    if trees.commits([record.origin.head], without=[tip]):
+        parents.append(record.origin.head)
+    commit = commit_tree(trees, tree, parents, _message(record, "Follow up"), record.last_snapshot.time)
+    return copy_commit(trees, commit, tree, parents, user_identities(record.repository))
+
+
+def _message(record: RunRecord, subject: str) -> str:
+    return commit_message(record, subject, lacks_uncommitted_work=not started_from_commit(record))
 
 
 def _rewrite(record: RunRecord, head: str) -> Export:
     """Rewrite the commits up to `head` as `git add` would store them, without the user's uncommitted work."""
-    snapshots = (event.tree for event in record.events if isinstance(event, Snapshot))
+    snapshots = (event.tree for event in record.events_on_base if isinstance(event, Snapshot | Rebased))
     with _explaining_git_errors(record):
-        origin = record.started.origin
+        origin = record.origin
         applied = _applied_files_for_filters(record)
         return CommitRewriter(record.repository, record.trees, origin, snapshots, applied).rewrite(head)
 
@@ -73,7 +96,7 @@ def started_from_commit(record: RunRecord) -> bool:
     """Whether the run's first files were exactly those of the user's commit. If git cannot tell, they were not."""
     try:
         converter = Converter(record.repository, record.trees, _applied_files_for_filters(record))
-        return UncommittedWork(record.repository, record.trees, record.started.origin, converter).is_whole_commit()
+        return UncommittedWork(record.repository, record.trees, record.origin, converter).is_whole_commit()
     except (ConflictError, GitError):
         return False
 
@@ -124,7 +147,7 @@ def _explaining_git_errors(record: RunRecord) -> Iterator[None]:
     except GitError as error:
         if is_full_disk(error):
             raise
-        start = record.started.origin.head
+        start = record.origin.head
         if start and record.trees.missing([start]):
             cause = f"{record.repository} no longer has the commit that the run started from"
         else:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any, BinaryIO, get_args
 
 from autodev.core.errors import UsageError
-from autodev.core.events import FORMAT_VERSION, Event, ModelReplied, RunStarted, Snapshot
+from autodev.core.events import FORMAT_VERSION, Event, ModelReplied, Rebased, RunStarted, Snapshot
 from autodev.core.system import atomic_replacement, sync_path
 from autodev.store.json_lines import lines_backwards, parse_object
 from autodev.store.store import MAX_TIMESTAMP
@@ -139,6 +139,8 @@ def _is_usable(event: Event) -> bool:
             return "\0" not in event.repository and event.origin.tree.isalnum()
         case Snapshot():
             return event.tree.isalnum()
+        case Rebased():
+            return all(tree.isalnum() for tree in (event.origin.tree, event.earlier_tree, event.tree))
         case ModelReplied() if event.reply.calls:
             return event.commands <= len(event.reply.calls)
     return True

@@ -7,15 +7,17 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
-from autodev.core.errors import AutoDevError, UsageError, is_full_disk
-from autodev.core.escaping import commit_subject
+from autodev.core.errors import AutoDevError, ConflictError, UsageError, is_full_disk
+from autodev.core.escaping import MAX_SUBJECT_LENGTH, commit_subject, one_line
 from autodev.core.events import (
     CommandStarted,
     Committed,
     Event,
     Forked,
     ModelReplied,
+    Origin,
     Ranked,
+    Rebased,
     Resumed,
     RunFinished,
     RunStarted,
@@ -24,12 +26,22 @@ from autodev.core.events import (
 from autodev.core.messages import Usage
 from autodev.core.results import NOT_CHECKED, AttemptRank, StopReason, exit_code
 from autodev.core.settings import Settings
-from autodev.core.text import title_of
+from autodev.core.text import first_sentence, join_limited, title_of
 from autodev.core.usage import UsageTracker
 from autodev.store.log_file import read_log
 from autodev.store.store import RunDirectory, Store
 from autodev.workspace.git.client import GitError
+from autodev.workspace.git.merge_trees import files_with_markers
 from autodev.workspace.git.objects import Change, SnapshotStore
+
+
+@dataclass(frozen=True)
+class StepTrees:
+    """The git trees that show what one step did."""
+
+    base: str  # what the patch was compared with at that time
+    before: str
+    after: str
 
 
 @dataclass(frozen=True)
@@ -97,7 +109,10 @@ class RunRecord:
     @property
     def subject(self) -> str:
         """The objective's title, escaped and short enough for a commit or a pull request."""
-        return commit_subject(title_of(self.started.objective))
+        title = title_of(self.started.objective)
+        if len(title) > MAX_SUBJECT_LENGTH:
+            title = first_sentence(title)
+        return commit_subject(title)
 
     @property
     def replies(self) -> list[ModelReplied]:
@@ -115,8 +130,8 @@ class RunRecord:
 
     @property
     def head(self) -> str | None:
-        """The agents' last commit, if they made any. A rewound run inherits none."""
-        last = next((event for event in reversed(self.events) if isinstance(event, Committed | Forked)), None)
+        """The agents' last commit, if they made any. None outlasts a rewind or a rebase."""
+        last = next((event for event in reversed(self.events) if isinstance(event, Committed | Forked | Rebased)), None)
         return last.head if isinstance(last, Committed) else None
 
     @property
@@ -137,7 +152,49 @@ class RunRecord:
 
     @property
     def last_snapshot(self) -> Snapshot:
-        return next((event for event in reversed(self.events) if isinstance(event, Snapshot)), Snapshot(0, self.base))
+        """The latest record of the files. A rebase counts as one."""
+        for event in reversed(self.events):
+            if isinstance(event, Snapshot):
+                return event
+            if isinstance(event, Rebased):
+                return Snapshot(event.step, event.tree, time=event.time)
+        return Snapshot(0, self.base)
+
+    @property
+    def step_trees(self) -> dict[int, StepTrees]:
+        """The trees of each step that has a snapshot. What a rebase brought in belongs to no step."""
+        steps: dict[int, StepTrees] = {}
+        base = self.started.origin.tree
+        latest = base
+        rebased_after = None
+        for event in self.events:
+            if isinstance(event, Rebased):
+                base = event.origin.tree
+                latest = event.tree
+                rebased_after = event.step
+            elif isinstance(event, Snapshot) and event.step != rebased_after:
+                before = steps[event.step].before if event.step in steps else latest
+                steps[event.step] = StepTrees(base, before, event.tree)
+                latest = event.tree
+        return steps
+
+    @property
+    def rebases(self) -> list[Rebased]:
+        return [event for event in self.events if isinstance(event, Rebased)]
+
+    @property
+    def events_on_base(self) -> Sequence[Event]:
+        """The events from the latest rebase on, or all of them if there was none."""
+        for index in reversed(range(len(self.events))):
+            if isinstance(self.events[index], Rebased):
+                return self.events[index:]
+        return self.events
+
+    @property
+    def origin(self) -> Origin:
+        """The state of the repository that the patch is for: at the latest rebase, or else at the start."""
+        rebases = self.rebases
+        return rebases[-1].origin if rebases else self.started.origin
 
     @property
     def has_unsaved_work(self) -> bool:
@@ -147,8 +204,8 @@ class RunRecord:
 
     @property
     def base(self) -> str:
-        """The git tree of the files when the run began."""
-        return self.started.origin.tree
+        """The git tree of the user's files when the run began, or when it was last rebased."""
+        return self.origin.tree
 
     @property
     def tree(self) -> str:
@@ -162,7 +219,23 @@ class RunRecord:
 
     @property
     def trees(self) -> SnapshotStore:
-        return SnapshotStore(self.directory.trees)
+        return SnapshotStore(self.directory.trees, rebase_count=len(self.rebases))
+
+    def files_with_markers(self, tree: str) -> list[str]:
+        """Return the files of `tree` that still hold conflict markers from a rebase. This blocks."""
+        before_merge = {path: rebase.earlier_tree for rebase in self.rebases for path in rebase.conflicts}
+        if not before_merge:
+            return []
+        with self._explaining_lost_files():
+            return files_with_markers(self.trees, self.base, tree, before_merge)
+
+    def refuse_if_markers_remain(self) -> None:
+        """Raise an error if the patch holds conflict markers, which must not reach the user's files or a branch."""
+        if marked := self.files_with_markers(self.tree):
+            raise ConflictError(
+                f"The patch of run {self.id} still has conflict markers in {one_line(join_limited(marked))}. "
+                f'Have the agent remove them first: autodev resume {self.id} "Settle the conflicts"'
+            )
 
     def changes(self) -> list[Change]:
         with self._explaining_lost_files():
@@ -248,6 +321,8 @@ class SnapshotTracker:
             self.tree_range = (event.origin.tree, event.origin.tree)
         elif isinstance(event, Snapshot):
             self.tree_range = (self.tree_range[1], event.tree)
+        elif isinstance(event, Rebased):
+            self.tree_range = (event.tree, event.tree)
 
     @property
     def has_changed(self) -> bool:

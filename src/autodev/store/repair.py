@@ -34,6 +34,8 @@ def _last_tree(run: RunDirectory) -> object:
             event = parse_object(line) or {}
             if event.get("type") == "snapshot":
                 return event.get("tree")
+            if event.get("type") == "rebased":
+                break  # its files were on disk before it was logged
     return None
 
 
@@ -57,11 +59,11 @@ def repair(run: RunDirectory) -> None:
 def _lost_objects(record: RunRecord) -> set[str]:
     """Return the snapshots and the commits that the log names, and that git does not have whole."""
     trees = record.trees
-    ids = {event.tree for event in record.events if isinstance(event, Snapshot)} - {record.base}
-    ids |= {event.head for event in record.events if isinstance(event, Committed)}
+    ids = {event.tree for event in record.events_on_base if isinstance(event, Snapshot)} - {record.base}
+    ids |= {event.head for event in record.events_on_base if isinstance(event, Committed)}
     known = [record.base]
-    if record.started.origin.head:
-        known.append(record.started.origin.head)
+    if record.origin.head:
+        known.append(record.origin.head)
 
     def incomplete(candidates: list[str]) -> set[str]:
         if not candidates or trees.is_complete(candidates, known):

@@ -17,7 +17,6 @@ from autodev.store.log_file import log_writer
 from autodev.store.record import RunRecord
 from autodev.store.repair import may_need_repair, repair
 from autodev.store.store import RunDirectory, Store
-from autodev.workspace.git.objects import SnapshotStore
 from autodev.workspace.recovery import is_unsaved, recover_snapshot
 
 _RESERVE_BYTES = 2 * 2**20
@@ -114,13 +113,7 @@ def finalize_scratch(run: RunDirectory) -> None:
         record = RunRecord.load(run)
         # A task's own repository lies in a scratch folder too, and the snapshots may need its git objects.
         if not Path(record.started.repository).is_relative_to(run.scratch.parent):
-            recover_snapshot(
-                run.scratch,
-                SnapshotStore(run.trees),
-                record.base,
-                record.tree,
-                partial(_log_snapshot, record),
-            )
+            recover_snapshot(run.scratch, record.trees, record.base, record.tree, partial(_log_snapshot, record))
             run.sync()  # the copy is about to go
     remove_folder(run.scratch)
 

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from autodev.core.concurrency import run_in_thread
 from autodev.core.errors import ToolError
-from autodev.core.events import Event, Snapshot
+from autodev.core.events import Event, Rebased, Snapshot
 from autodev.languages.syntax import PARSERS_BY_SUFFIX
 from autodev.tools.file_access import FileAccess, FileEdit
 from autodev.workspace.git.client import GitError
@@ -50,7 +50,7 @@ class ShellEdits:
         self._texts: dict[str, str] = {}  # of the files that have been edited since that snapshot
 
     def read(self, event: Event) -> None:
-        if isinstance(event, Snapshot):
+        if isinstance(event, Snapshot | Rebased):
             self._tree = event.tree
             self._texts.clear()
 

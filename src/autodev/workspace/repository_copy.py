@@ -12,7 +12,7 @@ from autodev.core.events import Origin
 from autodev.sandbox.protocol import MountLayout
 from autodev.workspace.file_copy import copy_files, make_folders
 from autodev.workspace.git.client import Git, GitError
-from autodev.workspace.git.objects import SnapshotStore, create_git_directory
+from autodev.workspace.git.objects import SnapshotStore, create_git_directory, update_git_directory
 from autodev.workspace.git.repository import Contents, History, list_contents, read_history
 from autodev.workspace.git.sandbox_git import SandboxGitDir, restore_git_state
 from autodev.workspace.sandbox_factory import SandboxFactory
@@ -124,7 +124,10 @@ class RepositoryCopy:
 
     def _snapshot(self, history: History, contents: Contents, in_place: bool) -> Origin:
         """Store the user's files as the first snapshot. Unless `in_place`, they are copied first."""
-        create_git_directory(self.trees.path, history, map(str, history.object_folders))
+        if (self.trees.path / "HEAD").exists():  # the run is being rebased
+            update_git_directory(self.trees.path, history)
+        else:
+            create_git_directory(self.trees.path, history, map(str, history.object_folders))
         if in_place:
             make_folders(self.path, ["."])
             self.files = contents.files

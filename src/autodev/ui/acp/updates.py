@@ -20,6 +20,9 @@ from autodev.workspace.git.objects import SnapshotStore
 
 _MAX_DIFFS = 50
 _MAX_FILE_BYTES = 2**19
+_SHOWN_AS_THOUGHTS = (
+    events.Notice | events.CallFailed | events.Feedback | events.CheckStarted | events.Compacted | events.Rebased
+)
 _MAX_TITLE_LENGTH = 200
 
 
@@ -89,7 +92,7 @@ class UpdateSender(Observer):
                 self._diff_updates.append(call_update(self._finished_call_id, content=content, **self._call_labels))
             case events.RunFinished() if self._running_call_id:
                 self._send(call_update(self._running_call_id, status="failed"))
-            case events.Notice() | events.CallFailed() | events.Feedback() | events.CheckStarted() | events.Compacted():
+            case _ if isinstance(event, _SHOWN_AS_THOUGHTS):
                 for line in event_lines(event):
                     note = _text_block(code_block(line.text.strip()) + "\n")
                     self._send(schema.AgentThoughtChunk(session_update="agent_thought_chunk", content=note))

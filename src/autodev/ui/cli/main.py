@@ -172,8 +172,11 @@ def hook_uninstall_command(program: str, directory: Path) -> None:
 @_run_argument
 @click.argument("message", required=False)
 @_directory_flag
+@click.option(
+    "--rebase", is_flag=True, help="First move the run onto your files as they are. The agent settles any conflict."
+)
 @run_flags
-def resume_command(run: str | None, message: str | None, directory: Path, **flags: Any) -> int:
+def resume_command(run: str | None, message: str | None, directory: Path, rebase: bool, **flags: Any) -> int:
     """Resume a stopped run, or follow one up with MESSAGE.
 
     The run keeps its model and flags unless you give others. RUN can be left out before a message of several words.
@@ -183,7 +186,7 @@ def resume_command(run: str | None, message: str | None, directory: Path, **flag
     if run and message is None and (run == "-" or len(run.split()) > 1):
         message = run
         run = None
-    return resume_run(run, message, directory, flags)
+    return resume_run(run, message, directory, rebase, flags)
 
 
 @autodev.command("rewind")

@@ -64,7 +64,7 @@ def start_run(objective: str | None, directory: Path, attempts: int, flags: dict
     return _execute(partial(run_attempts, directory, request_from_flags(flags, objective), attempts, models), output)
 
 
-def resume_run(name: str | None, message: str | None, directory: Path, flags: dict[str, Any]) -> int:
+def resume_run(name: str | None, message: str | None, directory: Path, rebase: bool, flags: dict[str, Any]) -> int:
     """Resume the named run, or else the repository's latest, and return the exit code."""
     output = _OutputFlags.pop_from(flags)
     request = request_from_flags(flags)
@@ -74,7 +74,7 @@ def resume_run(name: str | None, message: str | None, directory: Path, flags: di
         if name and name.isalpha():
             raise UsageError(f'{error} To send it as a message: echo "{name}" | autodev resume -') from None
         raise
-    request = replace(request, message=_read_message(message, "message"))
+    request = replace(request, message=_read_message(message, "message"), rebase=rebase)
     return _execute(partial(resume, run_directory, request), output)
 
 

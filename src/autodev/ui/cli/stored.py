@@ -6,10 +6,12 @@ from pathlib import Path
 
 from autodev.core.errors import ConflictError, UsageError
 from autodev.core.escaping import one_line
-from autodev.core.events import Forked
 from autodev.core.text import join_limited, pluralize
 from autodev.store.apply import (
+    applied_fork_source,
     apply_run,
+    changed_since_verdict,
+    describe_later_edits,
     interrupted_run,
     refuse_if_from_image,
     settle_interrupted,
@@ -26,6 +28,7 @@ from autodev.ui.render.terminal import emit, print_line, print_lines
 from autodev.workspace.apply.hidden_edits import hidden_edits
 from autodev.workspace.apply.journal import read_journal
 from autodev.workspace.apply.transaction import Settlement
+from autodev.workspace.git.identity import AUTODEV_IDENTITY, user_identities
 from autodev.workspace.git.repository import committed_blob, find_project, uncommitted_paths
 
 
@@ -117,7 +120,7 @@ def apply(record: RunRecord, err: bool = False) -> None:
     """Merge a run's patch into the user's files, and say what changed. With `err`, say it on standard error."""
     repository = record.repository
     _settle_interrupted(record, err)
-    source = _applied_fork_source(record)
+    source = applied_fork_source(record)
     if source and not record.directory.journal.exists():
         raise ConflictError(
             f"Nothing was written: your files were given the patch of {source}, with the steps that this fork left "
@@ -127,6 +130,7 @@ def apply(record: RunRecord, err: bool = False) -> None:
     hidden = hidden_edits(repository, {change.path for change in record.changes()})
     uncommitted = uncommitted_paths(repository) | hidden
     earlier_edits = read_journal(record.directory.journal).edits
+    later_edits = changed_since_verdict(record)
     edits = apply_run(record)
     if not edits:
         reason = "your files already hold this patch" if record.tree_range else "the patch is empty"
@@ -144,6 +148,8 @@ def apply(record: RunRecord, err: bool = False) -> None:
     if with_user_work:
         warning = f"This changed files that held uncommitted work of yours: {_names(with_user_work)}."
         print_line(warning, "yellow", err)
+    if later_edits:
+        print_line(f"{describe_later_edits(later_edits)} `autodev verify` checks them with the patch.", "yellow", err)
     _warn_unless_exit_0(record, err)
     print_line(f"To take it back: autodev apply --undo {record.id}", err=err)
 
@@ -164,6 +170,8 @@ def apply_to_branch(record: RunRecord, name: str) -> None:
         return
     commits = pluralize(commit_count, "commit")
     print_line(f"The branch {name} has the run's work, in {commits}. Your files are as they were.", "green")
+    if "author" not in user_identities(record.repository):
+        print_line(f"The author is {AUTODEV_IDENTITY}, as git has no user.name and user.email of yours.", "yellow")
     _warn_unless_exit_0(record)
 
 
@@ -217,11 +225,3 @@ def _warn_unless_exit_0(record: RunRecord, err: bool = False) -> None:
     if record.exit_code != 0:
         judgement = record.ending.judgement
         print_line(f"The run's verdict was {judgement.verdict}. {one_line(judgement.summary)}", "yellow", err)
-
-
-def _applied_fork_source(record: RunRecord) -> str | None:
-    """Return the id of a run that this one was forked from, if the user's files hold its patch."""
-    for event in record.events:
-        if isinstance(event, Forked) and RunDirectory(record.directory.home, event.source).journal.exists():
-            return event.source
-    return None

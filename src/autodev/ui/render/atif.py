@@ -80,6 +80,8 @@ class _StepBuilder:
                 self.steps.append(_step(event, "user", _mention_images(event.text, event.images)))
             case events.Feedback() | events.SystemReminder():
                 self.steps.append(_step(event, "system", event.text, agent=event.agent, kind=event.type))
+            case events.Rebased():
+                self.steps.append(_step(event, "system", event.text, kind=event.type))
             case events.Compacted():
                 self._add_compaction(event)
             case events.ModelReplied():

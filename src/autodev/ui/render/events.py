@@ -48,6 +48,10 @@ def event_lines(event: events.Event, full: bool = False, name_agent: bool = Fals
             yield Line(f"Resumed {event.run_id}: {_describe_settings(event.settings)}", "bold")
         case events.Forked():
             yield Line(f"Forked from {event.source} at step {event.step}", "bold")
+        case events.Rebased():
+            yield Line(describe_rebase(event), "bold")
+            if full:
+                yield Line(INDENT + _format_text(event.text, full), "yellow")
         case events.UserMessageAdded() if full:
             yield Line(f"You: {event.text}", "bold")
         case events.CallFailed(retry_in=float(seconds)):
@@ -72,6 +76,13 @@ def event_lines(event: events.Event, full: bool = False, name_agent: bool = Fals
             yield Line(INDENT + _format_text(event.text, full), "yellow", clip)
         case events.Notice() | events.Examined():
             yield Line(f"Note: {event.text}", "yellow")
+
+
+def describe_rebase(event: events.Rebased) -> str:
+    """Say onto what a run was rebased, and which conflicts that left."""
+    commit = f" (at commit {event.origin.head[:12]})" if event.origin.head else ""
+    conflicts = f"conflicts in {one_line(join_limited(event.conflicts))}" if event.conflicts else "no conflict"
+    return f"Rebased onto your files{commit}, with {conflicts}. Earlier verdicts were for the old files."
 
 
 def command_title(event: events.CommandStarted, full: bool = False) -> str:

@@ -29,6 +29,14 @@ from autodev.workspace.git.merge import Conflict, Edit, File, Versions, merge_al
 from autodev.workspace.git.objects import Blob, Change, SnapshotStore
 
 
+class PatchConflictError(ConflictError):
+    """A patch and the user have changed the same lines or files."""
+
+    def __init__(self, problem: str, advice: str) -> None:
+        super().__init__(f"{problem} {advice}")
+        self.problem = problem
+
+
 def apply_patch(repository: Path, trees: SnapshotStore, old: str, new: str, journal_file: Path) -> dict[str, Edit]:
     """Merge the changes from the tree `old` to the tree `new` into the user's files. Return what was written."""
     with writer.locked(repository):
@@ -167,9 +175,9 @@ def _merge_with_files(repository: Path, wanted: Mapping[str, Edit], is_undo: boo
     if conflicts:
         verb = "undone" if is_undo else "applied"
         by_hand = "take out by hand what `autodev diff` shows" if is_undo else "merge by hand from `autodev diff`"
-        raise ConflictError(
-            f"The patch cannot be {verb}, and nothing was written: {one_line(join_limited(conflicts))}. "
-            f"Set your own change aside and try again, or {by_hand}."
+        raise PatchConflictError(
+            problem=f"The patch cannot be {verb}, and nothing was written: {one_line(join_limited(conflicts))}.",
+            advice=f"Set your own change aside and try again, or {by_hand}.",
         )
     return edits
 

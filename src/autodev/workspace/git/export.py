@@ -7,12 +7,12 @@ left. The copy's git has no filters, so each file is also converted to what `git
 The same commits give the same result if the user's filters do, which lets a later push fast-forward.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from autodev.core.escaping import commit_text, escape_controls
+from autodev.core.escaping import commit_text, escape_controls, without_directives
 from autodev.core.events import Origin
 from autodev.workspace.git.client import Git, as_lines
 from autodev.workspace.git.conversion import Converter
@@ -22,6 +22,7 @@ from autodev.workspace.git.filter_guard import (
     refuse_exposed_content,
     refuse_lost_filters,
 )
+from autodev.workspace.git.identity import AUTODEV_IDENTITY, user_identities
 from autodev.workspace.git.objects import Blob, Change, SnapshotStore
 from autodev.workspace.git.uncommitted import UncommittedWork
 
@@ -40,10 +41,15 @@ def commit_remaining(trees: SnapshotStore, head: str, tree: str, message: str, w
     """Return `head` if its files are `tree`, and otherwise a commit of `tree` on top of it, dated `when`."""
     if head and trees.tree_of(head) == tree:
         return head
+    return commit_tree(trees, tree, [head] if head else [], message, when)
+
+
+def commit_tree(trees: SnapshotStore, tree: str, parents: Sequence[str], message: str, when: float) -> str:
+    """Store a commit by AutoDev, dated `when`. `copy_commit` makes it fit to leave the run."""
     date = f"@{int(when)} +0000"
     git = trees.git_on(trees.path, GIT_AUTHOR_DATE=date, GIT_COMMITTER_DATE=date)
-    parent = ("-p", head) if head else ()
-    return git.line("commit-tree", *parent, tree, stdin=message.encode())
+    options = [word for parent in parents for word in ("-p", parent)]
+    return git.line("commit-tree", *options, tree, stdin=message.encode())
 
 
 class CommitRewriter:
@@ -60,6 +66,7 @@ class CommitRewriter:
         self._repository = repository
         self._trees = trees
         self._origin = origin
+        self._identities = user_identities(repository)
         self._empty_tree = trees.git.line("mktree")
         self._converter = Converter(repository, trees, agent_files_in_checkout)
         self._uncommitted = UncommittedWork(repository, trees, origin, self._converter)
@@ -144,7 +151,7 @@ class CommitRewriter:
         is_merge = len(new_parents) > 1
         was_empty_on_purpose = bool(parents) and not trees.changes(parents[0], commit)
         if tree != parent_tree or is_merge or was_empty_on_purpose:
-            return _copy_commit(trees, commit, tree, new_parents)
+            return copy_commit(trees, commit, tree, new_parents, self._identities)
         return new_parents[0] if new_parents else ""
 
     def _stored_files(self, tree: str, paths: Collection[str]) -> dict[str, Blob]:
@@ -175,10 +182,22 @@ def _rewritten_parents(parents: list[str], rewritten: Mapping[str, str]) -> list
     return new_parents
 
 
-def _copy_commit(trees: SnapshotStore, commit: str, tree: str, parents: list[str]) -> str:
-    """Store a commit with the people, dates and message of `commit`, escaped, but another tree and other parents."""
+def copy_commit(
+    trees: SnapshotStore, commit: str, tree: str, parents: Sequence[str], identities: Mapping[str, str]
+) -> str:
+    """Store a commit with the people, dates and message of `commit`, escaped, but another tree and other parents.
+
+    Where AutoDev is its author or its committer, the user's `identities` take that place.
+    """
     header = as_lines([f"tree {tree}", *(f"parent {parent}" for parent in parents)])
     original = trees.git("log", "-1", "--date=raw", f"--pretty={_PEOPLE_AND_MESSAGE}", commit).decode(errors="replace")
     people, _, message = original.partition("\n\n")
-    rest = f"{escape_controls(people)}\n\n{commit_text(message)}".encode()
+    lines = []
+    for line in escape_controls(people).split("\n"):
+        role, _, person_and_date = line.partition(" ")
+        if role in identities and person_and_date.startswith(f"{AUTODEV_IDENTITY} "):
+            lines.append(f"{role} {identities[role]}{person_and_date.removeprefix(AUTODEV_IDENTITY)}")
+        else:
+            lines.append(line)
+    rest = "\n".join([*lines, "", without_directives(commit_text(message))]).encode(errors="surrogateescape")
     return trees.git.line("hash-object", "-w", "-t", "commit", "--stdin", stdin=header + rest)

@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from autodev.core.system import sync_path, sync_tree
+from autodev.core.system import sync_path, sync_tree, write_atomically
 from autodev.workspace import generated
 from autodev.workspace.git.client import Git, as_lines, as_records
 from autodev.workspace.git.repository import History
@@ -73,13 +73,24 @@ def create_git_directory(path: Path, history: History, alternates: Iterable[str]
         (path / "shallow").write_bytes(history.shallow)
 
 
+def update_git_directory(path: Path, history: History) -> None:
+    """Give a run's git directory the user's present object folders and ignore rules. It keeps its earlier folders."""
+    alternates_file = path / "objects/info/alternates"
+    folders = [*os.fsdecode(alternates_file.read_bytes()).splitlines(), *map(str, history.object_folders)]
+    write_atomically(alternates_file, as_lines(dict.fromkeys(folders)))
+    write_atomically(path / "info/exclude", as_lines(generated.PATTERNS) + history.excludes)
+    if history.shallow:
+        write_atomically(path / "shallow", history.shallow)
+
+
 class SnapshotStore:
     """Reads and writes the trees, files and commits in a run's git directory. Every method blocks."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, rebase_count: int = 0) -> None:
         self.path = path
         self.git = self.git_on(path)
-        self.git_state = path.with_name("agent-git.zip")  # the agent's `.git`, saved for `resume`
+        # The agent's `.git`, saved for `resume`. On a later base, an earlier one's HEAD would undo the user's edits.
+        self.git_state = path.with_name(f"agent-git-{rebase_count}.zip" if rebase_count else "agent-git.zip")
         self._cached_changes = lru_cache(_MAX_CACHED_COMPARISONS)(partial(_compare_trees, self.git))
 
     def git_on(self, work_tree: Path, **variables: str) -> Git:
@@ -155,6 +166,10 @@ class SnapshotStore:
         """Write the files of `tree` into `folder`. If `index` exists, only those that differ from it are written."""
         git = self.git_on(folder, GIT_INDEX_FILE=str(index))
         git("-c", "checkout.workers=0", "read-tree", "--reset", "-u", tree)  # 0 means one worker for each core
+
+    def set_base(self, tree: str) -> None:
+        """Point HEAD at the run's base, by which a snapshot tells the agent's new files from the user's."""
+        self.git("update-ref", "HEAD", self.git.line("commit-tree", "-m", "Base", tree))
 
     def tree_of(self, commit: str) -> str:
         return self.git.line("rev-parse", f"{commit}^{{tree}}")
