@@ -265,6 +265,15 @@ class Examined(_Timed):
 
 
 @dataclass(frozen=True)
+class ReviewStarted(_Timed):
+    """This run reviews a branch. The branch is the run's step 0, and `base` is the tree without its changes."""
+
+    base: str
+    compared: str  # what is compared with what, in words
+    type: Literal["review_started"] = "review_started"
+
+
+@dataclass(frozen=True)
 class Ranked(_Timed):
     """This run was one attempt of several. The budget is shared, so what the others spent counts here too."""
 
@@ -310,6 +319,7 @@ Event = (
     | Notice
     | ExaminerSpent
     | Examined
+    | ReviewStarted
     | Ranked
     | RunFinished
 )

@@ -9,14 +9,15 @@ from typing import Any
 
 from autodev.core.concurrency import run_in_thread
 from autodev.core.errors import AutoDevError, UsageError
-from autodev.core.events import CommandStarted, Event, Notice, RunFinished
+from autodev.core.events import CommandStarted, Event, Notice, ReviewStarted, RunFinished
 from autodev.core.log import Log
 from autodev.core.results import StopReason, Verdict, VerdictResult, exit_code
 from autodev.core.settings import Settings
-from autodev.core.text import pluralize
+from autodev.core.text import pluralize, replace_surrogates
 from autodev.core.usage import UsageTracker
 from autodev.review.findings import Finding, FindingParser
 from autodev.review.prompt import write_objective
+from autodev.runs.agents import ActiveRun
 from autodev.runs.changes import BranchChange
 from autodev.runs.environment import choose_sandbox
 from autodev.runs.judge import Judge
@@ -86,9 +87,17 @@ class ReviewCoordinator(RunCoordinator):
 
     stores_failed_start = False
 
-    def __init__(self, verdict: VerdictResult) -> None:
+    def __init__(self, change: BranchChange, verdict: VerdictResult) -> None:
         super().__init__()
+        self._change = change
         self._verdict = verdict
+
+    async def before_first_step(self, run: ActiveRun) -> None:
+        """Store the files without the branch's changes, so that the viewer can show its diff."""
+        record = run.record
+        base, _ = await run_in_thread(self._change.branch.undo, record.trees, record.base)
+        await run_in_thread(record.trees.keep_patch, base, record.base)
+        run.log.append(ReviewStarted(base, replace_surrogates(self._change.description)))
 
     async def finish(self, record: RunRecord, verifier: Verifier, ending: RunFinished) -> Sequence[Event]:
         return [replace(ending, judgement=self._verdict)]
@@ -128,7 +137,7 @@ async def review_branch(folder: Path, base: str | None, request: RunRequest, obs
         verdict = secret_mask(settings)(with_notes(verdict, notes))
         reviewers_request = RunRequest(objective, settings=settings, store=request.store)
         try:
-            record = await run(folder, reviewers_request, observer, ReviewCoordinator(verdict))
+            record = await run(folder, reviewers_request, observer, ReviewCoordinator(source, verdict))
         except AutoDevError as error:
             return Review(RunFinished(error.reason, verdict, str(error)), branch, files)
 

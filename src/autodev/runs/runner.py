@@ -92,6 +92,9 @@ class RunCoordinator:
     async def wait_to_start(self) -> None:
         """Return once the run may call its model."""
 
+    async def before_first_step(self, run: ActiveRun) -> None:
+        """Add to the run's log what it should hold from the start."""
+
     async def open_stop_gate(self, run: ActiveRun, agents: Sequence[Agent]) -> StopCheck:
         """Return what answers the agents' request to stop, and start what it will need."""
         # Without a sandbox, the checks would share ports and files with the agents' commands.
@@ -182,6 +185,7 @@ class Runner:
     async def _run_agents(self, run: ActiveRun) -> str:
         """Build the agents and run the loop. Return their final message."""
         settings = self._settings
+        await self._coordinator.before_first_step(run)
         async with build_agents(run, self._external_tools) as agents:
             stop_gate = await self._coordinator.open_stop_gate(run, agents)
             scheduler = Scheduler(settings.agents, settings.scheduler)

@@ -8,6 +8,7 @@ from pathlib import Path
 from autodev.batch.results import JobResult
 from autodev.core.errors import UsageError, require_extra
 from autodev.core.escaping import escape_controls
+from autodev.core.results import StopReason
 from autodev.core.system import naming_errors
 from autodev.evals.reports.tables import (
     VARIANT_NAMES,
@@ -25,7 +26,8 @@ _HEAD = """<!doctype html>
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 """
-_TASK_COLUMNS = ["Task", "", "Result", "Verdict", "Steps", "Tokens", "Reason"]
+_MAX_REASON_LENGTH = 300
+_TASK_COLUMNS = ["Task", "", "Result", "Verdict", "Steps", "Tokens", "Run", "Reason"]
 
 
 def write_page(report: Report, path: Path, note: Callable[[str], None]) -> None:
@@ -44,7 +46,7 @@ def _page(report: Report, note: Callable[[str], None]) -> Iterator[str]:
     yield from _metrics_section(pass_rates)
     yield "<div class=side>"
     yield from _plots(report, note)
-    yield "</div>\n<div class=side>"
+    yield "</div>\n<div class='side tables'>"
     for table in other_tables:
         yield from _metrics_section(table)
     yield "</div>\n"
@@ -84,8 +86,20 @@ def _task_row(result: JobResult) -> str:
     status = result.status.replace("_", " ")
     steps = f"{result.steps:,}" if result.steps else ""
     tokens = f"{result.usage.tokens:,}" if result.usage.tokens else ""
-    cells = [result.task, variant, status, result.verdict or "", steps, tokens, result.reason[:300]]
-    return f'<tr class="{_as_html(status)}">{_cells("td", cells)}\n'
+    texts = [result.task, variant, status, result.verdict or "", steps, tokens, result.run_id or "", _reason(result)]
+    # In a narrow window a row becomes a block, in which each cell has its label.
+    cells = (
+        f'<td data-label="{label}">{_as_html(text)}</td>' for label, text in zip(_TASK_COLUMNS, texts, strict=True)
+    )
+    return f'<tr class="{_as_html(status)}">{"".join(cells)}\n'
+
+
+def _reason(result: JobResult) -> str:
+    """Return why a job got its result, after why the agent's run stopped if it did not finish."""
+    reason = result.reason[:_MAX_REASON_LENGTH]
+    if result.stop_reason in (None, StopReason.FINISHED):
+        return reason
+    return f"Stopped: {result.stop_reason.replace('_', ' ')}. {reason}".rstrip()
 
 
 def _cells(tag: str, texts: Iterable[str]) -> str:

@@ -11,7 +11,7 @@ from matplotlib.ticker import PercentFormatter
 
 from autodev.evals.reports.tables import VARIANT_NAMES, Report, has_agent_averages
 
-_GREY = "#767f8c"  # readable on white and on black
+_GREY = "#767f8c"  # for lines, on white and on black; page.css gives the text a colour with more contrast
 _COLOURS = {"agent": "#3b7dd8", "zero_shot": "#e08a2e", "gold": "#3d9970", "empty": _GREY}
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 _STYLE: dict[Any, Any] = {

@@ -148,5 +148,10 @@ def _averages_table(report: Report) -> Table:
 
 def _verdict_table(verdicts: Mapping[str, Any]) -> Table:
     rows = [[name, str(counts["passed"]), str(counts["failed"])] for name, counts in verdicts["by_verdict"].items()]
-    note = f"The verdict agreed with the grading on {verdicts['agreed']:,} of {verdicts['graded']:,}."
-    return Table("AutoDev's own verdict", ["", "Graded right", "Graded wrong"], rows, note)
+    note = (
+        f"The verdict agreed with the grading on {verdicts['agreed']:,} of {verdicts['graded']:,}: "
+        "verified or passing for an answer that passed, and failed or unverified for one that did not."
+    )
+    return Table(
+        "The agent's answers, by AutoDev's verdict", ["Verdict", "Passed the grading", "Failed the grading"], rows, note
+    )

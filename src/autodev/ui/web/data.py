@@ -1,52 +1,105 @@
-"""What the page is told about a run: its summary, its timeline and its attempts.
+"""What the page is told about a run: its summary and its timeline.
 
 Only what is named here leaves the log.
 """
 
 import json
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
-from itertools import takewhile
 from pathlib import Path
 
 from autodev.core import events
-from autodev.core.errors import UsageError
 from autodev.core.messages import Reply
-from autodev.core.text import join_limited
+from autodev.core.text import join_limited, title_of
 from autodev.core.usage import UsageTracker
 from autodev.store.record import RunRecord
-from autodev.store.store import RunDirectory
-from autodev.ui.web.diffs import MAX_DIFF_LENGTH, Json, diff
-from autodev.ui.web.tail import LogTail
+from autodev.ui.render.next_steps import next_steps
+from autodev.ui.web.diffs import Json
+from autodev.ui.web.suspects import find_suspects
 
 
-def summary(record: RunRecord) -> Json:
+def run_update(record: RunRecord, seen: int = 0) -> Json:
+    """Return what a page needs if it has seen the first `seen` events of a run."""
+    return {
+        "seen": len(record.events),
+        "state": run_state(record),
+        "summary": _summary(record),
+        "entries": list(_timeline(record.events, seen)),
+    }
+
+
+def run_state(record: RunRecord) -> str:
+    """Return a text that holds what can change with no new event: a run can be killed, applied or undone."""
+    journal = record.directory.journal
+    applied_at = journal.stat().st_mtime if journal.exists() else 0
+    return f"{record.ending.stop_reason}-{applied_at}"
+
+
+def judged_trees(record: RunRecord) -> tuple[str, str]:
+    """Return the trees without and with the change that the verdict is on. For a review, that is the branch."""
+    if review := _review_event(record):
+        return review.base, record.base
+    return record.base, record.tree
+
+
+def spent_alone(record: RunRecord) -> UsageTracker:
+    """Return what a run has spent, without its fellow attempts."""
+    return UsageTracker(event for event in record.events if not isinstance(event, events.Ranked))
+
+
+def _summary(record: RunRecord) -> Json:
     """Describe a run as a whole."""
     started = record.started
     ending = record.ending
-    spent = UsageTracker(record.events)
+    spent = spent_alone(record)
+    review = _review_event(record)
+    resumes = [event for event in record.events if isinstance(event, events.Resumed)]
     return {
         "run_id": record.id,
+        "kind": "review" if record.settings.goal == "review" else started.kind,
+        "title": title_of(started.objective),
         "objective": _unix_newlines(started.objective),
+        "latest_request": _latest_request(record),
+        "compared": review.compared if review else started.compared,
         "repository": Path(started.repository).name,
         "branch": started.origin.branch.removeprefix("refs/heads/"),
         "time": started.time,
+        "resumed_at": resumes[-1].time if resumes else None,
+        "last_event_at": record.events[-1].time,
+        "now": time.time(),  # the browser may be on another machine, with another clock
         "models": record.settings.models,
         "sandbox": record.settings.sandbox,
         "stop_reason": ending.stop_reason,
         "verdict": ending.judgement.verdict,
         "summary": ending.judgement.summary,
+        "leading_note": ending.judgement.evidence.leading_note,
         "evidence": ending.judgement.evidence,
+        "suspects": find_suspects(record),
         "error": ending.error,
         "report": ending.report,
-        "steps": record.steps,
+        "trees": judged_trees(record),
+        "applied": record.directory.journal.exists(),
+        "next_steps": next_steps(record),
+        "steps": len(record.replies),
         "seconds": record.seconds,
         "usage": spent.usage,
         "cost": spent.cost_usd,
         "agents": _agents(record),
-        "attempts": len(record.ranking),
+        "ranking": [{"run_id": rank.run_id, "attempt": rank.attempt} for rank in record.ranking],
     }
+
+
+def _review_event(record: RunRecord) -> events.ReviewStarted | None:
+    return next((event for event in record.events if isinstance(event, events.ReviewStarted)), None)
+
+
+def _latest_request(record: RunRecord) -> str:
+    """Return the user's last message, or "" if there has been none since the objective."""
+    messages = [event for event in record.events if isinstance(event, events.UserMessageAdded)]
+    later = messages[len(events.opening_messages(record.events)) :]
+    texts = [message.text for message in later if message.text.strip()]
+    return _unix_newlines(texts[-1]) if texts else ""
 
 
 def _agents(record: RunRecord) -> list[Json]:
@@ -69,7 +122,7 @@ def _agents(record: RunRecord) -> list[Json]:
     ]
 
 
-def timeline(log: Sequence[events.Event], start: int = 0) -> Iterator[Json]:
+def _timeline(log: Sequence[events.Event], start: int) -> Iterator[Json]:
     """Make the timeline's entries, for the events from index `start` on."""
     spent = UsageTracker()
     last_reply = Reply("")
@@ -137,30 +190,6 @@ def _invalid_command_entry(event: events.CommandFinished, reply: Reply) -> Json:
     name = call.name if call else "reply"
     written = _unix_newlines(call.arguments if call else reply.text)
     return {"type": "command_started", "time": event.time, "name": name, "arguments": {"as written": written}}
-
-
-def attempts(record: RunRecord) -> list[Json]:
-    """Describe the attempts that a run was one of, the best first. Their patches share the size limit of one."""
-    described = []
-    for rank in record.ranking:
-        directory = RunDirectory(record.directory.home, rank.run_id)
-        described.append(asdict(rank) | _attempt_when_ranked(directory, MAX_DIFF_LENGTH // len(record.ranking)))
-    return described
-
-
-def _attempt_when_ranked(directory: RunDirectory, max_diff_length: int) -> Json:
-    """Return an attempt's cost and patch, without what a later resume added."""
-    try:
-        log = LogTail(directory).record().events
-    except UsageError:
-        return {"diff": {"error": "This attempt has been deleted, or its log cannot be read."}}
-    record = RunRecord(directory, list(takewhile(lambda event: not isinstance(event, events.Ranked), log)))
-    spent = UsageTracker(record.events)
-    return {
-        "tokens": spent.usage.tokens,
-        "cost": spent.cost_usd,
-        "diff": diff(directory, record.base, record.tree, max_diff_length),
-    }
 
 
 def _unix_newlines(text: str) -> str:

@@ -17,7 +17,7 @@ MAX_DIFF_LENGTH = 1_000_000
 _MAX_FILE_LENGTH = 200_000
 _MAX_FILES = 1000
 # Git takes a file above the threshold for binary, and so does not read it.
-_COMMAND = ("-c", "core.bigFileThreshold=8m", "diff-tree", "--stdin", "-r", "--patch", "--find-renames", "--no-prefix")
+_COMMAND = ("-c", "core.bigFileThreshold=8m", "diff-tree", "--stdin", "-r")
 _TREE_PAIR_LINE = re.compile(r"^[0-9a-f]{40,64} [0-9a-f]{40,64}\n", re.MULTILINE)
 _FILE_START = re.compile(r"^diff --git ", re.MULTILINE)
 _HEADER_FIELD = re.compile(r"^((?:new|old|new file|deleted file) mode|rename from|rename to) (.*)", re.MULTILINE)
@@ -32,18 +32,31 @@ def diff(run: RunDirectory, old_tree: str, new_tree: str, max_length: int = MAX_
 
 def diffs(run: RunDirectory, tree_ranges: Sequence[tuple[str, str]], max_length: int = MAX_DIFF_LENGTH) -> list[Json]:
     """Return a diff for each pair of trees, from a single call of git. A pair that git has lost gets an `error`."""
-    pairs = "".join(f"{old} {new}\n" for old, new in tree_ranges)
-    try:
-        output = SnapshotStore(run.trees).git(*_COMMAND, stdin=pairs.encode())
-        patches = _TREE_PAIR_LINE.split(output.decode(errors="backslashreplace"))[1:]
-    except (GitError, FileNotFoundError):
-        patches = []
+    patches = _compare_pairs(run, tree_ranges, "--patch", "--find-renames", "--no-prefix")
     if len(patches) == len(tree_ranges):
         return [_describe_patch(patch, max_length) for patch in patches]
     if len(tree_ranges) > 1:
         # Git does not say which pair it has lost, so each is asked for by itself.
         return [diff(run, old, new, max_length) for old, new in tree_ranges]
     return [{"error": "Git no longer has these files. The repository may have been moved or cleaned since the run."}]
+
+
+def changed_paths(run: RunDirectory, tree_ranges: Sequence[tuple[str, str]]) -> list[set[str]]:
+    """Return the paths that differ in each pair of trees, from a single call of git. All are empty if it lost any."""
+    listings = _compare_pairs(run, tree_ranges, "--name-only")
+    if len(listings) != len(tree_ranges):
+        return [set() for _ in tree_ranges]
+    return [set(listing.splitlines()) for listing in listings]
+
+
+def _compare_pairs(run: RunDirectory, tree_ranges: Sequence[tuple[str, str]], *options: str) -> list[str]:
+    """Return git's output for each pair of trees. The list is too short if git has lost one of them."""
+    pairs = "".join(f"{old} {new}\n" for old, new in tree_ranges)
+    try:
+        output = SnapshotStore(run.trees).git(*_COMMAND, *options, stdin=pairs.encode())
+    except (GitError, FileNotFoundError):
+        return []
+    return _TREE_PAIR_LINE.split(output.decode(errors="backslashreplace"))[1:]
 
 
 def _describe_patch(patch: str, max_length: int) -> Json:

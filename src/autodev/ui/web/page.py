@@ -19,11 +19,15 @@ from autodev.core.events import Snapshot
 from autodev.core.messages import Image
 from autodev.core.text import truncate_middle
 from autodev.store.record import RunRecord
-from autodev.ui.web.data import attempts, summary, timeline
+from autodev.ui.web.attempts import attempts
+from autodev.ui.web.data import judged_trees, run_update
 from autodev.ui.web.diffs import Json, diff, diffs
 
 # The files in assets/, which are joined into one script in this order.
-_SCRIPTS = "dom format source diff entries follow timeline changes evidence attempts usage run runs app"
+_SCRIPTS = (
+    "dom format address scroll source diff commands entries search position timeline changes evidence attempts usage "
+    "heading run runs app"
+)
 _MAX_TIMELINE_BYTES = 3_000_000
 _MAX_IMAGE_BYTES = 1_500_000
 _MAX_STEP_DIFFS_BYTES = 2_000_000
@@ -39,9 +43,10 @@ def served_page() -> str:
 
 def single_page(record: RunRecord) -> str:
     """Return a page about one run that needs no server."""
-    entries = _shrink_timeline(list(timeline(record.events)))
-    run = {"seen": len(record.events), "summary": summary(record), "entries": entries}
-    return _render(as_json({"run": run, "diffs": _embedded_diffs(record), "attempts": attempts(record)}), served=False)
+    run = run_update(record)
+    run["entries"] = _shrink_timeline(run["entries"])
+    data = {"run": run, "diffs": _embedded_diffs(record), "attempts": attempts(record)}
+    return _render(as_json(data), served=False)
 
 
 def content_security_policy(served: bool) -> str:
@@ -119,11 +124,12 @@ def _embedded_diffs(record: RunRecord) -> dict[str, Json]:
     each_step = list(pairwise(trees))
     up_to_each_step = [(record.base, tree) for tree in trees]
     unique = dict.fromkeys(each_step + up_to_each_step)
-    wanted = [(old, new) for old, new in unique if old != new and (old, new) != record.tree_range]
+    base, tree = judged_trees(record)
+    wanted = [(old, new) for old, new in unique if old != new and (old, new) != (base, tree)]
 
     embedded = {}
-    if record.tree_range:
-        embedded[f"{record.base} {record.tree}"] = diff(record.directory, record.base, record.tree)
+    if base != tree:
+        embedded[f"{base} {tree}"] = diff(record.directory, base, tree)
     budget = _MAX_STEP_DIFFS_BYTES
     for start in range(0, len(wanted), _DIFFS_PER_GIT_CALL):
         tree_ranges = wanted[start : start + _DIFFS_PER_GIT_CALL]

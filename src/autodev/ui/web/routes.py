@@ -1,15 +1,19 @@
 """What the page may ask the server for. These routes are internal, and none of them writes."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
 from autodev.core.errors import UsageError
 from autodev.core.events import Snapshot
+from autodev.core.results import StopReason
+from autodev.core.text import title_of
 from autodev.store.record import RunRecord
-from autodev.store.store import Store
+from autodev.store.store import RunDirectory, Store
 from autodev.ui.cli.listing import describe_run
-from autodev.ui.web.data import attempts, summary, timeline
+from autodev.ui.web.attempts import attempt_label, attempts, attempts_version
+from autodev.ui.web.data import judged_trees, run_state, run_update
 from autodev.ui.web.diffs import Json, diff
 from autodev.ui.web.tail import LogTail
 
@@ -32,15 +36,17 @@ class Routes:
             case "/runs", _:
                 return self._list_runs()
             case "/run", {"run": name, "seen": seen} if seen.isdecimal():
-                return _run_update(self._tail(name).record(), int(seen), query.get("state"))
+                return _update_if_any(self._tail(name).record(), int(seen), query.get("state"))
             case "/diff", {"run": name, "old": old, "new": new}:
                 record = self._tail(name).record()
                 trees = {event.tree for event in record.events if isinstance(event, Snapshot)}
+                trees.update(judged_trees(record))
                 if old not in trees or new not in trees:
                     raise UsageError(f"Run {record.id} has no such snapshot. Reload the page.")
                 return diff(record.directory, old, new)
             case "/attempts", {"run": name}:
-                return attempts(self._tail(name).record())
+                record = self._tail(name).record()
+                return None if query.get("version") == attempts_version(record) else attempts(record)
         raise UsageError("There is no such page. Open the address that `autodev view` printed.")
 
     def _open_tail(self, name: str) -> LogTail:
@@ -48,19 +54,29 @@ class Routes:
 
     def _list_runs(self) -> Json:
         runs = self._store.runs(self._repository)
-        rows = []
-        for run, started in runs[:_MAX_RUNS_LISTED]:
-            row = describe_run(run, started)
-            row["objective"] = row["objective"][:_OBJECTIVE_LENGTH]
-            row["repository"] = Path(row["repository"]).name
-            rows.append(row)
+        rows = [_list_row(run, started) for run, started in runs[:_MAX_RUNS_LISTED]]
         repository = self._repository.name if self._repository else None
         return {"repository": repository, "runs": rows, "more": len(runs) - len(rows)}
 
 
-def _run_update(record: RunRecord, seen: int, seen_state: str | None) -> Json | None:
+def _list_row(run: RunDirectory, started: Json) -> Json:
+    """Describe a run for the list. `started` is its first event."""
+    row = describe_run(run, started)
+    row["title"] = title_of(row["objective"])
+    row["objective"] = row["objective"][:_OBJECTIVE_LENGTH]
+    row["repository"] = Path(row["repository"]).name
+    if started["settings"].get("goal") == "review":
+        row["kind"] = "review"
+    if row["stop_reason"] != StopReason.RUNNING or run.resumed_at():
+        with suppress(OSError):  # the run has just been deleted
+            row["attempt"] = attempt_label(run)
+    return row
+
+
+def _update_if_any(record: RunRecord, seen: int, seen_state: str | None) -> Json | None:
     """Return what is new to a page that has seen `seen` events, or None if it is up to date."""
-    # A run that is killed changes its state with no new event.
-    if seen == len(record.events) and seen_state == record.ending.stop_reason:
+    if seen > len(record.events):
+        raise UsageError(f"The log of run {record.id} is shorter than when this page read it. Reload the page.")
+    if seen == len(record.events) and seen_state == run_state(record):
         return None
-    return {"seen": len(record.events), "summary": summary(record), "entries": list(timeline(record.events, seen))}
+    return run_update(record, seen)

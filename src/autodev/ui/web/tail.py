@@ -24,8 +24,13 @@ class LogTail:
         with self._lock:
             try:
                 self._read_new_lines()
-            except FileNotFoundError:  # the run was deleted
+            except FileNotFoundError:
                 self._reset()
+                if not self._directory.folder.exists():
+                    raise UsageError(
+                        f"Run {self._directory.id} has been deleted, perhaps by `autodev runs --prune`. "
+                        "It can no longer be applied or resumed."
+                    ) from None
             if not self._events or not isinstance(self._events[0], RunStarted):
                 raise UsageError(f"{self._directory.log} holds no run. `autodev runs` lists those that can be opened.")
             return RunRecord(self._directory, tuple(self._events))

@@ -1,39 +1,50 @@
-// The entry point, which builds the page. The page's address says what is shown: #RUN/TAB/STEP.
+// The entry point, which builds the page and shows what its address names.
 
 const main = h("main", {tabindex: -1});
 let openRun = null;
 
-// Shows the run, the tab and the step that the address names.
 function route() {
-  const [idInAddress, tab, step] = location.hash.slice(1).split("/");
-  const id = EMBEDDED?.run.summary.run_id ?? idInAddress;
-  if (id && id !== openRun?.id) {
+  openRun?.leave();
+  readAddress();
+  if (EMBEDDED) address.run = EMBEDDED.run.summary.run_id;
+  if (address.run && address.run !== openRun?.id) {
     openRun?.close();
-    openRun = runView(id);
+    openRun = runView(address.run);
     fill(main, openRun.node);
-    scrollTo(0, 0);
-    runs?.markCurrent(id);
+    scrolling.moveTo(0);
   }
-  openRun?.goTo(tab, Math.max(parseInt(step), 0));
+  runs?.draw();
+  if (address.run) openRun.show();
+  else if (openRun) location.replace(`#${openRun.id}`);
 }
 
 // Called each time that the runs are listed. It opens the latest, unless a run is open already.
 function openLatest(runs, error) {
-  const latest = runs.find(run => !["hook", "examiner"].includes(run.kind)) ?? runs[0];
   if (openRun) return;
+  const latest = runs.find(run => !["hook", "examiner"].includes(run.kind)) ?? runs[0];
   if (latest) location.replace(`#${latest.run_id}`);
   else fill(main, empty(error?.message ?? "No runs here yet. Start one with `autodev run`, and it will appear."));
+}
+
+// The filter of the list of runs stays as it is when the reader follows a link.
+function keepRunsFilter(event) {
+  const link = event.target.closest("a[href^='#']");
+  if (link) link.setAttribute("href", new Address(link.hash).set({runs: address.get("runs")}).hash);
+}
+
+function focusSearchAtSlash(event) {
+  const search = main.querySelector("input[type=search]");
+  if (event.key !== "/" || !search || event.target.matches("input")) return;
+  event.preventDefault();
+  search.focus();
 }
 
 const runs = EMBEDDED ? null : runsView(openLatest);
 const skip = h("button.skip", {type: "button", onclick: () => main.focus()}, "Skip to the run");
 document.body.className = EMBEDDED ? "shared" : "served";
 add(document.body, runs ? [skip, runs.node] : h("div.bar", brand()), main);
+scrolling.watch();
 addEventListener("hashchange", route);
-addEventListener("keydown", event => {
-  const search = main.querySelector("input[type=search]");
-  if (event.key !== "/" || !search || event.target.matches("input")) return;
-  event.preventDefault();
-  search.focus();
-});
+addEventListener("click", keepRunsFilter);
+addEventListener("keydown", focusSearchAtSlash);
 route();

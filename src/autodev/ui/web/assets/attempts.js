@@ -1,27 +1,61 @@
-// The Attempts tab: one column each, the best first.
+// The Attempts tab: a card for each attempt as it is now, in the order of their ranking.
+
+const ATTEMPTS_MILLISECONDS = 1000;
 
 function attemptView(attempt, index, run) {
-  const isThis = attempt.run_id === run.id;
-  const title = `Attempt ${attempt.attempt}`;
-  return h(`section.card.attempt${index === 0 ? ".best" : ""}`,
-    h("h2", EMBEDDED || isThis ? title : h("a", {href: `#${attempt.run_id}`}, title),
-      isThis && h("span.tag", "this run"), badge(attempt.verdict)),
-    h("p", h("b", `Ranked ${index + 1}`), `: ${attempt.reason}`, h("br"), h("span.aside", attempt.model)),
+  const {ranked} = attempt;
+  const isThis = ranked.run_id === run.id;
+  const title = `Attempt ${ranked.attempt}`;
+  const heading = h("h2", EMBEDDED || isThis ? title : h("a", {href: `#${ranked.run_id}`}, title),
+    isThis && h("span.tag", "this run"), attempt.applied && h("span.tag", "applied"),
+    badge(attempt.error ? ranked.verdict : stateOf(attempt)));
+  const rank = h("p", h("b", `Ranked ${index + 1}`), `: ${ranked.reason}`,
+    attempt.is_resumed && h("span.resumed", "It has been resumed since. The rest of this card is its state now."),
+    h("span.aside", h("code.id", ranked.run_id), ` \u00b7 ${ranked.model}`));
+  return h(`section.card.attempt${index === 0 ? ".best" : ""}`, heading, rank,
+    attempt.error ? empty(attempt.error) : attemptResultView(attempt));
+}
+
+function attemptResultView(attempt) {
+  return [
     facts(".figures", [
       ["Fixed", number(attempt.fixed)],
       ["Broken", number(attempt.broken)],
       ["New tests", number(attempt.new_tests)],
       ["Steps", number(attempt.steps)],
-      attempt.tokens != null && ["Tokens", compact(attempt.tokens)],
-      attempt.tokens != null && ["Cost", dollars(attempt.cost)],
+      ["Tokens", compact(attempt.tokens)],
+      ["Cost", dollars(attempt.cost)],
     ]),
-    h("div", diffView(attempt.diff, "The patch is empty.")));
+    h("div", diffView(attempt.diff, "The patch is empty.", `${attempt.ranked.attempt}/`)),
+    nextStepsView(attempt.next_steps),
+  ];
 }
 
+function attemptsTotal(attempts) {
+  const readable = attempts.filter(attempt => !attempt.error);
+  const total = name => readable.reduce((sum, attempt) => sum + attempt[name], 0);
+  const parts = [pluralize(total("steps"), "step"), `${compact(total("tokens"))} tokens`];
+  if (readable.every(attempt => attempt.cost !== null)) parts.push(dollars(total("cost")));
+  return h("p.totals", `${pluralize(readable.length, "attempt")} in all: ${parts.join(", ")}`);
+}
+
+// Another attempt may be resumed or applied while this run is open, so the tab polls for itself.
 function attemptsTab(run) {
-  const node = h("div.attempts");
-  source.attempts(run.id).then(
-    attempts => fill(node, attempts.map((attempt, index) => attemptView(attempt, index, run))),
-    error => fill(node, empty(error.message)));
-  return {node, update() {}};
+  const node = h("div");
+  let version;
+
+  async function update() {
+    const latest = await source.attempts(run.id, version);
+    if (!latest || latest.version === version) return;
+    version = latest.version;
+    fill(node, attemptsTotal(latest.attempts),
+      h("div.attempts", latest.attempts.map((attempt, index) => attemptView(attempt, index, run))));
+  }
+
+  // The run's view reports a deleted run or a stopped server.
+  const updateQuietly = () => update().catch(() => {});
+  poll(ATTEMPTS_MILLISECONDS, run.signal, async () => {
+    if (node.isConnected) await update();
+  }, () => {});
+  return {node, update: updateQuietly};
 }

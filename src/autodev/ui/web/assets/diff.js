@@ -5,7 +5,8 @@ const DIFF_LINES_OPEN = 1500;
 const lineCounts = (added, removed) =>
   h("span.counts", h("span.good", `+${number(added)}`), " ", h("span.bad", `\u2212${number(removed)}`));
 
-function diffView(diff, ifEmpty) {
+// `keyPrefix` tells the files of this diff from those of another in the same tab.
+function diffView(diff, ifEmpty, keyPrefix = "") {
   if (diff.error || !diff.files.length) return empty(diff.error ?? ifEmpty);
   const total = side => diff.files.reduce((sum, file) => sum + file[side], 0);
   let budget = DIFF_LINES_OPEN;
@@ -15,11 +16,11 @@ function diffView(diff, ifEmpty) {
     if (fits) budget -= lines.length + 10;
     const kind = file.kind !== "modified" && h("span.tag", file.kind);
     const heading = [h("span.path", file.path), kind, lineCounts(file.added, file.removed)];
-    return disclosure(".file", heading, () => [
+    return disclosure(".file", keyPrefix + file.path, heading, () => [
       file.note && h("p.aside", file.note),
       h("div.lines", diffLines(lines)),
       file.lines_left_out && h("p.aside", `${pluralize(file.lines_left_out, "more line")} left out for size.`),
-    ], fits);
+    ], () => fits);
   });
   return [
     h("p.totals", pluralize(diff.files.length, "file"), " ", lineCounts(total("added"), total("removed"))),

@@ -29,26 +29,22 @@ function fill(node, ...children) {
   return add(node, children);
 }
 
-// A section that folds. `body` is called only when it is first opened, which keeps a long run quick.
-function disclosure(selector, heading, body, open = false) {
-  const node = h(`details${selector}`, h("summary", heading));
-  const build = () => {
-    if (node.open && node.children.length === 1) add(node, body());
-  };
-  node.addEventListener("toggle", build);
-  node.open = open;
-  build();
-  return node;
+// Replaces a node's children with what `draw` returns, unless `data` is as it was the last time.
+// What is not drawn again keeps its focus, its selection and its scrolling.
+function fillIfChanged(node, data, draw) {
+  const key = JSON.stringify(data);
+  if (key !== node.drawnFrom) fill(node, draw());
+  node.drawnFrom = key;
 }
 
-// Buttons of which one is pressed. Each option is a value and its label.
-function choice(label, options, chosen, choose) {
-  const buttons = options.map(([value, text]) =>
-    h("button", {type: "button", "aria-pressed": String(value === chosen), onclick(event) {
-      for (const button of buttons) button.setAttribute("aria-pressed", button === event.currentTarget);
-      choose(value);
-    }}, text));
-  return h("div.choice", {role: "group", "aria-label": label}, buttons);
+// Buttons of which one is pressed. Each option is a value and its label. The element's `press` takes a value.
+function choice(label, options, choose) {
+  const buttons = options.map(([value, text]) => h("button", {type: "button", onclick: () => choose(value)}, text));
+  const node = h("div.choice", {role: "group", "aria-label": label}, buttons);
+  node.press = chosen => {
+    for (const [index, [value]] of options.entries()) buttons[index].setAttribute("aria-pressed", value === chosen);
+  };
+  return node;
 }
 
 function table(headings, rows) {
@@ -59,6 +55,8 @@ function table(headings, rows) {
 
 const card = (title, ...body) => h("section.card", h("h2", title), body);
 const empty = text => h("p.empty", prose(text));
+// The keyboard can scroll it, as it takes the focus.
+const textBlock = text => h("pre", {tabindex: 0}, text);
 // A list of names and values. Pairs that are false are skipped.
 const facts = (selector, pairs) =>
   h(`dl${selector}`, pairs.filter(Boolean).map(([name, value]) => h("div", h("dt", name), h("dd", value))));

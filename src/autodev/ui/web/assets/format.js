@@ -5,12 +5,16 @@ const COMPACT = new Intl.NumberFormat("en-US", {notation: "compact", maximumSign
 const DATE_TIME = new Intl.DateTimeFormat("en-US", {
   month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", hourCycle: "h23",
 });
+const FULL_DATE_TIME = new Intl.DateTimeFormat("en-US", {
+  year: "numeric", month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", hourCycle: "h23", timeZoneName: "short",
+});
 // A tone is the CSS class that gives something its colour.
 const TONES = {verified: "good", passing: "good", failed: "bad", unverified: "warn", running: "live"};
 
 const number = NUMBER.format;
 const compact = COMPACT.format;
 const dateTime = time => DATE_TIME.format(time * 1000);
+const fullDateTime = time => FULL_DATE_TIME.format(time * 1000);
 const pluralize = (amount, noun) => `${number(amount)} ${noun}${amount === 1 ? "" : "s"}`;
 const withSpaces = name => name.replaceAll("_", " ");
 const dollars = amount => (amount == null ? "unknown" : `$${amount.toFixed(amount && amount < 0.01 ? 4 : 2)}`);

@@ -1,9 +1,14 @@
-// One run: what is known of it so far, its heading, and its tabs.
-// A tab is a function that takes the run and returns {node, update}, and perhaps select(step).
+// One run: what is known of it so far, and the view that holds its heading and its tabs.
+// A tab is a function that takes the run and returns an object with:
+//   node     its element
+//   update   draws what the run has added, and may return a promise
+//   show     (optional) applies the address, in place of `update`, when the reader navigates
+//   onMove   (optional) writes the position to the address, after the reader has scrolled
 
 const TABS = {timeline: timelineTab, changes: changesTab, evidence: evidenceTab, attempts: attemptsTab, usage: usageTab};
 const AGENT_COLOURS = 5;
 const POLL_MILLISECONDS = 100;
+const CLOCK_MILLISECONDS = 500;
 
 // What the page knows of a run. `signal` aborts when the reader leaves it.
 class Run {
@@ -17,9 +22,11 @@ class Run {
     this.signal = signal;
   }
 
-  read({seen, summary, entries}) {
+  read({seen, state, summary, entries}) {
     this.seen = seen;
+    this.state = state;
     this.summary = summary;
+    this.clockDifference = summary.now - Date.now() / 1000;
     this.team = summary.agents.filter(agent => agent.model).map(agent => agent.name);
     for (const entry of entries) {
       this.entries.push(entry);
@@ -29,48 +36,23 @@ class Run {
     }
   }
 
-  get isLive() { return this.summary.stop_reason === "running"; }
+  // Whether more may come. A page that was made to be shared never changes.
+  get isLive() { return !EMBEDDED && this.summary.stop_reason === "running"; }
+  get isVerification() { return ["verify", "hook"].includes(this.summary.kind); }
   get lastSnapshot() { return Math.max(this.trees.length - 1, 0); }
   treeAt(step) { return this.trees[step] ?? (step > 0 ? this.treeAt(step - 1) : this.trees[0]); }
   changedAt(step) { return this.treeAt(step) !== this.treeAt(step - 1); }
   link(...parts) { return `#${[this.id, ...parts].join("/")}`; }
   colour(agent) { return `agent${Math.max(this.team.indexOf(agent), 0) % AGENT_COLOURS}`; }
   agentName(agent) { return h(`span.key.${this.colour(agent)}`, agent); }
-}
 
-function titleView(summary) {
-  const title = firstLine(summary.objective);
-  const sandbox = summary.sandbox;
-  const details = [
-    summary.repository + (summary.branch && ` on ${summary.branch}`), dateTime(summary.time), summary.models.join(", "),
-    sandbox === "none" ? h("b.bad", "no sandbox") : `sandbox ${sandbox}`, summary.run_id,
-  ];
-  return [
-    h("h1", {tabindex: -1}, title),
-    h("ul.details", details.filter(Boolean).map(detail => h("li", detail))),
-    (title !== summary.objective.trim() || title.length > 120) &&
-      disclosure(".folded", "The whole objective", () => h("pre", {tabindex: 0}, summary.objective)),
-  ];
-}
-
-function verdictView(summary) {
-  const state = stateOf(summary);
-  const reason = summary.stop_reason;
-  const whileRunning = EMBEDDED ? "The run was still running when this page was made." : "New steps appear as they happen.";
-  return h(`div.verdict.${TONES[state]}`, badge(state), h("div.prose",
-    h("p", prose(state === "running" ? whileRunning : summary.summary)),
-    !["finished", "running"].includes(reason) && h("p", h("b", `Stopped: ${withSpaces(reason)}. `), prose(summary.error ?? ""))));
-}
-
-function figuresView({steps, seconds, usage, cost, attempts}) {
-  const cached = usage.cache_read_tokens && `${Math.round(100 * usage.cache_read_tokens / usage.input_tokens)}% cached`;
-  return facts(".figures", [
-    ["Steps", [number(steps), attempts && h("small", `in ${pluralize(attempts, "attempt")}`)]],
-    ["Time", duration(seconds)],
-    ["Tokens in", [compact(usage.input_tokens), cached && h("small", cached)]],
-    ["Tokens out", compact(usage.output_tokens)],
-    ["Cost", dollars(cost)],
-  ]);
+  // Returns an element with the time that has passed since `start`. The run's view keeps it up to date.
+  clock(start) {
+    const node = h("span.clock");
+    node.tick = () => fill(node, duration(Math.max(Date.now() / 1000 + this.clockDifference - start, 0)));
+    node.tick();
+    return node;
+  }
 }
 
 // Shows a run, and polls for updates until it is closed.
@@ -80,61 +62,89 @@ function runView(id) {
   const tabs = {}; // those that have been opened, by name
   const title = h("div");
   const verdict = h("div", {role: "status"});
+  const commands = h("div");
   const figures = h("div");
+  const header = h("header", title, verdict, commands, figures);
   const panel = h("div.panel");
   const errorBox = h("div", {role: "alert"});
-  const links = Object.keys(TABS).map(name => h("a", {href: run.link(name), "data-tab": name}, name));
+  const links = Object.fromEntries(Object.keys(TABS).map(name => [name, h("a", {href: run.link(name)}, name)]));
   const node = h("div.run", errorBox, empty("Loading\u2026"));
-  let target = {}; // the tab and the step that the address names
-  let shownVerdict;
-  let shownError;
+  let currentTab;
+  let hasError = false;
 
-  function showTab() {
-    const isOffered = name => Object.hasOwn(TABS, name) && (name !== "attempts" || run.summary.attempts > 0);
-    const name = isOffered(target.tab) ? target.tab : "timeline";
-    for (const link of links) {
-      link.hidden = !isOffered(link.dataset.tab);
-      link.setAttribute("aria-current", link.dataset.tab === name && "page");
-    }
-    tabs[name] ??= TABS[name](run);
-    const tab = tabs[name];
-    tab.update();
-    if (panel.firstChild !== tab.node) {
-      fill(panel, tab.node);
-      scrollTo(0, Math.min(scrollY, figures.offsetTop + figures.offsetHeight));
-    }
-    if (target.step) tab.select?.(target.step);
-    target.step = null;
+  function isOffered(name) {
+    return Object.hasOwn(TABS, name) && (name !== "attempts" || run.summary.ranking.length > 0);
   }
 
-  function applyUpdate(update) {
-    const isFirst = !run.summary;
-    run.read(update);
+  // Shows the tab and the position that the address names.
+  async function show() {
+    if (!run.summary) return;
+    if (!isOffered(address.tab)) address.tab = run.isVerification ? "evidence" : "timeline";
+    const shown = address;
+    for (const [name, link] of Object.entries(links)) link.setAttribute("aria-current", name === address.tab && "page");
+    if (address.tab === "timeline") links.timeline.href = run.link("timeline");
+    tabs[address.tab] ??= TABS[address.tab](run);
+    const tab = tabs[address.tab];
+    currentTab = tab;
+    if (panel.firstChild !== tab.node) fill(panel, tab.node);
+    scrolling.onMove = tab.onMove ?? (() => saveAddress({y: Math.round(scrollY)}));
+    refreshDisclosures(node);
+    scrolling.moveTo(Math.min(scrollY, header.offsetTop + header.offsetHeight));
+    await (tab.show ?? tab.update)();
+    const isRelativeToStep = address.tab === "timeline" && address.step !== null;
+    if (address === shown && address.get("y") !== null && !isRelativeToStep) scrolling.moveTo(Number(address.get("y")));
+  }
+
+  // Called before the address changes. The link to the timeline then leads back to where the reader was.
+  function leave() {
+    if (address.tab === "timeline") links.timeline.href = address.hash;
+  }
+
+  function drawHeading() {
     const {summary} = run;
-    const verdictKey = JSON.stringify([summary.stop_reason, summary.summary, summary.error]);
-    if (isFirst) {
-      fill(title, titleView(summary));
-      fill(node, errorBox, h("header", title, verdict, figures), h("nav.tabs", {"aria-label": "This run"}, links), panel);
-    }
-    // A screen reader announces it at each change.
-    if (verdictKey !== shownVerdict) fill(verdict, verdictView(summary));
-    shownVerdict = verdictKey;
-    fill(figures, figuresView(summary));
-    document.title = `${stateOf(summary)} \u00b7 ${firstLine(summary.objective).slice(0, 80)} \u00b7 AutoDev`;
-    showTab();
+    const {stop_reason: stopReason, resumed_at: resumedAt} = summary;
+    fillIfChanged(title, [summary.latest_request, resumedAt, summary.applied, summary.ranking], () => titleView(run));
+    // A screen reader announces the verdict each time that it is drawn.
+    fillIfChanged(verdict, [stopReason, resumedAt, summary.summary, summary.error], () => verdictView(run));
+    fillIfChanged(commands, summary.next_steps, () => nextStepsView(summary.next_steps));
+    fill(figures, figuresView(run));
+    for (const [name, link] of Object.entries(links)) link.hidden = !isOffered(name);
+    document.title = `${stateOf(summary)} \u00b7 ${summary.title.slice(0, 80)} \u00b7 AutoDev`;
   }
 
-  poll(POLL_MILLISECONDS, run.signal, async () => {
-    const update = await source.update(id, run.seen, run.summary?.stop_reason);
-    if (update && !run.signal.aborted) applyUpdate(update);
-  }, error => {
-    if (error?.message !== shownError) fill(errorBox, error && h("p.trouble", prose(error.message)));
-    if (error && !run.summary) fill(node, errorBox);
-    shownError = error?.message;
-  });
+  async function fetchUpdate() {
+    const update = await source.update(id, run.seen, run.state);
+    if (!update || run.signal.aborted) return;
+    run.read(update);
+    drawHeading();
+    if (currentTab) {
+      currentTab.update();
+    } else {
+      fill(node, errorBox, header, h("nav.tabs", {"aria-label": "This run"}, Object.values(links)), panel);
+      show();
+    }
+  }
 
-  return {id, node, close: () => closing.abort(), goTo(tab, step) {
-    target = {tab, step};
-    if (run.summary) showTab();
-  }};
+  // What the page shows may be out of date after an error, so it offers no command, and its clocks stop.
+  function showError(error) {
+    hasError = Boolean(error);
+    commands.hidden = hasError;
+    fillIfChanged(errorBox, [error?.message], () => error && h("p.trouble.prose", prose(error.message)));
+    if (error && !run.summary) fill(node, errorBox);
+  }
+
+  function tickClocks() {
+    if (hasError || !run.summary || !run.isLive) return;
+    for (const clock of node.querySelectorAll(".clock")) clock.tick();
+  }
+
+  function close() {
+    closing.abort();
+    clearInterval(clockTimer);
+    scrolling.onMove = () => {};
+  }
+
+  const clockTimer = setInterval(tickClocks, CLOCK_MILLISECONDS);
+  poll(POLL_MILLISECONDS, run.signal, fetchUpdate, showError);
+  return {id, node, show, leave, close};
 }

@@ -15,7 +15,7 @@ async function fetchJson(route, parameters) {
 
 const source = {
   update: async (run, seen, state) => (EMBEDDED ? EMBEDDED.run : fetchJson("run", {run, seen, state})),
-  attempts: async run => (EMBEDDED ? EMBEDDED.attempts : fetchJson("attempts", {run})),
+  attempts: async (run, version) => (EMBEDDED ? EMBEDDED.attempts : fetchJson("attempts", {run, version})),
   async diff(run, oldTree, newTree) {
     if (oldTree === newTree) return {files: []};
     if (EMBEDDED) return EMBEDDED.diffs[`${oldTree} ${newTree}`] ?? {error: LEFT_OUT};

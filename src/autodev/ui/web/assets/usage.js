@@ -43,7 +43,7 @@ function usageView({steps, summary}) {
       steps.at(-1).cost == null
         ? plot("Tokens so far (the price is unknown)", steps, compact, [["in all", "agent1", step => step.tokens]])
         : plot("Cost so far", steps, dollars, [["in all", "agent1", step => step.cost ?? 0]])),
-    card(summary.attempts ? "By agent, in this attempt" : "By agent",
+    card(summary.ranking.length ? "By agent, in this attempt" : "By agent",
       table(["Agent", "Model", "Tokens in", "Of them cached", "Tokens out", "Cost"], rows)),
   ];
 }

@@ -1,0 +1,103 @@
+// The reader's position in the timeline: at a step, or following the end of a live run.
+// A position is stored as a step and a distance from it, since a row has no true height until it has been on screen.
+// A live run is followed unless the address has a position.
+
+class TimelinePosition {
+  isFollowing = false;
+
+  // `rows` has the element of each step, by its number. `toolbar` stays at the top of the window.
+  constructor(run, list, rows, toolbar) {
+    this.run = run;
+    this.list = list;
+    this.rows = rows;
+    this.toolbar = toolbar;
+    this.wasLive = run.isLive;
+    this.button = h("button.follow", {type: "button", onclick: () => this.toggleFollowing()}, "Follow");
+    new ResizeObserver(() => this.keepEndInSight()).observe(list);
+
+    // An output that the reader opens or scrolls must hold still.
+    list.addEventListener("click", event => {
+      if (this.isFollowing && event.target.closest("summary, pre")) this.hold();
+    }, true);
+    list.addEventListener("scroll", () => {
+      if (this.isFollowing && !address.get("search")) this.hold();
+    }, true);
+  }
+
+  // How far below the top of the window the rows can be seen, once the page is scrolled.
+  get top() {
+    return parseFloat(getComputedStyle(this.toolbar).top) + this.toolbar.offsetHeight;
+  }
+
+  // Goes to the position in the address. If a filter hides its step, it goes to the first row that is left.
+  restore() {
+    const row = this.rows.get(address.step);
+    this.setFollowing(this.run.isLive && address.step === null && address.get("y") === null);
+    if (this.isFollowing) {
+      scrolling.moveTo(document.documentElement.scrollHeight);
+    } else if (row) {
+      const distance = row.hidden ? 0 : Number(address.get("y"));
+      const target = row.hidden ? this.list : row;
+      scrolling.moveTo(scrollY + target.getBoundingClientRect().top - this.top + distance);
+    }
+  }
+
+  // Writes the position to the address, after the reader has scrolled down by `distance`.
+  onMove(distance) {
+    const staysAtEnd = scrolling.isAtEnd && (this.isFollowing || distance > 0);
+    if (this.run.isLive && (staysAtEnd || (this.isFollowing && distance > 0))) this.follow();
+    else this.hold();
+  }
+
+  // Stops following, and writes the position to the address.
+  hold() {
+    this.setFollowing(false);
+    const isHeadingInSight = this.list.getBoundingClientRect().top > this.top + 1;
+    const step = isHeadingInSight ? null : this.firstStepInSight();
+    const y = step === null ? scrollY : this.top - this.rows.get(step).getBoundingClientRect().top;
+    saveAddress({step, y: Math.round(y)});
+  }
+
+  // Returns the number of the first step on screen, or else of the last one above, or null if no step is shown.
+  firstStepInSight() {
+    const top = this.top;
+    let found = null;
+    for (const [step, row] of this.rows) {
+      if (row.hidden) continue;
+      found = step;
+      if (row.getBoundingClientRect().bottom > top + 1) break;
+    }
+    return found;
+  }
+
+  follow() {
+    saveAddress({step: null, y: null});
+    this.restore();
+  }
+
+  toggleFollowing() {
+    if (this.isFollowing) this.hold();
+    else this.follow();
+  }
+
+  setFollowing(value) {
+    this.isFollowing = value;
+    this.button.setAttribute("aria-pressed", value);
+  }
+
+  keepEndInSight() {
+    if (!this.isFollowing || !this.list.isConnected) return;
+    scrolling.flush();
+    if (this.isFollowing) scrolling.moveTo(document.documentElement.scrollHeight);
+  }
+
+  // Called after new rows were drawn. The page stays where it is when the run ends or is resumed.
+  update() {
+    this.button.hidden = !this.run.isLive;
+    if (this.wasLive !== this.run.isLive && this.list.isConnected) {
+      this.keepEndInSight();
+      this.hold();
+    }
+    this.wasLive = this.run.isLive;
+  }
+}
