@@ -31,7 +31,7 @@ _FLAGS = (
     "--password-store=basic",
     "--hide-scrollbars",
 )
-_KEYS = {"Enter": (13, "\r"), "Tab": (9, ""), "ArrowLeft": (37, ""), "/": (191, "/")}
+_KEYS = {"Enter": (13, "\r"), "Tab": (9, ""), "Backspace": (8, ""), "ArrowLeft": (37, ""), "/": (191, "/")}
 
 
 @contextmanager
@@ -135,6 +135,25 @@ class Tab:
         self.shows(selector, text)
         found = f"[...document.querySelectorAll({json.dumps(selector)})]"
         self.evaluate(f"{found}.find(node => node.textContent.includes({json.dumps(text)})).click()")
+
+    def waits_for(self, expression):
+        """Waits until the expression is true in the page."""
+        assert eventually(lambda: self.evaluate(expression)), (expression, self.evaluate("location.hash"), self.errors)
+        return True
+
+    def back(self):
+        self.evaluate("new Promise(done => { addEventListener('hashchange', () => done()); history.back(); })")
+
+    def reload(self):
+        """Reloads the page, and waits until it has loaded. Nothing can be evaluated in between."""
+        loads = len(self._seen("Page.loadEventFired"))
+
+        def has_loaded():
+            self._browser.call("Browser.getVersion")  # events are read only during a call
+            return len(self._seen("Page.loadEventFired")) > loads
+
+        self.call("Page.reload")
+        assert eventually(has_loaded)
 
     def press(self, key):
         code, text = _KEYS[key]

@@ -7,6 +7,7 @@ import pytest
 
 from autodev.core import events
 from autodev.core.messages import Reply, Usage
+from autodev.core.results import Evidence, StopReason, Verdict, VerdictResult
 from autodev.core.settings import AgentSettings, Settings
 from autodev.store.log_file import log_writer
 from autodev.store.store import Store
@@ -40,15 +41,16 @@ def viewer():
 class WrittenRun:
     """A live run with no files, whose log the test writes."""
 
-    def __init__(self, stack, objective):
+    def __init__(self, stack, objective, repository="/shop", **started):
         self.directory = Store.from_environment().new_run()
         self.id = self.directory.id
         self.steps = 0
         self._lock = stack.enter_context(ExitStack())
         self._lock.enter_context(self.directory.locked())
         self.write = stack.enter_context(log_writer(self.directory.log))
-        settings = Settings("chat:mock", agents=(AgentSettings(name="developer"),))
-        self.write(events.RunStarted(self.id, objective, "/shop", "", events.Origin("a", "", ""), settings))
+        self.settings = Settings("chat:mock", agents=(AgentSettings(name="developer"),))
+        origin = events.Origin("a", "", "")
+        self.write(events.RunStarted(self.id, objective, str(repository), "", origin, self.settings, **started))
         self.write(events.Snapshot(0, "a"))
 
     def begin(self, command, **reply):
@@ -58,9 +60,20 @@ class WrittenRun:
         self.write(events.CommandStarted(self.steps, "developer", None, "bash", {"command": command}))
         return self
 
-    def end(self, output, images=()):
+    def end(self, output, images=(), failed=False):
         """Log the result of the running command."""
-        self.write(events.CommandFinished(self.steps, "developer", None, output, False, images))
+        self.write(events.CommandFinished(self.steps, "developer", None, output, failed, images))
+
+    def work(self, steps):
+        """Log some steps that only print."""
+        for _ in range(steps):
+            self.begin("make").end(f"output of step {self.steps}")
+        return self
+
+    def finish(self, verdict=Verdict.PASSING, reason=StopReason.FINISHED, **evidence):
+        self.write(events.RunFinished(reason, VerdictResult(verdict, "The checks ran.", Evidence(**evidence))))
+        self.kill()
+        return self
 
     def append(self, text):
         with self.directory.log.open("a") as log:
@@ -74,4 +87,4 @@ class WrittenRun:
 @pytest.fixture
 def written_run():
     with ExitStack() as stack:
-        yield lambda objective="Do the work.": WrittenRun(stack, objective)
+        yield lambda objective="Do the work.", **started: WrittenRun(stack, objective, **started)

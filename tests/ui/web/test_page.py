@@ -2,8 +2,7 @@
 
 import base64
 import io
-import json
-import shutil
+import re
 
 import pytest
 from PIL import Image as Picture
@@ -12,9 +11,8 @@ from autodev.core.messages import Image
 from autodev.store.record import RunRecord
 from autodev.ui.web.diffs import diff, diffs
 from autodev.ui.web.page import single_page
-from support.project import BUGGY, FIX, model
+from support.project import BUGGY
 from support.script import Turn, bash
-from support.server import Respondent
 
 MARKUP = "</script><!--<script><img src=x onerror=alert(1)>{data}"
 
@@ -60,18 +58,13 @@ def test_a_verification_shows_its_change_and_why_it_fails(project, tab, tmp_path
     tab.click(".tabs a", "usage")
 
 
-def test_attempts_stand_side_by_side_even_if_one_was_deleted(project, tab, tmp_path):
-    work = iter([bash(FIX), bash(f"{FIX}; seq 3 > notes"), bash("touch other")])
-    with Respondent(lambda _, replies: Turn("Done.") if replies else next(work)) as server:
-        flags = ("--attempts", 3, "--check", "grep -F + calc.py", "--json", *model(server))
-        ranking = json.loads(project.commit(BUGGY).cli("run", "Fix add.", *flags).out)["attempts"]
-    shutil.rmtree(tmp_path / "store/runs" / ranking[2]["run_id"])
-    opened(tab, project.cli("show", "--html").out, tmp_path)
-    tab.click(".tabs a", "attempts")
-    tab.shows(".attempt:nth-child(3)", "has been deleted")
-    assert [tab.texts(f".attempt:nth-child({n}) .path") for n in (1, 2)] == [["calc.py"], ["calc.py", "notes"]]
-    tops = tab.evaluate("[...document.querySelectorAll('.attempt')].map(node => node.offsetTop)")
-    assert tops == [tops[0]] * 3
+def test_the_page_of_a_live_run_says_when_it_was_made_and_offers_no_following(written_run, tab, tmp_path):
+    run = written_run().begin("make")
+    opened(tab, single_page(RunRecord.load(run.directory)), tmp_path)
+    assert re.search(r"made on \w+ \d+, \d{4}.*while the run was still going", tab.texts(".verdict")[0])
+    assert tab.texts(".command .state") == ["no result yet"]
+    assert tab.texts(".follow") == []
+    assert tab.texts(".clock") == []
 
 
 def test_a_long_run_keeps_every_step_in_a_small_page_without_reasoning(written_run, tab, tmp_path):

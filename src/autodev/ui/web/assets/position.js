@@ -2,6 +2,16 @@
 // A position is stored as a step and a distance from it, since a row has no true height until it has been on screen.
 // A live run is followed unless the address has a position.
 
+const ROWS_LAID_OUT = 20; // on each side of the row that the page goes to
+const MIN_PIXELS_IN_SIGHT = 20; // a row that shows less than this has only its margin on screen
+
+// Gives the rows around one their true heights, so that it stays where it is put.
+function layOutAround(row) {
+  const rows = [...row.parentElement.children].filter(node => !node.hidden);
+  const index = rows.indexOf(row);
+  for (const node of rows.slice(Math.max(index - ROWS_LAID_OUT, 0), index + ROWS_LAID_OUT)) node.classList.add("laid-out");
+}
+
 class TimelinePosition {
   isFollowing = false;
 
@@ -14,6 +24,9 @@ class TimelinePosition {
     this.wasLive = run.isLive;
     this.button = h("button.follow", {type: "button", onclick: () => this.toggleFollowing()}, "Follow");
     new ResizeObserver(() => this.keepEndInSight()).observe(list);
+    addEventListener("scroll", () => {
+      if (this.isFollowing && list.isConnected) scrolling.flush();
+    }, {signal: run.signal});
 
     // An output that the reader opens or scrolls must hold still.
     list.addEventListener("click", event => {
@@ -36,6 +49,7 @@ class TimelinePosition {
     if (this.isFollowing) {
       scrolling.moveTo(document.documentElement.scrollHeight);
     } else if (row) {
+      layOutAround(row);
       const distance = row.hidden ? 0 : Number(address.get("y"));
       const target = row.hidden ? this.list : row;
       scrolling.moveTo(scrollY + target.getBoundingClientRect().top - this.top + distance);
@@ -65,7 +79,7 @@ class TimelinePosition {
     for (const [step, row] of this.rows) {
       if (row.hidden) continue;
       found = step;
-      if (row.getBoundingClientRect().bottom > top + 1) break;
+      if (row.getBoundingClientRect().bottom > top + MIN_PIXELS_IN_SIGHT) break;
     }
     return found;
   }
