@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.machine import eventually
 from support.project import BUGGY, FIX
 from support.script import bash
 
@@ -59,6 +60,16 @@ def test_the_changes_tab_shows_the_whole_patch_after_one_steps_changes(project, 
     tab.back()
     tab.shows(".path", "notes")
     assert tab.texts(".choice [aria-pressed=true]") == ["This step alone"]
+
+
+def test_after_a_rebase_no_diff_shows_the_users_later_edits(project, viewer, tab):
+    first = project.commit(BUGGY).run(bash(FIX), checks=("true",))
+    project.write({"mine": "The user's.\n"})
+    run = first.resume(bash("echo A remark > notes"), message="Add a remark.", rebase=True).record
+    tab.open(viewer.url).shows(".remark", "Rebased onto your files")
+    for place, paths in (("", ["calc.py", "notes"]), ("/3", ["notes"]), ("/1?scope=all", ["calc.py"])):
+        tab.open(f"{viewer.url}#{run.id}/changes{place}")
+        assert eventually(lambda paths=paths: tab.texts(".path") == paths)
 
 
 def test_the_timeline_keeps_its_place_through_back_a_tab_a_reload_and_a_search(viewer, tab, written_run):

@@ -20,15 +20,9 @@ from autodev.ui.cli import stored
 from autodev.ui.cli.launch import request_from_flags, run_until_signal
 from autodev.ui.render.changed_tests import accept_lines
 from autodev.ui.render.events import result_lines
+from autodev.ui.render.next_steps import apply_step, read_step, resume_step
 from autodev.ui.render.progress import open_progress
 from autodev.ui.render.terminal import Line, emit, print_error, print_line, print_lines
-
-# What must be added to `autodev resume RUN`, or it would stop again at once.
-_NEEDED_TO_RESUME = {
-    StopReason.COST_LIMIT: " --max-cost USD",
-    StopReason.TOKEN_LIMIT: " --max-tokens N",
-    StopReason.GAVE_UP: " MESSAGE",
-}
 
 
 @dataclass(frozen=True)
@@ -112,8 +106,7 @@ def _execute(work: Callable[[Observer], Awaitable[RunRecord]], output: _OutputFl
         accepting = accept_lines(["autodev", "resume", record.id], record.ending.judgement.evidence)
         print_lines(accepting, err=output.text_to_stderr)
     else:
-        needed = _NEEDED_TO_RESUME.get(record.ending.stop_reason, "")
-        print_line(f"Go on:   autodev resume {record.id}{needed}", err=output.text_to_stderr)
+        print_line(resume_step(record).line, err=output.text_to_stderr)
     if output.as_json:
         emit(json.dumps(record.as_json() | apply_failure))
     return code
@@ -123,6 +116,6 @@ def _print_patch_hints(record: RunRecord, output: _OutputFlags) -> None:
     """Say how to read and apply a patch that was not applied."""
     if output.apply:
         print_line("Not applied, as the run did not exit 0.", err=output.text_to_stderr)
-    print_line(f"Read it: autodev diff {record.id}", err=output.text_to_stderr)
+    print_line(read_step(record).line, err=output.text_to_stderr)
     if not record.is_from_image:
-        print_line(f"Take it: autodev apply {record.id}", err=output.text_to_stderr)
+        print_line(apply_step(record).line, err=output.text_to_stderr)

@@ -4,6 +4,7 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
+from autodev.core.errors import AutoDevError
 from autodev.core.events import Snapshot, stored_exam
 from autodev.core.results import StopReason
 from autodev.store.record import RunRecord
@@ -66,7 +67,7 @@ def _apply_steps(record: RunRecord) -> list[NextStep]:
         if _has_changed_since_apply(record):
             return [apply_step(record, *in_repository), undo]
         return [undo]
-    if not record.tree_range:
+    if not record.tree_range or _has_conflict_markers(record):
         return []
     steps = [apply_step(record, *in_repository)]
     exam = stored_exam(record.events)
@@ -81,6 +82,14 @@ def _is_of_the_users_files(record: RunRecord) -> bool:
     compared = record.started.compared
     is_of_a_patch = compared.endswith(" against the working tree") or compared.startswith("the patch of run ")
     return record.is_verification and not is_of_a_patch
+
+
+def _has_conflict_markers(record: RunRecord) -> bool:
+    """Whether a rebase has left markers in the patch, which `apply` refuses."""
+    try:
+        return bool(record.files_with_markers(record.tree))
+    except AutoDevError:  # the files are lost, which `apply` explains
+        return False
 
 
 def _has_changed_since_apply(record: RunRecord) -> bool:

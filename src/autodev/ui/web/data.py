@@ -6,14 +6,15 @@ Only what is named here leaves the log.
 import json
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from autodev.core import events
 from autodev.core.messages import Reply
 from autodev.core.text import join_limited, title_of
 from autodev.core.usage import UsageTracker
-from autodev.store.record import RunRecord
+from autodev.store.record import RunRecord, StepTrees
+from autodev.ui.render.events import describe_rebase
 from autodev.ui.render.next_steps import next_steps
 from autodev.ui.web.diffs import Json
 from autodev.ui.web.suspects import find_suspects
@@ -25,7 +26,7 @@ def run_update(record: RunRecord, seen: int = 0) -> Json:
         "seen": len(record.events),
         "state": run_state(record),
         "summary": _summary(record),
-        "entries": list(_timeline(record.events, seen)),
+        "entries": list(_timeline(record, seen)),
     }
 
 
@@ -39,7 +40,7 @@ def run_state(record: RunRecord) -> str:
 def judged_trees(record: RunRecord) -> tuple[str, str]:
     """Return the trees without and with the change that the verdict is on. For a review, that is the branch."""
     if review := _review_event(record):
-        return review.base, record.base
+        return review.base, record.started.origin.tree
     return record.base, record.tree
 
 
@@ -122,14 +123,15 @@ def _agents(record: RunRecord) -> list[Json]:
     ]
 
 
-def _timeline(log: Sequence[events.Event], start: int) -> Iterator[Json]:
+def _timeline(record: RunRecord, start: int) -> Iterator[Json]:
     """Make the timeline's entries, for the events from index `start` on."""
+    step_trees = record.step_trees
     spent = UsageTracker()
     last_reply = Reply("")
     command_is_running = False
-    for index, event in enumerate(log):
+    for index, event in enumerate(record.events):
         spent.read(event)
-        if index >= start and (fields := _entry_fields(event, spent)):
+        if index >= start and (fields := _entry_fields(event, spent, step_trees)):
             if isinstance(event, events.CommandFinished) and not command_is_running:
                 yield _invalid_command_entry(event, last_reply)
             yield {"type": event.type, "time": event.time, "agent": getattr(event, "agent", None)} | fields
@@ -139,7 +141,7 @@ def _timeline(log: Sequence[events.Event], start: int) -> Iterator[Json]:
             command_is_running = isinstance(event, events.CommandStarted)
 
 
-def _entry_fields(event: events.Event, spent: UsageTracker) -> Json | None:
+def _entry_fields(event: events.Event, spent: UsageTracker, step_trees: Mapping[int, StepTrees]) -> Json | None:
     """Return what the timeline shows of an event, or None if it shows nothing."""
     match event:
         case events.ModelReplied():
@@ -157,8 +159,10 @@ def _entry_fields(event: events.Event, spent: UsageTracker) -> Json | None:
             return {"name": event.name, "arguments": arguments}
         case events.CommandFinished():
             return {"text": _unix_newlines(event.output), "failed": event.failed, "images": event.images}
-        case events.Snapshot():
-            return {"step": event.step, "tree": event.tree}
+        case events.Snapshot() if event.step in step_trees:
+            return {"step": event.step, "trees": step_trees[event.step]}
+        case events.Rebased():
+            return {"text": describe_rebase(event)}
         case events.CheckStarted():
             return {"text": event.command, "copy": event.copy}
         case events.UserMessageAdded():

@@ -11,11 +11,9 @@ from dataclasses import fields
 from functools import cache, partial
 from hashlib import sha256
 from importlib.resources import files
-from itertools import pairwise
 from typing import Any
 
 from autodev.core.escaping import escape_controls
-from autodev.core.events import Snapshot
 from autodev.core.messages import Image
 from autodev.core.text import truncate_middle
 from autodev.store.record import RunRecord
@@ -120,9 +118,9 @@ def _embedded_diffs(record: RunRecord) -> dict[str, Json]:
 
     The whole patch is always there. Next comes what each step changed, and then the patch as it was at each step.
     """
-    trees = {event.step: event.tree for event in record.events if isinstance(event, Snapshot)}.values()
-    each_step = list(pairwise(trees))
-    up_to_each_step = [(record.base, tree) for tree in trees]
+    steps = record.step_trees.values()
+    each_step = [(step.before, step.after) for step in steps]
+    up_to_each_step = [(step.base, step.after) for step in steps]
     unique = dict.fromkeys(each_step + up_to_each_step)
     base, tree = judged_trees(record)
     wanted = [(old, new) for old, new in unique if old != new and (old, new) != (base, tree)]

@@ -6,7 +6,6 @@ from functools import lru_cache
 from pathlib import Path
 
 from autodev.core.errors import UsageError
-from autodev.core.events import Snapshot
 from autodev.core.results import StopReason
 from autodev.core.text import title_of
 from autodev.store.record import RunRecord
@@ -39,9 +38,7 @@ class Routes:
                 return _update_if_any(self._tail(name).record(), int(seen), query.get("state"))
             case "/diff", {"run": name, "old": old, "new": new}:
                 record = self._tail(name).record()
-                trees = {event.tree for event in record.events if isinstance(event, Snapshot)}
-                trees.update(judged_trees(record))
-                if old not in trees or new not in trees:
+                if not {old, new} <= _trees_of(record):
                     raise UsageError(f"Run {record.id} has no such snapshot. Reload the page.")
                 return diff(record.directory, old, new)
             case "/attempts", {"run": name}:
@@ -71,6 +68,14 @@ def _list_row(run: RunDirectory, started: Json) -> Json:
         with suppress(OSError):  # the run has just been deleted
             row["attempt"] = attempt_label(run)
     return row
+
+
+def _trees_of(record: RunRecord) -> set[str]:
+    """Return the trees that the page may ask to compare."""
+    trees = set(judged_trees(record))
+    for step in record.step_trees.values():
+        trees.update((step.base, step.before, step.after))
+    return trees
 
 
 def _update_if_any(record: RunRecord, seen: int, seen_state: str | None) -> Json | None:

@@ -7,10 +7,9 @@ output first had the test failing, and which steps changed files before that.
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import PurePosixPath
 
-from autodev.core.events import CommandFinished, Event, Snapshot
+from autodev.core.events import CommandFinished, Event
 from autodev.store.record import RunRecord
 from autodev.ui.web.diffs import changed_paths
 
@@ -64,11 +63,11 @@ def suspects_in(log: Sequence[Event], edits: Sequence[Edit], messages: Mapping[s
 
 def _edits(record: RunRecord) -> list[Edit]:
     """Return the last steps that changed a file of the patch, in order. Work that was undone cannot break a test."""
-    snapshots = [event for event in record.events if isinstance(event, Snapshot)]
-    changing = [(old, new) for old, new in pairwise(snapshots) if old.tree != new.tree][-_MAX_EDITS_READ:]
-    tree_ranges = [(old.tree, new.tree) for old, new in changing]
+    changing = {step: trees for step, trees in record.step_trees.items() if trees.before != trees.after}
+    steps = list(changing)[-_MAX_EDITS_READ:]
+    tree_ranges = [(changing[step].before, changing[step].after) for step in steps]
     *by_step, in_patch = changed_paths(record.directory, [*tree_ranges, (record.base, record.tree)])
-    edits = [Edit(new.step, sorted(paths & in_patch)) for (_, new), paths in zip(changing, by_step, strict=True)]
+    edits = [Edit(step, sorted(paths & in_patch)) for step, paths in zip(steps, by_step, strict=True)]
     return [edit for edit in edits if edit.paths]
 
 

@@ -32,8 +32,8 @@ function changesTab(run) {
 
   function treesToCompare() {
     if (isWholePatch()) return run.summary.trees;
-    const step = currentStep();
-    return [run.treeAt(isStepAlone() ? step - 1 : 0), run.treeAt(step)];
+    const {base, before, after} = run.treesAt(currentStep());
+    return [isStepAlone() ? before : base, after];
   }
 
   function messageIfEmpty() {

@@ -14,6 +14,7 @@ const REMARKS = {
   notice: {label: "Note", tone: "plain"},
   resumed: {label: "Resumed", tone: "plain"},
   forked: {label: "Forked", tone: "plain"},
+  rebased: {label: "Rebased", tone: "plain"},
   committed: {label: "Committed", tone: "plain"},
   briefed: {label: "Prompt", isFolded: true},
   compacted: {label: "History compacted", isFolded: true},

@@ -14,7 +14,7 @@ const CLOCK_MILLISECONDS = 500;
 class Run {
   entries = [];
   steps = [];
-  trees = []; // by step
+  trees = []; // by step: the base of the patch at that time, and the files before and after the step
   seen = 0; // how many events of the log have been read
 
   constructor(id, signal) {
@@ -32,7 +32,7 @@ class Run {
       this.entries.push(entry);
       if (entry.type === "replied") this.steps.push(entry);
       if (entry.failed) this.steps.at(-1).failed = true;
-      if (entry.type === "snapshot") this.trees[entry.step] = entry.tree;
+      if (entry.type === "snapshot") this.trees[entry.step] = entry.trees;
     }
   }
 
@@ -40,11 +40,17 @@ class Run {
   get isLive() { return !EMBEDDED && this.summary.stop_reason === "running"; }
   get isVerification() { return ["verify", "hook"].includes(this.summary.kind); }
   get lastSnapshot() { return Math.max(this.trees.length - 1, 0); }
-  treeAt(step) { return this.trees[step] ?? (step > 0 ? this.treeAt(step - 1) : this.trees[0]); }
-  changedAt(step) { return this.treeAt(step) !== this.treeAt(step - 1); }
+  changedAt(step) { return this.trees[step]?.before !== this.trees[step]?.after; }
   link(...parts) { return `#${[this.id, ...parts].join("/")}`; }
   colour(agent) { return `agent${Math.max(this.team.indexOf(agent), 0) % AGENT_COLOURS}`; }
   agentName(agent) { return h(`span.key.${this.colour(agent)}`, agent); }
+
+  // A step with no snapshot has the files of the one before it.
+  treesAt(step) {
+    if (this.trees[step]) return this.trees[step];
+    const {base, after} = this.trees.slice(0, step).findLast(Boolean) ?? {};
+    return {base, before: after, after};
+  }
 
   // Returns an element with the time that has passed since `start`. The run's view keeps it up to date.
   clock(start) {
