@@ -67,9 +67,10 @@ def test_after_a_rebase_no_diff_shows_the_users_later_edits(project, viewer, tab
     project.write({"mine": "The user's.\n"})
     run = first.resume(bash("echo A remark > notes"), message="Add a remark.", rebase=True).record
     tab.open(viewer.url).shows(".remark", "Rebased onto your files")
-    for place, paths in (("", ["calc.py", "notes"]), ("/3", ["notes"]), ("/1?scope=all", ["calc.py"])):
-        tab.open(f"{viewer.url}#{run.id}/changes{place}")
-        assert eventually(lambda paths=paths: tab.texts(".path") == paths)
+    next_step = run.rebases[0].step + 1
+    for view, paths in (("", ["calc.py", "notes"]), (f"/{next_step}", ["notes"]), ("/1?scope=all", ["calc.py"])):
+        tab.open(f"{viewer.url}#{run.id}/changes{view}")
+        assert eventually(lambda paths=paths: tab.texts(".path") == paths), (view, tab.texts(".panel"))
 
 
 def test_the_timeline_keeps_its_place_through_back_a_tab_a_reload_and_a_search(viewer, tab, written_run):
