@@ -13,7 +13,7 @@ from autodev.conversation.toolset import Command, InvalidCommand
 from autodev.core.errors import ContextOverflow, LimitReached, ReasoningRefused
 from autodev.core.events import ModelReplied, Notice, ReasoningDropped
 from autodev.core.log import Log
-from autodev.core.messages import Reply, Request, estimate_tokens
+from autodev.core.messages import Reply, Request
 
 _WORD_OR_SYMBOLS = re.compile(r"\w+|[^\w\s]+")  # few tokens span more than one of these
 _MIN_CONTEXT_TOKENS = 500
@@ -76,7 +76,7 @@ class Agent:
         """Tell the user once if the server cut the prompt. Ollama does so silently, and only its count shows it."""
         if self._warned_of_truncation or tokens_read <= _MIN_CONTEXT_TOKENS:
             return
-        if tokens_read >= _TRUNCATED_BELOW * estimate_tokens(*request.messages):
+        if tokens_read >= _TRUNCATED_BELOW * self.context.estimated_message_tokens:
             return
         # Counting words is slower than the estimate, but it is a surer lower bound.
         words = sum(len(_WORD_OR_SYMBOLS.findall(message.text)) for message in request.messages)

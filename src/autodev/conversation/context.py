@@ -22,6 +22,7 @@ class Context:
 
     def __init__(self, agent: str, sees_images: bool, output_bytes: int) -> None:
         self.tokens = 0  # of the next request: the provider's last count, and an estimate of what came since
+        self.estimated_message_tokens = 0  # of the history alone, whatever the provider has counted
         self.starting_tokens = 0  # before the first step
         self.image_sizes: list[int] = []  # of the images that a compaction would drop
         self._agent = agent
@@ -89,6 +90,7 @@ class Context:
         self._messages = []
         self._first_step = None
         self.image_sizes = []
+        self.estimated_message_tokens = 0
         self.tokens = estimate_tokens(UserMessage(f"{self._prompt.system}{self._prompt.tools}"))
         for number, turn in enumerate(self._prompt.example):
             self._add(Reply(turn) if number % 2 else UserMessage(turn))
@@ -98,7 +100,9 @@ class Context:
 
     def _add(self, message: Message) -> None:
         self._messages.append(message)
-        self.tokens += estimate_tokens(message)
+        tokens = estimate_tokens(message)
+        self.tokens += tokens
+        self.estimated_message_tokens += tokens
 
     def _add_step(self, message: Message) -> None:
         if self._first_step is None:

@@ -2,8 +2,9 @@
 
 import json
 import secrets
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
@@ -47,7 +48,8 @@ def chat_format(model: str, effort: str | None, **parameters: object) -> WireFor
         optional_field("stream_options", r"stream_options|include_usage"),
         *map(_optional_message_field, _REASONING_FIELDS),
     )
-    return WireFormat("Chat Completions", "/chat/completions", base_body, _encode_turn, _ChatReader, fallbacks)
+    new_reader = partial(_ChatReader, _UsedCallIds())
+    return WireFormat("Chat Completions", "/chat/completions", base_body, _encode_turn, new_reader, fallbacks)
 
 
 def _optional_message_field(name: str) -> Fallback:
@@ -193,10 +195,30 @@ class _PartialCall:
     extra_content: Json | None = None
 
 
+class _UsedCallIds:
+    """Follows the ids of the calls in a growing history, so that a late step costs no more than an early one."""
+
+    def __init__(self) -> None:
+        self._ids: set[str] = set()
+        self._history: Sequence[Message] = ()  # what `_ids` was made from
+
+    def of(self, history: Sequence[Message]) -> Set[str]:
+        """Return the id of every call in a history."""
+        known = len(self._history)
+        if not 0 < known <= len(history) or history[known - 1] is not self._history[-1]:
+            # The history was rewritten, as by compaction.
+            self._ids = set()
+            known = 0
+        self._ids.update(call.id for message in history[known:] if isinstance(message, Reply) for call in message.calls)
+        self._history = history
+        return self._ids
+
+
 class _ChatReader:
     """The `ReplyReader` for Chat Completions."""
 
-    def __init__(self) -> None:
+    def __init__(self, used_ids: _UsedCallIds) -> None:
+        self._used_ids = used_ids
         self.usage = Usage()
         self.characters = 0
         self._finish_reason: str | None = None
@@ -289,23 +311,22 @@ class _ChatReader:
         native: Json = {}
         if message_fields := texts | self._fields_to_send_back:
             native["message"] = message_fields
-        for call, partial in zip(calls, self._calls, strict=True):
-            if partial.extra_content:
-                native.setdefault("calls", {})[call.id] = {"extra_content": partial.extra_content}
+        for call, streamed in zip(calls, self._calls, strict=True):
+            if streamed.extra_content:
+                native.setdefault("calls", {})[call.id] = {"extra_content": streamed.extra_content}
         ending: Ending = "cut_off" if self._finish_reason in _CUT_OFF_ENDINGS else "complete"
         return Reply(text, calls, ending=ending, native=native)
 
     def _finish_calls(self, request: Request) -> tuple[ToolCall, ...]:
         """Return the calls, each with an id that is unique in the conversation. Some servers repeat or omit ids."""
-        used_ids = {call.id for message in request.messages if isinstance(message, Reply) for call in message.calls}
-        calls = []
-        for partial in self._calls:
-            call_id = partial.id
-            if not call_id or call_id in used_ids:
+        used_ids = self._used_ids.of(request.messages)
+        calls: list[ToolCall] = []
+        for streamed in self._calls:
+            call_id = streamed.id
+            if not call_id or call_id in used_ids or any(call.id == call_id for call in calls):
                 call_id = f"call_{secrets.token_hex(8)}"
-            used_ids.add(call_id)
-            name = replace_surrogates(partial.name) or "unnamed"
-            calls.append(ToolCall(call_id, name, replace_surrogates(partial.arguments)))
+            name = replace_surrogates(streamed.name) or "unnamed"
+            calls.append(ToolCall(call_id, name, replace_surrogates(streamed.arguments)))
         return tuple(calls)
 
 
