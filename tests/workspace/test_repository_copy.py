@@ -1,11 +1,14 @@
 """The private copy holds the user's files as they are on disk, whatever state their repository is in."""
 
 import os
+import subprocess
 
 import pytest
 
 from autodev.core.errors import UsageError
 from autodev.store.apply import apply_run
+from autodev.workspace.file_copy import copy_files
+from autodev.workspace.git.objects import SnapshotStore
 from support.machine import files_in
 from support.project import BUGGY, FIX, Project
 from support.script import bash
@@ -13,7 +16,11 @@ from support.script import bash
 IS_FIXED = "grep -q 'a + b' calc.py"
 
 
-def test_the_base_and_the_copy_hold_the_bytes_on_disk_whatever_gits_index_says(project, copy_of):
+@pytest.mark.parametrize("files_per_process", [1, 1000])
+def test_the_base_and_the_copy_hold_the_bytes_on_disk_whatever_gits_index_says(
+    project, copy_of, monkeypatch, files_per_process
+):
+    monkeypatch.setattr("autodev.workspace.file_copy._MIN_FILES_PER_PROCESS", files_per_process)
     project.git("config", "filter.upper.clean", "tr a-z A-Z")
     project.git("config", "core.fileMode", "false")
     names = ("plain", "dirty", "staged", "gone", "mode", "assumed", "sparse", "crlf.txt", "upper.up", "new\nline ż")
@@ -43,6 +50,62 @@ def test_the_base_and_the_copy_hold_the_bytes_on_disk_whatever_gits_index_says(p
     }
     assert blobs["mode"].mode == 0o100755
     assert blobs["link"].mode == 0o120000
+
+
+def test_git_takes_the_first_index_as_its_own_and_need_not_read_the_copy(project, copy_of):
+    # A folder sorts as if its name ended in a slash, and each length of name needs other padding.
+    names = ["a/b", "a.b", "a0", "ż", "\udcff", "\uffff", *("n" * length for length in range(1, 9))]
+    project.write(dict.fromkeys(names, "text"))
+    for name in names:
+        os.utime(project / name, (1e9, 1e9))
+    copy = copy_of(project.commit())
+    assert copy.base == project.git("rev-parse", "HEAD^{tree}").strip()
+    git = copy.trees.git_on(copy.path, GIT_INDEX_FILE=str(copy.snapshots.index))
+    assert git("diff-files", "--name-only") == b""  # this compares only what the index has of each file's status
+    git("fsck", "--strict")
+
+
+def test_a_file_is_stored_even_if_the_users_repository_has_lost_its_content(project, copy_of):
+    project.commit({"a": "old"}).write({"a": "staged"}).git("add", "a")
+    lost = project.git("rev-parse", ":a").strip()
+    (project / f".git/objects/{lost[:2]}/{lost[2:]}").unlink()
+    copy = copy_of(project)
+    assert copy.trees.git("cat-file", "blob", f"{copy.base}:a") == b"staged"
+
+
+def test_an_error_in_a_copying_process_is_raised_as_it_is(project, tmp_path, monkeypatch):
+    monkeypatch.setattr("autodev.workspace.file_copy._MIN_FILES_PER_PROCESS", 1)
+    project.write({"a/file": "", "b": ""})
+    (tmp_path / "copy").mkdir()
+    (tmp_path / "copy/a").touch()
+    with pytest.raises(FileExistsError):
+        copy_files(project.path, ["a/file", "b"], tmp_path / "copy", {})
+
+
+def test_the_files_of_a_later_snapshot_are_listed_as_git_lists_them(project, copy_of):
+    copy = copy_of(project.commit(dict.fromkeys(["edited", "folder/file", "gone", "linked", "plain"], "1")))
+    copy.shell("echo 2 >edited; rm -r gone folder plain; touch folder a; mkdir plain; touch plain/b; ln -sf a linked")
+    tree = copy.snapshots.take()
+    listed = SnapshotStore(copy.trees.path).blobs(tree)
+    assert list(listed) == ["a", "edited", "folder", "plain/b"]
+    assert list(copy.trees.blobs(tree).items()) == list(listed.items())
+
+
+@pytest.mark.slow
+def test_a_run_of_two_steps_starts_git_on_the_host_at_most_twenty_times(project, monkeypatch):
+    project.commit({"calc.py": BUGGY["calc.py"]})
+    commands = []
+    run = subprocess.run
+
+    def record_and_run(command, **options):
+        commands.append(command)
+        return run(command, **options)
+
+    monkeypatch.setattr("subprocess.run", record_and_run)
+    # Whether a snapshot is skipped would otherwise depend on the file system's clock.
+    monkeypatch.setattr("autodev.workspace.change_detection._file_system_time", lambda _: 2**63)
+    assert project.run(bash(FIX), checks=(IS_FIXED,)).verdict == "verified"
+    assert len([command for command in commands if command[0] == "git"]) <= 20
 
 
 def no_commits(project, tmp_path):

@@ -32,18 +32,31 @@ class WorkRecorder:
 
     async def snapshot(self) -> str:
         """Record the files as they are, and return the id of their git tree."""
+        return await self._record_files(quick=False)
+
+    async def snapshot_between_steps(self) -> str:
+        """Record the files after a step, the quick way. Before the first step they are as the log has them."""
+        if self._log.steps == 0:
+            self._log_warnings()
+            return self._latest.tree
+        return await self._record_files(quick=True)
+
+    async def _record_files(self, *, quick: bool) -> str:
         async with self._lock:
             step = self._log.steps
-            tree = await self._workspace.snapshot()
+            tree = await self._workspace.snapshot(quick=quick)
         if (step, tree) != (self._latest.step, self._latest.tree) or self._record.has_unsaved_work:
             snapshot = Snapshot(step, tree)
             self._log.append(snapshot)
             self._latest = snapshot
+        self._log_warnings()
+        return tree
+
+    def _log_warnings(self) -> None:
         for warning in (*self._workspace.warnings(), *self._retriever.warnings):
             if warning not in self._warnings_given:
                 self._warnings_given.add(warning)
                 self._log.append(Notice(warning))
-        return tree
 
     async def save_work(self) -> str:
         """Take the last snapshot, and return its tree. The sandbox must be closed, so that no file changes later."""

@@ -190,7 +190,8 @@ class Runner:
             stop_gate = await self._coordinator.open_stop_gate(run, agents)
             scheduler = Scheduler(settings.agents, settings.scheduler)
             run.log.follow(scheduler.read)
-            loop = ConversationLoop(agents, scheduler, stop_gate, run.controls, run.recorder.snapshot, run.log)
+            snapshot = run.recorder.snapshot_between_steps
+            loop = ConversationLoop(agents, scheduler, stop_gate, run.controls, snapshot, run.log)
             return await loop.run()
 
     async def _verify(self, run: ActiveRun, tree: str, stop_reason: StopReason) -> VerdictResult:

@@ -90,7 +90,8 @@ class RepositoryCopy:
         # A resumed run may already have a file that is now to be hidden.
         self.exposed_secrets = sorted(set(self.secrets.hidden).intersection(self.files))
 
-        history = replace(history, head=self.origin.head, branch=self.origin.branch)
+        if resumed:
+            history = replace(history, head=self.origin.head, branch=self.origin.branch, head_tree="")
         self.git_dir = SandboxGitDir(repository, history, trees, self.origin.tree, scratch / "git", index)
         self.git_dir.copy_into(self.path)
         self.lost_git_state = bool(resumed) and not restore_git_state(self.path, trees.git_state)
@@ -134,9 +135,14 @@ class RepositoryCopy:
             # git gives up on a file that is unreadable or has just gone, and copying passes over those.
             with suppress(GitError):
                 return Origin(self.snapshots.start(self.files, self.repository), history.head, history.branch)
-        make_folders(self.path, [".", *contents.folders])
-        self.files = copy_files(self.repository, contents.files, self.path, self.unreadable)
-        return Origin(self.snapshots.start(self.files), history.head, history.branch)
+        self.make_empty_folders(self.path)
+        copied = copy_files(self.repository, contents.files, self.path, contents.stored_ids)
+        self.files = copied.paths
+        self.unreadable += copied.unreadable
+        tree = self.snapshots.start_from_copied(copied, history.object_format)
+        if not copied.not_indexed:
+            self.trees.remember_blobs(tree, {path: contents.stored_ids[path] for path in copied.paths})
+        return Origin(tree, history.head, history.branch)
 
     def _restore_snapshot(self, tree: str) -> Path:
         """Fill the copy with a snapshot, and return a git index of the run's base."""

@@ -32,11 +32,12 @@ class MountedCopy:
     snapshot: Callable[[], Awaitable[str]]
     trees: SnapshotStore
     start: str  # the commit at which the copy began
+    first_tips: frozenset[str] = frozenset()  # where its refs pointed then
 
     async def commits(self) -> Refs:
         """Import the copy's commits into the snapshot store, and return its refs."""
         refs = await read_refs(self.sandbox)
-        await import_commits(self.sandbox, self.trees, refs, self.start)
+        await import_commits(self.sandbox, self.trees, refs, self.start, self.first_tips)
         return refs
 
     async def put_files(self, files: Mapping[str, Blob | None]) -> None:

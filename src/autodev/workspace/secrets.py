@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from autodev.workspace.generated import holds_dependencies
-from autodev.workspace.git.client import Git
 from autodev.workspace.git.repository import Contents
 
 _SECRET_NAME = re.compile(
@@ -48,7 +47,7 @@ class SecretFilter:
 
     def remove_from(self, contents: Contents) -> None:
         """Take the secrets out of the lists of files and of ignored paths, and fill `hidden` and `tracked`."""
-        tracked = {prefix + path for prefix in contents.repositories for path in self._tracked_files(prefix)}
+        tracked = contents.tracked
         self.tracked = sorted(self._spec.match_files(tracked)) if self.patterns else []
         suspects = [path for path in contents.files if path not in tracked and self._is_secret(path)]
         self.not_ignored = [path for path in suspects if not self._is_harmless_fixture(path, tracked)]
@@ -66,10 +65,6 @@ class SecretFilter:
     def hides(self, path: str) -> bool:
         """Whether this file may be left out if git does not track it."""
         return self._is_secret(path)
-
-    def _tracked_files(self, prefix: str) -> list[str]:
-        """List the files that the repository at `prefix` tracks. If git cannot tell, all count as untracked."""
-        return Git.of_user(self.repository / prefix).optional("--git-dir=.git", "ls-files", "-z").split("\0")
 
     def _is_secret(self, path: str, always_read: bool = True) -> bool:
         hidden_by_user = self._match_patterns(path)

@@ -5,10 +5,12 @@ repository as a submodule, because it would then run commands under that reposit
 what has changed: the content reaches it through `staging`, which follows no link.
 """
 
+import hashlib
 import os
 import re
 import secrets
 import stat
+import struct
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -18,12 +20,14 @@ from typing import NamedTuple
 
 from autodev.workspace import generated
 from autodev.workspace.change_detection import Fingerprint, fingerprint
+from autodev.workspace.copy_worker import CopiedFiles
 from autodev.workspace.git.client import Git, GitError, as_records
 from autodev.workspace.git.objects import SnapshotStore
 from autodev.workspace.git.repository import ignored_paths
 from autodev.workspace.staging import stage_file
 from autodev.workspace.unlock import unlock
 
+_INDEX_VERSION = 2
 _MAX_ATTEMPTS = 3
 _SECONDS_UNTIL_PIPE_CHECK = 2
 _PLACEHOLDER = ".autodev-placeholder"
@@ -32,6 +36,9 @@ _UNREADABLE = re.compile(
     r"^warning: could not open directory '(.*?)(?:': [\w /]+)?$|^(?!warning: )(.*): Permission denied$", re.MULTILINE
 )
 _REFUSED = re.compile(r"^Ignoring path (.*)$", re.MULTILINE)
+# With these, git keeps each folder's untracked files in the index, and lists a folder again only if its times move.
+_WITH_FOLDER_CACHE = {"core.untrackedCache": "true", "status.showUntrackedFiles": "all"}
+_WITHOUT_FOLDER_CACHE = {"core.untrackedCache": "false"}
 _UNCHANGED = " "
 _ADDED = "A"
 _DELETED = "D"
@@ -47,7 +54,7 @@ class _StatusEntry(NamedTuple):
 
 
 class Snapshots:
-    """Takes the snapshots of one copy. Call `start`, `restore` or `continue_from` once, and then `take`."""
+    """Takes the snapshots of one copy. Call a `start`, `restore` or `continue_from` once, and then `take`."""
 
     def __init__(self, trees: SnapshotStore, copy: Path) -> None:
         # The name is random, as a git of a killed run may still be at work on an earlier index.
@@ -56,6 +63,7 @@ class Snapshots:
         self.left_out: set[str] = set()  # the files that are compiled, too large or unreadable
         self.refused: set[str] = set()  # the files with a name that git does not store, such as `.GIT/config`
         self._git = trees.git_on(copy, GIT_INDEX_FILE=str(self.index))
+        self._is_quick = False  # of the snapshot that is being taken
         self._trees = trees
         self._copy = copy
         self._generated_folders: set[str] = set()
@@ -67,8 +75,21 @@ class Snapshots:
         git = self._trees.git_on(folder or self._copy, GIT_INDEX_FILE=str(self.index))
         _update_index(git, "--add", "--stdin", records=files)
         self._latest_tree = self._git.line("write-tree")
-        self._git("update-ref", "HEAD", self._git.line("commit-tree", "-m", "Base", self._latest_tree))
+        self._trees.set_base(self._latest_tree)
         return self._latest_tree
+
+    def start_from_copied(self, copied: CopiedFiles, object_format: str) -> str:
+        """Take the first snapshot of files that have just been copied. git reads only those that it has not stored."""
+        index = struct.pack(">4sII", b"DIRC", _INDEX_VERSION, len(copied.index_entries)) + b"".join(
+            copied.index_entries
+        )
+        self.index.write_bytes(index + hashlib.new(object_format, index, usedforsecurity=False).digest())
+        try:
+            return self.start(copied.not_indexed)
+        except GitError:
+            # The user's index may name content that their repository has lost.
+            self.index.unlink()
+            return self.start(copied.paths)
 
     def restore(self, tree: str) -> None:
         """Fill an empty copy with `tree`."""
@@ -80,10 +101,15 @@ class Snapshots:
         self._git("read-tree", tree)
         self._latest_tree = tree
 
-    def take(self) -> str:
-        """Store the copy's files, and return their tree. git is not started if nothing has changed."""
+    def take(self, *, quick: bool = False) -> str:
+        """Store the copy's files, and return their tree. git is not started if nothing has changed.
+
+        A `quick` snapshot of a large tree trusts the times of folders, which git compares in whole seconds. So it can
+        miss a file that a background job created during an earlier one. No verdict or patch may rest on it.
+        """
         current = fingerprint(self._copy)
         if current is None or current != self._fingerprint:
+            self._is_quick = quick and current is None  # a fingerprint must stand for a complete snapshot
             self._fingerprint = None  # so that a snapshot that fails is not skipped the next time
             with self._pipe_watchdog():
                 self._write_tree()
@@ -220,10 +246,12 @@ class Snapshots:
         options = ("--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=all")
         if not os.access(self._copy, os.R_OK | os.X_OK):
             self._unlock()
-        process = self._git.checked("status", *options)
+        settings = _WITH_FOLDER_CACHE if self._is_quick else _WITHOUT_FOLDER_CACHE
+        process = self._git.with_settings(settings).checked("status", *options)
         if b"Permission denied" in process.stderr:
             self._unlock()
-            process = self._git.checked("status", *options)
+            # The cache would show a folder that git could not read as empty.
+            process = self._git.with_settings(_WITHOUT_FOLDER_CACHE).checked("status", *options)
         for folder, file in _UNREADABLE.findall(os.fsdecode(process.stderr)):
             if not self._is_ignored(folder or file):
                 self.left_out.add(folder or file)

@@ -56,7 +56,7 @@ class Workspace:
 
     def as_mounted(self, sandbox: Sandbox, snapshot: Callable[[], Awaitable[str]]) -> MountedCopy:
         """Pair an open sandbox with the function that takes snapshots of its copy."""
-        return MountedCopy(sandbox, snapshot, self.trees, self.copy.git_dir.start)
+        return MountedCopy(sandbox, snapshot, self.trees, self.copy.git_dir.start, self.copy.git_dir.tips)
 
     @asynccontextmanager
     async def open_restricted(self, team: MountedCopy, permissions: Permissions) -> AsyncIterator[RestrictedCopy]:
@@ -108,9 +108,9 @@ class Workspace:
         for folder in self.copy.scratch.glob("check-*"):
             remove_folder(folder)
 
-    async def snapshot(self) -> str:
-        """Store the team's files as a git tree, and return its id."""
-        return await run_in_thread(self.copy.snapshots.take)
+    async def snapshot(self, *, quick: bool = False) -> str:
+        """Store the team's files as a git tree, and return its id. `Snapshots.take` explains `quick`."""
+        return await run_in_thread(self.copy.snapshots.take, quick=quick)
 
     async def save(self, tree: str) -> None:
         """Record that the copy holds nothing unsaved. The sandbox must be closed, and `tree` must be in the log."""

@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from autodev.core.errors import AutoDevError, DiskFullError, UsageError, describe_full_disk, mentions_full_disk
@@ -38,6 +38,7 @@ class Git:
 
     folder: Path
     environment: Mapping[str, str]
+    options: tuple[str, ...] = ()  # these come before each command
 
     @classmethod
     def of_user(cls, folder: Path) -> "Git":
@@ -55,11 +56,16 @@ class Git:
         """Return a git without the user's or the system's configuration, for git directories that AutoDev made."""
         return cls(folder, {"PATH": os.environ.get("PATH", os.defpath), **_NO_CONFIG, **variables})
 
+    def with_settings(self, settings: Mapping[str, str]) -> "Git":
+        """Return this git with further configuration."""
+        options = [part for name, value in settings.items() for part in ("-c", f"{name}={value}")]
+        return replace(self, options=(*self.options, *options))
+
     def run(self, *arguments: str | Path, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
         """Run a command, and return the finished process whatever its exit code."""
         try:
             return subprocess.run(
-                ["git", "-c", "core.fsmonitor=false", *arguments],
+                ["git", "-c", "core.fsmonitor=false", *self.options, *arguments],
                 cwd=self.folder,
                 env=self.environment,
                 input=stdin,

@@ -1,17 +1,22 @@
 """A run's own git directory, outside the sandbox. It holds each snapshot as a tree, and the patch comes from it."""
 
+import hashlib
 import os
 import re
+import stat
+import sys
+import time
 import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from autodev.core.system import sync_path, sync_tree, write_atomically
 from autodev.workspace import generated
+from autodev.workspace.copy_worker import hash_name
 from autodev.workspace.git.client import Git, as_lines, as_records
 from autodev.workspace.git.repository import History
 
@@ -24,6 +29,7 @@ _CONFIG = """\
 \tname = AutoDev
 \temail = autodev@localhost
 [core]
+\tbare = false
 \tquotePath = false
 \tcompression = 1
 \tautocrlf = false
@@ -34,6 +40,7 @@ _CONFIG = """\
 """
 _START_OF_FILE_DIFF = re.compile(rb"^(?=diff --git )", re.MULTILINE)
 _MAX_CACHED_COMPARISONS = 16
+_MAX_CACHED_CONTENT_BYTES = 2**20
 _INFLATE_BYTES = 2**14  # this much can grow a thousandfold
 
 
@@ -61,11 +68,15 @@ class Change:
 
 def create_git_directory(path: Path, history: History, alternates: Iterable[str]) -> None:
     """Make a git directory with no hooks, remotes or user settings, which also reads the objects in `alternates`."""
-    object_format = f"--object-format={history.object_format}"
-    Git.isolated(path.parent)("init", "--quiet", "--bare", "--template=", object_format, path.name)
-    config = path / "config"
-    config.write_text(config.read_text().replace("bare = true", "bare = false") + _CONFIG)
-    (path / "info").mkdir()
+    for folder in ("info", "objects/info", "objects/pack", "refs/heads", "refs/tags"):
+        (path / folder).mkdir(parents=True)
+    (path / "HEAD").write_text("ref: refs/heads/master\n")
+    config = _CONFIG + _file_system_settings(path / "HEAD")
+    if history.object_format == "sha1":
+        config += "\trepositoryFormatVersion = 0\n"
+    else:
+        config += f"\trepositoryFormatVersion = 1\n[extensions]\n\tobjectFormat = {history.object_format}\n"
+    (path / "config").write_text(config)
     (path / "info/attributes").write_text(_RAW_ATTRIBUTES)
     (path / "info/exclude").write_bytes(as_lines(generated.PATTERNS) + history.excludes)
     (path / "objects/info/alternates").write_bytes(as_lines(alternates))
@@ -83,6 +94,16 @@ def update_git_directory(path: Path, history: History) -> None:
         write_atomically(path / "shallow", history.shallow)
 
 
+def _file_system_settings(head: Path) -> str:
+    """Return the `core` settings that `git init` would find by trying out the file system that holds a HEAD file."""
+    settings = {
+        "fileMode": not head.stat().st_mode & stat.S_IXUSR,  # a file system without modes calls everything executable
+        "ignoreCase": head.with_name("head").exists(),
+        "precomposeUnicode": sys.platform == "darwin",
+    }
+    return "[core]\n" + "".join(f"\t{name} = {str(value).lower()}\n" for name, value in settings.items())
+
+
 class SnapshotStore:
     """Reads and writes the trees, files and commits in a run's git directory. Every method blocks."""
 
@@ -91,7 +112,8 @@ class SnapshotStore:
         self.git = self.git_on(path)
         # The agent's `.git`, saved for `resume`. On a later base, an earlier one's HEAD would undo the user's edits.
         self.git_state = path.with_name(f"agent-git-{rebase_count}.zip" if rebase_count else "agent-git.zip")
-        self._cached_changes = lru_cache(_MAX_CACHED_COMPARISONS)(partial(_compare_trees, self.git))
+        self._first_listing: tuple[str, dict[str, str]] | None = None  # a tree's id, and its `blobs`
+        self._latest_contents: dict[str, bytes] = {}  # of the last `read` that started git, by id
 
     def git_on(self, work_tree: Path, **variables: str) -> Git:
         """Return a git that uses this directory, with the files in `work_tree`."""
@@ -99,10 +121,13 @@ class SnapshotStore:
 
     def changes(self, old: str, new: str) -> list[Change]:
         """List the files that differ between two trees or commits. A rename is a deletion and an addition."""
+        return [change for change in self._changes_with_folders(old, new) if not _is_folder(change)]
+
+    def _changes_with_folders(self, old: str, new: str) -> list[Change]:
         # What an id stands for never changes, but a name such as HEAD may move.
         if re.fullmatch(OBJECT_ID, old) and re.fullmatch(OBJECT_ID, new):
-            return list(self._cached_changes(old, new))
-        return _compare_trees(self.git, old, new)
+            return [] if old == new else _compare_trees_once(self.path, old, new)
+        return _compare_trees(self.path, old, new)
 
     def patch(self, old: str, new: str) -> bytes:
         """Return the diff between two trees, in the form that `git apply` takes."""
@@ -129,6 +154,9 @@ class SnapshotStore:
     def read(self, blobs: Iterable[Blob]) -> dict[Blob, bytes]:
         """Return the content of each blob, with one git command for all."""
         wanted = list(blobs)
+        latest = self._latest_contents
+        if all(blob.id in latest for blob in wanted):
+            return {blob: latest[blob.id] for blob in wanted}
         # For each blob, git prints its size, a newline, its content and another newline.
         output = self.git("cat-file", "--batch=%(objectsize)", stdin=as_lines(blob.id for blob in wanted))
         contents = {}
@@ -138,11 +166,24 @@ class SnapshotStore:
             end = start + int(output[position:start])
             contents[blob] = output[start:end]
             position = end + 1
+        if len(output) <= _MAX_CACHED_CONTENT_BYTES:
+            self._latest_contents = {blob.id: content for blob, content in contents.items()}
         return contents
 
     def store(self, content: bytes, mode: int) -> Blob:
         """Store a file's content, and return it as a blob with `mode`."""
         return Blob(mode, self.git.line("hash-object", "-w", "--stdin", stdin=content))
+
+    def set_base(self, tree: str) -> None:
+        """Point HEAD at the run's base, by which a snapshot tells the agent's new files from the user's."""
+        person = f"AutoDev <autodev@localhost> {int(time.time())} +0000"
+        body = f"tree {tree}\nauthor {person}\ncommitter {person}\n\nBase\n"
+        content = f"commit {len(body)}\0{body}".encode()
+        commit = hashlib.new(hash_name(tree), content, usedforsecurity=False).hexdigest()
+        folder = self.path / "objects" / commit[:2]
+        folder.mkdir(exist_ok=True)
+        write_atomically(folder / commit[2:], zlib.compress(content))
+        write_atomically(self.path / "refs/heads/master", as_lines([commit]))
 
     def changed_lines(self, old: Blob, new: Blob) -> list[range]:
         """Return the line numbers in `new` of each hunk. A hunk that only deletes has an empty range."""
@@ -167,10 +208,6 @@ class SnapshotStore:
         git = self.git_on(folder, GIT_INDEX_FILE=str(index))
         git("-c", "checkout.workers=0", "read-tree", "--reset", "-u", tree)  # 0 means one worker for each core
 
-    def set_base(self, tree: str) -> None:
-        """Point HEAD at the run's base, by which a snapshot tells the agent's new files from the user's."""
-        self.git("update-ref", "HEAD", self.git.line("commit-tree", "-m", "Base", tree))
-
     def tree_of(self, commit: str) -> str:
         return self.git.line("rev-parse", f"{commit}^{{tree}}")
 
@@ -180,6 +217,28 @@ class SnapshotStore:
 
     def blobs(self, tree: str) -> dict[str, str]:
         """Return the content id of each regular file in a tree, by its path."""
+        if not re.fullmatch(OBJECT_ID, tree):
+            return self._list_blobs(tree)
+        if not self._first_listing:
+            self._first_listing = (tree, self._list_blobs(tree))
+        # A run's trees differ in few files, so comparing two is far quicker than listing one.
+        first_tree, first_ids = self._first_listing
+        ids = dict(first_ids)
+        changes = self.changes(first_tree, tree)
+        for change in changes:
+            if change.new and stat.S_ISREG(change.new.mode):
+                ids[change.path] = change.new.id
+            else:
+                ids.pop(change.path, None)
+        if any(change.path not in first_ids for change in changes):
+            return {path: ids[path] for path in sorted(ids, key=os.fsencode)}  # git's order
+        return ids
+
+    def remember_blobs(self, tree: str, ids: dict[str, str]) -> None:
+        """Take what `blobs` would return for a tree from a caller who knows it, so that git need not list it."""
+        self._first_listing = (tree, ids)
+
+    def _list_blobs(self, tree: str) -> dict[str, str]:
         ids = {}
         for record in self.git.records("ls-tree", "-r", "-z", tree):
             summary, path = record.split("\t", 1)
@@ -235,15 +294,22 @@ class SnapshotStore:
     def keep_patch(self, old: str, new: str) -> None:
         """Copy in the user's objects that the patch needs, so that it outlives a `git gc` in their repository."""
         ids = {old, new}
-        records = self.git.records("diff-tree", "-r", "-t", "-z", "--no-renames", old, new)
-        for summary in records[::2]:
-            ids.update(blob.id for blob in _parse_summary(summary) if blob)
+        for change in self._changes_with_folders(old, new):
+            ids.update(blob.id for blob in (change.old, change.new) if blob)
         self.git("pack-objects", "--quiet", "objects/pack/patch", stdin=as_lines(ids))
 
 
-def _compare_trees(git: Git, old: str, new: str) -> list[Change]:
-    records = git.records("diff-tree", "-r", "-z", "--no-renames", old, new)
+def _compare_trees(store: Path, old: str, new: str) -> list[Change]:
+    """List the files and the folders that differ between two trees of the git directory `store`."""
+    records = SnapshotStore(store).git.records("diff-tree", "-r", "-t", "-z", "--no-renames", old, new)
     return [Change(path, *_parse_summary(summary)) for summary, path in zip(records[::2], records[1::2], strict=True)]
+
+
+_compare_trees_once = lru_cache(_MAX_CACHED_COMPARISONS)(_compare_trees)
+
+
+def _is_folder(change: Change) -> bool:
+    return any(blob and stat.S_ISDIR(blob.mode) for blob in (change.old, change.new))
 
 
 def _parse_summary(summary: str) -> tuple[Blob | None, Blob | None]:

@@ -6,6 +6,7 @@ objects. So once the host has imported a commit, any copy can take it by its id.
 
 import os
 import re
+from collections.abc import Set
 from dataclasses import dataclass
 from shlex import quote
 
@@ -41,16 +42,24 @@ class Refs:
 async def read_refs(sandbox: Sandbox) -> Refs:
     """Read a copy's refs. The output is untrusted, so only well-formed lines count."""
     git = _git_command(sandbox)
-    script = (
-        f'{{ echo "HEAD $({git} rev-parse -q --verify HEAD) $({git} symbolic-ref -q HEAD)"; '
-        f"{git} for-each-ref --format='%(refname) %(objectname)' refs/heads refs/tags refs/remotes; }} 2>/dev/null"
+    # The line of the current branch ends in a star.
+    listing = await _output_of(
+        sandbox, f"{git} for-each-ref --format='%(refname) %(objectname)%(HEAD)' refs/heads refs/tags refs/remotes"
     )
-    result = await sandbox.execute(script, _TIMEOUT_SECONDS)
-    listing = os.fsdecode(bytes(result.output.head))
-    named = dict(re.findall(f"^({_REF_NAME}) ({OBJECT_ID})$", listing, re.MULTILINE))
+    named = dict(re.findall(f"^({_REF_NAME}) ({OBJECT_ID})[ *]$", listing, re.MULTILINE))
+    if current := re.search(rf"^({_REF_NAME}) ({OBJECT_ID})\*$", listing, re.MULTILINE):
+        return Refs(head=current[2], branch=current[1], named=named)
+    listing = await _output_of(
+        sandbox, f'echo "HEAD $({git} rev-parse -q --verify HEAD) $({git} symbolic-ref -q HEAD)"'
+    )
     if match := re.match(f"HEAD ({OBJECT_ID}) ({_REF_NAME}|)\n", listing):
         return Refs(head=match[1], branch=match[2], named=named)
     return Refs(head="", branch="", named=named)
+
+
+async def _output_of(sandbox: Sandbox, script: str) -> str:
+    result = await sandbox.execute(f"{{ {script}; }} 2>/dev/null", _TIMEOUT_SECONDS)
+    return os.fsdecode(bytes(result.output.head))
 
 
 async def set_refs(sandbox: Sandbox, old: Refs, new: Refs) -> None:
@@ -74,8 +83,12 @@ async def set_refs(sandbox: Sandbox, old: Refs, new: Refs) -> None:
         raise ToolError(f"git's branches could not be set: {result.output.excerpt(500).strip()}")
 
 
-async def import_commits(sandbox: Sandbox, trees: SnapshotStore, refs: Refs, start: str) -> None:
-    """Copy all that `refs` lead to from a sandbox into `trees`, which already has `start` and its history."""
+async def import_commits(
+    sandbox: Sandbox, trees: SnapshotStore, refs: Refs, start: str, known: Set[str] = frozenset()
+) -> None:
+    """Copy all that `refs` lead to from a sandbox into `trees`, which has the history of `start` and `known`."""
+    if refs.tips <= known:
+        return
     missing = await run_in_thread(trees.missing, refs.tips)
     if not missing:
         return

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -10,6 +11,10 @@ from autodev.core.errors import UsageError
 from autodev.workspace.generated import PATTERNS
 from autodev.workspace.git.client import Git, GitError
 from autodev.workspace.git.plain_folders import is_plain_folder, temporary_git_directory
+
+_HEAD_QUERY = ("HEAD", "HEAD^{tree}", "--symbolic-full-name", "HEAD")
+_LAYOUT_QUERY = ("--show-object-format", "--git-common-dir")
+_HEAD_AND_LAYOUT = re.compile(r"(\w+)\n(\w+)\n(?:HEAD|(refs/[^\n]+))\n(sha\d+\n.+)", re.DOTALL)
 
 
 class NoRepositoryError(UsageError):
@@ -24,7 +29,8 @@ class Contents:
     files: list[str] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)  # an ignored folder stands for all that is in it
     unreadable: list[str] = field(default_factory=list)
-    repositories: list[str] = field(default_factory=list)  # each ends in a slash, but the outermost is ""
+    tracked: set[str] = field(default_factory=set)  # by the repository or a nested one, whether on disk or not
+    stored_ids: dict[str, str] = field(default_factory=dict)  # of each path in the outermost repository's index
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,7 @@ class History:
     object_format: str
     object_folders: tuple[Path, ...]  # the repository's, followed by its alternates
     excludes: bytes  # the ignore rules that are not in the tree
+    head_tree: str = ""  # empty where it is not known
 
 
 def find_repository(start: Path) -> Path:
@@ -101,7 +108,10 @@ def list_contents(repository: Path) -> Contents:
                     raise
             else:
                 ignored.update(prefix + path for path in paths)
-                contents.repositories.append(prefix)
+                stored_ids = _read_index(repository / prefix)
+                contents.tracked.update(prefix + path for path in stored_ids)
+                if not prefix:
+                    contents.stored_ids = stored_ids
         for entry in entries:
             if entry.name == ".git":
                 continue
@@ -114,6 +124,12 @@ def list_contents(repository: Path) -> Contents:
             elif entry.is_symlink() or entry.is_file():
                 contents.files.append(path)
     return contents
+
+
+def _read_index(repository: Path) -> dict[str, str]:
+    """Return the id that the index has for each tracked path. If git cannot tell, all count as untracked."""
+    listing = Git.of_user(repository).optional("--git-dir=.git", "ls-files", "-z", "--stage")
+    return {path: stored_id for stored_id, path in re.findall(r"\d+ (\w+) \d\t([^\0]+)\0", listing)}
 
 
 def ignored_paths(git: Git, *git_options: str) -> list[str]:
@@ -137,19 +153,34 @@ def read_history(repository: Path) -> History:
         return History(
             "", "refs/heads/main", "", shallow=b"", object_format="sha1", object_folders=(), excludes=excludes
         )
-    git_dir = repository / git.line("rev-parse", "--git-common-dir")
-    counts = git.line("-c", "core.quotePath=false", "count-objects", "-v").splitlines()
-    alternates = [Path(line.removeprefix("alternate: ")) for line in counts if line.startswith("alternate: ")]
-    excludes = b"\n".join(map(_read_if_exists, exclude_files(repository, git_dir)))
+    answer = git.optional("--no-replace-objects", "rev-parse", *_HEAD_QUERY, *_LAYOUT_QUERY)
+    if match := _HEAD_AND_LAYOUT.fullmatch(answer):
+        head, head_tree, branch, layout = match.groups("")
+    else:  # before the first commit, for example
+        head = git.optional("rev-parse", "--verify", "--quiet", "HEAD")
+        head_tree = ""
+        branch = git.optional("symbolic-ref", "--quiet", "HEAD")
+        layout = git.line("rev-parse", *_LAYOUT_QUERY)
+    object_format, common_dir = layout.split("\n", 1)
+    git_dir = repository / common_dir
     return History(
-        head=git.optional("rev-parse", "--verify", "--quiet", "HEAD"),
-        branch=git.optional("symbolic-ref", "--quiet", "HEAD"),
+        head=head,
+        branch=branch,
         refs=git.line("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes"),
         shallow=_read_if_exists(git_dir / "shallow"),
-        object_format=git.line("rev-parse", "--show-object-format"),
-        object_folders=((git_dir / "objects").resolve(), *alternates),
-        excludes=excludes,
+        object_format=object_format,
+        object_folders=((git_dir / "objects").resolve(), *_alternates(git, git_dir)),
+        excludes=b"\n".join(map(_read_if_exists, exclude_files(repository, git_dir))),
+        head_tree=head_tree,
     )
+
+
+def _alternates(git: Git, git_dir: Path) -> list[Path]:
+    """Return the object folders of other repositories that this one reads too."""
+    if not os.path.exists(git_dir / "objects/info/alternates"):
+        return []
+    counts = git.line("-c", "core.quotePath=false", "count-objects", "-v").splitlines()
+    return [Path(line.removeprefix("alternate: ")) for line in counts if line.startswith("alternate: ")]
 
 
 def exclude_files(repository: Path, git_dir: Path | None = None) -> list[Path]:

@@ -41,7 +41,8 @@ class SandboxGitDir:
 
         create_git_directory(template, history, alternates=(f"../{point}" for point in mount_points))
         shutil.copy2(index, template / "index")
-        self.start = _starting_commit(trees, history.head, base)
+        self.start = _starting_commit(trees, history, base)
+        self.tips = frozenset([self.start, *(line.partition(" ")[0] for line in history.refs.splitlines())])
         self._write_refs(history)
 
     def copy_into(self, copy: Path) -> None:
@@ -59,13 +60,14 @@ class SandboxGitDir:
             (self._template / "HEAD").write_text(f"{self.start}\n")
 
 
-def _starting_commit(trees: SnapshotStore, head: str, base: str) -> str:
+def _starting_commit(trees: SnapshotStore, history: History, base: str) -> str:
     """Return the user's HEAD, or a commit of their uncommitted work on top of it.
 
     With that commit, `git diff` shows the agent's changes alone. And `git reset --hard` or `git stash` returns to
     where the user was, instead of putting a revert of their work in the patch.
     """
-    if head and trees.tree_of(head) == base:
+    head = history.head
+    if head and (history.head_tree or trees.tree_of(head)) == base:
         return head
     parent = ("-p", head) if head else ()
     return trees.git.line("commit-tree", *parent, "-m", "Uncommitted work at the start of the run", base)
