@@ -15,9 +15,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-from benchmarks.harness import commit_all, echo_ms, start_autodev
+from benchmarks.harness import commit_all, echo_ms, sandbox_on, start_autodev
 from benchmarks.replay import replay
-from benchmarks.speed import QUIET, ready_seconds
+from benchmarks.speed import QUIET
 from benchmarks.tasks import built_tasks
 from support.project import model
 from support.server import ModelServer
@@ -25,6 +25,13 @@ from support.server import ModelServer
 ROUNDS = 7
 # About as much as pytest and a few libraries, and just short of being mounted instead of copied.
 SETUP = "mkdir node_modules; cd node_modules; for n in {1..4000}; do printf %10000s > $n; done"
+
+
+async def ready_seconds(tree: Path, *where: str) -> float:
+    started = time.perf_counter()
+    async with sandbox_on(tree, *where) as sandbox:
+        assert (await sandbox.execute("true", timeout=10)).exit_code == 0
+        return time.perf_counter() - started
 
 
 def bare_seconds(engine: str, image: str) -> float:

@@ -63,10 +63,10 @@ def run(repository: Path, script: Iterable[Turn], check: str = "true") -> tuple[
 
 
 def steps(repository: Path, count: int) -> dict[str, Cost]:
-    """One in ten edits a file. Nothing is compacted, so each request carries the whole history."""
-    cost, result = run(repository, (bash(f"echo {n} > f" if n % 10 == 0 else f"echo {n}") for n in range(count)))
+    """Showing a stored run. `benchmarks.scale` measures the run itself."""
+    _, result = run(repository, (bash(f"echo {n} > f" if n % 10 == 0 else f"echo {n}") for n in range(count)))
     assert result["steps"] > count
-    return {"run": cost, "show": autodev(repository, "show")[0]}
+    return {"show": autodev(repository, "show")[0]}
 
 
 def file_kb(repository: Path, size: int) -> dict[str, Cost]:

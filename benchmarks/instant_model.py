@@ -7,7 +7,8 @@ import time
 from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-_USAGE = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
+_BYTES_PER_TOKEN = 4
+_REPLY_TOKENS = 10
 
 
 class InstantModel(ThreadingHTTPServer):
@@ -48,7 +49,10 @@ class _Handler(BaseHTTPRequestHandler):
         streams = b'"stream": true' in request
         choice = {"index": 0, "delta" if streams else "message": message}
         choice["finish_reason"] = "tool_calls" if command else "stop"
-        reply = json.dumps({"id": str(step), "model": "mock", "created": 0, "choices": [choice], "usage": _USAGE})
+        prompt_tokens = len(request) // _BYTES_PER_TOKEN
+        usage = {"prompt_tokens": prompt_tokens, "completion_tokens": _REPLY_TOKENS}
+        usage["total_tokens"] = prompt_tokens + _REPLY_TOKENS
+        reply = json.dumps({"id": str(step), "model": "mock", "created": 0, "choices": [choice], "usage": usage})
         body = (f"data: {reply}\n\ndata: [DONE]\n\n" if streams else reply).encode()
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream" if streams else "application/json")

@@ -21,10 +21,6 @@ from benchmarks.harness import commit_all, echo_ms
 STEPS = 500
 ROUNDS = 3
 LAUNCHES = 41
-FILES = 100_000
-IGNORED_FILES = 10_000
-IGNORED_BYTES = 2**30
-THINKING_SECONDS = 1
 EVERYONE = (AUTODEV, PEER, BARE)
 Row = tuple[str, ...]
 
@@ -59,32 +55,6 @@ def start_up(venv: Path, repository: Path) -> Iterator[Row]:
     floor = median(commands.pop("python -c pass"))
     for command, times in commands.items():
         yield f"`{command}`", f"{median(times):.0f} ms, {median(times) / floor:.1f} times", "", f"{floor:.0f} ms"
-
-
-def make_large_tree(folder: Path) -> None:
-    for number in range(FILES):
-        path = folder / f"package{number // 1000}/part{number // 20}/module{number}.py"
-        path.parent.mkdir(0o755, True, True)
-        path.write_text(f"def function{number}():\n    return {number}\n" * 20)
-    (folder / ".gitignore").write_text("build/\n")
-    commit_all(folder)
-    subprocess.run(["git", "gc", "--quiet"], cwd=folder, check=True)
-    for number in range(IGNORED_FILES):
-        path = folder / f"build/{number // 100}/{number}.o"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(b"o" * (IGNORED_BYTES // IGNORED_FILES))
-
-
-def large_tree(contenders: Contenders, folder: Path) -> Iterator[Row]:
-    def edit(step: int) -> str:
-        time.sleep(THINKING_SECONDS)
-        return f"echo '# {step}' >> package0/part0/module0.py"
-
-    make_large_tree(folder)
-    timing = contenders.time(AUTODEV, folder, 40, edit)
-    yield "100,000 files: first request", f"{timing.launch:.1f} s", "", ""
-    yield "100,000 files: the first step", f"{timing.steps[0] / 1000:.1f} s", "", ""
-    yield "100,000 files: an edit adds", f"{median(timing.steps) - 1000 * THINKING_SECONDS:.0f} ms", "", ""
 
 
 def megabytes(venv: Path) -> str:
@@ -126,7 +96,7 @@ def main() -> None:
     contenders = Contenders(options.autodev.absolute(), options.peer.absolute())
     loopback_up()
 
-    with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
+    with tempfile.TemporaryDirectory() as small:
         repository = Path(small).resolve()
         repository.joinpath("f").write_text("0\n")
         commit_all(repository)
@@ -145,7 +115,6 @@ def main() -> None:
             row("Peak memory", editing, lambda t: t.megabytes, "{:.0f} MB"),
             ("Base install", megabytes(contenders.autodev), megabytes(contenders.peer), ""),
             row("First request", echoing, lambda t: t.first_bytes / 1000, "{:.1f} kB"),
-            *large_tree(contenders, Path(large).resolve()),
         ]
     print("\n".join(f"| {' | '.join(cells)} |" for cells in rows))
     if options.plot:

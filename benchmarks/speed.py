@@ -1,4 +1,4 @@
-"""The targets that `make bench` leaves out, each beside a floor or a peer that is measured in the same run.
+"""The targets that `make bench` and `benchmarks.scale` leave out, beside a floor or a peer from the same run.
 
 python -m benchmarks.speed --tree LARGE_REPOSITORY [--peer PYTHON_WITH_MINI_SWE_AGENT]
 """
@@ -12,7 +12,6 @@ import shlex
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 from timeit import timeit
@@ -25,9 +24,8 @@ from support.script import Turn, bash
 from support.server import ModelServer
 
 STEPS = 500
-COPIES = 5
+RESUMES = 5
 TESTS = 50_000
-THINKING_SECONDS = 1
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 FLOOD = "head -c 200M /dev/zero | tr '\\0' x | fold -w 99"
 PEER = """
@@ -41,43 +39,13 @@ print(json.dumps([echo * 1000, resource.getrusage(resource.RUSAGE_SELF).ru_maxrs
 """
 
 
-async def ready_seconds(tree: Path, *where: str) -> float:
-    started = time.perf_counter()
-    async with sandbox_on(tree, *where) as sandbox:
-        assert (await sandbox.execute("true", timeout=10)).exit_code == 0
-        return time.perf_counter() - started
-
-
-def copy_seconds(tree: Path) -> float:
-    with tempfile.TemporaryDirectory() as target:
-        started = time.perf_counter()
-        subprocess.run(
-            ["cp", "-a", *(p for p in tree.iterdir() if p.name not in (".git", ".venv")), target], check=True
-        )
-        return time.perf_counter() - started
-
-
-def whole_run(repository: Path, script: list[Turn | Callable[[], Turn]]) -> tuple[list[float], float]:
-    """The milliseconds from each request to the next, and the peak megabytes of the largest process."""
-    with ModelServer(script, strict=False) as server, tempfile.TemporaryDirectory() as store:
-        options = ["-C", repository, *model(server), "--check", "true", "--max-steps", STEPS + 1]
-        process = start_autodev(store, "run", "Work", *options, **QUIET)
+def flood_megabytes(repository: Path) -> float:
+    """The peak memory of the largest process, in a run whose command prints 200 MB."""
+    with ModelServer([bash(FLOOD)], strict=False) as server, tempfile.TemporaryDirectory() as store:
+        process = start_autodev(store, "run", "Work", "-C", repository, *model(server), "--check", "true", **QUIET)
         usage = os.wait4(process.pid, 0)[2]
-    times = server.times[: len(script) + 1]  # a request for a test may follow
-    assert len(times) > len(script)
-    return [(b - a) * 1000 for a, b in itertools.pairwise(times)], usage.ru_maxrss / 1024
-
-
-def edit_ms(tree: Path, thinking: float) -> float:
-    """What a step that edits one file takes, beyond the model's own time."""
-    numbers = itertools.count()
-    name = subprocess.check_output(["git", "ls-files", "*.py"], cwd=tree, text=True).splitlines()[0]
-
-    def think() -> Turn:
-        time.sleep(thinking)
-        return bash(f"echo '# {next(numbers)}' >> {shlex.quote(name)}")
-
-    return median(whole_run(tree, [think] * 20)[0]) - thinking * 1000
+    assert len(server.times) > 1
+    return usage.ru_maxrss / 1024
 
 
 def resume_figures(repository: Path, name: str) -> tuple[int, float]:
@@ -88,11 +56,11 @@ def resume_figures(repository: Path, name: str) -> tuple[int, float]:
             store, "run", "Work", "-C", repository, *model(server, name), "--max-steps", STEPS, **QUIET
         ).wait()
         seconds = []
-        for _ in range(COPIES):
+        for _ in range(RESUMES):
             started = time.perf_counter()
             start_autodev(store, "resume", "-C", repository, "--max-steps", 1, **QUIET).wait()
             seconds.append(server.times[-1] - started)
-    assert len(server.times) == STEPS + COPIES
+    assert len(server.times) == STEPS + RESUMES
     assert server.refusals == []
     return int(server.headers[0]["Content-Length"]), median(seconds)
 
@@ -148,19 +116,14 @@ def main() -> None:
         repository.joinpath("f").write_text("0\n")
         commit_all(repository)
         echo = asyncio.run(echo_ms(repository))
-        _, flood_mb = whole_run(repository, [bash(FLOOD)])
+        flood_mb = flood_megabytes(repository)
         report = asyncio.run(report_seconds(repository))
         peer = peer_figures(options.peer, repository) if options.peer else None
         resumes = {name: resume_figures(repository, name) for name in MODELS}
     tree = options.tree.resolve()
-    ready, copy = zip(*((asyncio.run(ready_seconds(tree)), copy_seconds(tree)) for _ in range(COPIES)), strict=True)
 
     print(f"echo hi          {echo:.2f} ms (target 2)" + (f"; mini-swe-agent {peer[0]:.1f} ms" if peer else ""))
     print(f"200 MB of output {flood_mb:.0f} MB (target 200)" + (f"; mini-swe-agent {peer[1]:.0f} MB" if peer else ""))
-    print(f"copy and sandbox {median(ready):.2f} s, at worst {max(ready):.2f} (target 2); cp -a {median(copy):.2f} s")
-    hidden = edit_ms(tree, THINKING_SECONDS)
-    bare = edit_ms(tree, 0)
-    print(f"an edit in a tree {hidden:.0f} ms (target 50); {bare:.0f} ms if the model answers at once")
     print(f"a verdict        {median(verdict_seconds(tree) for _ in range(3)):.2f} s (target 2)")
     print(f"{TESTS:,} tests     {report[0]:.2f} s (target 2); ElementTree alone {report[1]:.2f} s")
     for name, (size, seconds) in resumes.items():
