@@ -138,12 +138,16 @@ def test_a_run_with_nothing_to_rebase_says_why(project):
 @pytest.mark.slow
 def test_apply_names_the_files_that_changed_since_the_verdict(project):
     project.commit(BUGGY | {"kept": "1", "edited": "1", "committed": "1", "deleted": "1", "reverted": "1"})
-    project.write({"reverted": "2", "kept": "2", "draft": "1"})
+    project.write({"reverted": "2", "kept": "2", "draft": "1", "script": "1"})
+    (project / "link").symlink_to("draft")
     project.run(bash(FIX), **CHECK)
     project.write({"committed": "2"}).git("commit", "-qm", "Later", "committed", "kept")
     project.write({"edited": "2", "reverted": "1", "new": "1", ".env": "KEY=secret", "__pycache__/a.pyc": ""})
     (project / "deleted").unlink()
-    assert "does not cover your changes to committed, deleted, edited, new, reverted." in project.cli("apply").out
+    (project / "script").chmod(0o755)
+    assert (
+        "does not cover your changes to committed, deleted, edited, new, reverted, script." in project.cli("apply").out
+    )
 
 
 @pytest.mark.slow
