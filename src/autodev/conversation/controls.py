@@ -1,16 +1,20 @@
 """How a user controls a run while it works: messages, interrupts, confirmation and planning."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from autodev.conversation.toolset import Command
 from autodev.tools.base import ExternalTool, ToolOutput
 
+T = TypeVar("T")
 _KILLED = "The user interrupted this command, and all that it started was killed. Do not simply run it again."
 _ABANDONED = "The user interrupted the wait for this call, which may still take effect. Do not simply make it again."
 _DECLINED = "Nothing ran, as the user declined this command. Find another way, or stop and say why you need it."
+_NOT_CONFIRMED = "This command did not run. The user stopped the run when they were asked to confirm it."
 _ONLY_PLANNING = "Nothing ran, as the user has not agreed to a plan yet."
 
 
@@ -26,6 +30,7 @@ class UserControls:
     planning: bool = False  # the agents may change nothing, and end with a plan
     confirm: Callable[[Command], Awaitable[bool]] | None = None  # asked before a command that may change something
     messages: list[str] = field(default_factory=list)  # from the user, for the next step
+    waited_seconds: float = 0  # for the user's answers, which does not count against the time limit
     _timeouts: set[asyncio.Timeout] = field(default_factory=set)  # one around each command that can be interrupted
 
     def take_messages(self) -> list[str]:
@@ -40,16 +45,37 @@ class UserControls:
             if not timeout.expired():
                 timeout.reschedule(0)
 
-    async def run_with_controls(self, command: Command, run: Callable[[Command], Awaitable[ToolOutput]]) -> ToolOutput:
-        """Call `run` on a command, unless planning or the user forbids it. An interrupt raises `CommandInterrupted`."""
+    async def wait_for_user(self, answer: Awaitable[T]) -> T:
+        """Return the user's answer, and add the time that it took to `waited_seconds`."""
+        started = time.monotonic()
+        try:
+            return await answer
+        finally:
+            self.waited_seconds += time.monotonic() - started
+
+    async def run_with_controls(
+        self,
+        command: Command,
+        run: Callable[[Command], Awaitable[ToolOutput]],
+        log_result: Callable[[ToolOutput], None],
+    ) -> ToolOutput:
+        """Call `run` on a command, unless planning or the user forbids it. An interrupt raises `CommandInterrupted`.
+
+        If the whole run is stopped while the user is being asked, `log_result` records that the command did not run.
+        """
         is_external = isinstance(command.tool, ExternalTool)
         if self.planning and (is_external or command.publishes):
             # Other commands can run, as their changes are made in a copy and thrown away.
             return ToolOutput(_ONLY_PLANNING, failed=True, refused=True)
         if self.confirm and command.may_change:
-            async with self._interruptible(_DECLINED):
-                if not await self.confirm(command):
-                    return ToolOutput(_DECLINED, failed=True, refused=True)
+            try:
+                async with self._interruptible(_DECLINED):
+                    is_confirmed = await self.wait_for_user(self.confirm(command))
+            except asyncio.CancelledError:
+                log_result(ToolOutput(_NOT_CONFIRMED, failed=True, refused=True))
+                raise
+            if not is_confirmed:
+                return ToolOutput(_DECLINED, failed=True, refused=True)
         # Interrupting a push could hide that it took place.
         if command.publishes or not command.tool.interruptible:
             return await run(command)

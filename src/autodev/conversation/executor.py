@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from autodev.conversation.controls import CommandInterrupted, UserControls
 from autodev.conversation.summarizer import Summarizer
@@ -58,7 +59,8 @@ class Executor:
         started = time.monotonic()
         interrupted = False
         try:
-            output = await self.controls.run_with_controls(command, self._call_tool)
+            log_result = partial(self._log_result, command.call_id)
+            output = await self.controls.run_with_controls(command, self._call_tool, log_result)
         except CommandInterrupted as interruption:
             interrupted = True
             output = await self._output_so_far(str(interruption))

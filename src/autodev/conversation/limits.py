@@ -39,8 +39,12 @@ class Limits:
         earlier_price: PriceFunction | None,
         check_disk: Callable[[], None],
         before_model_call: Callable[[], Awaitable[None]],
+        waited_seconds: Callable[[], float] = lambda: 0,
     ) -> None:
-        """Attempts share `usage`. `earlier_price` is for tokens that were used before their price was known."""
+        """Attempts share `usage`. `earlier_price` is for tokens that were used before their price was known.
+
+        `waited_seconds` tells how long the user's answers have taken. That time does not count.
+        """
         self._settings = settings
         self._log = log
         self._check_disk = check_disk
@@ -48,14 +52,15 @@ class Limits:
         self._last_step = log.steps + settings.max_steps
         minutes = settings.max_minutes or math.inf
         # The monotonic clock stands still while a laptop sleeps.
-        self._deadline = time.monotonic() + 60 * minutes
+        self._deadline = time.monotonic() + 60 * minutes - waited_seconds()
+        self._waited_seconds = waited_seconds
         self._usage = usage
         log.follow(usage.read)
         self._earlier_cost = earlier_price(usage.unpriced) if earlier_price else 0
 
     @property
     def seconds_left(self) -> float:
-        return self._deadline - time.monotonic()
+        return self._deadline + self._waited_seconds() - time.monotonic()
 
     async def check(self) -> None:
         """Raise `LimitReached` if the model may not be called again."""

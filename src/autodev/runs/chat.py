@@ -1,30 +1,34 @@
 """A conversation with the user, as a series of runs. The terminal and editors both talk through it.
 
-A message follows up the latest run while its patch is undecided. After that it starts a new one, as only a new run
-sees the user's files as they are now.
+A message follows up the latest run while its patch is undecided. After that it starts a new one, from the
+user's files as they are then.
 """
 
 import os
 import re
 import secrets
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 
 from autodev.core.concurrency import run_in_thread
 from autodev.core.errors import UsageError
 from autodev.core.events import UserMessageAdded
 from autodev.core.results import StopReason
+from autodev.core.settings import ModelChoice, Settings
 from autodev.core.text import truncate_middle
 from autodev.github.issues import expand_issue_url
 from autodev.runs.request import Observer, RunRequest, clean_message
 from autodev.runs.resume import resume
+from autodev.runs.settings import layered_settings, resumed_settings, with_model
 from autodev.runs.start import run
+from autodev.store.apply import changed_since_verdict
 from autodev.store.record import RunRecord
 from autodev.store.scratch import recover_if_killed
 from autodev.store.store import RunDirectory
 from autodev.workspace.git.client import Git
-from autodev.workspace.git.repository import find_project, uncommitted_paths
+from autodev.workspace.git.repository import find_project, list_contents, uncommitted_paths
+from autodev.workspace.secrets import SecretFilter
 
 # A message that starts with this is written by AutoDev, and was never typed by the user.
 RECAP_PREFIX = "For background, this came earlier in our conversation:"
@@ -45,6 +49,7 @@ class ChatSession:
         self._folder = folder
         self._discarded: set[str] = set()
         self._files_at_last_run: object = None
+        self._first_model: ModelChoice | None = None  # the one in use before the user chose another
 
     def load(self, name: str) -> None:
         """Go on with a saved conversation. `name` is its id, or the id of any run."""
@@ -52,7 +57,7 @@ class ChatSession:
             raise UsageError(f'There is no conversation "{name[:100]}". Start a new one.')
         self.id = name
         store = self.request.store
-        repository = find_project(self._folder)
+        repository = self.repository
         entries = self._index.read_text().split() if self._index.exists() else [store.find(name).id]
         for entry in entries:
             directory = RunDirectory(store.home, entry.removeprefix(_DISCARDED))
@@ -67,6 +72,21 @@ class ChatSession:
             self.records.append(record)
         self.save()
 
+    def switch_to(self, name: str) -> RunRecord:
+        """Leave this conversation for the stored run that `name` names, and return that run."""
+        directory = self.request.store.find(name)
+        if directory.is_live():
+            raise UsageError(f"Run {directory.id} is in use by another process. Wait for it to end.")
+        recover_if_killed(directory)
+        record = RunRecord.load(directory)
+        record.refuse_if_verification("resumed")
+        if record.repository != self.repository:
+            raise UsageError(f"Run {record.id} is about {record.repository}. Open it there.")
+        self.records = [record]
+        self._discarded.clear()
+        self._files_at_last_run = None if changed_since_verdict(record) else _state_of_files(self._folder)
+        return record
+
     def save(self, *more_run_ids: str) -> None:
         """Write the index file. From here on, the conversation keeps that file up to date."""
         run_ids = [*(record.id for record in self.records), *more_run_ids]
@@ -80,6 +100,40 @@ class ChatSession:
         if self.records and self.records[-1].tree_range and self._is_open(self.records[-1]):
             return self.records[-1]
         return None
+
+    @property
+    def repository(self) -> Path:
+        return find_project(self._folder)
+
+    def next_settings(self) -> Settings:
+        """Return the settings with which the next message would be worked on. This blocks."""
+        return self._settings_for(self.request)
+
+    def set_model(self, model: str) -> None:
+        """Use another model from the next message on.
+
+        The first model's address and price hold again if the user goes back to it, and its address within its provider.
+        """
+        self._first_model = self._first_model or self.next_settings()
+        choice = self._first_model.with_overrides({"model": model})
+        of_model = {field.name: getattr(choice, field.name) for field in fields(ModelChoice)}
+        request = replace(self.request, overrides={**self.request.overrides, **of_model})
+        self._settings_for(request)  # this refuses a name that is not a model's
+        self.request = request
+
+    def files(self) -> list[str]:
+        """List the files that the agent can see, relative to the folder in which it works. This blocks."""
+        repository = self.repository
+        contents = list_contents(repository)
+        SecretFilter(repository, self.next_settings().hide).remove_from(contents)
+        paths = set(contents.files)
+        folder = os.path.relpath(self._folder.resolve(), repository)
+        if record := self.undecided:
+            paths.update(change.path for change in record.changes() if change.new)
+            folder = record.started.folder
+        if folder == ".":
+            return list(paths)
+        return [os.path.relpath(path, folder) for path in paths]
 
     def discard(self) -> None:
         """Drop the latest run's patch, so that the next message starts a new run."""
@@ -119,6 +173,20 @@ class ChatSession:
         request = replace(self.request, overrides={"expect_change": tuple(patterns)}, config=None)
         self.records[-1] = await resume(self.records[-1].directory, request, observer)
         return self.records[-1]
+
+    async def rebase(self, observer: Observer) -> RunRecord:
+        """Move the latest run onto the user's files as they are. A model is called only to settle conflicts."""
+        # The run has its checks already, and naming them again would hand it to the agents.
+        overrides = {name: value for name, value in self.request.overrides.items() if name != "checks"}
+        request = replace(self.request, overrides=overrides, rebase=True)
+        self.records[-1] = await resume(self.records[-1].directory, request, observer)
+        return self.records[-1]
+
+    def _settings_for(self, request: RunRequest) -> Settings:
+        if self.records and self._can_follow_up(_state_of_files(self._folder)):
+            return resumed_settings(self.records[-1].settings, request)
+        settings = layered_settings(self.repository, request, notice=lambda _: None)
+        return with_model(settings, notice=lambda _: None)
 
     def _can_follow_up(self, files: object) -> bool:
         """Whether the next message belongs to the latest run."""

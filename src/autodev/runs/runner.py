@@ -240,6 +240,7 @@ class Runner:
         self._cleanup.push_async_callback(run_in_thread, environment.dependencies.discard)
         settings = self._settings
         workspace = environment.workspace
+        controls = self._request.controls
         store = self._directory.store
         log = self._open_log(workspace.copy)
         record = RunRecord(self._directory, log.events)
@@ -252,6 +253,7 @@ class Runner:
             earlier_price=_price_of_earlier_tokens(record, models),
             check_disk=partial(check_disk, self._directory),
             before_model_call=self._observer.before_model_call,
+            waited_seconds=lambda: controls.waited_seconds,
         )
         clients = {name: model.client(name, limits, log, self._observer.text) for name, model in models.items()}
         min_output_bytes = min(output_bytes(clients[agent.name]) for agent in settings.agents)
@@ -263,7 +265,7 @@ class Runner:
             min_output_bytes,
             log,
             store.baselines,
-            is_conversation=self._request.controls.is_conversation,
+            is_conversation=controls.is_conversation,
             wait_for_exam=self._start_examiner(record, workspace.copy, log, limits),
         )
         retriever = Retriever(workspace.trees, workspace.repository, store.indexes)
@@ -275,8 +277,8 @@ class Runner:
             verifier=verifier,
             retriever=retriever,
             clients=clients,
-            controls=self._request.controls,
-            ask_user=self._observer.ask,
+            controls=controls,
+            ask_user=lambda question: controls.wait_for_user(self._observer.ask(question)),
             min_output_bytes=min_output_bytes,
             offers_users_skills=self._request.settings is None,  # complete settings take nothing from this machine
         )

@@ -24,6 +24,7 @@ class Editor:
         self.updates = []
         self.asked = []
         self.choice = "keep"
+        self.earlier_choices = []  # these are given first
         self.option_kinds = []
 
     async def session_update(self, update, **_):
@@ -32,9 +33,8 @@ class Editor:
     async def request_permission(self, tool_call, options, **_):
         self.option_kinds = [option.kind for option in options]
         self.asked.append(tool_call)
-        return schema.RequestPermissionResponse(
-            outcome=schema.AllowedOutcome(outcome="selected", option_id=self.choice)
-        )
+        choice = self.earlier_choices.pop(0) if self.earlier_choices else self.choice
+        return schema.RequestPermissionResponse(outcome=schema.AllowedOutcome(outcome="selected", option_id=choice))
 
     def of(self, kind):
         return [update for update in self.updates if update.session_update == kind]
@@ -118,6 +118,26 @@ def test_a_session_streams_is_cancelled_survives_a_disconnect_and_is_loaded_and_
         assert json.loads(project.cli("show", "--json").out)["files"] == ["calc.py", "notes"]
         asyncio.run(second_editor(server, session))
     assert "a + b" in (project / "calc.py").read_text()
+
+
+@pytest.mark.slow
+def test_a_conflict_offers_a_rebase_and_then_the_patch_again(project):
+    def finish_as_the_user_edits():
+        project.write({"calc.py": "def add(a, b):\n    return int(a - b)\n"})
+        return say("It adds.")
+
+    async def converse(server):
+        async with connected(server) as (agent, editor):
+            editor.earlier_choices = ["apply", "yes"]
+            editor.choice = "apply"
+            session = (await agent.new_session(cwd=str(project.path), mcp_servers=[])).session_id
+            await agent.prompt(session_id=session, prompt=words("Fix add."))
+            assert "Have the agent merge the two" in editor.asked[1].title
+
+    project.commit(BUGGY)
+    with ModelServer([bash(FIX), finish_as_the_user_edits, bash("git show HEAD:calc.py | tr - + >calc.py")]) as server:
+        asyncio.run(converse(server))
+    assert (project / "calc.py").read_text().endswith("int(a + b)\n")
 
 
 def test_a_wrong_request_gets_an_error_that_names_the_cause(project, tmp_path):

@@ -186,3 +186,37 @@ def test_the_user_is_asked_about_a_changed_test_and_yes_accepts_it_with_no_model
         window.wait_for("as expected")
         window.wait_for(DECIDE)
         assert len(server.requests) == 3
+
+
+@pytest.mark.slow
+def test_an_earlier_run_is_resumed_with_another_model_and_rebased_at_a_conflict(project):
+    project.commit(BUGGY).write({".env": "KEY=secret", "calc.env": "KEY=secret"})
+    project.run(bash(FIX), say("It **adds**."), objective="Fix add.", checks=CHECK[1:])
+    project.write({"calc.py": "def add(a, b):\n    return int(a - b)\n"})
+    script = [bash("git show HEAD:calc.py | tr - + >calc.py"), say("Settled."), say("# Answer\n\nIt is `right`.")]
+    with chat(project, script) as (window, server):
+        window.enter("/resume")
+        window.wait_for("Which run?")
+        window.enter("1")
+        window.wait_for("| It adds.")
+        window.enter("/model nowhere:a")
+        window.wait_for("nowhere", times=2)
+        window.enter("/model chat:Other")
+        window.enter("/apply")
+        window.wait_for("Have the agent merge it with your changes?")
+        window.enter("y")
+        window.wait_for("VERIFIED", times=2)
+        assert "with conflicts in calc.py" in window.screen()
+        assert server.requests[0]["model"] == "Other"
+
+        window.press("-l", "Is @calc")
+        window.wait_for("test_calc.py")
+        assert "calc.env" not in window.screen().partition("> Is @calc")[2]
+        window.press("Tab", "Enter")
+        window.enter("right?")
+        window.wait_for("VERIFIED", times=3)
+        assert "Is @calc.py right?" in server.text()
+        assert "| Answer\n  |\n  | It is right." in window.screen()
+        window.enter("/apply")
+        window.wait_for("Applied to 1 file")
+    assert (project / "calc.py").read_text().endswith("int(a + b)\n")

@@ -14,7 +14,7 @@ from autodev.core.escaping import markdown_code, one_line
 from autodev.core.results import StopReason
 from autodev.core.text import join_limited, pluralize, yes_or_no
 from autodev.runs.chat import ChatSession
-from autodev.store.apply import apply_run
+from autodev.store.apply import RebaseNeededError, apply_run, changed_since_verdict, describe_later_edits
 from autodev.store.record import RunRecord
 from autodev.ui.acp.requests import read_prompt
 from autodev.ui.acp.updates import UpdateSender, call_output, call_update, code_block, file_diffs, locations_of
@@ -30,6 +30,7 @@ _STOP_REASONS = {
     StopReason.COST_LIMIT: "max_tokens",
     StopReason.CONTEXT_LIMIT: "max_tokens",
 }
+_OFFER_OF_REBASE = "The patch conflicts with your changes. Have the agent merge the two, and check the result?"
 _PATCH_CHOICES = [
     schema.PermissionOption(option_id="apply", name="Apply to my files", kind="allow_once"),
     schema.PermissionOption(option_id="keep", name="Not now", kind="reject_once"),
@@ -91,7 +92,11 @@ class AcpSession:
         record = await self._chat.send(message, updates, images)
         _send_result(record, updates)
         if record.ending.stop_reason is not StopReason.INTERRUPTED and self._chat.undecided:
-            await self._offer_patch(record, updates)
+            while await self._offer_patch(record, updates) and await self._confirm(_OFFER_OF_REBASE):
+                record = await self._chat.rebase(updates)
+                _send_result(record, updates)
+                if record.ending.stop_reason is StopReason.INTERRUPTED or not self._chat.undecided:
+                    break
         return _STOP_REASONS.get(record.ending.stop_reason, "end_turn")
 
     async def _confirm(self, question: str) -> bool | None:
@@ -113,8 +118,8 @@ class AcpSession:
             self._outbox.put_nowait(call_update(call_id, status="completed" if answer else "failed"))
         return answer
 
-    async def _offer_patch(self, record: RunRecord, updates: UpdateSender) -> None:
-        """Show the patch as a tool call that needs permission, and do what the user chooses."""
+    async def _offer_patch(self, record: RunRecord, updates: UpdateSender) -> bool:
+        """Show the patch as a call that needs permission, and do what the user chooses. True: it needs a rebase."""
         call_id = f"{record.id}-apply-{len(record.events)}"
         diffs = await run_in_thread(file_diffs, record.trees, str(record.repository), record.base, record.tree)
         title = f"Apply the patch to {pluralize(len(record.changes()), 'file')} ({record.ending.judgement.verdict})"
@@ -131,18 +136,25 @@ class AcpSession:
             )
             match answer.outcome:
                 case schema.AllowedOutcome(option_id="apply"):
+                    later_edits = await run_in_thread(changed_since_verdict, record)
                     outcome = f"Applied to: {one_line(join_limited(await _apply(record))) or 'no file'}."
+                    if later_edits:
+                        outcome += f" {describe_later_edits(later_edits)}"
                     status = "completed"
                 case schema.AllowedOutcome(option_id="discard"):
                     self._chat.discard()
                     outcome = "Discarded. Your files are as they were."
         except (RequestError, ConnectionError):
             pass  # without an answer, there is no permission
+        except RebaseNeededError as error:
+            outcome = str(error)
+            return True
         except (AutoDevError, OSError) as error:
             outcome = str(to_user_error(error))
         finally:
             self._outbox.put_nowait(call_update(call_id, status=status, content=[*diffs, call_output(outcome)]))
             updates.say(f"{code_block(outcome)}\n\n")  # not every editor shows a tool call's output
+        return False
 
     async def _send_outbox(self) -> None:
         while True:

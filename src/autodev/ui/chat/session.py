@@ -3,45 +3,42 @@
 import asyncio
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from autodev.conversation.controls import UserControls
 from autodev.conversation.toolset import Command
-from autodev.core.concurrency import cancel_once, shielded
+from autodev.core.concurrency import cancel_once, run_in_thread, shielded
 from autodev.core.errors import AutoDevError, UsageError, to_user_error
 from autodev.core.results import StopReason
-from autodev.core.text import pluralize, suggestion
+from autodev.core.text import pluralize
 from autodev.runs.chat import ChatSession
 from autodev.runs.request import RunRequest
 from autodev.runs.settings import layered_settings, with_model
+from autodev.store.apply import changed_since_verdict, describe_later_edits
 from autodev.store.record import RunRecord
+from autodev.ui.chat.commands import SlashCommands
+from autodev.ui.chat.completion import ChatCompleter
+from autodev.ui.chat.markdown import render_reply
 from autodev.ui.chat.screen import Screen
 from autodev.ui.chat.transcript import Transcript, diff_lines, limit_lines, verdict_and_evidence
-from autodev.ui.cli import stored
 from autodev.ui.cli.launch import request_from_flags, run_until_signal
 from autodev.ui.render.events import INDENT, report_not_yet_shown
 from autodev.ui.render.terminal import Line, print_line, quoted
 from autodev.verification.accept_flags import patterns_to_accept
 from autodev.workspace.git.repository import find_project
 
-_HELP = """\
-/diff      Show the patch
-/evidence  Show the verdict and the checks
-/apply     Merge the patch into your files
-/undo      Take an applied patch out again
-/discard   Drop the patch, and start afresh
-/quit      Leave; so does Ctrl-D
-Escape interrupts the running command, and Ctrl-C stops the run.
-Alt-Enter adds a line. Up recalls what you typed."""
 _YES = ("y", "yes")
 _NO = ("n", "no")
 _ALWAYS = ("a", "always")
 _PLAN_AGREED = "I agree to the plan. You can change the files now. Carry it out."
 _TESTS_MUST_STAY = "I do not want those tests to change. Restore them, and make the source pass them."
 _MAX_DIFF_LINES = 200
+_Work = Callable[[Transcript], Awaitable[RunRecord]]
 
 
 def chat(directory: Path, plan: bool, confirm: bool, flags: dict[str, Any]) -> None:
@@ -82,23 +79,22 @@ class TerminalSession:
         self._turn: asyncio.Task[None] | None = None
         self._transcript: Transcript | None = None
         self._question: _PendingQuestion | None = None
-        self._plan_is_waiting = False
-        self._slash_commands: dict[str, Callable[[], None]] = {
-            "diff": self._show_diff,
-            "evidence": self._show_evidence,
-            "apply": self._apply,
-            "undo": self._undo,
-            "discard": self._discard,
-            "help": lambda: self._screen.show(*map(Line, _HELP.split("\n"))),
-            "quit": self._quit.set,
-        }
+        self._run_with_plan: RunRecord | None = None
         self._store.home.mkdir(0o700, parents=True, exist_ok=True)
         self._screen: Screen = Screen(
             history=self._store.home / "history",
-            completions=[f"/{name}" for name in self._slash_commands],
             keys={"escape": self._controls.interrupt, "c-c": self._on_control_c},
             status=self._status_lines,
         )
+        self._commands = SlashCommands(
+            self._chat,
+            self._screen,
+            is_busy=lambda: self._turn is not None,
+            start_rebase=lambda: self._start_turn(self._chat.rebase),
+            leave=self._quit.set,
+        )
+        self._completer = ChatCompleter((f"/{name}" for name in self._commands.names), self._chat.files)
+        self._screen.complete_with(self._completer)
 
     async def run(self) -> None:
         """Serve the user until they leave. A turn that is under way is then stopped and saved."""
@@ -126,6 +122,7 @@ class TerminalSession:
     async def _read_input(self) -> None:
         while True:
             text = await self._screen.entered.get()
+            self._completer.forget_files()
             if text:
                 self._screen.show(Line(f"> {text}", "bold"))
             try:
@@ -135,32 +132,45 @@ class TerminalSession:
 
     def _handle_input(self, text: str) -> None:
         """Take a line as a slash command, an answer, a message for the running turn, or the start of a new turn."""
-        first_word, *other_words = text.lower().split() or [""]
-        name = first_word.removeprefix("/")
+        first_word, *rest = text.split(maxsplit=1) or [""]
+        name = first_word.lower().removeprefix("/")
+        offers_rebase = self._commands.offers_rebase
+        offered_runs = self._commands.offered_runs
+        self._commands.withdraw_offers()
         if first_word.startswith("/") and name.isalpha():
-            if name not in self._slash_commands:
-                hint = suggestion(name, self._slash_commands)
-                raise UsageError(f"There is no command {first_word}.{hint} /help lists them.")
-            if other_words:
-                raise UsageError(f"{first_word} takes nothing after it.")
-            self._slash_commands[name]()
+            self._commands.run(name, *rest)
         elif self._question and not self._question.answer.done():
             self._question.answer.set_result(text)
         elif not text:
             return
         elif self._turn:
             self._controls.messages.append(text)
-        elif name in self._slash_commands and not other_words:
-            self._slash_commands[name]()
-        elif self._plan_is_waiting and text.lower() in _NO:
-            self._screen.show(Line("Nothing was changed. Say what the plan should be instead."))
-        elif self._tests_to_accept() and text.lower() in _YES:
-            self._turn = asyncio.create_task(self._run_turn(text, accepts_tests=True))
-        elif self._tests_to_accept() and text.lower() in _NO:
-            self._turn = asyncio.create_task(self._run_turn(_TESTS_MUST_STAY))
+        elif name in self._commands.names and not rest:
+            self._commands.run(name)
+        elif offered_runs and text.isdecimal():
+            if text not in offered_runs:
+                raise UsageError(f"The list has no number {text}. /resume shows it again.")
+            self._commands.run("resume", offered_runs[text])
+        elif offers_rebase and text.lower() in _YES:
+            self._commands.run("rebase")
+        elif offers_rebase and text.lower() in _NO:
+            self._screen.show(Line("The patch is kept as it is."))
         else:
-            agrees_to_plan = self._plan_is_waiting and text.lower() in _YES
-            self._turn = asyncio.create_task(self._run_turn(text, agrees_to_plan=agrees_to_plan))
+            self._handle_message(text)
+
+    def _handle_message(self, text: str) -> None:
+        """Start a turn. A yes or a no may answer the question with which the last turn ended."""
+        tests = self._tests_to_accept()
+        if self._plan_is_waiting and text.lower() in _NO:
+            self._screen.show(Line("Nothing was changed. Say what the plan should be instead."))
+        elif tests and text.lower() in _YES:
+            self._start_turn(partial(self._chat.accept_changed_tests, tests), shows_patch=False)
+        elif tests and text.lower() in _NO:
+            self._start_turn(partial(self._chat.send, _TESTS_MUST_STAY))
+        elif self._plan_is_waiting and text.lower() in _YES:
+            self._start_turn(partial(self._chat.send, _PLAN_AGREED, agrees_to_plan=True), agrees_to_plan=True)
+        else:
+            self._start_turn(partial(self._chat.send, text))
 
     def _on_control_c(self) -> None:
         if self._turn:
@@ -172,25 +182,30 @@ class TerminalSession:
 
     # A turn.
 
-    async def _run_turn(self, message: str, *, agrees_to_plan: bool = False, accepts_tests: bool = False) -> None:
-        if agrees_to_plan:
-            message = _PLAN_AGREED
+    def _start_turn(self, work: _Work, *, agrees_to_plan: bool = False, shows_patch: bool = True) -> None:
         self._controls.planning = self._wants_plans and not agrees_to_plan and not self._chat.undecided
+        self._turn = asyncio.create_task(self._run_turn(work, shows_patch))
+
+    async def _run_turn(self, work: _Work, shows_patch: bool) -> None:
         self._transcript = Transcript(self._screen, self._store, self._ask)
-        self._plan_is_waiting = False
+        self._run_with_plan = None
         try:
-            if accepts_tests:
-                record = await self._chat.accept_changed_tests(self._tests_to_accept(), self._transcript)
-                self._screen.show(Line(""), *verdict_and_evidence(record, self._screen.width))
-            else:
-                record = await self._chat.send(message, self._transcript, agrees_to_plan=agrees_to_plan)
+            record = await work(self._transcript)
+            later_edits = await self._later_edits()
+            if shows_patch:
                 self._show_result(record)
-            self._plan_is_waiting = self._controls.planning and record.ending.stop_reason is StopReason.FINISHED
+            else:
+                self._screen.show(Line(""), *verdict_and_evidence(record, self._screen.width))
+            if self._controls.planning and record.ending.stop_reason is StopReason.FINISHED:
+                self._run_with_plan = record
+            if later_edits:
+                self._screen.show(Line(f"{describe_later_edits(later_edits)} /rebase brings them in.", "yellow"))
         except asyncio.CancelledError:
             self._screen.show(Line("Stopped before it began.", "yellow"))
         except Exception as error:
             self._screen.show(Line(f"Error: {to_user_error(error)}", "red"))
         finally:
+            self._transcript.end_reply()
             self._turn = None
             self._question = None
             # Messages that came too late for the last step go back into the prompt.
@@ -201,7 +216,7 @@ class TerminalSession:
         ending = record.ending
         show = self._screen.show
         if report := report_not_yet_shown(record):
-            show(quoted(report))
+            show(*render_reply(report, self._screen.width))
         if record.tree_range:
             show(Line(""), *limit_lines(diff_lines(record.patch()), _MAX_DIFF_LINES))
             show(Line(""), *verdict_and_evidence(record, self._screen.width))
@@ -213,6 +228,13 @@ class TerminalSession:
             show(Line(f"Error: {ending.error}", "red"))
         if ending.stop_reason in (StopReason.COST_LIMIT, StopReason.TOKEN_LIMIT):
             show(Line(f"To raise it, leave and use `autodev resume {record.id}`. A new run has a new budget."))
+
+    async def _later_edits(self) -> list[str]:
+        """Return the files that the user has changed since the waiting patch's run copied them."""
+        if record := self._chat.undecided:
+            with suppress(asyncio.CancelledError):  # the turn's work is done, so Ctrl-C has nothing left to stop
+                return await run_in_thread(changed_since_verdict, record)
+        return []
 
     def _status_lines(self) -> list[Line]:
         """Return the lines above the prompt: what the turn is doing, and what the user can do."""
@@ -228,6 +250,10 @@ class TerminalSession:
             if waiting := len(self._controls.messages):
                 return Line(f"{pluralize(waiting, 'message')} for the next step. {keys}")
             return Line(keys)
+        if self._commands.offered_runs:
+            return Line("Which run? Its number, or Enter for none", "bold")
+        if self._commands.offers_rebase:
+            return Line("Have the agent merge it with your changes? y or n", "bold")
         if self._plan_is_waiting:
             return Line("Carry out this plan? y, or say what to change", "bold")
         if self._tests_to_accept():
@@ -237,6 +263,11 @@ class TerminalSession:
         return Line("Say what to do. /help, or Ctrl-D to leave", "bold")
 
     # Questions to the user.
+
+    @property
+    def _plan_is_waiting(self) -> bool:
+        """Whether the latest run ended with a plan. After `/resume`, the latest run is another."""
+        return bool(self._chat.records) and self._chat.records[-1] is self._run_with_plan
 
     def _tests_to_accept(self) -> list[str]:
         """Return the patterns for the tests that the waiting patch rewrites, and that the user could accept."""
@@ -277,42 +308,3 @@ class TerminalSession:
         finally:
             self._question = None
             self._screen.draft = draft + self._screen.draft
-
-    # Slash commands.
-
-    def _show_diff(self) -> None:
-        self._screen.show(*diff_lines(self._latest_with_patch().patch()))
-
-    def _show_evidence(self) -> None:
-        self._screen.show(*verdict_and_evidence(self._latest_with_patch(), self._screen.width))
-
-    def _apply(self) -> None:
-        with self._screen.prompt_hidden():
-            stored.apply(self._require_undecided())
-
-    def _undo(self) -> None:
-        record = self._latest(lambda record: record.directory.journal.exists(), error="No patch is applied.")
-        with self._screen.prompt_hidden():
-            stored.undo(record)
-
-    def _discard(self) -> None:
-        self._require_undecided()
-        self._chat.discard()
-        self._screen.show(Line("Discarded. Your files are as they were."))
-
-    def _latest_with_patch(self) -> RunRecord:
-        return self._latest(lambda record: bool(record.tree_range), error="There is no patch yet. Say what to do.")
-
-    def _require_undecided(self) -> RunRecord:
-        """Return the run whose patch is neither applied nor discarded, or raise an error."""
-        error = "No patch is waiting. `autodev runs` lists the earlier ones, for `autodev apply`."
-        return self._latest(lambda record: record is self._chat.undecided, error)
-
-    def _latest(self, matches: Callable[[RunRecord], bool], error: str) -> RunRecord:
-        """Return the chat's latest run that matches. If none does, raise a `UsageError` with the message `error`."""
-        if self._turn:
-            raise UsageError("The run is still going. Wait for it, or stop it with Ctrl-C.")
-        for record in reversed(self._chat.records):
-            if matches(record):
-                return record
-        raise UsageError(error)

@@ -6,18 +6,18 @@ from io import StringIO
 from itertools import islice
 
 from rich import box
-from rich.cells import cell_len, chop_cells
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from autodev.core import events
-from autodev.core.escaping import QUOTE_MARGIN, escape_controls, one_line
+from autodev.core.escaping import one_line
 from autodev.core.results import CheckResult
-from autodev.core.text import dollars, pluralize, yes_or_no
+from autodev.core.text import dollars, join_limited, pluralize, yes_or_no
 from autodev.runs.request import Observer
 from autodev.store.record import RunRecord, SnapshotTracker
 from autodev.store.store import Store
+from autodev.ui.chat.markdown import RenderedLine, ReplyRenderer, render_reply
 from autodev.ui.chat.screen import Screen
 from autodev.ui.render.events import INDENT, event_lines, verdict_lines
 from autodev.ui.render.evidence import describe_check_run, evidence_lines
@@ -37,6 +37,7 @@ class Transcript(Observer):
         self._ask = ask
         self._snapshots = SnapshotTracker(store)
         self._status = RunStatus()
+        self._reply = ReplyRenderer()
         self._reply_was_streamed = False
         self._has_replied = False
 
@@ -69,34 +70,32 @@ class Transcript(Observer):
         return yes_or_no(await self._ask(question, "y or n? Enter means not now"))
 
     def text(self, fragment: str) -> None:
-        """Print the lines of a reply that are complete, wrapped at spaces, and keep the rest above the prompt."""
+        """Print the blocks of a reply that are complete, and keep the end of the next one above the prompt."""
         self._reply_was_streamed = True
-        *lines, rest = (self._screen.partial_line + escape_controls(fragment).expandtabs(4)).split("\n")
-        width = max(self._screen.width - len(QUOTE_MARGIN) - 1, 2)
-        while cell_len(rest) >= width:
-            line = chop_cells(rest[: 2 * width], width)[0]
-            if " " in line:
-                line = line[: line.rindex(" ") + 1]
-            lines.append(line)
-            rest = rest[len(line) :]
-        self._screen.partial_line = rest
-        if lines:
-            self._screen.show(*(quoted(line.rstrip()) for line in lines))
+        if lines := self._reply.add(fragment, self._screen.width):
+            self._screen.show(*lines)
+        self._screen.unfinished_text = self._reply.pending
         self._screen.refresh()
+
+    def end_reply(self) -> None:
+        """Print what is left of a reply that has ended or broken off."""
+        if lines := self._reply.finish(self._screen.width):
+            self._screen.show(*lines)
+        self._screen.unfinished_text = ""
 
     def event(self, event: events.Event) -> None:
         self._status.read(event)
         self._snapshots.read(event)
         can_arrive_during_reply = isinstance(event, events.Snapshot | events.Notice | events.CheckStarted)
-        if self._screen.partial_line and not can_arrive_during_reply:
-            self.text("\n")
+        if not can_arrive_during_reply:
+            self.end_reply()
         self._screen.show(*self._lines(event))
 
-    def _lines(self, event: events.Event) -> Iterator[Line]:
+    def _lines(self, event: events.Event) -> Iterator[Line | RenderedLine]:
         match event:
             case events.ModelReplied():
                 if not self._reply_was_streamed and event.prose.strip():
-                    yield quoted(event.prose.strip())
+                    yield from render_reply(event.prose, self._screen.width)
                 self._reply_was_streamed = False
                 self._has_replied = True
             case events.CommandStarted(name="ask"):
@@ -130,6 +129,18 @@ def verdict_and_evidence(record: RunRecord, width: int) -> Iterator[Line]:
     if evidence.checks:
         yield from _checks_table(evidence.checks, width)
     yield from evidence_lines(replace(evidence, checks=()))
+
+
+def recap_lines(record: RunRecord, width: int) -> Iterator[Line | RenderedLine]:
+    """Remind the user where an earlier run stands: its last answer, its files and its verdict."""
+    yield from render_reply(record.ending.report, width)
+    if not record.tree_range:
+        yield Line("It changed no file.", "dim")
+        return
+    yield Line(f"It changes {one_line(join_limited(change.path for change in record.changes()))}.")
+    yield from verdict_and_evidence(record, width)
+    if record.directory.journal.exists():
+        yield Line("Its patch is applied, so your next message starts a new run.")
 
 
 def limit_lines(lines: Iterator[Line], limit: int) -> Iterator[Line]:
