@@ -8,7 +8,7 @@ import click
 
 from autodev.config.schema import json_schema
 from autodev.runs.settings import KNOWN_NAMES
-from autodev.ui.cli.main import autodev
+from autodev.ui.cli.commands import autodev
 
 HEAD = """# Command reference
 

@@ -13,7 +13,7 @@ import pytest
 
 from autodev.batch.task_file import read_rows
 from autodev.batch.tasks import TaskEntry
-from autodev.ui.cli.main import autodev
+from autodev.ui.cli.commands import autodev
 from support.script import bash, calls, say
 from support.server import ModelServer
 

@@ -10,7 +10,7 @@ import pytest
 
 import autodev
 from autodev.core.settings import OPTIONS
-from autodev.ui.cli.main import autodev as command_line
+from autodev.ui.cli.commands import autodev as command_line
 from support.project import command, model
 from support.server import ModelServer
 
