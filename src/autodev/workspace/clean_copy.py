@@ -56,7 +56,20 @@ class CleanCopy:
         has_other_builds = tree != self._tree and self.caches.has_cargo_builds
         if self._tree and (has_other_builds or any(_has_changed(path, self._created_at) for path in outputs)):
             self._start_afresh()
-        self._remove_touched_files()
+        is_intact = self._remove_touched_files()
+        are_cmake_builds = bool(outputs) and all(os.path.isfile(path / "CMakeCache.txt") for path in outputs)
+        if tree != self._tree or not is_intact or are_cmake_builds:
+            self._check_out(tree)
+            if repository and are_cmake_builds and not self.caches.has_cargo_builds:
+                self._date_c_files_as_in(repository, tree)
+            self._signatures = {path: _signature(status) for path, status in _walk(str(self.path))}
+        if self._stamps(changed) & self._replaced_stamps:
+            self.caches.drop_mypy_caches()
+            self._replaced_stamps.clear()
+        self._tree = tree
+        self.caches.move_into(self.path)
+
+    def _check_out(self, tree: str) -> None:
         self.path.mkdir(exist_ok=True)
         self._trees.check_out(tree, self.path, index=self._index)
         # git would reread every file that is as new as its index. The signatures show which have been touched.
@@ -64,15 +77,6 @@ class CleanCopy:
         os.utime(self._index, (later, later))
         self._make_empty_folders()
         self._backdate_new_files(tree)
-        are_cmake_builds = bool(outputs) and all(os.path.isfile(path / "CMakeCache.txt") for path in outputs)
-        if repository and are_cmake_builds and not self.caches.has_cargo_builds:
-            self._date_c_files_as_in(repository, tree)
-        self._signatures = {path: _signature(status) for path, status in _walk(str(self.path))}
-        if self._stamps(changed) & self._replaced_stamps:
-            self.caches.drop_mypy_caches()
-            self._replaced_stamps.clear()
-        self._tree = tree
-        self.caches.move_into(self.path)
 
     def _start_afresh(self) -> None:
         """Delete every file, so that all are written again with a new time."""
@@ -90,18 +94,24 @@ class CleanCopy:
                 stamps.add((path, int(status.st_mtime), status.st_size))
         return stamps
 
-    def _remove_touched_files(self) -> None:
-        """Remove all that a check made or changed, so that git then sees only files that it wrote itself."""
+    def _remove_touched_files(self) -> bool:
+        """Remove all that a check made or changed, so that git then sees only files that it wrote itself.
+
+        Return whether every path of the last reset is still there, untouched.
+        """
         if not self._signatures:
-            return
+            return False
+        untouched = 0
         for path, status in _walk(str(self.path)):
             if self._signatures.get(path) == _signature(status):
+                untouched += 1
                 continue
             if stat.S_ISDIR(status.st_mode):
                 os.chmod(path, 0o700)
                 remove_folder(Path(path))
             else:
                 os.unlink(path)
+        return untouched == len(self._signatures)
 
     def _make_empty_folders(self) -> None:
         """Create the repository's empty folders, except where the patch has put a link or a file in the way."""

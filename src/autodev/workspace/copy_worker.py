@@ -64,9 +64,11 @@ def copy_batch(repository: str, copy: str, files: list[tuple[str, str]]) -> Copi
     return copied
 
 
-def hash_name(object_id: str) -> str:
-    """Return the name of the hash function that made one of git's ids."""
-    return "sha1" if len(object_id) == _SHA1_ID_LENGTH else "sha256"
+def start_hash(content: bytes, like_id: str) -> "hashlib._Hash":
+    """Hash `content` with the function that made another of git's ids."""
+    if len(like_id) == _SHA1_ID_LENGTH:
+        return hashlib.sha1(content, usedforsecurity=False)
+    return hashlib.sha256(content)
 
 
 def _copy_file(source: str, target: str, stored_id: str) -> os.stat_result | None:
@@ -79,9 +81,10 @@ def _copy_file(source: str, target: str, stored_id: str) -> os.stat_result | Non
         status = os.fstat(reader)
         if stat.S_ISDIR(status.st_mode):
             raise IsADirectoryError(source)
+        mode = status.st_mode & 0o777
         remaining = status.st_size
-        digest = hashlib.new(hash_name(stored_id), b"blob %d\0" % remaining, usedforsecurity=False)
-        writer = os.open(target, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        digest = start_hash(b"blob %d\0" % remaining, like_id=stored_id)
+        writer = os.open(target, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode)
         try:
             while remaining and (chunk := os.read(reader, min(remaining, _CHUNK_BYTES))):
                 remaining -= len(chunk)
@@ -89,10 +92,13 @@ def _copy_file(source: str, target: str, stored_id: str) -> os.stat_result | Non
                     digest.update(chunk)
                 while chunk:
                     chunk = chunk[os.write(writer, chunk) :]
-            os.fchmod(writer, status.st_mode & 0o777)
             # Times are kept, so that build tools do not take the ignored build products for stale.
             os.utime(writer, ns=(status.st_atime_ns, status.st_mtime_ns))
-            return os.fstat(writer) if digest.hexdigest() == stored_id else None
+            copy_status = os.fstat(writer)
+            if copy_status.st_mode & 0o777 != mode:  # the umask has taken some permissions away
+                os.fchmod(writer, mode)
+                copy_status = os.fstat(writer)
+            return copy_status if digest.hexdigest() == stored_id else None
         finally:
             os.close(writer)
     finally:

@@ -1,6 +1,5 @@
 """A run's own git directory, outside the sandbox. It holds each snapshot as a tree, and the patch comes from it."""
 
-import hashlib
 import os
 import re
 import stat
@@ -16,7 +15,7 @@ from typing import NamedTuple
 
 from autodev.core.system import sync_path, sync_tree, write_atomically
 from autodev.workspace import generated
-from autodev.workspace.copy_worker import hash_name
+from autodev.workspace.copy_worker import start_hash
 from autodev.workspace.git.client import Git, as_lines, as_records
 from autodev.workspace.git.repository import History
 
@@ -179,7 +178,7 @@ class SnapshotStore:
         person = f"AutoDev <autodev@localhost> {int(time.time())} +0000"
         body = f"tree {tree}\nauthor {person}\ncommitter {person}\n\nBase\n"
         content = f"commit {len(body)}\0{body}".encode()
-        commit = hashlib.new(hash_name(tree), content, usedforsecurity=False).hexdigest()
+        commit = start_hash(content, like_id=tree).hexdigest()
         folder = self.path / "objects" / commit[:2]
         folder.mkdir(exist_ok=True)
         write_atomically(folder / commit[2:], zlib.compress(content))
