@@ -72,7 +72,7 @@ def make_runs(shop: Project) -> str:
         run_tests,
         Turn("A code takes its percentage off the total."),
     )
-    objective = "Discount codes take off cents, not a percentage. Fix that."
+    objective = "Discount codes take off cents, not a percentage. Make test_discount pass."
     return shop.run(*script, objective=objective, price=PRICES).record.id
 
 

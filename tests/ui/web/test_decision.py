@@ -95,7 +95,7 @@ def test_a_review_shows_the_diff_of_its_branch(project, viewer, tab):
     assert tab.texts(".path") == ["calc.py", "notes"]
     assert tab.texts(".compared")[0].startswith("This compares feature against main")
     assert tab.texts("header .id") == [review["run_id"]]
-    assert "Take it" not in tab.texts(".purpose")
+    assert tab.texts(".purpose") == ["Ask the reviewer", "Read it"]
 
 
 @pytest.mark.slow
@@ -126,7 +126,7 @@ def test_changed_assertions_tests_not_run_and_acceptance_tests_are_shown(viewer,
     assert tab.texts(".sides pre") == ["assert total == 1", "assert total == 2"]
     assert tab.texts(".names.bad pre") == ["3 != 4", "code"]
     assert "docs the budget was spent" in tab.texts(".names li")
-    assert len(tab.texts(".highlights a")) == 4
+    assert tab.texts(".highlights a") == ["1 changed test", "1 not run", "1 of 2 acceptance tests passed"]
     tab.click(".message summary", "test_old")
     tab.reload()
     tab.shows(".message pre", "It was always so.")

@@ -147,8 +147,12 @@ def test_a_live_run_is_still_followed_after_another_tab_and_after_a_search(viewe
     run.work(5)
     tab.shows(".number", "45")
     assert is_at_step(tab, 10)
-    tab.click(".follow")
-    assert tab.waits_for(AT_THE_END)
+    tab.click(".tabs a", "usage")
+    tab.shows(".plot")
+    run.finish()
+    tab.shows(".verdict", "passing")
+    tab.back()
+    assert is_at_step(tab, 10)
 
 
 def test_an_open_output_of_a_live_run_holds_still_while_the_clocks_run(viewer, tab, written_run):
@@ -165,3 +169,5 @@ def test_an_open_output_of_a_live_run_holds_still_while_the_clocks_run(viewer, t
     tab.shows("header .clock", "1h 0")
     tab.shows(".command .clock", "1h 0")
     assert tab.evaluate(top) == before
+    tab.click(".follow")
+    assert tab.waits_for(AT_THE_END)

@@ -89,5 +89,6 @@ def _draw_cost(axes: Axes, report: Report) -> None:
         axes.step(costs, shares, where="post", color=_COLOURS[variant], label=VARIANT_NAMES[variant], linewidth=2)
     unit = "Dollars" if is_priced else "Tokens"
     axes.set(xlabel=f"{unit} for a task", ylabel="Passed within that", ylim=(0, 1.02))
+    axes.locator_params(axis="x", nbins=4)  # more labels would overlap, as a cost can have many digits
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.legend(loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0, ncols=2)

@@ -30,6 +30,7 @@ class Table(NamedTuple):
 
 
 def without_empty_columns(table: Table) -> Table:
+    """Return the table without the columns that have no text below their heading."""
     kept = [column for column in range(len(table.head)) if any(row[column] for row in table.rows)]
     head = [table.head[column] for column in kept]
     rows = [[row[column] for column in kept] for row in table.rows]

@@ -104,6 +104,8 @@ def _resume_steps(record: RunRecord) -> list[NextStep]:
     if record.ending.stop_reason is not StopReason.FINISHED:
         return [resume_step(record)]
     words = ["resume", record.id]
+    if record.settings.goal == "review":  # its verdict is on the branch, which `resume` does not judge again
+        return [NextStep("Ask the reviewer", _autodev(*words), placeholder="MESSAGE")]
     return [*_accept_steps(record, words), NextStep("Follow up", _autodev(*words), placeholder="MESSAGE")]
 
 

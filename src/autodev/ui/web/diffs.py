@@ -27,6 +27,7 @@ _KINDS = {"new file mode": "added", "deleted file mode": "deleted", "rename from
 
 
 def diff(run: RunDirectory, old_tree: str, new_tree: str, max_length: int = MAX_DIFF_LENGTH) -> Json:
+    """Return the diff between two trees, with at most `max_length` characters of its lines."""
     return diffs(run, [(old_tree, new_tree)], max_length)[0]
 
 

@@ -23,8 +23,8 @@ from autodev.ui.web.diffs import Json, diff, diffs
 
 # The files in assets/, which are joined into one script in this order.
 _SCRIPTS = (
-    "dom format address scroll source diff commands entries search position timeline changes evidence attempts usage "
-    "heading run runs app"
+    "dom format address scroll source diff commands entries search rows position timeline changes evidence attempts "
+    "usage heading run runs app"
 )
 _MAX_TIMELINE_BYTES = 3_000_000
 _MAX_IMAGE_BYTES = 1_500_000

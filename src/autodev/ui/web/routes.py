@@ -50,6 +50,7 @@ class Routes:
         return LogTail(self._store.find(name))
 
     def _list_runs(self) -> Json:
+        """Return the latest runs, and how many older ones are left out."""
         runs = self._store.runs(self._repository)
         rows = [_list_row(run, started) for run, started in runs[:_MAX_RUNS_LISTED]]
         repository = self._repository.name if self._repository else None
@@ -65,7 +66,7 @@ def _list_row(run: RunDirectory, started: Json) -> Json:
     if started["settings"].get("goal") == "review":
         row["kind"] = "review"
     if row["stop_reason"] != StopReason.RUNNING or run.resumed_at():
-        with suppress(OSError):  # the run has just been deleted
+        with suppress(OSError, LookupError, TypeError, ValueError):  # a deleted or damaged run must not hide the others
             row["attempt"] = attempt_label(run)
     return row
 

@@ -9,8 +9,8 @@ function attemptView(attempt, index, run) {
   const heading = h("h2", EMBEDDED || isThis ? title : h("a", {href: `#${ranked.run_id}`}, title),
     isThis && h("span.tag", "this run"), attempt.applied && h("span.tag", "applied"),
     badge(attempt.error ? ranked.verdict : stateOf(attempt)));
-  const rank = h("p", h("b", `Ranked ${index + 1}`), `: ${ranked.reason}`,
-    attempt.is_resumed && h("span.resumed", "It has been resumed since. The rest of this card is its state now."),
+  const reason = attempt.is_resumed ? ", before it was resumed. This card shows its latest work." : `: ${ranked.reason}`;
+  const rank = h("p", h("b", `Ranked ${index + 1}`), reason,
     h("span.aside", h("code.id", ranked.run_id), ` \u00b7 ${ranked.model}`));
   return h(`section.card.attempt${index === 0 ? ".best" : ""}`, heading, rank,
     attempt.error ? empty(attempt.error) : attemptResultView(attempt));
@@ -26,8 +26,8 @@ function attemptResultView(attempt) {
       ["Tokens", compact(attempt.tokens)],
       ["Cost", dollars(attempt.cost)],
     ]),
-    h("div", diffView(attempt.diff, "The patch is empty.", `${attempt.ranked.attempt}/`)),
     nextStepsView(attempt.next_steps),
+    h("div", diffView(attempt.diff, "The patch is empty.", `${attempt.ranked.attempt}/`)),
   ];
 }
 
@@ -44,18 +44,24 @@ function attemptsTab(run) {
   const node = h("div");
   let version;
 
-  async function update() {
-    const latest = await source.attempts(run.id, version);
+  async function load() {
+    // The run's view reports a deleted run or a stopped server.
+    const latest = await source.attempts(run.id, version).catch(() => null);
     if (!latest || latest.version === version) return;
     version = latest.version;
     fill(node, attemptsTotal(latest.attempts),
       h("div.attempts", latest.attempts.map((attempt, index) => attemptView(attempt, index, run))));
   }
 
-  // The run's view reports a deleted run or a stopped server.
-  const updateQuietly = () => update().catch(() => {});
-  poll(ATTEMPTS_MILLISECONDS, run.signal, async () => {
-    if (node.isConnected) await update();
-  }, () => {});
-  return {node, update: updateQuietly};
+  async function loadIfShown() {
+    if (node.isConnected) await load();
+  }
+
+  // Loading reads every attempt's log, which is too much work for each event of a live run.
+  function update() {
+    if (!run.isLive) load();
+  }
+
+  poll(ATTEMPTS_MILLISECONDS, run.signal, loadIfShown);
+  return {node, update, show: load};
 }

@@ -65,16 +65,17 @@ function whileRunning(summary) {
 function highlightsView(run) {
   const {broken, fixed, rewritten, not_run: notRun, acceptance} = run.summary.evidence;
   const counts = [
-    [broken, "broken"],
-    [fixed, "fixed"],
-    [rewritten, "changed by the patch"],
-    [notRun, "not run"],
-    [acceptance?.failed ?? [], "failed in acceptance"],
-    [acceptance?.passed ?? [], "passed in acceptance"],
-  ].filter(([items]) => items.length);
-  if (!counts.length) return null;
-  return h("p.highlights", "Tests:",
-    counts.map(([items, words]) => h("a", {href: run.link("evidence")}, `${number(items.length)} ${words}`)));
+    [broken.length, `${number(broken.length)} broken`],
+    [fixed.length, `${number(fixed.length)} fixed`],
+    [rewritten.length, pluralize(rewritten.length, "changed test")],
+    [notRun.length, `${number(notRun.length)} not run`],
+  ];
+  if (acceptance) {
+    const total = acceptance.passed.length + acceptance.failed.length;
+    counts.push([total, `${number(acceptance.passed.length)} of ${pluralize(total, "acceptance test")} passed`]);
+  }
+  const links = counts.filter(([count]) => count > 0).map(([, text]) => h("a", {href: run.link("evidence")}, text));
+  return links.length > 0 && h("p.highlights", links);
 }
 
 // For an attempt, these are its figures alone. The Attempts tab has the total.

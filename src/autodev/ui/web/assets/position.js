@@ -21,7 +21,6 @@ class TimelinePosition {
     this.list = list;
     this.rows = rows;
     this.toolbar = toolbar;
-    this.wasLive = run.isLive;
     this.button = h("button.follow", {type: "button", onclick: () => this.toggleFollowing()}, "Follow");
     new ResizeObserver(() => this.keepEndInSight()).observe(list);
     addEventListener("scroll", () => {
@@ -45,6 +44,7 @@ class TimelinePosition {
   // Goes to the position in the address. If a filter hides its step, it goes to the first row that is left.
   restore() {
     const row = this.rows.get(address.step);
+    this.button.hidden = !this.run.isLive;
     this.setFollowing(this.run.isLive && address.step === null && address.get("y") === null);
     if (this.isFollowing) {
       scrolling.moveTo(document.documentElement.scrollHeight);
@@ -105,13 +105,20 @@ class TimelinePosition {
     if (this.isFollowing) scrolling.moveTo(document.documentElement.scrollHeight);
   }
 
+  // Scrolls down to the next match of a search, if none is on screen.
+  showMatch() {
+    const top = this.top;
+    const marks = [...this.list.querySelectorAll("mark")];
+    const box = marks.map(mark => mark.getBoundingClientRect()).find(box => box.top >= top);
+    if (box && box.bottom > innerHeight && !this.isFollowing) scrolling.moveTo(scrollY + box.top - innerHeight / 2);
+  }
+
   // Called after new rows were drawn. The page stays where it is when the run ends or is resumed.
   update() {
+    const wasLive = !this.button.hidden;
+    if (wasLive === this.run.isLive || !this.list.isConnected) return;
     this.button.hidden = !this.run.isLive;
-    if (this.wasLive !== this.run.isLive && this.list.isConnected) {
-      this.keepEndInSight();
-      this.hold();
-    }
-    this.wasLive = this.run.isLive;
+    this.keepEndInSight();
+    this.hold();
   }
 }

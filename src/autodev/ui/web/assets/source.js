@@ -25,7 +25,7 @@ const source = {
 
 // Calls `work` until `signal` aborts, and after each call gives `report` its error or null.
 // A browser tab that nobody sees asks for nothing, and catches up when it is back.
-async function poll(milliseconds, signal, work, report) {
+async function poll(milliseconds, signal, work, report = () => {}) {
   while (!signal.aborted) {
     const error = await work().then(() => null, error => error);
     if (signal.aborted) return;
