@@ -82,6 +82,16 @@ def test_the_examiners_tests_verify_a_patch_that_has_none_and_can_be_applied_wit
     assert project.git("status", "--short") == ""
 
 
+def test_after_a_rebase_the_examiners_tests_count_only_if_they_still_fail_without_the_patch(project):
+    story = run(project, RIGHT)
+    users_fix = "def or_zero(f):\n    return lambda numbers: f(numbers) if numbers else 0\n\n\n@or_zero\n"
+    project.write({"stats.py": users_fix + FILES["stats.py"], "test_acceptance.py": "# Mine.\n"})
+    rebased = story.resume(rebase=True)
+    assert rebased.server.requests == []
+    assert rebased.verdict == "passing"
+    assert "would replace your test_acceptance.py" in project.cli("apply", "--with-acceptance").err
+
+
 def test_a_patch_that_special_cases_the_example_is_sent_back_once_and_is_unverified(project):
     hides_the_exam = write("conftest.py", "collect_ignore = ['test_acceptance.py']")
     story = run(project, SPECIAL_CASE, hides_the_exam)

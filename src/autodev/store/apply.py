@@ -105,7 +105,7 @@ def with_acceptance_tests(record: RunRecord) -> RunRecord:
             f"Nothing was written, as both the patch and the examiner add {join_limited(taken)}. "
             f"Apply the patch alone, and take the tests from: autodev diff {exam.run_id}"
         )
-    if taken := sorted(exam.files.keys() & set(record.trees.files(record.base))):  # a rebase has brought them in
+    if record.rebases and (taken := sorted(exam.files.keys() & set(record.trees.files(record.base)))):
         raise ConflictError(
             f"Nothing was written, as the examiner's tests would replace your {join_limited(taken)}. "
             f"Apply the patch alone, and take the tests from: autodev diff {exam.run_id}"
