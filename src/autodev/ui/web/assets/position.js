@@ -97,6 +97,7 @@ class TimelinePosition {
   setFollowing(value) {
     this.isFollowing = value;
     this.button.setAttribute("aria-pressed", value);
+    this.list.parentElement.classList.toggle("following", value);
   }
 
   keepEndInSight() {

@@ -1,7 +1,7 @@
 // The Timeline tab: the run's rows, with the filters above them.
 
 const ENTRIES_PER_FRAME = 600;
-const ROWS_MARKED_AT_ONCE = 20; // the other matches of a search are opened and marked as they near the screen
+const ROWS_MARKED_AT_ONCE = 5; // the other matches of a search are opened and marked as they near the screen
 
 // A strip for each agent, with a mark for each step that it took. A click goes to that step.
 function lanesView(run) {
