@@ -64,6 +64,7 @@ class BatchProgress:
 
     def finished(self, result: JobResult) -> None:
         self._count(result)
+        self._total = max(self._total, self._done)  # an evaluation may add jobs as its results come in
         text = first_line(result.task, 60)
         if result.arm not in ("agent", "patch"):
             text += f" ({result.arm.replace('_', '-')})"
