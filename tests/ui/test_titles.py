@@ -2,7 +2,7 @@
 
 import pytest
 
-from autodev.core.text import title_of
+from autodev.core.titles import title_of
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,8 @@ from autodev.core.events import (
 from autodev.core.messages import Usage
 from autodev.core.results import NOT_CHECKED, AttemptRank, StopReason, exit_code
 from autodev.core.settings import Settings
-from autodev.core.text import first_sentence, join_limited, title_of
+from autodev.core.text import join_limited
+from autodev.core.titles import first_sentence, title_of
 from autodev.core.usage import UsageTracker
 from autodev.store.log_file import read_log
 from autodev.store.store import RunDirectory, Store

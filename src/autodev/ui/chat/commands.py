@@ -5,7 +5,8 @@ from itertools import islice
 
 from autodev.core.errors import UsageError
 from autodev.core.escaping import one_line
-from autodev.core.text import join_limited, suggestion, title_of
+from autodev.core.text import join_limited, suggestion
+from autodev.core.titles import title_of
 from autodev.runs.chat import ChatSession
 from autodev.store.apply import RebaseNeededError
 from autodev.store.record import RunRecord

@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 from autodev.batch.dispatch import BatchOptions
 from autodev.batch.tasks import run_batch
 from autodev.core.escaping import escape_controls
-from autodev.core.text import dollars, join_limited, pluralize, title_of, truncate_end
+from autodev.core.text import dollars, join_limited, pluralize, truncate_end
+from autodev.core.titles import title_of
 from autodev.evals.evaluation import EvalOptions, evaluate
 from autodev.evals.reports.comparison import compare_reports
 from autodev.evals.reports.tables import Table, describe_conditions, percent, tables, title, without_empty_columns

@@ -27,7 +27,7 @@ def complete_run(context: click.Context, _parameter: click.Parameter, typed: str
     from click.shell_completion import CompletionItem
 
     from autodev.core.escaping import escape_controls
-    from autodev.core.text import title_of
+    from autodev.core.titles import title_of
     from autodev.store.store import Store
     from autodev.workspace.git.repository import find_project
 

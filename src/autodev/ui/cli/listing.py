@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from autodev.core.results import StopReason, Verdict
-from autodev.core.text import pluralize, title_of, truncate_end
+from autodev.core.text import pluralize, truncate_end
+from autodev.core.titles import title_of
 from autodev.store.store import RunDirectory, Store
 from autodev.ui.render.terminal import emit, print_line
 from autodev.workspace.git.repository import find_project

@@ -11,7 +11,8 @@ from pathlib import Path
 
 from autodev.core import events
 from autodev.core.messages import Reply
-from autodev.core.text import join_limited, title_of
+from autodev.core.text import join_limited
+from autodev.core.titles import title_of
 from autodev.core.usage import UsageTracker
 from autodev.store.record import RunRecord, StepTrees
 from autodev.ui.render.events import describe_rebase

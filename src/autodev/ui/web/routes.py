@@ -7,7 +7,7 @@ from pathlib import Path
 
 from autodev.core.errors import UsageError
 from autodev.core.results import StopReason
-from autodev.core.text import title_of
+from autodev.core.titles import title_of
 from autodev.store.record import RunRecord
 from autodev.store.store import RunDirectory, Store
 from autodev.ui.cli.listing import describe_run
