@@ -160,3 +160,30 @@ def test_from_python_a_conflict_is_an_error_and_a_rebase_an_argument(project):
     project.write({"calc.py": USERS_CALC})
     with pytest.raises(ConflictError, match="--rebase"):
         result.apply()
+
+
+@pytest.mark.slow
+def test_the_verdict_names_the_work_that_a_conflict_without_markers_left_out(project):
+    project.commit(BUGGY | {"notes": "old\n"})
+    story = project.run(bash(f"{FIX}; echo more >>notes; printf '\\0agent' >logo"), **CHECK)
+    project.write({"logo": "\0user"})
+    (project / "notes").unlink()
+    rebased = story.resume(say("Done."), rebase=True)
+    for result in (rebased, rebased.resume()):
+        dropped, restored, *_ = result.json["evidence"]["notes"]
+        assert "lacks the agent's earlier changes to logo." in dropped
+        assert dropped.endswith(f"autodev rewind {story.record.id} --to 2")
+        assert "brings back notes, which you deleted" in restored
+
+
+@pytest.mark.slow
+def test_edits_that_no_check_saw_are_named_by_resume_and_also_once_they_are_merged_with_the_patch(project):
+    record = project.commit(BUGGY).run(bash(FIX), **CHECK).record
+    project.write({"calc.py": "def add(a, b):\n    return a + b\n"})
+    assert changed_since_verdict(record) == []
+
+    project.write({"calc.py": f"# Sums.\n\n\n{BUGGY['calc.py']}"})
+    resumed = project.cli("resume", "--json")
+    assert f"later changes to calc.py. To bring them in: autodev resume {record.id} --rebase" in resumed.err
+    apply_run(record)
+    assert changed_since_verdict(record) == ["calc.py"]

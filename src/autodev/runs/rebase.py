@@ -3,18 +3,23 @@
 This only stores git objects. The run has moved once its log has the `Rebased` event, and is unchanged until then.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 from autodev.config.loading import load_prompt
 from autodev.core.errors import UsageError
 from autodev.core.escaping import one_line
 from autodev.core.events import Origin, Rebased
+from autodev.core.results import VerdictResult
 from autodev.core.system import remove_folder
 from autodev.core.text import join_limited, replace_surrogates
 from autodev.store.apply import obstacle_to_rebase
 from autodev.store.record import RunRecord
 from autodev.workspace.apply.writer import refuse_if_half_patched
+from autodev.workspace.git.client import GitError
 from autodev.workspace.git.merge_trees import TreeMerge, merge_trees
+from autodev.workspace.git.objects import Change
 from autodev.workspace.repository_copy import RepositoryCopy
 
 NOTHING_TO_REBASE_ONTO = "Your files have not changed since the run copied them, so there is nothing to rebase onto."
@@ -53,6 +58,46 @@ def prepare_rebase(record: RunRecord, hide: Sequence[str]) -> Rebased | None:
         conflicts=merge.conflicts,
         text=replace_surrogates(_message_for_agents(record, origin, merge)),
     )
+
+
+def with_conflict_notes(record: RunRecord, tree: str, result: VerdictResult) -> VerdictResult:
+    """Add notes to the verdict on `tree` for each conflict that ended with one side's work left out. This blocks.
+
+    A binary file or a deleted one has no markers, so the checks pass even if the agent never dealt with its conflict.
+    """
+    if not any(rebase.conflicts for rebase in record.rebases):
+        return result
+    patch = {change.path: change for change in record.trees.changes(record.base, tree)}
+    notes = []
+    earlier_base = record.started.origin.tree
+    for rebase in record.rebases:
+        with suppress(GitError):  # git may have pruned an earlier base since
+            notes += _conflict_notes(record, rebase, earlier_base, patch)
+        earlier_base = rebase.origin.tree
+    return replace(result, evidence=replace(result.evidence, notes=(*notes, *result.evidence.notes)))
+
+
+def _conflict_notes(record: RunRecord, rebase: Rebased, earlier_base: str, patch: Mapping[str, Change]) -> list[str]:
+    """Describe the conflicts of one rebase in which today's `patch` drops the agent's change or undoes a deletion."""
+    dropped = []
+    restored = []
+    for earlier in record.trees.changes(earlier_base, rebase.earlier_tree):
+        if earlier.path not in rebase.conflicts:
+            continue
+        change = patch.get(earlier.path)
+        if change is None:
+            dropped.append(earlier.path)
+        elif earlier.old and not change.old:
+            restored.append(earlier.path)
+    notes = []
+    if dropped:
+        notes.append(
+            f"After a conflict, the patch lacks the agent's earlier changes to {join_limited(dropped)}. "
+            f"To get them in a new run: autodev rewind {record.id} --to {rebase.step}"
+        )
+    if restored:
+        notes.append(f"After a conflict, the patch brings back {join_limited(restored)}, which you deleted or moved.")
+    return [replace_surrogates(note) for note in notes]
 
 
 def _store_users_files(record: RunRecord, hide: Sequence[str]) -> Origin:

@@ -8,6 +8,7 @@ from autodev.conversation.scheduler import Scheduler
 from autodev.core import events
 from autodev.core.concurrency import run_in_thread
 from autodev.core.errors import UsageError
+from autodev.core.escaping import one_line
 from autodev.core.log import Log
 from autodev.core.results import StopReason
 from autodev.core.settings import Settings
@@ -15,10 +16,11 @@ from autodev.core.text import join_limited
 from autodev.runs.environment import choose_sandbox
 from autodev.runs.examiner import Examination
 from autodev.runs.judge import Judge
-from autodev.runs.rebase import NOTHING_TO_REBASE_ONTO, prepare_rebase
+from autodev.runs.rebase import NOTHING_TO_REBASE_ONTO, prepare_rebase, with_conflict_notes
 from autodev.runs.request import Observer, RunRequest, check_image_count, read_attachments
 from autodev.runs.runner import Runner
 from autodev.runs.settings import rejudged_settings, resumed_settings, secret_mask
+from autodev.store.apply import changed_since_verdict, obstacle_to_rebase
 from autodev.store.log_file import log_writer
 from autodev.store.record import RunRecord
 from autodev.store.scratch import lock_scratch
@@ -42,19 +44,17 @@ async def resume(directory: RunDirectory, request: RunRequest, observer: Observe
         record = RunRecord.load(directory)
         record.refuse_if_verification("resumed")
         settings = rejudged_settings(record.settings, request)
-        rebased = await _prepare_rebase(record, settings, observer) if request.rebase else None
+        rebased = None
+        if request.rebase:
+            rebased = await _prepare_rebase(record, settings, observer)
+        elif not request.controls.is_conversation:  # a conversation says this after each turn
+            await _mention_later_edits(record, observer)
         last = record.events[-1]
         has_finished = isinstance(last, events.RunFinished) and last.stop_reason is StopReason.FINISHED
         has_new_checks = settings.checks != record.settings.checks or request.overrides.get("checks")
         needs_agents = bool(messages or has_new_checks) or await run_in_thread(_has_conflicts, record, rebased)
         if has_finished and not needs_agents:
-            has_same_terms = settings.expect_change == record.settings.expect_change and not request.rebase
-            if has_same_terms and request.overrides.keys().isdisjoint(("acceptance", "acceptance_model")):
-                observer.event(events.Notice("This run has finished. To go on with it, give a follow-up message."))
-            if record.tree_range or rebased:
-                record = await _judge_again(ResumedRun(record, settings, (), rebased), observer, request)
-            directory.mark_resumed()
-            return record
+            return await _resume_without_agents(ResumedRun(record, settings, (), rebased), observer, request)
 
         settings = resumed_settings(record.settings, request)
         require_whole_conversation(record)
@@ -75,9 +75,38 @@ async def _prepare_rebase(record: RunRecord, settings: Settings, observer: Obser
     return rebased
 
 
+async def _mention_later_edits(record: RunRecord, observer: Observer) -> None:
+    """Name the user's later changes, since a new verdict could be taken to cover them."""
+    if record.settings.goal == "review":
+        return
+    if changed := await run_in_thread(changed_since_verdict, record):
+        text = f"This run and its verdict do not cover your later changes to {one_line(join_limited(changed))}."
+        if not obstacle_to_rebase(record):
+            text += f" To bring them in: autodev resume {record.id} --rebase"
+        observer.event(events.Notice(text))
+
+
 def _has_conflicts(record: RunRecord, rebased: events.Rebased | None) -> bool:
     """Whether the agents have conflicts to settle: those of this rebase, or markers that an earlier one left."""
     return bool(rebased and rebased.conflicts) or bool(record.files_with_markers(record.tree))
+
+
+async def _resume_without_agents(start: "ResumedRun", observer: Observer, request: RunRequest) -> RunRecord:
+    """Resume a finished run for which the agents have nothing new to do. Its patch, if it has one, is judged again."""
+    record = start.record
+    expects_other_changes = start.settings.expect_change != record.settings.expect_change
+    if expects_other_changes and record.settings.goal == "review":
+        raise UsageError(
+            f"{record.id} is a review, and `resume` does not judge its branch again. "
+            "Give --expect-change to `autodev review` or `autodev verify` instead."
+        )
+    names_acceptance = "acceptance" in request.overrides or "acceptance_model" in request.overrides
+    if not (expects_other_changes or names_acceptance or request.rebase):
+        observer.event(events.Notice("This run has finished. To go on with it, give a follow-up message."))
+    if record.tree_range or start.rebased:
+        record = await _judge_again(start, observer, request)
+    record.directory.mark_resumed()
+    return record
 
 
 async def _judge_again(start: "ResumedRun", observer: Observer, request: RunRequest) -> RunRecord:
@@ -120,7 +149,9 @@ async def _judge_again(start: "ResumedRun", observer: Observer, request: RunRequ
         earlier_events=record.events,
     )
     try:
-        verification = await judge.verify(copy, start.after_rebase.tree)
+        judged = start.after_rebase
+        verification = await judge.verify(copy, judged.tree)
+        judgement = await run_in_thread(with_conflict_notes, judged, judged.tree, verification.judgement)
     except BaseException:
         # The run stays as it was, apart from what an examiner has cost.
         if spent := [event for event in new_events.events if isinstance(event, events.ExaminerSpent)]:
@@ -137,7 +168,7 @@ async def _judge_again(start: "ResumedRun", observer: Observer, request: RunRequ
             if not (isinstance(event, events.Examined) and event.exam == exam):
                 log.append(event)
         log.follow(observer.event, from_start=False)
-        ending = events.RunFinished(StopReason.FINISHED, verification.judgement, report=record.ending.report)
+        ending = events.RunFinished(StopReason.FINISHED, judgement, report=record.ending.report)
         await log.append_synced(ending)
     return RunRecord(directory, log.events)
 

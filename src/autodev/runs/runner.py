@@ -29,6 +29,7 @@ from autodev.runs.environment import Environment, choose_sandbox, prepare_enviro
 from autodev.runs.external_tools import ExternalTools
 from autodev.runs.models import ModelHandle, open_models
 from autodev.runs.notices import PendingNotices
+from autodev.runs.rebase import with_conflict_notes
 from autodev.runs.recorder import WorkRecorder
 from autodev.runs.request import Observer, RunRequest
 from autodev.runs.settings import secret_mask, storable
@@ -204,6 +205,8 @@ class Runner:
             # The checks may pass all the same, as with markers in a document.
             summary = replace_surrogates(f"Conflict markers from the rebase are left in {join_limited(marked)}.")
             return VerdictResult(Verdict.FAILED, summary, verdict.evidence)
+        if run.record.rebases:
+            return await run_in_thread(with_conflict_notes, run.record, tree, verdict)
         return verdict
 
     async def _choose_sandbox(self) -> Backend:

@@ -11,7 +11,6 @@ from autodev.core.text import join_limited
 from autodev.store.record import RunRecord
 from autodev.store.store import RunDirectory, Store
 from autodev.workspace.apply import writer
-from autodev.workspace.apply.files import read_file
 from autodev.workspace.apply.journal import read_journal
 from autodev.workspace.apply.patch import PatchConflictError, apply_patch, undo_patch
 from autodev.workspace.apply.plan import unfinished_plan
@@ -45,16 +44,21 @@ def apply_run(record: RunRecord) -> dict[str, Edit]:
 
 
 def changed_since_verdict(record: RunRecord) -> list[str]:
-    """Return the user's files that are not as the run's checks had them, apart from what `apply` wrote for this run."""
+    """Return the user's files that are neither as the run found them nor as its patch makes them.
+
+    A file in which `apply` merged the patch with the user's edits is one of these, as no check has seen the result.
+    """
     if record.is_from_image:
         return []
     repository = record.repository
+    trees = record.trees
+    hide = record.settings.hide
     try:
-        changed = paths_changed_since(repository, record.trees, record.base, record.settings.hide)
-        for path, edit in read_journal(record.directory.journal).edits.items():
-            is_as_applied = read_file(repository, path) == edit.new
-            if is_as_applied:
-                changed.discard(path)
+        changed = paths_changed_since(repository, trees, record.base, hide)
+        applied_tree = read_journal(record.directory.journal).tree
+        for patched_tree in {record.tree, applied_tree or record.tree}:
+            if changed and any(change.path in changed for change in trees.changes(record.base, patched_tree)):
+                changed &= paths_changed_since(repository, trees, patched_tree, hide)
     except (GitError, OSError):
         # A patch can be applied even if git has pruned the rest of its base, so this must not stop an apply.
         return []
