@@ -2,10 +2,12 @@
 
 import json
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
 
 _BYTES_PER_TOKEN = 4
 _REPLY_TOKENS = 10
@@ -23,6 +25,10 @@ class InstantModel(ThreadingHTTPServer):
         self.times: list[float] = []
         self.sizes: list[int] = []
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def handle_error(self, *arguments: Any) -> None:
+        if not isinstance(sys.exception(), ConnectionError):  # an agent that is interrupted hangs up
+            super().handle_error(*arguments)
 
     def __exit__(self, *_: object) -> None:
         self.shutdown()
