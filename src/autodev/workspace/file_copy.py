@@ -13,7 +13,7 @@ from autodev.workspace import copy_worker
 from autodev.workspace.copy_worker import CopiedFiles, copy_batch
 
 _MIN_FILES_PER_PROCESS = 1000  # fewer are copied in about the time that a process takes to start
-_MAX_PROCESSES = 8
+_MAX_PROCESSES = 8  # also with fewer cores, as each waits for the disk at every file that is not cached
 
 
 def make_folders(copy: Path, folders: Iterable[str]) -> None:
@@ -25,7 +25,7 @@ def make_folders(copy: Path, folders: Iterable[str]) -> None:
 def copy_files(repository: Path, paths: Iterable[str], copy: Path, stored_ids: Mapping[str, str]) -> CopiedFiles:
     """Copy files with their folders. `stored_ids` has the id of each path's content in the user's index."""
     files = [(path, stored_ids.get(path, "")) for path in sorted(paths, key=os.fsencode)]  # the order of an index
-    processes = min(len(files) // _MIN_FILES_PER_PROCESS, os.cpu_count() or 1, _MAX_PROCESSES)
+    processes = min(len(files) // _MIN_FILES_PER_PROCESS, _MAX_PROCESSES)
     if processes < 2:
         return copy_batch(str(repository), str(copy), files)
 
