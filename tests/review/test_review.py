@@ -75,6 +75,16 @@ def test_a_review_gives_what_the_branch_breaks_and_fixes_apart_from_the_findings
     assert "is a review, so there is nothing to propose" in project.cli("apply", "--pr").err
 
 
+@pytest.mark.slow
+def test_resume_neither_offers_nor_takes_expect_change_for_a_review(project):
+    test = "import calc\ndef test_add():\n    assert calc.add(2, 3) == {}\n"
+    base = {"calc.py": BUGGY["calc.py"], "test_calc.py": test.format(-1)}
+    on_branch(project, base, {"calc.py": GOOD, "test_calc.py": test.format(5)})
+    assert "accept them: autodev" in review(project, script=[stop("Fine.")], as_json=False).out
+    assert "accept them" not in project.cli("resume").out
+    assert "does not judge its branch again" in project.cli("resume", "--expect-change", "test_calc.py").err
+
+
 def test_no_finding_is_dropped_and_each_is_looked_for_in_the_files(project):
     base = {"calc.py": BUGGY["calc.py"], "old.py": "x = 1\n", "lib/same.py": "y = 1\n"}
     on_branch(project, base, {"calc.py": GOOD, "my docs/żółw.md": "Text.\n", "lib/deep/new.py": "z = 1\n"})

@@ -256,6 +256,21 @@ def test_the_examiner_of_a_verification_cannot_find_the_change_in_git(project):
     assert any(isinstance(event, Examined) for event in record.events)
 
 
+def test_after_a_verification_of_the_users_files_only_the_examiners_tests_are_applied(project):
+    project.commit(FILES).write({"stats.py": "def mean(numbers):\n    return sum(numbers) / max(len(numbers), 1)\n"})
+    with TwoAgents() as server:
+        done = project.cli("verify", "--objective", OBJECTIVE, "--acceptance", *model(server))
+    _, found, arguments = done.out.splitlines()[-1].partition("Take the examiner's tests: autodev ")
+    assert found
+    assert "have changed" not in project.cli(*arguments.split()).out
+    project.cli("apply", "--undo")
+
+    project.write(FILES)  # the user drops the verified change
+    assert "does not cover your changes to stats.py" in project.cli(*arguments.split()).out
+    assert (project / "stats.py").read_text() == FILES["stats.py"]
+    assert (project / "test_acceptance.py").read_text() == EXAM
+
+
 def test_a_batch_has_an_examiner_for_each_task(project, tmp_path):
     project.commit(FILES)
     (tmp_path / "tasks.jsonl").write_text(json.dumps({"objective": OBJECTIVE, "repo": str(project.path)}))

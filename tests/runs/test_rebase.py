@@ -18,6 +18,7 @@ from autodev.store.record import RunRecord
 from support.machine import files_in
 from support.project import BUGGY, FIX, Story
 from support.script import bash, say
+from support.server import ModelServer
 
 CHECK = {"checks": ("grep -q 'a + b' calc.py",)}
 USERS_CALC = "def add(a, b):\n    return int(a - b)\n"
@@ -99,6 +100,8 @@ def test_markers_that_are_left_never_give_exit_0(project):
     assert left.json["summary"] == "Conflict markers from the rebase are left in calc.py."
     assert "Conflict markers are left in calc.py" in left.events(Feedback)[0].text
     assert left.resume().exit_code == 1
+    with ModelServer() as server:
+        assert "Take it" not in project.cli("resume", "--base-url", server.url).out
     for command in (["apply"], ["apply", "--branch", "fix"], ["verify", "--run", left.record.id]):
         assert "still has conflict markers in calc.py" in project.cli(*command).err
     assert left.resume(SETTLE, message="Settle it.").exit_code == 0

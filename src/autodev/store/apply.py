@@ -99,7 +99,11 @@ def applied_fork_source(record: RunRecord) -> str | None:
 
 
 def with_acceptance_tests(record: RunRecord) -> RunRecord:
-    """Return the run as if its patch also added the examiner's files. The stored log stays as it is."""
+    """Return the run as if its patch also added the examiner's files. The stored log stays as it is.
+
+    After a verification of the user's own files, those files are the whole patch. The user may have changed or dropped
+    the verified work since, and it must not come back.
+    """
     exam = stored_exam(record.events)
     if not exam or not exam.tests:
         cause = exam.problem if exam else "It was made without --acceptance."
@@ -118,6 +122,8 @@ def with_acceptance_tests(record: RunRecord) -> RunRecord:
         blobs = {path: record.trees.store(text.encode(), _FILE_MODE) for path, text in exam.files.items()}
         snapshot = replace(record.last_snapshot, tree=record.trees.edited(record.tree, blobs))
     *earlier, last = record.events
+    if record.verifies_users_files:
+        earlier[0] = replace(record.started, origin=replace(record.origin, tree=record.tree))
     if isinstance(last, RunFinished):
         return RunRecord(record.directory, [*earlier, snapshot, last])
     return RunRecord(record.directory, [*earlier, last, snapshot])

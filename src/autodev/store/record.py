@@ -97,6 +97,13 @@ class RunRecord:
         """Whether this is a verdict on a change that was made elsewhere, with no agent and no steps."""
         return self.started.kind in ("verify", "hook")
 
+    @property
+    def verifies_users_files(self) -> bool:
+        """Whether this verified a change that the working tree held already, and not a patch or a stored run."""
+        compared = self.started.compared
+        is_of_a_patch = compared.endswith(" against the working tree") or compared.startswith("the patch of run ")
+        return self.is_verification and not is_of_a_patch
+
     def refuse_if_verification(self, action: str) -> None:
         """Raise an error if this is a verification. `action` is what only a run can be, such as "resumed"."""
         if self.started.kind == "examiner":

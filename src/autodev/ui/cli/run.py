@@ -20,7 +20,7 @@ from autodev.ui.cli import stored
 from autodev.ui.cli.launch import request_from_flags, run_until_signal
 from autodev.ui.render.changed_tests import accept_lines
 from autodev.ui.render.events import result_lines
-from autodev.ui.render.next_steps import apply_step, read_step, resume_step
+from autodev.ui.render.next_steps import apply_step, has_conflict_markers, read_step, resume_step
 from autodev.ui.render.progress import open_progress
 from autodev.ui.render.terminal import Line, emit, print_error, print_line, print_lines
 
@@ -102,11 +102,11 @@ def _execute(work: Callable[[Observer], Awaitable[RunRecord]], output: _OutputFl
             apply_failure = {"stop_reason": error.reason, "error": str(error)}
     elif record.tree_range:
         _print_patch_hints(record, output)
-    if record.ending.stop_reason is StopReason.FINISHED:
+    if record.ending.stop_reason is not StopReason.FINISHED:
+        print_line(resume_step(record).line, err=output.text_to_stderr)
+    elif record.settings.goal != "review":  # its verdict is on the branch, which `resume` does not judge again
         accepting = accept_lines(["autodev", "resume", record.id], record.ending.judgement.evidence)
         print_lines(accepting, err=output.text_to_stderr)
-    else:
-        print_line(resume_step(record).line, err=output.text_to_stderr)
     if output.as_json:
         emit(json.dumps(record.as_json() | apply_failure))
     return code
@@ -117,5 +117,5 @@ def _print_patch_hints(record: RunRecord, output: _OutputFlags) -> None:
     if output.apply:
         print_line("Not applied, as the run did not exit 0.", err=output.text_to_stderr)
     print_line(read_step(record).line, err=output.text_to_stderr)
-    if not record.is_from_image:
+    if not record.is_from_image and not has_conflict_markers(record):
         print_line(apply_step(record).line, err=output.text_to_stderr)

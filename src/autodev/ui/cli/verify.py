@@ -19,6 +19,7 @@ from autodev.ui.cli.launch import request_from_flags, run_until_signal
 from autodev.ui.render.changed_tests import accept_lines
 from autodev.ui.render.events import result_lines
 from autodev.ui.render.evidence import markdown
+from autodev.ui.render.next_steps import acceptance_steps
 from autodev.ui.render.progress import open_progress
 from autodev.ui.render.terminal import Line, emit, print_error, print_lines
 from autodev.workspace.git.patch_file import MAX_PATCH_BYTES
@@ -80,6 +81,8 @@ def _next_steps(record: RunRecord, arguments: VerifyArguments) -> Iterator[Line]
     has_output_to_read = record.exit_code != 0 and any(check.after.status == "failed" for check in evidence.checks)
     if has_output_to_read and not arguments.github:
         yield Line(f"Read the checks' output: autodev show {record.id}")
+    if not arguments.github:
+        yield from (Line(step.line) for step in acceptance_steps(record))
     if arguments.patch == "-":
         yield from accept_lines(["autodev", "verify", "--run", record.id], evidence)
     else:

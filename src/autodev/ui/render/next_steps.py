@@ -59,32 +59,32 @@ def next_steps(record: RunRecord) -> list[NextStep]:
 
 
 def _apply_steps(record: RunRecord) -> list[NextStep]:
-    if record.is_from_image or _is_of_the_users_files(record):
+    if record.is_from_image:
         return []
     in_repository = ("-C", record.started.repository)  # `apply` refuses to run from inside another repository
     if record.directory.journal.exists():
         undo = NextStep("Take it back", _autodev("apply", "--undo", record.id, *in_repository))
-        if _has_changed_since_apply(record):
+        if not record.is_verification and _has_changed_since_apply(record):
             return [apply_step(record, *in_repository), undo]
         return [undo]
-    if not record.tree_range or _has_conflict_markers(record):
+    if not record.tree_range or has_conflict_markers(record):
         return []
-    steps = [apply_step(record, *in_repository)]
+    with_tests = acceptance_steps(record, *in_repository)
+    if record.verifies_users_files:
+        return with_tests
+    return [apply_step(record, *in_repository), *with_tests]
+
+
+def acceptance_steps(record: RunRecord, *flags: str) -> list[NextStep]:
+    """Return the command that takes the examiner's tests, if there are any."""
     exam = stored_exam(record.events)
-    if exam and exam.tests:
-        command = apply_step(record, "--with-acceptance", *in_repository).command
-        steps.append(NextStep("Take it with the examiner's tests", command))
-    return steps
+    if not exam or not exam.tests:
+        return []
+    label = "Take the examiner's tests" if record.verifies_users_files else "Take it with the examiner's tests"
+    return [NextStep(label, apply_step(record, "--with-acceptance", *flags).command)]
 
 
-def _is_of_the_users_files(record: RunRecord) -> bool:
-    """Whether a run verified a change that the working tree holds already, and not a patch or a stored run."""
-    compared = record.started.compared
-    is_of_a_patch = compared.endswith(" against the working tree") or compared.startswith("the patch of run ")
-    return record.is_verification and not is_of_a_patch
-
-
-def _has_conflict_markers(record: RunRecord) -> bool:
+def has_conflict_markers(record: RunRecord) -> bool:
     """Whether a rebase has left markers in the patch, which `apply` refuses."""
     try:
         return bool(record.files_with_markers(record.tree))
