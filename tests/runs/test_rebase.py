@@ -15,6 +15,7 @@ from autodev.store.apply import apply_run, changed_since_verdict, undo_run
 from autodev.store.branch import apply_run_to_branch
 from autodev.store.log_file import replace_log
 from autodev.store.record import RunRecord
+from autodev.ui.render.next_steps import next_steps
 from support.machine import files_in
 from support.project import BUGGY, FIX, Story
 from support.script import bash, say
@@ -42,6 +43,7 @@ def test_without_a_conflict_no_model_is_called_and_the_patch_is_for_the_new_file
 
     apply_run(rebased.record)
     assert (project / "calc.py").read_text() == "# Sums.\n\n\ndef add(a, b):\n    return a + b\n"
+    assert "Take it" not in [step.label for step in next_steps(rebased.record)]
     undo_run(rebased.record)
     assert (project / "calc.py").read_text().endswith("a - b\n")
 
@@ -190,3 +192,13 @@ def test_edits_that_no_check_saw_are_named_by_resume_and_also_once_they_are_merg
     assert f"later changes to calc.py. To bring them in: autodev resume {record.id} --rebase" in resumed.err
     apply_run(record)
     assert changed_since_verdict(record) == ["calc.py"]
+
+
+@pytest.mark.slow
+def test_a_file_that_git_moved_aside_for_a_folder_is_a_conflict_that_is_not_settled(project):
+    story = project.commit(BUGGY).run(bash(f"{FIX}; mkdir notes; touch notes/first"), **CHECK)
+    project.write({"notes": "mine\n"})
+    left = story.resume(say("Done."), rebase=True)
+    assert left.exit_code == 1
+    assert "notes~autodev_user" in project.cli("apply").err
+    assert left.resume(bash("mv notes more; mv notes~* notes"), message="Settle it.").files == ["calc.py", "more/first"]

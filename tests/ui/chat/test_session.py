@@ -220,3 +220,14 @@ def test_an_earlier_run_is_resumed_with_another_model_and_rebased_at_a_conflict(
         window.enter("/apply")
         window.wait_for("Applied to 1 file")
     assert (project / "calc.py").read_text().endswith("int(a + b)\n")
+
+
+@pytest.mark.slow
+def test_a_rebase_that_leaves_nothing_of_the_patch_says_how_to_get_it_back(project):
+    run_id = project.commit(BUGGY).run(bash(FIX), checks=CHECK[1:]).record.id
+    project.write({"calc.py": "def add(a, b):\n    return int(a - b)\n"})
+    with chat(project, [bash("git checkout HEAD calc.py")]) as (window, _):
+        window.enter(f"/resume {run_id}")
+        window.enter("/rebase")
+        window.wait_for("Nothing is left of the patch.")
+        assert "No file was changed" not in window.screen()

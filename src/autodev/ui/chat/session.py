@@ -222,6 +222,10 @@ class TerminalSession:
             show(Line(""), *verdict_and_evidence(record, self._screen.width))
         elif ending.stop_reason is StopReason.INTERRUPTED:
             show(Line("Stopped. A message makes it go on.", "yellow"))
+        elif record.rebases:
+            step = record.rebases[-1].step
+            text = f"Nothing is left of the patch. To get it as it was before the rebase: autodev rewind {record.id}"
+            show(Line(f"{text} --to {step}", "yellow"))
         elif not self._controls.planning:
             show(Line("No file was changed.", "dim"))
         if ending.error:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from autodev.core.errors import AutoDevError
-from autodev.core.events import Snapshot, stored_exam
+from autodev.core.events import Rebased, Snapshot, stored_exam
 from autodev.core.results import StopReason
 from autodev.store.record import RunRecord
 from autodev.verification.accept_flags import accept_command
@@ -95,7 +95,7 @@ def has_conflict_markers(record: RunRecord) -> bool:
 def _has_changed_since_apply(record: RunRecord) -> bool:
     applied_at = record.directory.journal.stat().st_mtime
     trees_until_then = [
-        event.tree for event in record.events if isinstance(event, Snapshot) and event.time < applied_at
+        event.tree for event in record.events if isinstance(event, Snapshot | Rebased) and event.time < applied_at
     ]
     return trees_until_then[-1:] != [record.tree]
 

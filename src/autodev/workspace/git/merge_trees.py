@@ -15,6 +15,8 @@ _AGENT_SIDE = "autodev/agent"
 _OUTER_MARKER = re.compile(rb"^[ \t]*(?:<{7,}|>{7,}) autodev/(?:user|agent)\b", re.MULTILINE)
 # A document may have such a line for its own reasons, as the underline of a heading.
 _INNER_MARKER = re.compile(rb"^(?:={7}|\|{7} [0-9a-f]+(?::.*)?)\r?$", re.MULTILINE)
+# If one side has a file where the other has a folder or a link, git moves the file to a name with such an ending.
+_MOVED_ASIDE = re.compile(r"~autodev_(?:user|agent)(?:_\d+)?$")
 _EXIT_CODE_FOR_CONFLICTS = 1
 _EXIT_CODE_FOR_USAGE = 129
 
@@ -62,7 +64,7 @@ def merge_trees(trees: SnapshotStore, *, base: str, user: str, agent: str) -> Tr
 
 
 def files_with_markers(trees: SnapshotStore, base: str, tree: str, before_merge: Mapping[str, str]) -> list[str]:
-    """Return the files to which the patch from `base` to `tree` adds a marker of `merge_trees`.
+    """Return the files to which the patch from `base` to `tree` adds a marker of `merge_trees`, in text or name.
 
     `before_merge` gives, for each path that had a conflict, the tree that holds the agent's version from before it.
     """
@@ -74,7 +76,8 @@ def files_with_markers(trees: SnapshotStore, base: str, tree: str, before_merge:
 
     marked = []
     for change in changes:
-        if count(_OUTER_MARKER, change.new) > count(_OUTER_MARKER, change.old):
+        is_moved_aside = not change.old and _MOVED_ASIDE.search(change.path)
+        if is_moved_aside or count(_OUTER_MARKER, change.new) > count(_OUTER_MARKER, change.old):
             marked.append(change.path)
         elif change.path in before_merge and count(_INNER_MARKER, change.new) > count(_INNER_MARKER, change.old):
             agents_version = trees.git.run("cat-file", "blob", f"{before_merge[change.path]}:{change.path}").stdout
