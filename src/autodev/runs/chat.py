@@ -196,6 +196,7 @@ class ChatSession:
             return True
         last = self.records[-1]
         has_budget = last.ending.stop_reason not in _OUT_OF_BUDGET
+        # A run with no patch has nothing to lose, so it goes on only while its copy is still like the user's files.
         return self._is_open(last) and files == self._files_at_last_run and has_budget
 
     def _is_open(self, record: RunRecord) -> bool:

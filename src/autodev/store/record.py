@@ -155,7 +155,8 @@ class RunRecord:
     @property
     def seconds(self) -> float:
         """How long the run worked, without the time between a stop and a resume."""
-        gaps = (b.time - a.time for a, b in pairwise(self.events) if not isinstance(b, Resumed | Forked))
+        pairs = pairwise(self.events)
+        gaps = (later.time - earlier.time for earlier, later in pairs if not isinstance(later, Resumed | Forked))
         return sum(gap for gap in gaps if gap > 0)
 
     @property

@@ -206,8 +206,8 @@ class Store:
 
         A verification counts only with `verifications`, and one of the hook's only if there is nothing else.
         """
-        kinds = {run: started.get("kind", "run") for run, started in self.runs(repository)}
-        kinds = {run: kind for run, kind in kinds.items() if kind != "examiner"}
+        all_kinds = {run: started.get("kind", "run") for run, started in self.runs(repository)}
+        kinds = {run: kind for run, kind in all_kinds.items() if kind != "examiner"}
         if verifications:
             runs = [run for run, kind in kinds.items() if kind != "hook"] or list(kinds)
         else:

@@ -19,11 +19,11 @@ _UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, err
 _FOLDER_STAYS = (errno.ENOENT, errno.ENOTDIR, errno.ENOTEMPTY, errno.EEXIST, errno.EBUSY, errno.EACCES, errno.EPERM)
 
 
-def swap_in(source: Path, target: Path, spare: Path) -> None:
-    """Move `source` to `target`. Whatever was at `target` ends up at `source` or at `spare`, and is not destroyed."""
+def swap_in(source: Path, target: Path, backup: Path) -> None:
+    """Move `source` to `target`. Whatever was at `target` ends up at `source` or at `backup`, and is not destroyed."""
     if not _rename_with_flag(source, target, _EXCHANGE):
         # Between these two steps there is no file. If a program creates one, the second step fails.
-        os.rename(target, spare)
+        os.rename(target, backup)
         move_to_free_name(source, target)
 
 

@@ -151,8 +151,8 @@ def _explain(error: OSError, verb: str, repository: Path, journal_file: Path, st
             f"The disk that holds AutoDev's runs, {journal_file.parent.parent}, is full. {state} "
             "Free some space there, and try again. `autodev runs --prune` may help."
         )
-    place = f"the repository, {repository}," if path.is_relative_to(repository) else path
-    return DiskFullError(f"The disk that holds {place} is full. {state} Free some space there, and try again.")
+    location = f"the repository, {repository}," if path.is_relative_to(repository) else path
+    return DiskFullError(f"The disk that holds {location} is full. {state} Free some space there, and try again.")
 
 
 def _try_lock(descriptor: int) -> bool:
