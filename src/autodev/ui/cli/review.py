@@ -18,13 +18,12 @@ from autodev.review.review import Review, review_branch
 from autodev.ui.cli.annotations import WorkflowSafeStream, annotation, verdict_annotation
 from autodev.ui.cli.launch import request_from_flags, run_until_signal
 from autodev.ui.render.changed_tests import accept_lines
-from autodev.ui.render.events import usage_line
+from autodev.ui.render.events import usage_line, verdict_lines
 from autodev.ui.render.evidence import evidence_lines
 from autodev.ui.render.progress import open_progress
 from autodev.ui.render.terminal import Line, emit, print_error, print_lines, quoted
 
 _SEVERITY_COLOURS = {"error": "red", "warning": "yellow", "note": ""}
-_VERDICT_COLOURS = {Verdict.FAILED: "red", Verdict.UNVERIFIED: "yellow"}
 _VERDICT_LEVELS = {Verdict.FAILED: "error", Verdict.UNVERIFIED: "warning"}
 _LOCATION_REMARKS = {
     "unchanged": " (not changed by the branch)",
@@ -70,8 +69,7 @@ def _check_lines(result: Review) -> Iterator[Line]:
         files = pluralize(len(result.files), "changed file")
         yield Line("")
         yield Line(f"{branch.branch} against {branch.base} ({branch.commit[:12]}): {files}", "bold")
-        colour = _VERDICT_COLOURS.get(judgement.verdict, "green")
-        yield Line(f"{judgement.verdict.upper()}: {one_line(judgement.summary)}", colour)
+        yield from verdict_lines(result.ending, explain_stop=False)
     else:
         yield Line(judgement.summary)
     yield from evidence_lines(judgement.evidence)

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from autodev.core.escaping import markdown_block, markdown_code, markdown_text, one_line
+from autodev.core.escaping import markdown_block, markdown_code, markdown_text
 from autodev.core.results import Acceptance
 from autodev.core.text import truncate_end
-from autodev.ui.render.terminal import Line
+from autodev.ui.render.terminal import Line, labelled
 from autodev.verification.failure_text import cause_lines
 
 _MAX_FAILURES_IN_TERMINAL = 3
@@ -13,23 +13,23 @@ _MAX_FAILURES_IN_MARKDOWN = 10
 _MAX_MESSAGE_LINES = 4
 _MAX_SOURCE_LINES = 25
 _MAX_LINE_LENGTH = 300
-_MARGIN = " " * 12
 
 
 def acceptance_lines(acceptance: Acceptance) -> Iterator[Line]:
     """Describe the examiner's tests for a terminal."""
     if counts := _counts(acceptance):
-        yield Line(f"  {'examiner':9} {counts}. Read its work: autodev show {acceptance.run_id}")
+        yield labelled("examiner", f"{counts}. Read its work: autodev show {acceptance.run_id}")
     for name in acceptance.failed[:_MAX_FAILURES_IN_TERMINAL]:
-        yield Line(f"  {'unmet':9} {_shorten(name)}", "yellow")
+        yield labelled("unmet", _shorten(name), "yellow")
         for line in cause_lines(acceptance.messages.get(name, ""))[:_MAX_MESSAGE_LINES]:
-            yield Line(f"{_MARGIN}| {_shorten(line)}", "dim")
+            yield labelled("", f"| {_shorten(line)}", "dim")
         source = acceptance.sources.get(name, "").expandtabs(4).splitlines()
-        yield from (Line(_MARGIN + _shorten(line)) for line in source[:_MAX_SOURCE_LINES])
+        for line in source[:_MAX_SOURCE_LINES]:
+            yield labelled("", _shorten(line))
         if len(source) > _MAX_SOURCE_LINES:
-            yield Line(f"{_MARGIN}... and {len(source) - _MAX_SOURCE_LINES:,} more lines")
+            yield labelled("", f"... and {len(source) - _MAX_SOURCE_LINES:,} more lines")
     if len(acceptance.failed) > _MAX_FAILURES_IN_TERMINAL:
-        yield Line(f"  {'unmet':9} and {len(acceptance.failed) - _MAX_FAILURES_IN_TERMINAL:,} more", "yellow")
+        yield labelled("unmet", f"and {len(acceptance.failed) - _MAX_FAILURES_IN_TERMINAL:,} more", "yellow")
 
 
 def acceptance_blocks(acceptance: Acceptance) -> Iterator[str]:
@@ -51,9 +51,10 @@ def acceptance_blocks(acceptance: Acceptance) -> Iterator[str]:
 
 
 def _counts(acceptance: Acceptance) -> str:
+    """Return a text such as "1 failed, 4 passed", which is empty if there are no tests."""
     lists = {"failed": acceptance.failed, "passed": acceptance.passed, "discarded": acceptance.discarded}
     return ", ".join(f"{len(names):,} {word}" for word, names in lists.items() if names)
 
 
 def _shorten(text: str) -> str:
-    return one_line(truncate_end(text, _MAX_LINE_LENGTH))
+    return truncate_end(text, _MAX_LINE_LENGTH)

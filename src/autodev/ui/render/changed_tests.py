@@ -6,14 +6,13 @@ from textwrap import wrap
 
 from autodev.core.escaping import markdown_code, markdown_row, one_line
 from autodev.core.results import Evidence, RewrittenTest
-from autodev.ui.render.terminal import Line
+from autodev.ui.render.terminal import Line, labelled
 from autodev.verification.accept_flags import accept_command
 
 _MAX_TESTS_IN_TERMINAL = 8
 _MAX_TESTS_IN_MARKDOWN = 50
 _MAX_COLUMN_WIDTH = 52
 _MAX_NAME_LENGTH = 300
-_MARGIN = " " * 12
 _REMARKS = {
     "accepted": "an expected change",
     "acceptable": "its new form passes only with the change",
@@ -25,16 +24,16 @@ def rewritten_lines(tests: Sequence[RewrittenTest]) -> Iterator[Line]:
     """Describe each rewritten test for a terminal, with its old and its new lines in two columns."""
     for entry in tests[:_MAX_TESTS_IN_TERMINAL]:
         style = "" if entry.status == "accepted" else "yellow"
-        yield Line(f"  {'changed':9} {one_line(entry.test[:_MAX_NAME_LENGTH])} ({_REMARKS[entry.status]})", style)
+        yield labelled("changed", f"{entry.test[:_MAX_NAME_LENGTH]} ({_REMARKS[entry.status]})", style)
         if not (entry.old or entry.new):
             continue
         left = _column(f"Old, in {entry.file}", entry.old)
         right = _column("New", entry.new)
         width = max(map(len, left))
         for old, new in zip_longest(left, right, fillvalue=""):
-            yield Line(f"{_MARGIN}{old:{width}} | {new}".rstrip())
+            yield labelled("", f"{old:{width}} | {new}".rstrip())
     if len(tests) > _MAX_TESTS_IN_TERMINAL:
-        yield Line(f"  {'changed':9} and {len(tests) - _MAX_TESTS_IN_TERMINAL:,} more", "yellow")
+        yield labelled("changed", f"and {len(tests) - _MAX_TESTS_IN_TERMINAL:,} more", "yellow")
 
 
 def rewritten_table(tests: Sequence[RewrittenTest]) -> str:
@@ -57,6 +56,7 @@ def accept_lines(command: Sequence[str], evidence: Evidence) -> Iterator[Line]:
 
 
 def _column(heading: str, text: str) -> list[str]:
+    """Return a column's lines, wrapped to its width."""
     lines = [f"{heading}:", *(text or "(nothing)").split("\n")]
     return [part for line in lines for part in wrap(one_line(line), _MAX_COLUMN_WIDTH, subsequent_indent="  ")]
 

@@ -10,7 +10,7 @@ from autodev.core.text import dollars, join_limited, pluralize, truncate_middle
 from autodev.core.usage import UsageTracker
 from autodev.store.record import RunRecord
 from autodev.ui.render.evidence import evidence_lines, ranking_lines
-from autodev.ui.render.terminal import Line, quoted, without_colour
+from autodev.ui.render.terminal import Line, labelled, quoted, without_colour
 
 INDENT = " " * 5  # the width of the column of step numbers
 _VERDICT_COLOURS = {Verdict.VERIFIED: "green", Verdict.PASSING: "green", Verdict.FAILED: "red"}
@@ -110,7 +110,7 @@ def result_lines(record: RunRecord) -> Iterator[Line]:
     yield from evidence_lines(ending.judgement.evidence)
     changes = record.changes()
     for change in changes[:_MAX_FILES]:
-        yield Line(f"  {change.kind:9} {one_line(change.path)}")
+        yield labelled(change.kind, change.path)
     if len(changes) > _MAX_FILES:
         yield Line(f"  and {len(changes) - _MAX_FILES:,} more")
     if ending.report:

@@ -9,7 +9,7 @@ from autodev.core.text import join_limited, pluralize, truncate_end
 from autodev.store.record import RunRecord
 from autodev.ui.render.acceptance import acceptance_blocks, acceptance_lines
 from autodev.ui.render.changed_tests import rewritten_lines, rewritten_table
-from autodev.ui.render.terminal import Line
+from autodev.ui.render.terminal import Line, labelled
 from autodev.verification.failure_text import cause_lines
 from autodev.verification.feedback import format_test_counts
 
@@ -54,51 +54,53 @@ _NAME_LISTS = (
 
 def evidence_lines(evidence: Evidence) -> Iterator[Line]:
     """Describe the evidence for a terminal, with a label at the start of each line."""
-
-    def row(label: str, text: str, style: str = "") -> Line:
-        return Line(f"  {label:9} {one_line(text)}", style)
-
     if evidence.leading_note:
-        yield row("note", evidence.leading_note, "yellow")
+        yield labelled("note", evidence.leading_note, "yellow")
     for check in evidence.checks:
         before = describe_check_run(check.before)
         after = describe_check_run(check.after)
-        yield row("check", f"{check.command}: {before} before, {after} after")
+        yield labelled("check", f"{check.command}: {before} before, {after} after")
     for name_list in _NAME_LISTS:
-        names = getattr(evidence, name_list.field)
-        if name_list.field == "changed_tests":
-            yield from rewritten_lines(evidence.rewritten)
-            shown = {entry.test for entry in evidence.rewritten}
-            names = [name for name in names if name not in shown]
-        for name in names[:_MAX_ITEMS_IN_TERMINAL]:
-            text = name[:_MAX_NAME_LENGTH]
-            if _only_began_to_build(name, name_list, evidence):
-                text += f" ({_UNBUILT})"
-            elif name_list.remark:
-                text += f" ({name_list.remark})"
-            yield row(name_list.label, text, name_list.style)
-            if name_list.field in ("broken", "still_failing"):
-                yield from (row("", f"| {line}", "dim") for line in key_lines(evidence.messages.get(name, "")))
-        if len(names) > _MAX_ITEMS_IN_TERMINAL:
-            yield row(name_list.label, f"and {len(names) - _MAX_ITEMS_IN_TERMINAL:,} more", name_list.style)
+        yield from _name_lines(name_list, evidence)
     if evidence.acceptance:
         yield from acceptance_lines(evidence.acceptance)
     for finding in evidence.lint_findings[:_MAX_ITEMS_IN_TERMINAL]:
-        yield row("lint", truncate_end(finding, _MAX_NAME_LENGTH), "yellow")
+        yield labelled("lint", truncate_end(finding, _MAX_NAME_LENGTH), "yellow")
     if len(evidence.lint_findings) > _MAX_ITEMS_IN_TERMINAL:
-        yield row("lint", f"and {len(evidence.lint_findings) - _MAX_ITEMS_IN_TERMINAL:,} more", "yellow")
+        yield labelled("lint", f"and {len(evidence.lint_findings) - _MAX_ITEMS_IN_TERMINAL:,} more", "yellow")
     for entry in evidence.not_run:
         if entry.kind != "file":
-            yield row("not run", f"{entry.name}: {entry.reason}", "yellow")
+            yield labelled("not run", f"{entry.name}: {entry.reason}", "yellow")
     if files := [entry.name for entry in evidence.not_run if entry.kind == "file"]:
-        yield row("not run", join_limited(files, 3), "yellow")
+        yield labelled("not run", join_limited(files, 3), "yellow")
     for path, lines in list(evidence.lines_not_run.items())[:_MAX_ITEMS_IN_TERMINAL]:
-        yield row("not run", f"{path}: {_describe_lines(lines)} (changed, and no test ran it)", "yellow")
+        yield labelled("not run", f"{path}: {_describe_lines(lines)} (changed, and no test ran it)", "yellow")
     for target in evidence.targets:
-        yield row("target", f"{target.name}: {_describe_coverage(target)}", "" if target.called else "yellow")
+        yield labelled("target", f"{target.name}: {_describe_coverage(target)}", "" if target.called else "yellow")
     for note in evidence.notes:
         if note != evidence.leading_note:
-            yield row("note", note, "dim")
+            yield labelled("note", note, "dim")
+
+
+def _name_lines(name_list: _NameList, evidence: Evidence) -> Iterator[Line]:
+    """Describe one list of tests or files for a terminal. Under a failing test comes the reason why it fails."""
+    names = getattr(evidence, name_list.field)
+    if name_list.field == "changed_tests":
+        yield from rewritten_lines(evidence.rewritten)
+        shown = {entry.test for entry in evidence.rewritten}
+        names = [name for name in names if name not in shown]
+    for name in names[:_MAX_ITEMS_IN_TERMINAL]:
+        text = name[:_MAX_NAME_LENGTH]
+        if _only_began_to_build(name, name_list, evidence):
+            text += f" ({_UNBUILT})"
+        elif name_list.remark:
+            text += f" ({name_list.remark})"
+        yield labelled(name_list.label, text, name_list.style)
+        if name_list.field in ("broken", "still_failing"):
+            for line in key_lines(evidence.messages.get(name, "")):
+                yield labelled("", f"| {line}", "dim")
+    if len(names) > _MAX_ITEMS_IN_TERMINAL:
+        yield labelled(name_list.label, f"and {len(names) - _MAX_ITEMS_IN_TERMINAL:,} more", name_list.style)
 
 
 def key_lines(message: str) -> list[str]:

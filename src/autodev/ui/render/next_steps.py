@@ -93,6 +93,7 @@ def has_conflict_markers(record: RunRecord) -> bool:
 
 
 def _has_changed_since_apply(record: RunRecord) -> bool:
+    """Whether the run went on to other files after its patch was applied."""
     applied_at = record.directory.journal.stat().st_mtime
     trees_until_then = [
         event.tree for event in record.events if isinstance(event, Snapshot | Rebased) and event.time < applied_at

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import click
 
 from autodev.core.errors import AutoDevError, is_full_disk
-from autodev.core.escaping import QUOTE_MARGIN, terminal_text
+from autodev.core.escaping import QUOTE_MARGIN, one_line, terminal_text
 from autodev.core.text import truncate_end
 
 _COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")
@@ -40,6 +40,11 @@ class Line(NamedTuple):
 def quoted(text: str, style: str = "", clip: bool = False) -> Line:
     """Make a line of words that are a model's or a program's, with a margin that marks them as such."""
     return Line(QUOTE_MARGIN + text, style, clip)
+
+
+def labelled(label: str, text: str, style: str = "") -> Line:
+    """Make one row of the evidence under a verdict. A row that continues the one above has an empty label."""
+    return Line(f"  {label:9} {one_line(text)}", style)
 
 
 def without_colour(output: str) -> str:
