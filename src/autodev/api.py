@@ -17,7 +17,7 @@ from autodev.core.errors import UsageError, to_user_error
 from autodev.core.events import Event
 from autodev.core.messages import Usage
 from autodev.core.results import AttemptRank, Evidence, StopReason, Verdict, exit_code
-from autodev.core.settings import OPTIONS, SettingsOverrides, TokenPrices
+from autodev.core.settings import OPTIONS, TokenPrices
 from autodev.github.issues import expand_issue_url
 from autodev.runs.attempts import run_attempts
 from autodev.runs.request import CustomTool, Observer, RunRequest, clean_message
@@ -112,10 +112,16 @@ async def arun(
 
     `limits` are named as their flags are: `max_steps`, `max_minutes`, `max_tokens` and `max_cost`.
     """
-    texts = {"model": model, "base_url": base_url, "preset": preset, "sandbox": sandbox, "image": image}
+    texts = {
+        "model": model,
+        "acceptance_model": acceptance_model,
+        "base_url": base_url,
+        "preset": preset,
+        "sandbox": sandbox,
+        "image": image,
+    }
     lists = {"checks": checks, "expect_change": expect_change}
-    overrides = _overrides(texts, lists, price, limits | {"check_budget": check_budget})
-    overrides |= _acceptance_overrides(acceptance, acceptance_model)
+    overrides = _overrides(texts, lists, limits | {"check_budget": check_budget}, price=price, acceptance=acceptance)
     folder = _validate("repo", repo, Path)
     rules = _validate("config", config, Path | None)
     attempts = _validate("attempts", attempts, Count)
@@ -158,9 +164,8 @@ async def averify(
     judge, as for a patch that does not apply.
     """
     lists = {"checks": checks, "expect_change": expect_change}
-    texts = {"base_url": base_url, "sandbox": sandbox, "image": image}
-    overrides = _overrides(texts, lists, price=None, limits={"check_budget": check_budget})
-    overrides |= _acceptance_overrides(acceptance, acceptance_model)
+    texts = {"acceptance_model": acceptance_model, "base_url": base_url, "sandbox": sandbox, "image": image}
+    overrides = _overrides(texts, lists, limits={"check_budget": check_budget}, acceptance=acceptance)
     objective = clean_message(_validate("objective", objective, str), "objective")
     request = RunRequest(objective, overrides=overrides, config=_validate("config", config, Path | None))
     observer = _observer_for(on_event)
@@ -202,7 +207,7 @@ async def aresume(
     lists = {"checks": checks, "expect_change": expect_change}
     request = RunRequest(
         clean_message(_validate("message", message, str), "message"),
-        overrides=_overrides(texts, lists, price=None, limits=limits),
+        overrides=_overrides(texts, lists, limits),
         rebase=_validate("rebase", rebase, bool),
         custom_tools=_custom_tools(tools),
     )
@@ -257,11 +262,17 @@ def _event_loop_is_running() -> bool:
 
 
 def _overrides(
-    texts: Mapping[str, object], lists: Mapping[str, object], price: object, limits: Mapping[str, object]
+    texts: Mapping[str, object],
+    lists: Mapping[str, object],
+    limits: Mapping[str, object],
+    *,
+    price: object = None,
+    acceptance: object = None,
 ) -> dict[str, Any]:
     """Check the arguments that are settings, and return those that were given."""
     overrides = {name: _validate(name, value, str | None) for name, value in texts.items()}
     overrides |= {name: _validate(name, value, tuple[str, ...]) for name, value in lists.items()}
+    overrides["acceptance"] = _validate("acceptance", acceptance, bool | None)
     if prices := _validate("price", price, tuple[NonNegativeFloat, NonNegativeFloat] | None):
         overrides["price"] = TokenPrices(input=prices[0], output=prices[1], cache_read=prices[0], cache_write=prices[0])
     known_limits = {option.field: option for option in OPTIONS if option.is_budget or option.field == "check_budget"}
@@ -270,14 +281,6 @@ def _overrides(
             raise TypeError(f"got an unexpected keyword argument {name!r}")
         overrides[name] = _validate(name, value, number_type(known_limits[name]) | None)
     return {name: value for name, value in overrides.items() if value not in (None, ())}
-
-
-def _acceptance_overrides(acceptance: object, model: object) -> SettingsOverrides:
-    overrides = {
-        "acceptance": _validate("acceptance", acceptance, bool | None),
-        "acceptance_model": _validate("acceptance_model", model, str | None),
-    }
-    return {name: value for name, value in overrides.items() if value is not None}
 
 
 def _validate(name: str, value: object, expected: Any) -> Any:

@@ -62,7 +62,7 @@ class StopGate:
     permissions: Sequence[Permissions]  # of each agent
     max_feedback_bytes: int
     log: Log
-    files_with_markers: Callable[[str], list[str]]  # of a tree, from a rebase
+    files_with_markers: Callable[[str], list[str]]  # returns the files of a tree that hold a rebase's conflict markers
 
     async def accepts(self, final_message: str) -> bool:
         """Whether the run may end. If the message gives up, this raises `LimitReached`."""
@@ -71,7 +71,7 @@ class StopGate:
             raise LimitReached(StopReason.GAVE_UP, f"The {agent} gave up. {final_message}")
 
         tree = await self.snapshot()
-        earlier = self._feedback_since_user_message()
+        earlier = self._feedback_on_this_request()
         nobody_may_write = all(permissions.write == () for permissions in self.permissions)
         may_send_back = not nobody_may_write and len(earlier) < MAX_FEEDBACK_ROUNDS
         if may_send_back and (marked := await run_in_thread(self.files_with_markers, tree)):
@@ -90,7 +90,8 @@ class StopGate:
         await self.log.append_synced(Feedback(agent, replace_surrogates(feedback.text), feedback.requests))
         return False
 
-    def _feedback_since_user_message(self) -> list[Feedback]:
+    def _feedback_on_this_request(self) -> list[Feedback]:
+        """Return the feedback that the team has had since the user last sent a message or rebased the run."""
         found = []
         for event in reversed(self.log.events):
             if isinstance(event, UserMessageAdded | Rebased):

@@ -198,12 +198,15 @@ def _startup_script(launch: LaunchSpec, policy: SandboxPolicy, proxy: Proxy | No
 
 
 def _variables_to_pass(policy: SandboxPolicy) -> dict[str, str]:
-    """Return the user's variables, without a proxy's login, and without the host's paths of what is passed anyway."""
+    """Return the user's variables, except a proxy with a login, and the host's paths of certificates."""
     variables = {}
     for name, value in policy.variables.items():
-        is_hosts_file = name in certificates.FILE_VARIABLES and value == os.environ.get(name)
-        if not (holds_proxy_login(name, value) or (is_hosts_file and policy.hosts is not None)):
-            variables[name] = value
+        if holds_proxy_login(name, value):
+            continue
+        names_certificates_on_host = name in certificates.FILE_VARIABLES and value == os.environ.get(name)
+        if names_certificates_on_host and policy.hosts is not None:
+            continue  # a sandbox with a network gets those certificates at a path inside
+        variables[name] = value
     return variables
 
 

@@ -147,6 +147,7 @@ def add_maven_settings(settings: ToolSettings, installations: list[Path], with_u
 
 
 def _kept_of_maven(element: ElementTree.Element) -> ElementTree.Element:
+    """Return a copy of an element of Maven's settings, with only the listed children, and no login in a URL."""
     name = element.tag.rpartition("}")[2]
     kept = ElementTree.Element(name)
     kept.text = _USER_IN_URL.sub("", (element.text or "").strip())

@@ -75,18 +75,21 @@ _PACKAGE_CACHES = (
 _INSTALLATION_VARIABLES = ("JAVA_HOME", "GOROOT")
 _VERSION_VARIABLE = re.compile(r"(PYENV|RBENV|ASDF_\w+|MISE_\w+)_VERSION|RUSTUP_TOOLCHAIN")
 _CREDENTIAL_FILES = (
-    *(
-        "pip.conf",
-        ".condarc",
-        "condarc",
-        ".mambarc",
-        "conda-meta/state",
-        ".npmrc",
-        "etc/npmrc",
-        ".netrc",
-        ".git/config",
-    ),
-    *("auth.toml", "credentials", "credentials.toml", "gradle.properties", "bin/postactivate", "etc/gemrc"),
+    "pip.conf",
+    ".condarc",
+    "condarc",
+    ".mambarc",
+    "conda-meta/state",
+    ".npmrc",
+    "etc/npmrc",
+    ".netrc",
+    ".git/config",
+    "auth.toml",
+    "credentials",
+    "credentials.toml",
+    "gradle.properties",
+    "bin/postactivate",
+    "etc/gemrc",
     "etc/conda/activate.d/env_vars.sh",  # conda's manual has users set an environment's secrets in such a script
 )
 _CREDENTIAL_FILES_BY_TOP = [(name.partition("/")[0], name) for name in _CREDENTIAL_FILES]
@@ -154,7 +157,7 @@ def find_toolchains(
     files |= {path: text for path, text in settings.files.items() if _can_replace(path, visible)}
     files = {path: text for path, text in files.items() if not path.is_relative_to(repository)}
 
-    variables = _variables(tools, installed, search_path) | settings.variables
+    variables = _variables(installed, search_path, with_caches) | settings.variables
     return Toolchains(
         mounted=tuple(mounted),
         links=links,
@@ -169,7 +172,7 @@ def find_toolchains(
 
 def user_variables() -> dict[str, str]:
     """Return the user's variables that locate a toolchain or choose its version, for commands that run on the host."""
-    return _variables(_VERSION_MANAGERS + _PACKAGE_CACHES, {}, _host_search_path())
+    return _variables({}, _host_search_path(), with_caches=True)
 
 
 def _host_search_path() -> list[Path]:
@@ -218,18 +221,16 @@ def _safe_to_mount(paths: list[Path], repository: Path) -> list[Path]:
     return mounted
 
 
-def _variables(
-    tools: tuple[_ToolFolder, ...], roots: dict[_ToolFolder, Path], search_path: list[Path]
-) -> dict[str, str]:
+def _variables(roots: dict[_ToolFolder, Path], search_path: list[Path], with_caches: bool) -> dict[str, str]:
     """Return the variables that locate a toolchain or choose its version."""
     variables = {name: os.environ[name] for name in os.environ if _VERSION_VARIABLE.fullmatch(name)}
     for tool, root in roots.items():
         if root != Path.home() / tool.default:  # an XDG variable has moved it, and the sandbox has none of those
             variables[tool.variable] = str(root)
-    for name in (*(tool.variable for tool in tools), *_INSTALLATION_VARIABLES):
+    for name in (*(tool.variable for tool in _VERSION_MANAGERS + _PACKAGE_CACHES), *_INSTALLATION_VARIABLES):
         if value := os.environ.get(name):
             variables[name] = value
-    if tools == _VERSION_MANAGERS:
+    if not with_caches:
         for cache in _PACKAGE_CACHES:
             variables.pop(cache.variable, None)  # so that downloads go to the sandbox's home folder
     for bin_folder in search_path:

@@ -91,12 +91,12 @@ class AcpSession:
         updates = UpdateSender(self._outbox.put_nowait, self._chat.request.store, confirm=self._confirm)
         record = await self._chat.send(message, updates, images)
         _send_result(record, updates)
-        if record.ending.stop_reason is not StopReason.INTERRUPTED and self._chat.undecided:
-            while await self._offer_patch(record, updates) and await self._confirm(_OFFER_OF_REBASE):
-                record = await self._chat.rebase(updates)
-                _send_result(record, updates)
-                if record.ending.stop_reason is StopReason.INTERRUPTED or not self._chat.undecided:
-                    break
+        while record.ending.stop_reason is not StopReason.INTERRUPTED and self._chat.undecided:
+            needs_rebase = await self._offer_patch(record, updates)
+            if not needs_rebase or not await self._confirm(_OFFER_OF_REBASE):
+                break
+            record = await self._chat.rebase(updates)
+            _send_result(record, updates)
         return _STOP_REASONS.get(record.ending.stop_reason, "end_turn")
 
     async def _confirm(self, question: str) -> bool | None:
@@ -119,7 +119,10 @@ class AcpSession:
         return answer
 
     async def _offer_patch(self, record: RunRecord, updates: UpdateSender) -> bool:
-        """Show the patch as a call that needs permission, and do what the user chooses. True: it needs a rebase."""
+        """Show the patch as a call that needs permission, and do what the user chooses.
+
+        Return True if the user chose to apply it, and it conflicts with their files, so that it needs a rebase.
+        """
         call_id = f"{record.id}-apply-{len(record.events)}"
         diffs = await run_in_thread(file_diffs, record.trees, str(record.repository), record.base, record.tree)
         title = f"Apply the patch to {pluralize(len(record.changes()), 'file')} ({record.ending.judgement.verdict})"

@@ -66,9 +66,10 @@ def settle_if_run_is_gone(name: str | None, directory: Path, is_undo: bool) -> b
         return False
     _print_settlement(settled)
     run = settled.plan.journal_file.parent.name
+    if name and name != run:
+        return False
     # With no name, `apply` goes on to the latest run, but `--undo` must not take out an earlier one.
-    is_for_another_run = name != run if name else not is_undo and any(store.runs(repository))
-    if is_for_another_run:
+    if not name and not is_undo and any(store.runs(repository)):
         return False
     holds_patch = settled.is_committed != settled.plan.is_undo
     if holds_patch == is_undo:
@@ -95,11 +96,11 @@ def refuse_other_repository(record: RunRecord, directory: Path) -> None:
 def apply_unreviewed(record: RunRecord, err: bool) -> None:
     """Apply a patch that nobody has read, for `run --apply`. It must not delete or revert uncommitted work."""
     _settle_interrupted(record, err)
+    advice = "Read it with `autodev diff`, and take it with `autodev apply` if that is right."
     if hidden := hidden_edits(record.repository, {change.path for change in record.changes()}):
         raise ConflictError(
             f"Not applied, as the patch changes {_names(sorted(hidden))}, where you have edits that git is told "
-            "to overlook (skip-worktree or assume-unchanged). "
-            "Read it with `autodev diff`, and take it with `autodev apply` if that is right."
+            f"to overlook (skip-worktree or assume-unchanged). {advice}"
         )
     uncommitted = uncommitted_paths(record.repository)
     discarded = []
@@ -110,8 +111,7 @@ def apply_unreviewed(record: RunRecord, err: bool) -> None:
             discarded.append(change.path)
     if discarded:
         raise ConflictError(
-            f"Not applied, as the patch discards your uncommitted work in {_names(discarded)}. "
-            "Read it with `autodev diff`, and take it with `autodev apply` if that is right."
+            f"Not applied, as the patch discards your uncommitted work in {_names(discarded)}. {advice}"
         )
     apply(record, err)
 
