@@ -7,7 +7,7 @@ from autodev.core.errors import UsageError
 from autodev.core.settings import TokenPrices
 from autodev.runs.chat import ChatSession
 from autodev.runs.request import Observer, RunRequest
-from support.project import Project
+from support.project import BUGGY, FIX, Project
 from support.script import bash
 from support.server import ModelServer
 
@@ -40,3 +40,16 @@ def test_a_discarded_patch_stays_so_when_loaded_and_only_its_own_repository_can_
         assert send(loaded).changes() == []
         with pytest.raises(UsageError, match="Open it there"):
             dialogue(Project(tmp_path / "other"), server).load(talk.id)
+
+
+@pytest.mark.slow
+def test_a_conversation_has_no_examiner_and_does_not_recommend_one(project):
+    with ModelServer([bash(FIX)]) as server:
+        talk = dialogue(project.commit(BUGGY), server, acceptance=True)
+        first = send(talk)
+        project.write({"notes": "mine\n"})
+        rebased = asyncio.run(talk.rebase(Observer()))
+    for record in (first, rebased):
+        evidence = record.ending.judgement.evidence
+        assert evidence.acceptance is None
+        assert evidence.leading_note.endswith("the objective names none of the tests that it fixes.")

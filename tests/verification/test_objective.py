@@ -72,3 +72,4 @@ def test_the_evidence_says_first_if_nothing_ties_a_change_to_the_objective(proje
     assert story.verdict == "verified"
     lines = project.cli("show").out.partition("VERIFIED")[2].splitlines()
     assert ("Nothing ties the change to the objective" not in lines[1]) is is_tied
+    assert ("With --acceptance" not in lines[1]) is is_tied

@@ -41,6 +41,7 @@ class Judge:
     confirm: Confirm = nobody_to_ask
     objective: str = ""
     someone_waits: bool = False  # a person waits for the verdict, as at a hook or in a terminal
+    is_conversation: bool = False  # the run is part of one, and so has no examiner
     stored_exam: Exam | None = None  # for this objective, so that no examiner need work again
     earlier_events: Sequence[Event] = ()  # of a run that is judged again, whose budget and pictures an examiner gets
     _verifier: Verifier | None = field(default=None, init=False)
@@ -57,7 +58,7 @@ class Judge:
         )
         examination = Examination(self.stored_exam)
         wait_for_exam = None
-        if self.settings.acceptance and self.objective and self.settings.goal == "patch":
+        if self.settings.acceptance and self.objective and self.settings.goal == "patch" and not self.is_conversation:
             wait_for_exam = examination.join(self._exam_host(copy))
         verifier = Verifier(
             environment.workspace,
@@ -67,6 +68,7 @@ class Judge:
             _OUTPUT_BYTES,
             self.log,
             store.baselines,
+            is_conversation=self.is_conversation,
             someone_waits=self.someone_waits,
             wait_for_exam=wait_for_exam,
         )

@@ -134,17 +134,16 @@ async def _judge_again(start: "ResumedRun", observer: Observer, request: RunRequ
     exam = events.stored_exam(record.events)
     if exam and not exam.has_finished and request.overrides.get("acceptance"):
         exam = None  # the user asks for another try
-    is_conversation = request.controls.is_conversation
     judge = Judge(
         directory=directory,
-        settings=replace(settings, acceptance=False) if is_conversation else settings,
+        settings=settings,
         backend=backend,
         log=new_events,
         progress=observer.progress,
         notice=notice,
         confirm=observer.confirm,
         objective=record.started.objective,
-        someone_waits=is_conversation,
+        is_conversation=request.controls.is_conversation,
         stored_exam=exam,
         earlier_events=record.events,
     )

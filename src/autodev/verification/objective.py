@@ -129,7 +129,7 @@ def _answered(report: TestReport) -> list[str]:
     return [name for name, result in report.cases.items() if result.status in ("passed", "failed")]
 
 
-def with_note_if_untied(result: VerdictResult, objective: Objective) -> VerdictResult:
+def with_note_if_untied(result: VerdictResult, objective: Objective, *, is_conversation: bool) -> VerdictResult:
     """Put a note first in the evidence if a change is accepted, and no test shows that it meets the objective."""
     evidence = result.evidence
     if not objective.text.strip() or result.verdict not in (Verdict.VERIFIED, Verdict.PASSING):
@@ -143,7 +143,7 @@ def with_note_if_untied(result: VerdictResult, objective: Objective) -> VerdictR
     else:
         reason = "the objective names none of the tests that it fixes"
     note = f"{UNTIED_NOTE}: {reason}."
-    if not evidence.acceptance:
+    if not evidence.acceptance and not is_conversation:  # a conversation has no examiner
         note += " With --acceptance, a second agent tests the objective."
     return replace(result, evidence=replace(evidence, notes=(note, *evidence.notes)))
 

@@ -133,7 +133,7 @@ class Verifier:
             elif self._wait_for_exam:
                 result = replace(result, evidence=replace(result.evidence, acceptance=Acceptance()))
             if self._goal == "patch":
-                result = with_note_if_untied(result, self._objective)
+                result = with_note_if_untied(result, self._objective, is_conversation=self._is_conversation)
             self._latest = {tree: Verification(result, facts, exam)}
         return self._latest[tree]
 
