@@ -202,3 +202,12 @@ def test_a_file_that_git_moved_aside_for_a_folder_is_a_conflict_that_is_not_sett
     assert left.exit_code == 1
     assert "notes~autodev_user" in project.cli("apply").err
     assert left.resume(bash("mv notes more; mv notes~* notes"), message="Settle it.").files == ["calc.py", "more/first"]
+
+
+@pytest.mark.slow
+def test_a_branch_is_refused_for_work_that_was_uncommitted_at_the_rebase(project):
+    story = project.commit(BUGGY).run(bash(FIX), **CHECK)
+    project.write({"draft": "mine\n"})
+    rebased = story.resume(bash("echo more >>draft"), message="Go on with my draft.", rebase=True)
+    with pytest.raises(ConflictError, match="not committed when the run began or was last rebased"):
+        apply_run_to_branch(rebased.record, "fix")

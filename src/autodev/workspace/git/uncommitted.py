@@ -157,8 +157,8 @@ class UncommittedWork:
 
 def _needs_uncommitted_work(path: str) -> ConflictError:
     return ConflictError(
-        f"The changes to {path} build on work that was not committed when the run began, and AutoDev never "
-        "commits that. Take them with plain `autodev apply`."
+        f"The changes to {path} build on work that was not committed when the run began or was last rebased, "
+        "and AutoDev never commits that. Take them with plain `autodev apply`."
     )
 
 
