@@ -212,6 +212,18 @@ class RunRecord:
         return isinstance(last, CommandStarted)
 
     @property
+    def has_changed_since_apply(self) -> bool:
+        """Whether the run's patch is applied, and the run has since changed its files again."""
+        journal = self.directory.journal
+        if self.is_verification or not journal.exists():
+            return False
+        applied_at = journal.stat().st_mtime
+        trees_until_then = [
+            event.tree for event in self.events if isinstance(event, Snapshot | Rebased) and event.time < applied_at
+        ]
+        return trees_until_then[-1:] != [self.tree]
+
+    @property
     def base(self) -> str:
         """The git tree of the user's files when the run began, or when it was last rebased."""
         return self.origin.tree

@@ -231,3 +231,18 @@ def test_a_rebase_that_leaves_nothing_of_the_patch_says_how_to_get_it_back(proje
         window.enter("/rebase")
         window.wait_for("Nothing is left of the patch.")
         assert "No file was changed" not in window.screen()
+
+
+@pytest.mark.slow
+def test_an_applied_run_that_has_gone_on_can_be_applied_again(project):
+    story = project.commit(BUGGY).run(bash(FIX), checks=CHECK[1:])
+    project.cli("apply")
+    story.resume(bash("echo '# sums' >>calc.py"), message="Add a comment.")
+    with chat(project, []) as (window, _):
+        window.enter(f"/resume {story.record.id}")
+        window.enter("/apply")
+        window.wait_for("Applied to 1 file")
+        assert "/apply adds the work that came since" in window.screen()
+        window.enter("/apply")
+        window.wait_for("No patch is waiting.")
+    assert (project / "calc.py").read_text().endswith("a + b\n# sums\n")

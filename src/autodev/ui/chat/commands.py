@@ -94,7 +94,7 @@ class SlashCommands:
     def _apply(self) -> None:
         try:
             with self._screen.prompt_hidden():
-                stored.apply(self._require_undecided())
+                stored.apply(self._require_work_to_apply())
         except RebaseNeededError as error:
             self._screen.show(Line(error.problem, "red"))
             self.offers_rebase = True
@@ -151,6 +151,14 @@ class SlashCommands:
         """Return the run whose patch is neither applied nor discarded, or raise an error."""
         error = "No patch is waiting. /resume lists the earlier runs."
         return self._latest(lambda record: record is self._chat.undecided, error)
+
+    def _require_work_to_apply(self) -> RunRecord:
+        """Return the latest run if it has gone on since it was applied, and otherwise the undecided one."""
+        self._require_idle()
+        records = self._chat.records
+        if records and records[-1].has_changed_since_apply:
+            return records[-1]
+        return self._require_undecided()
 
     def _latest(self, matches: Callable[[RunRecord], bool], error: str) -> RunRecord:
         """Return the chat's latest run that matches. If none does, raise a `UsageError` with the message `error`."""

@@ -139,7 +139,10 @@ def recap_lines(record: RunRecord, width: int) -> Iterator[Line | RenderedLine]:
         return
     yield Line(f"It changes {one_line(join_limited(change.path for change in record.changes()))}.")
     yield from verdict_and_evidence(record, width)
-    if record.directory.journal.exists():
+    if record.has_changed_since_apply:
+        yield Line("An earlier patch of it is applied. /apply adds the work that came since.")
+        yield Line("Your next message starts a new run, from your files as they are.")
+    elif record.directory.journal.exists():
         yield Line("Its patch is applied, so your next message starts a new run.")
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from autodev.core.errors import AutoDevError
-from autodev.core.events import Rebased, Snapshot, stored_exam
+from autodev.core.events import stored_exam
 from autodev.core.results import StopReason
 from autodev.store.record import RunRecord
 from autodev.verification.accept_flags import accept_command
@@ -64,7 +64,7 @@ def _apply_steps(record: RunRecord) -> list[NextStep]:
     in_repository = ("-C", record.started.repository)  # `apply` refuses to run from inside another repository
     if record.directory.journal.exists():
         undo = NextStep("Take it back", _autodev("apply", "--undo", record.id, *in_repository))
-        if not record.is_verification and _has_changed_since_apply(record):
+        if record.has_changed_since_apply:
             return [apply_step(record, *in_repository), undo]
         return [undo]
     if not record.tree_range or has_conflict_markers(record):
@@ -90,15 +90,6 @@ def has_conflict_markers(record: RunRecord) -> bool:
         return bool(record.files_with_markers(record.tree))
     except AutoDevError:  # the files are lost, which `apply` explains
         return False
-
-
-def _has_changed_since_apply(record: RunRecord) -> bool:
-    """Whether the run went on to other files after its patch was applied."""
-    applied_at = record.directory.journal.stat().st_mtime
-    trees_until_then = [
-        event.tree for event in record.events if isinstance(event, Snapshot | Rebased) and event.time < applied_at
-    ]
-    return trees_until_then[-1:] != [record.tree]
 
 
 def _resume_steps(record: RunRecord) -> list[NextStep]:
