@@ -131,7 +131,7 @@ def read_event(path: Path, number: int, line: bytes, is_first: bool) -> Event | 
 
 
 def _is_usable(event: Event) -> bool:
-    """Whether an event has sense in the values whose types allow more than its readers can take."""
+    """Whether an event's values are valid beyond their types, such as a time that is in range."""
     if not 0 <= event.time < MAX_TIMESTAMP:
         return False
     match event:

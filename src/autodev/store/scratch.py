@@ -20,6 +20,7 @@ from autodev.store.store import RunDirectory, Store
 from autodev.workspace.recovery import is_unsaved, recover_snapshot
 
 _RESERVE_BYTES = 2 * 2**20
+_BLOCK_BYTES = 4096
 
 
 @contextmanager
@@ -32,7 +33,8 @@ def lock_scratch(run: RunDirectory) -> Iterator[None]:
         run.scratch.mkdir(parents=True, exist_ok=True)
         # Deleting this makes space for the last snapshot and the last event, should a command fill the disk.
         with suppress(OSError):
-            (run.scratch / "reserve").write_bytes(os.urandom(2**12) * (_RESERVE_BYTES >> 12))
+            block = os.urandom(_BLOCK_BYTES)  # a file system may store zeros in no space at all
+            (run.scratch / "reserve").write_bytes(block * (_RESERVE_BYTES // _BLOCK_BYTES))
         try:
             yield
         finally:

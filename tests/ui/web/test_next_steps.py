@@ -9,7 +9,7 @@ from autodev.core.exam import Exam
 from autodev.core.results import RewrittenTest, StopReason, Verdict
 from autodev.store.record import RunRecord
 from autodev.ui.render.next_steps import next_steps
-from autodev.ui.web.suspects import Edit, suspects_in
+from autodev.ui.web.suspects import EditingStep, suspects_in
 
 APPLY = "apply RUN -C 'my shop'"
 UNDO = "apply --undo RUN -C 'my shop'"
@@ -109,7 +109,7 @@ def test_the_examiners_tests_can_be_taken_with_the_patch(changed_run, monkeypatc
 )
 def test_a_broken_test_is_traced_only_as_far_as_the_log_shows(test, outputs, seen_failing, edits):
     log = [events.CommandFinished(step, "developer", None, output, True) for step, output in outputs.items()]
-    made = [Edit(2, ["cart.py"]), Edit(4, ["README"]), Edit(5, ["cart.py", "tax.py"])]
+    made = [EditingStep(2, ["cart.py"]), EditingStep(4, ["README"]), EditingStep(5, ["cart.py", "tax.py"])]
     suspects = suspects_in(log, made, {test: ""})[test]
     assert suspects.seen_failing == seen_failing
     assert [edit.step for edit in suspects.edits] == edits

@@ -22,7 +22,7 @@ _PASSED = re.compile(r"\b(PASS|PASSED)\b|^\s*ok\b|\bok$|[\u2713\u2714]|\(pass\)"
 
 
 @dataclass(frozen=True)
-class Edit:
+class EditingStep:
     """A step that changed files."""
 
     step: int
@@ -34,7 +34,7 @@ class Suspects:
     """What the log shows about when one test broke."""
 
     seen_failing: int | None  # the step whose output first shows it failing, after an edit
-    edits: Sequence[Edit]  # the last ones up to that step, the latest first
+    edits: Sequence[EditingStep]  # the last ones up to that step, the latest first
 
 
 def find_suspects(record: RunRecord) -> dict[str, Suspects]:
@@ -46,7 +46,7 @@ def find_suspects(record: RunRecord) -> dict[str, Suspects]:
     return suspects_in(record.events, _edits(record), messages)
 
 
-def suspects_in(log: Sequence[Event], edits: Sequence[Edit], messages: Mapping[str, str]) -> dict[str, Suspects]:
+def suspects_in(log: Sequence[Event], edits: Sequence[EditingStep], messages: Mapping[str, str]) -> dict[str, Suspects]:
     """Return the suspects for each test in `messages`. An edit to a file that the test names comes before any other."""
     if not edits:
         return {}
@@ -61,13 +61,13 @@ def suspects_in(log: Sequence[Event], edits: Sequence[Edit], messages: Mapping[s
     return suspects
 
 
-def _edits(record: RunRecord) -> list[Edit]:
+def _edits(record: RunRecord) -> list[EditingStep]:
     """Return the last steps that changed a file of the patch, in order. Work that was undone cannot break a test."""
     changing = {step: trees for step, trees in record.step_trees.items() if trees.before != trees.after}
     steps = list(changing)[-_MAX_EDITS_READ:]
     tree_ranges = [(changing[step].before, changing[step].after) for step in steps]
     *by_step, in_patch = changed_paths(record.directory, [*tree_ranges, (record.base, record.tree)])
-    edits = [Edit(step, sorted(paths & in_patch)) for step, paths in zip(steps, by_step, strict=True)]
+    edits = [EditingStep(step, sorted(paths & in_patch)) for step, paths in zip(steps, by_step, strict=True)]
     return [edit for edit in edits if edit.paths]
 
 

@@ -15,7 +15,7 @@ from autodev.workspace.apply.files import parents_of
 from autodev.workspace.apply.metadata import Metadata
 from autodev.workspace.git.merge import Edit, File
 
-DAMAGE = (ValueError, KeyError, TypeError, AttributeError, RecursionError)  # what reading a damaged file raises
+DAMAGE_ERRORS = (ValueError, KeyError, TypeError, AttributeError, RecursionError)  # what reading a damaged file raises
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def read_journal(journal_file: Path) -> Journal:
         return Journal()
     except OSError as error:
         raise AutoDevError(f"Cannot read {journal_file}: {error.strerror}. Fix that, and try again.") from None
-    except DAMAGE:
+    except DAMAGE_ERRORS:
         raise AutoDevError(
             f"{journal_file} is damaged, so AutoDev cannot tell what it applied, and changed nothing. "
             "Delete that file. Then apply again, or take the patch out from the top of the repository with: "
@@ -58,11 +58,11 @@ def edits_to_json(edits: Mapping[str, Edit]) -> dict[str, Any]:
 
 
 def edits_from_json(stored: dict[str, Any]) -> dict[str, Edit]:
-    return {checked(path): Edit(_file_from_json(old), _file_from_json(new)) for path, (old, new) in stored.items()}
+    return {checked_path(path): Edit(_file_from_json(old), _file_from_json(new)) for path, (old, new) in stored.items()}
 
 
-def checked(path: str) -> str:
-    """Return a stored path. Raise ValueError if it does not lead to a place inside the working tree."""
+def checked_path(path: str) -> str:
+    """Return a stored path. Raise ValueError if it does not stay inside the working tree."""
     if "\0" in path or {"", ".", "..", ".git"}.intersection(path.split("/")):
         raise ValueError(path)
     return path
@@ -73,10 +73,10 @@ def _journal_from_json(stored: dict[str, Any]) -> Journal:
     if not stored["tree"].isalnum():
         raise ValueError(stored["tree"])
     if "created_folders" in stored:
-        created_folders = frozenset(map(checked, stored["created_folders"]))
+        created_folders = frozenset(map(checked_path, stored["created_folders"]))
     else:  # any folder above an added file may have been made for it
         created_folders = frozenset(parent for path in edits if not edits[path].old for parent in parents_of(path))
-    removed = {checked(path): _metadata_from_json(fields) for path, fields in stored.get("removed", {}).items()}
+    removed = {checked_path(path): _metadata_from_json(fields) for path, fields in stored.get("removed", {}).items()}
     return Journal(stored["tree"], edits, created_folders, removed)
 
 

@@ -12,7 +12,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from autodev.core.errors import AutoDevError, UsageError
-from autodev.workspace.apply.journal import DAMAGE, checked, edits_from_json, edits_to_json
+from autodev.workspace.apply.journal import DAMAGE_ERRORS, checked_path, edits_from_json, edits_to_json
 from autodev.workspace.apply.staging import STAGING_PREFIX
 from autodev.workspace.apply.system_calls import sync, write_new_file
 from autodev.workspace.git.merge import Edit
@@ -70,18 +70,18 @@ class PlanFile:
             stored = json.loads(self._path(self.phase).read_bytes())
             edits = edits_from_json(stored["edits"])
             return Plan(
-                id=checked(stored["id"]),
+                id=checked_path(stored["id"]),
                 is_undo=stored["is_undo"],
                 journal_file=Path(stored["journal_file"]),
                 backups=Path(stored["backups"]),
                 edits=edits,
                 prefixes={path: _checked_prefix(stored["prefixes"][path]) for path in edits},
-                folders_to_create=[checked(folder) for folder in stored["folders_to_create"]],
-                folders_to_remove=[checked(folder) for folder in stored["folders_to_remove"]],
+                folders_to_create=[checked_path(folder) for folder in stored["folders_to_create"]],
+                folders_to_remove=[checked_path(folder) for folder in stored["folders_to_remove"]],
             )
         except FileNotFoundError:  # a reader without the lock may be too late
             return None
-        except DAMAGE:
+        except DAMAGE_ERRORS:
             if self.phase is Phase.STAGING:
                 return None
             raise AutoDevError(
@@ -143,6 +143,6 @@ def _follow(file: Path, label: str = "") -> Path:
 
 def _checked_prefix(prefix: str) -> str:
     """Raise ValueError unless a stored prefix is in a staging folder, as cleaning up removes that folder."""
-    if not Path(checked(prefix)).parent.name.startswith(STAGING_PREFIX):
+    if not Path(checked_path(prefix)).parent.name.startswith(STAGING_PREFIX):
         raise ValueError(prefix)
     return prefix

@@ -50,7 +50,7 @@ class Replacement:
         self.prefix = prefix
         self.target = repository / path
         self.staged = repository / f"{prefix}a"
-        self._spare = repository / f"{prefix}b"
+        self._moved_aside = repository / f"{prefix}b"
         self._folder = StagingFolder(repository, os.path.dirname(prefix))
 
     def create_staging_folder(self) -> None:
@@ -87,9 +87,9 @@ class Replacement:
         try:
             with naming(self.target):
                 if not self.edit.new:
-                    os.rename(self.target, self._spare)
+                    os.rename(self.target, self._moved_aside)
                 elif self.edit.old or is_folder(self.target):
-                    swap_in(self.staged, self.target, self._spare)
+                    swap_in(self.staged, self.target, self._moved_aside)
                 else:
                     move_to_free_name(self.staged, self.target)
         except (FileNotFoundError, FileExistsError):
@@ -121,7 +121,7 @@ class Replacement:
             return True  # it was not performed, or is already reversed
         if is_safe and self._is_untouched_new_version(self.target):
             if displaced:
-                swap_in(displaced, self.target, self._spare if displaced == self.staged else self.staged)
+                swap_in(displaced, self.target, self._moved_aside if displaced == self.staged else self.staged)
                 return True
             if not self.edit.old:
                 self._folder.create()  # `git clean` may have removed it
