@@ -6,12 +6,11 @@ import stat
 from collections.abc import Sequence
 from pathlib import Path
 
+from autodev.workspace.copy_worker import start_hash
 from autodev.workspace.git.client import Git
 from autodev.workspace.git.objects import Blob, SnapshotStore
 from autodev.workspace.git.repository import list_contents, uncommitted_paths
 from autodev.workspace.secrets import SecretFilter
-
-_SHA1_LENGTH = 40
 
 
 def paths_changed_since(repository: Path, trees: SnapshotStore, base: str, hide: Sequence[str]) -> set[str]:
@@ -41,8 +40,7 @@ def _holds(path: Path, blob: Blob) -> bool:
     status = path.lstat()
     if stat.S_IFMT(status.st_mode) != stat.S_IFMT(blob.mode):
         return False
-    digest = hashlib.new("sha1" if len(blob.id) == _SHA1_LENGTH else "sha256", usedforsecurity=False)
-    digest.update(b"blob %d\0" % status.st_size)
+    digest = start_hash(b"blob %d\0" % status.st_size, like_id=blob.id)
     if stat.S_ISLNK(status.st_mode):
         digest.update(os.fsencode(os.readlink(path)))
         return digest.hexdigest() == blob.id

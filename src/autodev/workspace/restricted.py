@@ -32,7 +32,7 @@ class MountedCopy:
     snapshot: Callable[[], Awaitable[str]]
     trees: SnapshotStore
     start: str  # the commit at which the copy began
-    first_tips: frozenset[str] = frozenset()  # where its refs pointed then
+    first_tips: frozenset[str] = frozenset()  # the commits to which its branches and tags pointed at the start
 
     async def commits(self) -> Refs:
         """Import the copy's commits into the snapshot store, and return its refs."""

@@ -54,7 +54,10 @@ class _StatusEntry(NamedTuple):
 
 
 class Snapshots:
-    """Takes the snapshots of one copy. Call a `start`, `restore` or `continue_from` once, and then `take`."""
+    """Takes the snapshots of one copy.
+
+    First call one of `start`, `start_from_copied`, `restore` and `continue_from`, and from then on `take`.
+    """
 
     def __init__(self, trees: SnapshotStore, copy: Path) -> None:
         # The name is random, as a git of a killed run may still be at work on an earlier index.
@@ -80,9 +83,9 @@ class Snapshots:
 
     def start_from_copied(self, copied: CopiedFiles, object_format: str) -> str:
         """Take the first snapshot of files that have just been copied. git reads only those that it has not stored."""
-        index = struct.pack(">4sII", b"DIRC", _INDEX_VERSION, len(copied.index_entries)) + b"".join(
-            copied.index_entries
-        )
+        # An index is a header, the entries, and a hash of both. See `man gitformat-index`.
+        header = struct.pack(">4sII", b"DIRC", _INDEX_VERSION, len(copied.index_entries))
+        index = header + b"".join(copied.index_entries)
         self.index.write_bytes(index + hashlib.new(object_format, index, usedforsecurity=False).digest())
         try:
             return self.start(copied.not_indexed)

@@ -17,6 +17,7 @@ from autodev.core.system import sync_path, sync_tree, write_atomically
 from autodev.workspace import generated
 from autodev.workspace.copy_worker import start_hash
 from autodev.workspace.git.client import Git, as_lines, as_records
+from autodev.workspace.git.identity import AUTODEV_IDENTITY
 from autodev.workspace.git.repository import History
 
 OBJECT_ID = r"[0-9a-f]{40}(?:[0-9a-f]{24})?"  # a full id, of SHA-1 or SHA-256
@@ -175,7 +176,8 @@ class SnapshotStore:
 
     def set_base(self, tree: str) -> None:
         """Point HEAD at the run's base, by which a snapshot tells the agent's new files from the user's."""
-        person = f"AutoDev <autodev@localhost> {int(time.time())} +0000"
+        # The commit is written without git, which would take two more processes before the first step.
+        person = f"{AUTODEV_IDENTITY} {int(time.time())} +0000"
         body = f"tree {tree}\nauthor {person}\ncommitter {person}\n\nBase\n"
         content = f"commit {len(body)}\0{body}".encode()
         commit = start_hash(content, like_id=tree).hexdigest()
@@ -234,7 +236,7 @@ class SnapshotStore:
         return ids
 
     def remember_blobs(self, tree: str, ids: dict[str, str]) -> None:
-        """Take what `blobs` would return for a tree from a caller who knows it, so that git need not list it."""
+        """Keep `ids` as the result of `blobs` for `tree`, so that git need not list that tree."""
         self._first_listing = (tree, ids)
 
     def _list_blobs(self, tree: str) -> dict[str, str]:

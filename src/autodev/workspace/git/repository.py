@@ -14,6 +14,7 @@ from autodev.workspace.git.plain_folders import is_plain_folder, temporary_git_d
 
 _HEAD_QUERY = ("HEAD", "HEAD^{tree}", "--symbolic-full-name", "HEAD")
 _LAYOUT_QUERY = ("--show-object-format", "--git-common-dir")
+# The answers to both queries: the commit, its tree, the branch unless HEAD is detached, and the layout's two lines.
 _HEAD_AND_LAYOUT = re.compile(r"(\w+)\n(\w+)\n(?:HEAD|(refs/[^\n]+))\n(sha\d+\n.+)", re.DOTALL)
 
 
