@@ -23,7 +23,7 @@ from autodev.runs.changes import (
     BranchChange,
     CopiedChange,
     Note,
-    is_within,
+    is_at_or_under,
     set_aside_newly_ignored,
 )
 from autodev.runs.location import Location, locate_in
@@ -83,7 +83,7 @@ class TurnChange:
         turn = self.turn
         secrets = SecretFilter(copy.repository, settings.hide)
         left_as_they_are = {*turn.not_copied, *(path for path in turn.untracked if secrets.hides(path))}
-        left_as_they_are |= {path for path in turn.files if is_within(path, copy.snapshots.ignored)}
+        left_as_they_are |= {path for path in turn.files if is_at_or_under(path, copy.snapshots.ignored)}
         changes = copy.trees.changes(copy.base, tree)
         entries = {change.path: change.new for change in changes if change.path in left_as_they_are}
 

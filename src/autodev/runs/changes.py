@@ -132,7 +132,7 @@ class PatchChange:
         tree = apply_patch_file(trees, copy.base, self.patch, self.folder)
         paths = [change.path for change in trees.changes(copy.base, tree)]
         # The user's ignored files are put into each clean copy, and a link in their place could lead that astray.
-        if ignored := [path for path in paths if is_within(path, copy.snapshots.ignored)]:
+        if ignored := [path for path in paths if is_at_or_under(path, copy.snapshots.ignored)]:
             raise UsageError(
                 f"The patch writes where you have ignored or hidden files: {join_limited(ignored)}. "
                 "Take those paths out of the patch, or move your files away."
@@ -185,6 +185,6 @@ def set_aside_newly_ignored(change: CopiedChange, note: Note, began_at: int | No
         note(f"{NEWLY_IGNORED_NOTE} packages or build output, which the checks still used: {join_limited(found.kept)}.")
 
 
-def is_within(path: str, paths: set[str]) -> bool:
+def is_at_or_under(path: str, paths: set[str]) -> bool:
     """Whether `path`, or a folder that holds it, is one of `paths`."""
     return path in paths or any(str(folder) in paths for folder in PurePosixPath(path).parents)

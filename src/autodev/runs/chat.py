@@ -218,8 +218,12 @@ class ChatSession:
             asked = truncate_middle("\n".join([record.started.objective, *follow_ups]), _RECAP_TEXT_LENGTH)
             limit = _LAST_ANSWER_LENGTH if record is self.records[-1] else _RECAP_TEXT_LENGTH
             answer = truncate_middle(record.ending.report, limit)
-            is_applied = record.directory.journal.exists()
-            outcome = "I applied that patch." if is_applied else "Nothing of that is in the files."
+            if not record.directory.journal.exists():
+                outcome = "Nothing of that is in the files."
+            elif record.has_changed_since_apply:
+                outcome = "I applied an earlier version of that patch, so your latest changes are not in the files."
+            else:
+                outcome = "I applied that patch."
             parts.append(f"I said: {asked}\nYou said: {answer}\n{outcome}")
         return [UserMessageAdded("\n\n".join(parts))]
 

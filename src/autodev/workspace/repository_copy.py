@@ -68,30 +68,27 @@ class RepositoryCopy:
         self.unreadable = contents.unreadable
 
         if only_base_of:
-            history = replace(history, head="", branch=_ONLY_BRANCH, refs="", shallow=b"", object_folders=())
-            create_git_directory(trees.path, history, alternates=())
-            only_base_of.trees.copy_tree_to(only_base_of.base, trees)
+            history = self._take_base_of(only_base_of, history)
             resumed = (Origin(only_base_of.base, history.head, history.branch), only_base_of.base)
             contents.ignored = list(only_base_of.ignored)
-            self.empty_folders.append(folder)
 
+        not_in_patch = [*ignored_with_secrets, *self.secrets.hidden]
         if resumed:
             self.origin, tree = resumed
             index = self._restore_snapshot(tree)
+            history = replace(history, head=self.origin.head, branch=self.origin.branch, head_tree="")
             # Only the ignored files come from the repository as it is now, and the snapshot's files outrank them.
             self.ignored = self._not_in_copy(contents.ignored)
-            self.snapshots.ignored.update(self._not_in_copy([*ignored_with_secrets, *self.secrets.hidden]))
+            not_in_patch = self._not_in_copy(not_in_patch)
         else:
             self._refuse_ignored_folder(ignored_with_secrets)
             self.origin = self._snapshot(history, contents, in_place=bool(find_base))
             index = self.snapshots.index
             self.ignored = contents.ignored
-            self.snapshots.ignored.update([*ignored_with_secrets, *self.secrets.hidden])
+        self.snapshots.ignored.update(not_in_patch)
         # A resumed run may already have a file that is now to be hidden.
         self.exposed_secrets = sorted(set(self.secrets.hidden).intersection(self.files))
 
-        if resumed:
-            history = replace(history, head=self.origin.head, branch=self.origin.branch, head_tree="")
         self.git_dir = SandboxGitDir(repository, history, trees, self.origin.tree, scratch / "git", index)
         self.git_dir.copy_into(self.path)
         self.lost_git_state = bool(resumed) and not restore_git_state(self.path, trees.git_state)
@@ -115,6 +112,14 @@ class RepositoryCopy:
         self.trees.check_out(tree, copy, copy.with_name(f"{copy.name}.index"))
         self.add_extras(copy, factory)
         return factory.build_layout(copy, ".", self.git_dir.mounts)
+
+    def _take_base_of(self, other: "RepositoryCopy", history: History) -> History:
+        """Make a git directory that holds only another copy's base, and return its history, which is empty."""
+        history = replace(history, head="", branch=_ONLY_BRANCH, refs="", shallow=b"", object_folders=())
+        create_git_directory(self.trees.path, history, alternates=())
+        other.trees.copy_tree_to(other.base, self.trees)
+        self.empty_folders.append(self.folder)  # commands start there, and the base may lack it
+        return history
 
     def _refuse_ignored_folder(self, ignored: list[str]) -> None:
         if any(Path(self.folder).is_relative_to(path) for path in ignored):

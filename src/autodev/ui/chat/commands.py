@@ -13,7 +13,7 @@ from autodev.store.record import RunRecord
 from autodev.ui.chat.screen import Screen
 from autodev.ui.chat.transcript import diff_lines, recap_lines, verdict_and_evidence
 from autodev.ui.cli import stored
-from autodev.ui.cli.listing import describe_run
+from autodev.ui.cli.listing import run_as_row
 from autodev.ui.render.terminal import Line
 
 _HELP = """\
@@ -129,7 +129,7 @@ class SlashCommands:
         runs = self._chat.request.store.runs(self._chat.repository)
         with_agents = ((run, started) for run, started in runs if started.get("kind", "run") == "run")
         for number, (run, started) in enumerate(islice(with_agents, _MAX_RUNS_LISTED), 1):
-            verdict = describe_run(run, started)["verdict"]
+            verdict = run_as_row(run, started)["verdict"]
             self._screen.show(Line(f"{number}  {run.id}  {verdict:11}{title_of(started['objective'])}", clip=True))
             self.offered_runs[str(number)] = run.id
         if not self.offered_runs:

@@ -18,7 +18,7 @@ _OBJECTIVE_LENGTH = 50
 def list_runs(directory: Path | None, as_json: bool) -> None:
     """Print the runs of the repository that holds `directory`, or with None those of every repository."""
     repository = find_project(directory) if directory else None
-    rows = [describe_run(run, started) for run, started in Store.from_environment().runs(repository)]
+    rows = [run_as_row(run, started) for run, started in Store.from_environment().runs(repository)]
     if as_json:
         emit(json.dumps(rows))
     elif not rows:
@@ -47,7 +47,7 @@ def prune_runs(directory: Path | None, older_than_days: float | None, as_json: b
     print_line(text)
 
 
-def describe_run(run: RunDirectory, started: dict[str, Any]) -> dict[str, Any]:
+def run_as_row(run: RunDirectory, started: dict[str, Any]) -> dict[str, Any]:
     """Return a run's entry in `autodev runs --json`. `started` is its first event."""
     match run.last_event():
         case {"type": "run_finished", "judgement": {"verdict": str(verdict)}, "stop_reason": str(stop_reason)}:

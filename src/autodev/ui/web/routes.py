@@ -10,7 +10,7 @@ from autodev.core.results import StopReason
 from autodev.core.titles import title_of
 from autodev.store.record import RunRecord
 from autodev.store.store import RunDirectory, Store
-from autodev.ui.cli.listing import describe_run
+from autodev.ui.cli.listing import run_as_row
 from autodev.ui.web.attempts import attempt_label, attempts, attempts_version
 from autodev.ui.web.data import judged_trees, run_state, run_update
 from autodev.ui.web.diffs import Json, diff
@@ -59,7 +59,7 @@ class Routes:
 
 def _list_row(run: RunDirectory, started: Json) -> Json:
     """Describe a run for the list. `started` is its first event."""
-    row = describe_run(run, started)
+    row = run_as_row(run, started)
     row["title"] = title_of(row["objective"])
     row["objective"] = row["objective"][:_OBJECTIVE_LENGTH]
     row["repository"] = Path(row["repository"]).name
