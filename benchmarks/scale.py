@@ -10,7 +10,6 @@ import argparse
 import os
 import re
 import shlex
-import signal
 import subprocess
 import sys
 import tempfile
@@ -69,7 +68,7 @@ def start_bare_loop(repository: Path, url: str) -> subprocess.Popen[bytes]:
 def request_times(launch: Launcher, repository: Path, steps: int, script: Script) -> list[float]:
     """Return the seconds from the launch to each request, up to the one that follows the last step.
 
-    The agent is then interrupted, as its verdict is not measured here.
+    The agent is then stopped, as its verdict is not measured here.
     """
     has_finished = threading.Event()
 
@@ -84,7 +83,7 @@ def request_times(launch: Launcher, repository: Path, steps: int, script: Script
         with launch(repository, model.url) as process:
             while not has_finished.wait(1):
                 assert process.poll() is None, f"The agent stopped after {len(model.times)} requests."
-            process.send_signal(signal.SIGINT)
+            process.terminate()
     return [moment - started for moment in model.times[: steps + 1]]
 
 

@@ -99,6 +99,7 @@ def test_one_budget_covers_all_tasks_and_reruns(project):
     assert report_of(done)["cost_usd"] == 7
 
 
+@pytest.mark.slow
 def test_a_budget_of_tokens_stops_the_batch(project):
     with Respondent(fixing) as server:
         done = project.cli(*batch(project.commit(BUGGY), server, ["fix a", "fix b"], "--workers", 1, "--max-tokens", 1))

@@ -45,6 +45,7 @@ def test_reference_solutions_pass_and_empty_ones_fail_with_no_model(project):
     assert done.report["arms"]["empty"]["failed"] == 2
 
 
+@pytest.mark.slow
 def test_a_task_that_gold_shows_to_be_broken_costs_nothing_and_stays_in_the_total(project):
     rows = [problem("fine"), problem("wrong", canonical_solution=WRONG), problem("idle", test="def check(f): pass")]
     with solving({"fine": BODY}) as server:

@@ -85,6 +85,7 @@ def test_resume_neither_offers_nor_takes_expect_change_for_a_review(project):
     assert "does not judge its branch again" in project.cli("resume", "--expect-change", "test_calc.py").err
 
 
+@pytest.mark.slow
 def test_no_finding_is_dropped_and_each_is_looked_for_in_the_files(project):
     base = {"calc.py": BUGGY["calc.py"], "old.py": "x = 1\n", "lib/same.py": "y = 1\n"}
     on_branch(project, base, {"calc.py": GOOD, "my docs/żółw.md": "Text.\n", "lib/deep/new.py": "z = 1\n"})

@@ -112,6 +112,7 @@ def test_the_users_later_edits_stay_out_and_their_ignored_files_are_there(projec
     assert files_in(project.path) == before
 
 
+@pytest.mark.slow
 def test_the_agents_commits_and_stashes_survive_but_not_its_hooks(project):
     work = f"touch a; git add a; git commit -qm Mine; {FIX}; git stash -q; git pack-refs --all"
     trap = "mkdir .git/hooks; touch .git/hooks/pre-commit .git/index.lock; git config user.name Changed"

@@ -46,6 +46,7 @@ def test_a_servers_tools_are_commands_and_its_secrets_stay_out_of_the_log(projec
     assert story.server.refusals == []
 
 
+@pytest.mark.slow
 def test_names_that_clash_stay_apart_an_odd_image_costs_no_text_and_no_child_of_the_server_is_left(project):
     name = f"show_variable_{zlib.crc32(b'show_variable'):08x}"
     story = project.commit().run(uses((name, {})), rules=rules("kit.*"))
@@ -89,6 +90,7 @@ def test_a_server_that_hangs_or_dies_is_started_again_and_the_work_goes_on(proje
     assert processes_named(f"{tmp_path}-mark") == []
 
 
+@pytest.mark.slow
 def test_a_server_over_http_gets_its_headers_and_may_die(project, monkeypatch):
     def is_up():
         with suppress(OSError), socket.create_connection(("127.0.0.1", port)):

@@ -221,6 +221,7 @@ def test_a_terminal_gets_a_live_display_in_which_outside_text_stays_text(project
         assert "\x1b]" not in shown
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_does_not_lose_the_run(project):
     with ModelServer([bash(FIX)]) as server:
         arguments = command("run", "Fix add", *model(server), "--events", *CHECK)

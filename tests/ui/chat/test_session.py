@@ -140,6 +140,7 @@ def test_a_plan_survives_an_edit_by_the_user_and_escape_declines_the_whole_reply
         window.wait_for("Carry out this plan?")
 
 
+@pytest.mark.slow
 def test_output_escapes_control_codes_fits_a_narrow_window_and_obeys_no_color(project, monkeypatch):
     project.commit(BUGGY)
     monkeypatch.setenv("NO_COLOR", "1")
@@ -156,6 +157,7 @@ def test_output_escapes_control_codes_fits_a_narrow_window_and_obeys_no_color(pr
     assert all(line.endswith("│") for line in shown.splitlines() if line.startswith("│"))
 
 
+@pytest.mark.slow
 def test_a_closed_terminal_keeps_the_work_and_leaves_no_process(project):
     project.commit(BUGGY)
     with chat(project, [bash(f"{FIX}; sleep 9633")]) as (window, server):
